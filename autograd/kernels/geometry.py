@@ -1,0 +1,51 @@
+"""Shapes of convolutions and matrix products: everything that can be said without loading numba."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+Pair = tuple[int, int]
+
+# Below this many multiply-adds a product is done sooner by NumPy than a kernel can start.
+SMALL_MATMUL = 1 << 18
+
+
+class ConvGeometry(NamedTuple):
+    """The settings that a 2-d convolution shares with its two gradients.
+
+    `stride` and `dilation` are (height, width); `padding` is ((top, bottom), (left, right)).
+    """
+
+    stride: Pair = (1, 1)
+    padding: tuple[Pair, Pair] = ((0, 0), (0, 0))
+    dilation: Pair = (1, 1)
+    groups: int = 1
+
+    def output_size(self, input_size: Pair, kernel_size: Pair) -> Pair:
+        """The (height, width) of the convolution's result. Raises ValueError if there is none."""
+        if min(*self.stride, *self.dilation, *kernel_size, self.groups) < 1:
+            raise ValueError(
+                f"conv: stride {self.stride}, dilation {self.dilation}, kernel size {kernel_size} "
+                f"and groups {self.groups} must be positive"
+            )
+        if min(input_size) < 0:
+            raise ValueError(f"conv: the input size {input_size} is negative")
+        padded = tuple(size + sum(pad) for size, pad in zip(input_size, self.padding, strict=True))
+        span = tuple((size - 1) * step + 1 for size, step in zip(kernel_size, self.dilation, strict=True))
+        if padded[0] < span[0] or padded[1] < span[1]:
+            raise ValueError(f"conv: the kernel spans {span}, more than the padded input's {padded}")
+        return (padded[0] - span[0]) // self.stride[0] + 1, (padded[1] - span[1]) // self.stride[1] + 1
+
+
+def conv_weight_layout(weight: np.ndarray) -> np.ndarray:
+    """A copy of an (out, in, height, width) weight in the memory order of its gradient: height, width, in, out.
+
+    The kernels read weights in this order as they are, and first transpose weights in any other.
+    """
+    return weight.transpose(2, 3, 1, 0).copy().transpose(3, 2, 0, 1)
+
+
+def matmul_is_small(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> bool:
+    """Whether `np.matmul` is the faster way to multiply arrays of these shapes, of two or more dimensions."""
+    return max(math.prod(a_shape) * b_shape[-1], math.prod(b_shape) * a_shape[-2]) <= SMALL_MATMUL
