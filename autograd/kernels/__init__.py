@@ -1,0 +1,69 @@
+"""Compiled kernels: arrays in, arrays out. They know nothing of tensors or gradients.
+
+Importing this package does not load numba. Each kernel's module loads when the kernel is first named.
+"""
+
+# ruff: noqa: F401
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from autograd.kernels.buffers import release_memory
+from autograd.kernels.events import on_compile
+from autograd.kernels.threads import get_num_threads, set_num_threads
+
+if TYPE_CHECKING:
+    from autograd.kernels.conv import conv2d, conv2d_input_grad, conv2d_weight_grad
+    from autograd.kernels.copies import concatenate, copy
+    from autograd.kernels.dropout import dropout_mask
+    from autograd.kernels.normalization import (
+        batch_norm,
+        batch_norm_grad,
+        batch_norm_stats,
+        layer_norm,
+        layer_norm_grad,
+    )
+    from autograd.kernels.pointwise import elementwise
+    from autograd.kernels.pooling import max_pool2d, max_pool2d_grad
+    from autograd.kernels.probabilities import (
+        cross_entropy,
+        cross_entropy_grad,
+        log_softmax,
+        log_softmax_grad,
+        softmax,
+        softmax_grad,
+    )
+    from autograd.kernels.products import matmul
+    from autograd.kernels.resampling import (
+        adaptive_avg_pool2d,
+        adaptive_avg_pool2d_grad,
+        avg_pool2d,
+        avg_pool2d_grad,
+        upsample2d,
+        upsample2d_grad,
+    )
+    from autograd.kernels.sums import sum_over
+
+# Where NumPy can do the job, an array with fewer elements than this is not worth a kernel.
+SMALL = 1 << 14
+
+_KERNELS = {
+    "conv": "conv2d conv2d_input_grad conv2d_weight_grad",
+    "copies": "concatenate copy",
+    "dropout": "dropout_mask",
+    "normalization": "batch_norm batch_norm_grad batch_norm_stats layer_norm layer_norm_grad",
+    "pointwise": "elementwise",
+    "pooling": "max_pool2d max_pool2d_grad",
+    "probabilities": "cross_entropy cross_entropy_grad log_softmax log_softmax_grad softmax softmax_grad",
+    "products": "matmul",
+    "resampling": "adaptive_avg_pool2d adaptive_avg_pool2d_grad avg_pool2d avg_pool2d_grad"
+    " upsample2d upsample2d_grad",
+    "sums": "sum_over",
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _KERNELS.items():
+        if name in names.split():
+            globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            return globals()[name]
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

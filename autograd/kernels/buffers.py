@@ -1,0 +1,163 @@
+"""A pool of memory for large arrays. Writing to fresh pages costs several times as much as to used ones.
+
+Each array from `empty` is the `.base` of all its views, so it dies last; only then does its block go back on
+a shelf. The pool grows only when no idle block fits, and first drops idle blocks so as to stay within
+`SLACK` times the most memory that was ever in use at once. Every step is atomic under the GIL: no lock.
+"""
+
+import contextlib
+import itertools
+import math
+import mmap
+import sys
+import weakref
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+POOLED_BYTES = 1 << 16  # smaller arrays come from NumPy, whose allocator keeps their pages
+LARGEST_BYTES = 1 << 30  # larger blocks go back to the system as soon as they are free
+SLACK, SPARE_BYTES = 1.25, 32 << 20
+_HUGE_PAGE = 1 << 21
+_PRIVATE: dict[str, Any] = (
+    {} if sys.platform == "win32" else {"flags": mmap.MAP_PRIVATE}
+)  # a fork gets a copy
+
+
+class _Shelf:
+    """The blocks of one size."""
+
+    def __init__(self, size: int) -> None:
+        self.size, self.keeps_blocks, self.last_used = size, size <= LARGEST_BYTES, 0
+        self.idle: list[mmap.mmap] = []
+        self.lent: dict[int, tuple[weakref.ref, mmap.mmap]] = {}
+
+    def take_back(self, loan: weakref.ref) -> None:
+        block = self.lent.pop(id(loan))[1]
+        if self.keeps_blocks:
+            self.idle.append(block)
+
+
+_shelves: dict[int, _Shelf] = {}
+_clock = itertools.count()
+_most_in_use = 0
+
+
+def _block_size(size: int) -> int:
+    """Round up to one of eight sizes in each doubling, so that similar arrays share blocks."""
+    step = 1 << (size.bit_length() - 4)
+    return -(-size // step) * step
+
+
+def memory_in_use() -> tuple[int, int]:
+    """The bytes of the pool that arrays hold, and the bytes that lie idle."""
+    shelves = list(_shelves.values())
+    return sum(s.size * len(s.lent) for s in shelves), sum(s.size * len(s.idle) for s in shelves)
+
+
+def release_memory() -> None:
+    """Give all idle blocks back to the system."""
+    global _most_in_use
+    _most_in_use = 0
+    for shelf in list(_shelves.values()):
+        shelf.idle.clear()
+
+
+def _make_room(size: int) -> None:
+    global _most_in_use
+    in_use, idle = memory_in_use()
+    _most_in_use = max(_most_in_use, in_use + size)
+    excess = in_use + size + idle - SLACK * _most_in_use - SPARE_BYTES
+    for shelf in sorted(_shelves.values(), key=lambda shelf: shelf.last_used) if excess > 0 else []:
+        while excess > 0 and shelf.idle:
+            del shelf.idle[:1]
+            excess -= shelf.size
+
+
+def _find_block(size: int) -> tuple[_Shelf, mmap.mmap]:
+    """An idle block of up to twice the size, or else a new one."""
+    for larger in sorted(key for key in list(_shelves) if size < key <= 2 * size):
+        with contextlib.suppress(IndexError):
+            return _shelves[larger], _shelves[larger].idle.pop()
+    _make_room(size)
+    try:
+        block = mmap.mmap(-1, size, **_PRIVATE)
+    except (OSError, OverflowError):
+        release_memory()
+        raise MemoryError(f"cannot allocate an array of {size / 2**30:.3g} GiB") from None
+    if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
+        with contextlib.suppress(OSError):
+            block.madvise(mmap.MADV_HUGEPAGE)
+    return _shelves.setdefault(size, _Shelf(size)), block
+
+
+def empty(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
+    """An uninitialised C-contiguous array. A large one is pooled, and starts on a cache line."""
+    dtype = np.dtype(dtype)
+    size = int(math.prod(shape) if isinstance(shape, (tuple, list)) else shape) * dtype.itemsize  # type: ignore[arg-type]
+    if size < POOLED_BYTES:
+        return np.empty(shape, dtype)
+    size = _block_size(size)
+    try:
+        shelf = _shelves[size]
+        block = shelf.idle.pop()
+    except LookupError:
+        shelf, block = _find_block(size)
+    array = np.ndarray(shape, dtype, block)
+    loan = weakref.ref(array, shelf.take_back)
+    shelf.lent[id(loan)] = loan, block
+    shelf.last_used = next(_clock)
+    return array
+
+
+def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
+    """`empty`, filled with zeros."""
+    array = empty(shape, dtype)
+    array.fill(0)
+    return array
+
+
+def memory_order(array: np.ndarray) -> tuple[int, ...]:
+    """The axes from outermost to innermost in memory: (0, 2, 3, 1) for a channels-last image."""
+    axes = range(array.ndim)
+    if array.flags.c_contiguous:
+        return tuple(axes)
+    # An axis that is broadcast, or has one element, says nothing about the order: it stays in its place.
+    telling = [axis for axis in axes if array.strides[axis] and array.shape[axis] > 1]
+    ranked = iter(sorted(telling, key=lambda axis: -abs(array.strides[axis])))
+    return tuple(next(ranked) if axis in telling else axis for axis in axes)
+
+
+def empty_in_order(shape: Sequence[int], dtype: npt.DTypeLike, order: Sequence[int]) -> np.ndarray:
+    """An uninitialised array whose axes lie in memory in the given order."""
+    inverse = [order.index(axis) for axis in range(len(shape))]
+    return empty([shape[axis] for axis in order], dtype).transpose(inverse)
+
+
+def empty_like(array: np.ndarray, dtype: npt.DTypeLike | None = None) -> np.ndarray:
+    """An uninitialised array with the shape and the memory order of `array`."""
+    dtype = array.dtype if dtype is None else dtype
+    if array.flags.c_contiguous:
+        return empty(array.shape, dtype)
+    return empty_in_order(array.shape, dtype, memory_order(array))
+
+
+def empty_channels_last(shape: Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
+    """An uninitialised array of shape (N, C, H, W) that lies in memory as (N, H, W, C)."""
+    n, c, h, w = shape
+    return empty((n, h, w, c), dtype).transpose(0, 3, 1, 2)
+
+
+def flat(array: np.ndarray) -> np.ndarray:
+    """The elements in C order, as kernels take them: 1-d, aligned and writable. A view where possible."""
+    if not array.flags.carray:
+        source, array = array, empty(array.shape, array.dtype)
+        np.copyto(array, source)
+    return array.ravel()
+
+
+def flat_channels_last(image: np.ndarray) -> np.ndarray:
+    """`flat` of an (N, C, H, W) array in the order (N, H, W, C)."""
+    return flat(image.transpose(0, 2, 3, 1))

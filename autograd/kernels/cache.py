@@ -1,0 +1,131 @@
+"""Compiled code on disk: one file for each kernel and signature, named by a hash of all that shaped it.
+
+numba's own cache misses edits to callees in other files, and fails on a damaged or read-only folder. Here
+a stale file is never looked for, a damaged one fails its checksum, and files appear whole or not at all.
+"""
+
+import contextlib
+import functools
+import hashlib
+import os
+import pickle
+import re
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba.core import compiler, serialize
+
+from autograd.kernels import events
+
+MOST_FILES = 4000  # beyond this, the oldest are deleted
+
+_HERE = Path(__file__).parent
+_IMPORT = re.compile(rb"^\s*(?:from \S+ )?import (?:\([^)]*\)|.*)", re.MULTILINE)
+_VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+
+
+def folders() -> list[Path]:
+    """Where compiled code is kept, in order of preference."""
+    if chosen := os.environ.get("NUMBAGRAD_CACHE_DIR"):
+        return [Path(chosen)]
+    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return [folder for folder in (home / "numbagrad", _HERE / "__pycache__") if folder.is_absolute()]
+
+
+@functools.cache
+def _read(file: Path) -> tuple[bytes, set[Path]]:
+    """A source file's hash, and the files beside it or in this package that it imports."""
+    text = file.read_bytes()
+    if events.LOADED_AT < file.stat().st_mtime <= time.time():
+        raise OSError(f"{file} was edited while running, so the loaded code may differ from it")
+    names = {name.decode() for statement in _IMPORT.findall(text) for name in re.findall(rb"\w+", statement)}
+    candidates = {folder / f"{name}.py" for name in names for folder in (file.parent, _HERE)}
+    return hashlib.sha256(text).digest(), {candidate for candidate in candidates if candidate.is_file()}
+
+
+def _source_hashes(file: Path) -> list[bytes]:
+    found, pending = set(), {file}
+    while pending:
+        found |= pending
+        pending = {imported for source in pending for imported in _read(source)[1]} - found
+    return sorted(_read(source)[0] for source in found)
+
+
+def _describe(value: Any) -> str:
+    function = getattr(value, "py_func", value)
+    if not hasattr(function, "__code__"):
+        return repr(value.tolist() if isinstance(value, np.ndarray) else value)
+    captured = [_describe(cell.cell_contents) for cell in function.__closure__ or ()]
+    code = function.__code__
+    return f"{function.__module__}.{code.co_qualname}:{code.co_firstlineno}:{code.co_code.hex()}{captured}"
+
+
+def name_uniquely(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Give functions from one factory names of their own: numba links compiled code by name."""
+    if function.__closure__ or function.__name__ == "<lambda>":
+        function.__qualname__ += "_" + hashlib.sha256(_describe(function).encode()).hexdigest()[:12]
+    return function
+
+
+class DiskCache:
+    """The cache of one function, with the two methods that numba calls around a compilation."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.function = function
+        self.file_name: str | None = None  # of the compilation under way; numba runs one at a time
+
+    def _name(self, signature: Any, context: Any) -> str:
+        key = (
+            _source_hashes(Path(self.function.__code__.co_filename)),
+            _describe(self.function),
+            str(signature),
+            _VERSIONS,
+            context.codegen().magic_tuple(),
+            (int(numba.config.OPT), numba.config.BOUNDSCHECK, numba.config.LOOP_VECTORIZE),
+        )
+        return f"{self.function.__name__.strip('<_>')}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.kernel"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """The compiled function, or None if numba has to compile it."""
+        self.file_name = None
+        with contextlib.suppress(OSError):
+            self.file_name = self._name(signature, context)
+        for folder in folders() if self.file_name else []:
+            with contextlib.suppress(OSError):
+                content = (folder / str(self.file_name)).read_bytes()
+                if content[:32] == self._checksum(content[32:]):
+                    return compiler.CompileResult._rebuild(context, *pickle.loads(content[32:]))
+        events.announce_compilation(self.function.__name__)
+        return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        """Keep a compiled function in the first folder that can be written to, if there is one."""
+        if not self.file_name or result.library.has_dynamic_globals:
+            return
+        payload = serialize.dumps(result._reduce())
+        for folder in folders():
+            with contextlib.suppress(OSError):
+                folder.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                    draft = Path(scratch, "draft")
+                    draft.write_bytes(self._checksum(payload) + payload)
+                    draft.replace(folder / self.file_name)
+                _prune(folder)
+                return
+
+    def _checksum(self, payload: bytes) -> bytes:
+        return hashlib.sha256(str(self.file_name).encode() + payload).digest()
+
+
+def _prune(folder: Path) -> None:
+    files = [name for name in os.listdir(folder) if name.endswith(".kernel")]
+    if len(files) > MOST_FILES:
+        for name in sorted(files, key=lambda name: (folder / name).stat().st_mtime)[: len(files) // 2]:
+            (folder / name).unlink(missing_ok=True)

@@ -1,0 +1,37 @@
+"""The options that all compiled code shares, and the decorators for code that is not itself a kernel."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core.ccallback import CFunc
+
+from autograd.kernels.cache import DiskCache, name_uniquely
+
+# Division by zero gives inf, as in NumPy. Without numba's runtime, nothing allocates or counts references.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function for kernels to call. LLVM inlines it, so it may take and return vectors."""
+    return numba.njit(
+        name_uniquely(function), forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
+    )
+
+
+def callback(signature: Any) -> Callable[[Callable[..., Any]], Callable[[], int]]:
+    """Turn a function into one that compiles it with C's calling convention and returns its address."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[[], int]:
+        native = CFunc(function, (signature.args, signature.return_type), {}, OPTIONS)
+        native._cache = DiskCache(function)
+
+        @functools.cache
+        def address() -> int:
+            native.compile()
+            return native.address
+
+        return address
+
+    return decorate
