@@ -5,7 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from autograd.kernels.buffers import empty_in_order
+
 Pair = tuple[int, int]
+Padding = tuple[Pair, Pair]
+NO_PADDING = (0, 0), (0, 0)
 
 # Below this many multiply-adds a product is done sooner by NumPy than a kernel can start.
 SMALL_MATMUL = 1 << 18
@@ -18,7 +22,7 @@ class ConvGeometry(NamedTuple):
     """
 
     stride: Pair = (1, 1)
-    padding: tuple[Pair, Pair] = ((0, 0), (0, 0))
+    padding: Padding = NO_PADDING
     dilation: Pair = (1, 1)
     groups: int = 1
 
@@ -39,11 +43,13 @@ class ConvGeometry(NamedTuple):
 
 
 def conv_weight_layout(weight: np.ndarray) -> np.ndarray:
-    """A copy of an (out, in, height, width) weight in the memory order of its gradient: height, width, in, out.
+    """A copy of an (out, in, height, width) weight that lies in memory as (height, width, in, out).
 
-    The kernels read weights in this order as they are, and first transpose weights in any other.
+    That is the order of its gradient, and the one that the kernels read fastest.
     """
-    return weight.transpose(2, 3, 1, 0).copy().transpose(3, 2, 0, 1)
+    copy = empty_in_order(weight.shape, weight.dtype, (2, 3, 1, 0))
+    copy[...] = weight
+    return copy
 
 
 def matmul_is_small(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> bool:

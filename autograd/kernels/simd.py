@@ -7,7 +7,7 @@ vector is repeated in every lane, in the vector's dtype. NaN and inf keep their 
         v = load(x, i, n - i)
         store(out, i, select(v > 0, v, 0.01 * v), n - i)
 
-Memory is a flat contiguous array and an offset in elements. Nothing checks bounds.
+Memory is a flat contiguous array, or a pointer, and an offset in elements. Nothing checks bounds.
 """
 
 import operator
@@ -147,9 +147,12 @@ def _cast(
 
 
 def _address(
-    context: Any, builder: ir.IRBuilder, kind: types.Array, array: ir.Value, offset: ir.Value
+    context: Any, builder: ir.IRBuilder, kind: types.Type, memory: ir.Value, offset: ir.Value
 ) -> Any:
-    return builder.gep(context.make_array(kind)(context, builder, array).data, [offset])
+    is_array = isinstance(kind, types.Array)
+    return builder.gep(
+        context.make_array(kind)(context, builder, memory).data if is_array else memory, [offset]
+    )
 
 
 def _count_type(count: Any) -> types.Type:

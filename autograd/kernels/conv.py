@@ -1,0 +1,218 @@
+"""Convolution and its two gradients: check the shapes, and run the plan that the cost model likes best.
+
+Images are (N, C, H, W) and weights (out, in / groups, height, width), with any strides. Images come back
+channels-last, and weight gradients in the order of `conv_weight_layout`.
+"""
+
+import functools
+import itertools
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.kernels.addressing import Layout
+from autograd.kernels.blocking import ceil_div
+from autograd.kernels.buffers import empty, empty_channels_last
+from autograd.kernels.direct import Direct, DirectWeightGrad, FewOutputs, FewOutputsWeightGrad, Problem
+from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
+from autograd.kernels.operands import aligned, check_dtypes, checked_bias
+from autograd.kernels.packing import ChannelsLast
+from autograd.kernels.products import matmul
+from autograd.kernels.threads import get_num_threads
+from autograd.kernels.winograd import Winograd, WinogradWeightGrad
+
+Shape = tuple[int, ...]
+
+# The first of each takes any problem and any values. The others may decline a call that holds inf or NaN.
+FORWARD = Direct, FewOutputs, Winograd
+WEIGHT_GRAD = DirectWeightGrad, FewOutputsWeightGrad, WinogradWeightGrad
+
+_remember = functools.lru_cache(2048)
+
+
+@_remember
+def _plans(
+    algorithms: tuple, geometry: ConvGeometry, dtype: np.dtype, threads: int, *operands: Any
+) -> list[Any]:
+    """The cheapest plan, and the general one to fall back on. `operands` are the shapes and strides of x, w, y."""
+    x, w, y = (Layout.of(shape, strides, dtype) for shape, strides in operands)
+    problem = Problem(x, w, y, geometry, dtype, threads)
+    plans = [algorithm(problem) for algorithm in algorithms if algorithm.suits(problem)]
+    return [min(plans, key=lambda plan: plan.cycles), plans[0]]
+
+
+def _plans_for(
+    algorithms: tuple, x: np.ndarray, w: np.ndarray, y: np.ndarray, geometry: ConvGeometry
+) -> list:
+    operands = (x.shape, x.strides), (w.shape, w.strides), (y.shape, y.strides)
+    return _plans(algorithms, geometry, x.dtype, get_num_threads(), *operands)
+
+
+def _convolve(
+    x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, geometry: ConvGeometry
+) -> None:
+    best, general = _plans_for(FORWARD, x, w, y, geometry)
+    if not best(x, w, y, bias):
+        general(x, w, y, bias)
+
+
+@_remember
+def _padder(shape: Shape, strides: Shape, padding: Padding, dtype: np.dtype) -> ChannelsLast:
+    return ChannelsLast(Layout.of(shape, strides, dtype), padding, dtype, threads=1)
+
+
+def _channels_last(images: np.ndarray, padding: Padding = NO_PADDING) -> np.ndarray:
+    return _padder(images.shape, images.strides, padding, images.dtype)(images)
+
+
+def _by_group(weight: np.ndarray, groups: int) -> np.ndarray:
+    """The weight as (groups, out, in, height, width), with its output or its input channels adjacent."""
+    outputs, inputs, height, width = weight.shape
+    if weight.strides[0] != weight.itemsize and (weight.strides[1] != weight.itemsize or inputs == 1):
+        weight = _channels_last(weight.reshape(1, outputs, 1, -1))
+    return weight.reshape(groups, outputs // groups, inputs, height, width)
+
+
+@_remember
+def _output_shape(op: str, x: Shape, w: Shape, geometry: ConvGeometry, *dtypes: np.dtype) -> Shape:
+    check_dtypes(op, *dtypes)
+    if len(x) != 4 or len(w) != 4:
+        raise ValueError(f"{op}: needs 4-d images and weights, not shapes {x} and {w}")
+    size = geometry.output_size((x[2], x[3]), (w[2], w[3]))
+    if x[1] != w[1] * geometry.groups or w[0] % geometry.groups:
+        raise ValueError(f"{op}: a weight of shape {w} does not fit images {x} in {geometry.groups} group(s)")
+    return x[0], w[0], *size
+
+
+def _check_grad(
+    op: str, x: Shape, w: Shape, grad: np.ndarray, geometry: ConvGeometry, dtype: np.dtype
+) -> None:
+    expected = _output_shape(op, x, w, geometry, dtype, grad.dtype)
+    if grad.shape != expected:
+        raise ValueError(f"{op}: images {x} and a weight {w} give shape {expected}, not {grad.shape}")
+
+
+def conv2d(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, geometry: ConvGeometry) -> np.ndarray:
+    """The cross-correlation of images with a weight, plus a bias for each output channel."""
+    shape = _output_shape("conv2d", x.shape, weight.shape, geometry, x.dtype, weight.dtype)
+    bias = checked_bias("conv2d", bias, shape[1], x.dtype)
+    y = empty_channels_last(shape, x.dtype)
+    if x.size and weight.size:
+        _convolve(aligned(x), _by_group(aligned(weight), geometry.groups), y, bias, geometry)
+    else:
+        y[...] = 0 if bias is None else bias[:, None, None]
+    return y
+
+
+def conv2d_weight_grad(
+    x: np.ndarray, grad: np.ndarray, geometry: ConvGeometry, kernel_size: Pair
+) -> np.ndarray:
+    """The gradient of `conv2d` with respect to its weight."""
+    if x.ndim != 4 or grad.ndim != 4:
+        raise ValueError(f"conv2d_weight_grad: needs 4-d images, not shapes {x.shape} and {grad.shape}")
+    outputs, inputs = grad.shape[1], x.shape[1] // max(1, geometry.groups)
+    _check_grad("conv2d_weight_grad", x.shape, (outputs, inputs, *kernel_size), grad, geometry, x.dtype)
+    result = empty((*kernel_size, inputs, outputs), x.dtype).transpose(3, 2, 0, 1)
+    if x.size and grad.size:
+        x, grad = aligned(x), aligned(grad)
+        w = result.reshape(geometry.groups, outputs // geometry.groups, inputs, *kernel_size)
+        best, general = _plans_for(WEIGHT_GRAD, x, w, grad, geometry)
+        if not best(x, grad, w, None):
+            general(x, grad, w, None)
+    else:
+        result.fill(0)
+    return result
+
+
+class _Phase(NamedTuple):
+    """Along one axis, every stride-th input position. The same taps reach them all, so their gradient is a
+    convolution of stride 1 with those taps, in reverse."""
+
+    positions: slice
+    taps: slice
+    dilation: int
+    first: int  # the range of the incoming gradient that it reads, which may stick out at both ends
+    end: int
+
+
+def _phases(size: int, taps: int, stride: int, padding: int, dilation: int) -> list[_Phase]:
+    """The phases of one axis, without those that no tap reaches."""
+    phases = []
+    for position in range(min(stride, size)):
+        if reaching := [tap for tap in range(taps) if (position + padding - tap * dilation) % stride == 0]:
+            tap_step = reaching[1] - reaching[0] if len(reaching) > 1 else taps
+            first, last = ((position + padding - reaching[end] * dilation) // stride for end in (-1, 0))
+            step = tap_step * dilation // stride if len(reaching) > 1 else 1
+            backwards, end = slice(reaching[-1], None, -tap_step), last + ceil_div(size - position, stride)
+            phases.append(_Phase(slice(position, None, stride), backwards, step, first, end))
+    return phases
+
+
+@_remember
+def _input_grad_steps(
+    geometry: ConvGeometry, input_size: Pair, kernel_size: Pair, grad_size: Pair
+) -> tuple[Padding, list[tuple[tuple, tuple, tuple, ConvGeometry]], bool]:
+    """The gradient's padding; each convolution as indices into gradient, weight and result, and a geometry;
+    and whether these fill the result."""
+    stride, padding, dilation, groups = geometry
+    axes = [_phases(input_size[i], kernel_size[i], stride[i], padding[i][0], dilation[i]) for i in (0, 1)]
+    if not all(axes):
+        return NO_PADDING, [], False
+    (top, bottom), (left, right) = (
+        (-min(phase.first for phase in axis), max(phase.end for phase in axis) - size)
+        for axis, size in zip(axes, grad_size, strict=True)
+    )
+    border = (top, bottom), (left, right)
+    alone = len(axes[0]) == len(axes[1]) == 1  # then the convolution pads for itself, or needs no copy
+    steps = []
+    for y, x in itertools.product(*axes):
+        window = slice(top + y.first, top + y.end), slice(left + x.first, left + x.end)
+        inner = ConvGeometry((1, 1), border if alone else NO_PADDING, (y.dilation, x.dilation), groups)
+        indices = (...,) if alone else (..., *window), (..., y.taps, x.taps), (..., y.positions, x.positions)
+        steps.append((*indices, inner))
+    complete = all(len(axes[i]) == min(stride[i], input_size[i]) for i in (0, 1))
+    return NO_PADDING if alone else border, steps, complete
+
+
+def _scatter_input_grad(grad: np.ndarray, w: np.ndarray, result: np.ndarray, geometry: ConvGeometry) -> None:
+    """The input gradient tap by tap, as it is defined. Unlike the phases, it multiplies no weight by padding."""
+    images, _, height, width = grad.shape
+    by_pixel = grad.reshape(images, geometry.groups, -1, height * width)
+    result.fill(0)
+    for tap in np.ndindex(w.shape[3:]):
+        share = matmul(w[..., tap[0], tap[1]].swapaxes(1, 2), by_pixel).reshape(images, -1, height, width)
+        ys, xs = (
+            np.arange(grad.shape[2 + i]) * geometry.stride[i]
+            + tap[i] * geometry.dilation[i]
+            - geometry.padding[i][0]
+            for i in (0, 1)
+        )
+        y, x = np.nonzero(((ys >= 0) & (ys < result.shape[2]))[:, None] & (xs >= 0) & (xs < result.shape[3]))
+        with np.errstate(all="ignore"):
+            result[:, :, ys[y], xs[x]] += share[:, :, y, x]
+
+
+def conv2d_input_grad(
+    grad: np.ndarray, weight: np.ndarray, geometry: ConvGeometry, input_size: Pair
+) -> np.ndarray:
+    """The gradient of `conv2d` with respect to images of size (H, W), which is also transposed convolution."""
+    if grad.ndim != 4 or weight.ndim != 4:
+        raise ValueError(f"conv2d_input_grad: needs 4-d operands, not shapes {grad.shape} and {weight.shape}")
+    shape = grad.shape[0], weight.shape[1] * geometry.groups, *input_size
+    _check_grad("conv2d_input_grad", shape, weight.shape, grad, geometry, weight.dtype)
+    result = empty_channels_last(shape, grad.dtype)
+    if not (grad.size and result.size):
+        result.fill(0)
+        return result
+    grad, w = aligned(grad), _by_group(aligned(weight), geometry.groups)
+    border, steps, complete = _input_grad_steps(geometry, shape[2:], weight.shape[2:], grad.shape[2:])
+    if not complete:
+        result.fill(0)
+    padded, backwards = _channels_last(grad, border), w.swapaxes(1, 2)
+    for window, taps, positions, inner in steps:
+        _convolve(padded[window], backwards[taps], result[positions], None, inner)
+    # A weight that is not finite spoils its whole phase, even where it only met padding.
+    first_of_each_phase = result[0, :, : geometry.stride[0], : geometry.stride[1]]
+    if not np.isfinite(first_of_each_phase).all() and not np.isfinite(weight).all():
+        _scatter_input_grad(grad, w, result, geometry)
+    return result

@@ -1,0 +1,29 @@
+"""Every tuning number of the matrix and convolution kernels. They change the speed, and the last bits only."""
+
+from autograd.kernels.simd import REGISTERS
+
+# The register tiles. For each width in vectors, the heights in rows: the first fills most of the registers
+# with sums, and the others finish ragged ends.
+TILE_ROWS = {4: (6, 4, 2), 3: (8, 4), 2: (8, 4), 1: (8, 4)} if REGISTERS == 32 else {2: (6, 4, 2), 1: (8, 4)}
+LANEWISE_TILE_ROWS = {4: (4,), 3: (4,), 2: (4,), 1: (8,)} if REGISTERS == 32 else {2: (4,), 1: (8,)}
+MAX_VECTORS = max(TILE_ROWS)
+
+# Blocks. A panel of MAX_DEPTH rows and the tables of offsets lie on the stack.
+MAX_ROWS = 768
+MAX_DEPTH = 256
+MAX_SUMMED_BLOCKS = 128  # more blocks than this go to separate partial sums, which bounds the rounding error
+COPY_TASK_ELEMENTS = 8192
+MAX_SHARED_BYTES = 48 << 20  # of an operand that is transformed once for all of Winograd's tasks
+
+# The cost model, in cycles of one core. A vector is whatever fills a register.
+FMA = {4: 0.5, 3: 0.51, 2: 0.54, 1: 0.7}  # for each multiply-add of vectors, by the tile's width
+TILE_STORE = 1.5  # for each vector of sums that a tile writes
+TABLE_ENTRY = 1.5
+PACK, PACK_TRANSPOSED, PACK_GATHERED = 3.0, 5.0, 20.0  # for each vector
+FAR_VECTOR = 5.0  # to move a vector to or from beyond a core's own cache
+TASK = 400
+LAUNCH = 15_000  # a kernel call and the Python around it
+CACHE_BYTES = 900 << 10  # what a task may count on in a core's own cache
+TRANSFORM = 3.0  # for each vector in Winograd's domain that a transform writes or reads
+WINOGRAD_BLOCK_ROWS = 16, 32, 48, 64, 128
+WINOGRAD_BLOCK_DEPTHS = 16, 32, 64, 128, 256
