@@ -1,0 +1,171 @@
+"""Arithmetic and activations, element by element, on all cores and into pooled memory."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.kernels import buffers
+from autograd.kernels.copies import copy, result_order
+from autograd.kernels.jit import helper
+from autograd.kernels.simd import maximum, minimum, select, sqrt
+from autograd.kernels.strided import (
+    Shape,
+    element_strides,
+    float_dtype,
+    map_kernel,
+    origin,
+    plan_walk,
+    tasks_for,
+)
+from autograd.kernels.vecmath import erf, exp, expm1_of_negative, log, normal_cdf, sigmoid, tanh
+
+_NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
+# The tanh approximation of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
+_LINEAR = 2 * math.sqrt(2 / math.pi)
+_CUBIC = 0.044715 * _LINEAR
+
+
+@helper
+def _gate_grad(x: Any, gate: Any, slope: Any) -> Any:
+    """The derivative of `x * sigmoid(gate)`, where `slope` is the gate's."""
+    opening = sigmoid(gate)
+    change = opening * sigmoid(-gate)
+    return opening + select(change == 0, 0, x * change * slope)
+
+
+# Each name has the number of its arrays, whether a setting follows them, and a formula on vectors.
+_FORMULAS: dict[str, tuple[int, bool, Callable[..., Any]]] = {
+    "add": (2, False, lambda x, y, _: x + y),
+    "sub": (2, False, lambda x, y, _: x - y),
+    "mul": (2, False, lambda x, y, _: x * y),
+    "div": (2, False, lambda x, y, _: x / y),
+    "neg": (1, False, lambda x, y, _: -x),
+    "sqrt": (1, False, lambda x, y, _: sqrt(x)),
+    "exp": (1, False, lambda x, y, _: exp(x)),
+    "log": (1, False, lambda x, y, _: log(x)),
+    "erf": (1, False, lambda x, y, _: erf(x)),
+    "tanh": (1, False, lambda x, y, _: tanh(x)),
+    "tanh_grad": (2, False, lambda grad, out, _: grad * (1 - out * out)),
+    "sigmoid": (1, False, lambda x, y, _: sigmoid(x)),
+    "sigmoid_grad": (2, False, lambda grad, out, _: grad * (out * (1 - out))),
+    "relu": (1, False, lambda x, y, _: maximum(x, 0)),
+    "relu_grad": (2, False, lambda grad, out, _: select(out <= 0, 0, grad)),
+    "leaky_relu": (1, True, lambda x, y, slope: select(x > 0, x, slope * x)),
+    "leaky_relu_grad": (2, True, lambda grad, x, slope: select(x > 0, grad, slope * grad)),
+    "elu": (1, True, lambda x, y, alpha: select(x > 0, x, alpha * expm1_of_negative(minimum(x, 0)))),
+    "elu_grad": (2, True, lambda grad, x, alpha: select(x > 0, grad, grad * (alpha * exp(x)))),
+    "silu": (1, False, lambda x, y, _: x * sigmoid(x)),
+    "silu_grad": (2, False, lambda grad, x, _: grad * _gate_grad(x, x, 1.0)),
+    "gelu": (1, False, lambda x, y, _: x * normal_cdf(x)),
+    "gelu_grad": (2, False, lambda grad, x, _: grad * (normal_cdf(x) + x * _NORMAL_PEAK * exp(-0.5 * x * x))),
+    "gelu_tanh": (1, False, lambda x, y, _: x * sigmoid(x * (_LINEAR + _CUBIC * x * x))),
+    "gelu_tanh_grad": (
+        2,
+        False,
+        lambda grad, x, _: grad * _gate_grad(x, x * (_LINEAR + _CUBIC * x * x), _LINEAR + 3 * _CUBIC * x * x),
+    ),
+}
+
+
+@functools.cache
+def _kernel_for(name: str) -> Callable[..., None]:
+    return map_kernel(helper(_FORMULAS[name][2]))
+
+
+class _Plan(NamedTuple):
+    """How to compute on operands of given shapes and strides."""
+
+    stored_shape: Shape  # a new result is `empty(stored_shape).transpose(axes)`
+    axes: Shape
+    walk: np.ndarray
+
+
+_plans: dict[tuple, _Plan] = {}
+
+
+def _make_plan(name: str, a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> _Plan:
+    try:
+        shape = np.broadcast_shapes(a.shape, b.shape, *([] if out is None else [out.shape]))
+    except ValueError:
+        raise ValueError(f"{name}: shapes {a.shape} and {b.shape} do not broadcast") from None
+    if out is not None and out.shape != shape:
+        raise ValueError(f"{name}: a result of shape {shape} does not fit into shape {out.shape}")
+    order = result_order(shape, [x for x in (a, b) if x.shape == shape] or [a, b])
+    stored_shape, axes = tuple(shape[axis] for axis in order), tuple(np.argsort(order).tolist())
+    target = tuple(math.prod(stored_shape[place + 1 :]) for place in axes)
+    if out is not None:
+        target = element_strides(shape, shape, out.strides, out.itemsize)
+    sources = [element_strides(shape, x.shape, x.strides, x.itemsize) for x in (a, b)]
+    return _Plan(stored_shape, axes, plan_walk(shape, target, *sources))
+
+
+def _plan(name: str, a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> _Plan:
+    key = (
+        a.shape,
+        a.strides,
+        b.shape,
+        b.strides,
+        a.itemsize,
+        None if out is None else (out.shape, out.strides),
+    )
+    plan = _plans.get(key)
+    if plan is None:
+        if len(_plans) > 4096:
+            _plans.clear()
+        plan = _plans[key] = _make_plan(name, a, b, out)
+    return plan
+
+
+def _operand(value: Any, dtype: np.dtype) -> np.ndarray:
+    if isinstance(value, np.ndarray) and value.dtype == dtype and value.flags.aligned:
+        return value
+    with np.errstate(over="ignore"):
+        return np.array(value, dtype)
+
+
+def _laid_out_like(x: np.ndarray, out: np.ndarray) -> np.ndarray:
+    x = x.reshape((1,) * (out.ndim - x.ndim) + x.shape)
+    return copy(x, buffers.empty_in_order(x.shape, x.dtype, buffers.memory_order(out)))
+
+
+def _is_clobbered(x: np.ndarray, out: np.ndarray) -> bool:
+    """Whether writing `out` could change an element of `x` before it is read."""
+    if x is out or not np.may_share_memory(x, out):
+        return False
+    return (x.shape, x.strides, x.ctypes.data) != (out.shape, out.strides, out.ctypes.data)
+
+
+def elementwise(name: str, *operands: Any, out: np.ndarray | None = None) -> np.ndarray:
+    """Apply the formula `name` to arrays and numbers, which broadcast. `out` may be one of them."""
+    if name not in _FORMULAS:
+        raise ValueError(f"there is no elementwise kernel named {name!r}")
+    count, has_setting, _ = _FORMULAS[name]
+    if len(operands) != count + has_setting:
+        raise TypeError(f"{name} takes {count + has_setting} operands, not {len(operands)}")
+    a, b = operands[0], operands[count - 1]
+    arrays = [x for x in (a, b) if isinstance(x, np.ndarray)]
+    dtype = float_dtype(name, *arrays)
+    a = _operand(a, dtype)
+    b = _operand(b, dtype) if count == 2 else a
+    if out is None:
+        stored_shape, axes, walk = _plan(name, a, b, None)
+        out = buffers.empty(stored_shape, dtype).transpose(axes)
+        redo_a = redo_b = False
+    else:
+        if out.dtype != dtype or not out.flags.behaved:
+            return copy(elementwise(name, *operands), out)
+        walk = _plan(name, a, b, out).walk
+        if walk[-1, 1] > 1 or min(out.strides, default=0) < 0 or 0 in out.strides:
+            return copy(elementwise(name, *operands), out)
+        redo_a, redo_b = _is_clobbered(a, out), _is_clobbered(b, out)
+    redo_a, redo_b = redo_a or not 0 <= walk[-1, 2] <= 1, redo_b or not 0 <= walk[-1, 3] <= 1
+    if out.size and (redo_a or redo_b):
+        a = _laid_out_like(a, out) if redo_a else a
+        b = a if count == 1 else _laid_out_like(b, out) if redo_b else b
+        walk = _plan(name, a, b, out).walk
+    setting = float(operands[-1]) if has_setting else 0.0
+    _kernel_for(name)(tasks_for(out.size), origin(out), origin(a), origin(b), setting, walk, out.size)
+    return out

@@ -1,0 +1,152 @@
+"""Max pooling, with vectors along the channels, and the geometry that all pooling shares."""
+
+import functools
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.kernels import buffers
+from autograd.kernels.copies import packed
+from autograd.kernels.jit import kernel
+from autograd.kernels.simd import lanes, load, select, splat, store
+from autograd.kernels.strided import check_shape, float_dtype
+from autograd.kernels.threads import split
+
+Pair = Sequence[int]
+CHANNELS_LAST = (0, 2, 3, 1)
+
+
+def image_shape(op: str, shape: Sequence[int]) -> tuple[int, ...]:
+    """`shape` as four integers (N, C, H, W), of which only N and C may be zero."""
+    if len(shape) != 4 or min(shape[2:]) < 1 or min(shape) < 0:
+        raise ValueError(f"{op} needs images of shape (N, C, H, W) with H, W > 0, not {tuple(shape)}")
+    return tuple(map(operator.index, shape))
+
+
+def window_starts(op: str, size: int, window: int, stride: int, pad: int, dilation: int, ceil: bool) -> Any:
+    """Where each window starts along one axis; a negative place is in the padding."""
+    window, stride, pad, dilation = map(operator.index, (window, stride, pad, dilation))
+    span = (window - 1) * dilation + 1
+    if min(window, stride, dilation) < 1:
+        raise ValueError(
+            f"{op}: kernel size {window}, stride {stride} and dilation {dilation} must be positive"
+        )
+    if not 0 <= 2 * pad <= span:
+        raise ValueError(f"{op}: padding {pad} must be from 0 to half of the window's span, {span}")
+    count = (size + 2 * pad - span + (stride - 1 if ceil else 0)) // stride + 1
+    if (count - 1) * stride >= size + pad:  # a short last window stays, unless it starts in the padding
+        count -= 1
+    if count < 1:
+        raise ValueError(f"{op}: a window that spans {span} does not fit size {size} with padding {pad}")
+    return np.arange(count) * stride - pad
+
+
+@functools.lru_cache(1024)
+def _windows(size: int, window: int, stride: int, pad: int, dilation: int, ceil: bool) -> np.ndarray:
+    """For each window along one axis, the range of the places that it covers inside the image."""
+    starts = window_starts("max_pool", size, window, stride, pad, dilation, ceil)
+    first = np.where(starts < 0, starts % dilation, starts)
+    return np.stack([first, np.minimum(starts + (window - 1) * dilation + 1, size)], 1)
+
+
+@kernel
+def _max_pool(
+    lo: int, hi: int, out: Any, argmax: Any, x: Any, rows: Any, columns: Any, sizes: Any, step: int
+) -> None:
+    channels, height, width, row_step, column_step = sizes
+    first, end, out_width = lo * step, min(hi * step, len(out) // channels), len(columns)
+    for line in range(first // out_width, (end - 1) // out_width + 1):
+        image = line // len(rows) * height * width * channels
+        top, bottom = rows[line % len(rows), 0] * width, rows[line % len(rows), 1] * width
+        for column in range(max(first - line * out_width, 0), min(end - line * out_width, out_width)):
+            left, right = columns[np.uintp(column), 0], columns[np.uintp(column), 1]
+            c = 0
+            while c < channels:
+                best = splat(x, -math.inf)
+                winner = splat(argmax, top + left if top < bottom and left < right else -1)
+                row = top
+                while row < bottom:
+                    place = row + left
+                    while place < row + right:
+                        value = load(x, image + place * channels + c, channels - c)
+                        wins = (value > best) | (value != value)
+                        best, winner = select(wins, value, best), select(wins, splat(argmax, place), winner)
+                        place += column_step
+                    row += row_step * width
+                store(out, (line * out_width + column) * channels + c, best, channels - c)
+                store(argmax, (line * out_width + column) * channels + c, winner, channels - c)
+                c += lanes(x)
+
+
+def _index_dtype(dtype: np.dtype) -> type:
+    return np.int32 if dtype.itemsize == 4 else np.int64  # as many lanes as the values
+
+
+def max_pool2d(
+    x: np.ndarray,
+    kernel: Pair,
+    stride: Pair,
+    padding: Pair = (0, 0),
+    dilation: Pair = (1, 1),
+    ceil_mode: bool = False,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each window's largest value, NaN if it has one, and its place `h * W + w` in the image.
+
+    Among equal values the first wins. A dilated window that misses the image gives -inf and -1.
+    """
+    (n, channels, height, width), dtype = image_shape("max_pool", x.shape), float_dtype("max_pool", x)
+    if height * width >= 2 ** (8 * dtype.itemsize - 1):
+        raise ValueError(f"max_pool: an image of {height}x{width} is too large to index")
+    rows = _windows(height, kernel[0], stride[0], padding[0], dilation[0], ceil_mode)
+    columns = _windows(width, kernel[1], stride[1], padding[1], dilation[1], ceil_mode)
+    shape = n, channels, len(rows), len(columns)
+    out, argmax = (
+        buffers.empty_channels_last(shape, dtype),
+        buffers.empty_channels_last(shape, _index_dtype(dtype)),
+    )
+    if out.size:
+        tasks, step = split(out.size // channels, max(channels, 16) * int(kernel[0] * kernel[1]))
+        sizes = channels, height, width, int(min(dilation[0], height)), int(min(dilation[1], width))
+        values = packed(x, dtype, CHANNELS_LAST)
+        _max_pool(tasks, out.ravel("K"), argmax.ravel("K"), values, rows, columns, sizes, step)
+    return out, argmax
+
+
+@kernel
+def _scatter(lo: int, hi: int, out: Any, grad: Any, argmax: Any, sizes: Any) -> None:
+    """A task is a band of the channels of one image. A place outside the image gets nothing."""
+    channels, places, windows, band = sizes
+    bands = -(-channels // band)
+    for task in range(lo, hi):
+        image, left = task // bands, task % bands * band
+        count, target = min(band, channels - left), image * places * channels + left
+        runs, length = (1, places * channels) if bands == 1 else (places, count)
+        for run in range(runs):
+            for c in range(0, length, lanes(out)):
+                store(out, target + run * channels + c, splat(out, 0), length - c)
+        for window in range(image * windows, (image + 1) * windows):
+            for c in range(count):
+                i = np.uintp(window * channels + left + c)
+                if np.uintp(argmax[i]) < np.uintp(places):
+                    out[np.uintp(target + argmax[i] * channels + c)] += grad[i]
+
+
+def max_pool2d_grad(grad: np.ndarray, argmax: np.ndarray, input_shape: Sequence[int]) -> np.ndarray:
+    """The gradient of `max_pool2d`'s input: each window's gradient, added at its winner's place."""
+    n, channels, height, width = shape = image_shape("max_pool", input_shape)
+    windows = math.prod(image_shape("max_pool", grad.shape)[2:])
+    check_shape("max_pool", "the gradient", grad, (n, channels, *grad.shape[2:]))
+    check_shape("max_pool", "the indices", argmax, grad.shape)
+    if argmax.dtype.kind not in "iu":
+        raise TypeError(f"max_pool needs integer indices, not {argmax.dtype}")
+    dtype = float_dtype("max_pool", grad)
+    out = buffers.empty_channels_last(shape, dtype)
+    if out.size:
+        band = channels if n >= 8 else 16
+        places = packed(argmax, np.int32 if argmax.dtype == np.int32 else np.int64, CHANNELS_LAST)
+        sizes = channels, height * width, windows, band
+        _scatter(n * -(-channels // band), out.ravel("K"), packed(grad, dtype, CHANNELS_LAST), places, sizes)
+    return out
