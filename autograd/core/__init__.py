@@ -1,0 +1,23 @@
+"""The engine. Read `op.py` (what an op is), `node.py` (the graph), then `backward.py` (the chain rule)."""
+
+from autograd.core.backward import after_backward
+from autograd.core.base import array_of, as_tensor, share, wrap
+from autograd.core.elementwise_op import elementwise
+from autograd.core.fused import Fused
+from autograd.core.op import Kind, Op, OpError, with_kernel
+from autograd.core.writes import writable
+
+__all__ = [
+    "Fused",
+    "Kind",
+    "Op",
+    "OpError",
+    "after_backward",
+    "array_of",
+    "as_tensor",
+    "elementwise",
+    "share",
+    "with_kernel",
+    "wrap",
+    "writable",
+]

@@ -1,0 +1,273 @@
+"""Backpropagation: from the gradients of some nodes to the gradients of all that they came from.
+
+A node's number is higher than its parents', so visiting nodes by falling number reaches each one after all of
+its users, when its gradient is complete. That needs a heap, but no recursion and no sort of the whole graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Sequence
+from heapq import heappop, heappush
+from typing import Any
+
+import numpy as np
+
+from autograd.core.base import TensorBase, ValueBase, as_tensor, wrap
+from autograd.core.indexing import Scattered
+from autograd.core.marks import Mark, Source
+from autograd.core.modes import state
+from autograd.core.node import Node, ancestors
+from autograd.core.op import Kind, output_node
+from autograd.core.primitives import add, add_in_place, cast, copy_array, sum_to
+
+_WORTH_OWNING = 1024  # a smaller array is cheaper to copy than to keep track of
+
+
+def after_backward(callback: Callable[[], None]) -> None:
+    """From inside a hook: run `callback` once this backward pass has stored every gradient."""
+    if state.at_end_of_backward is None:
+        raise RuntimeError("after_backward works only during a backward pass")
+    state.at_end_of_backward.append(callback)
+
+
+class Backward:
+    """One backward pass through tensors.
+
+    Args:
+        seeds: (node, gradient) pairs to start from.
+        deliver: called as `deliver(node, gradient, owned)` for each target. `owned` says that nothing else
+            shares the gradient's memory.
+        targets: the nodes whose gradients are wanted; by default every leaf.
+        retain_graph: keep the saved arrays, for another pass.
+        create_graph: run the rules on tensors, so that the gradients can be differentiated in turn.
+    """
+
+    def __init__(
+        self,
+        seeds: Sequence[tuple[Any, Any]],
+        deliver: Callable[[Any, Any, bool], None],
+        targets: Collection[Any] | None = None,
+        retain_graph: bool = False,
+        create_graph: bool = False,
+    ) -> None:
+        self.deliver, self.targets = deliver, targets
+        self.retain_graph, self.create_graph = retain_graph, create_graph
+        self.roots = [node for node, _ in seeds]
+        self.useful = None if targets is None else _leading_to(targets, self.roots)
+        self.gradients: dict[Any, Any] = {}  # the sums so far
+        self.owned: set[Any] = set()  # the nodes whose sum is in memory of its own, so it can grow in place
+        self.marks: dict[Any, Mark] = {}
+        self.heap: list[tuple[float, int, Node]] = []
+        self.first_uses: dict[Any, int] = {}
+        for node, gradient in seeds:
+            self.receive(node, gradient, False)
+
+    def run(self) -> dict[Any, Any]:
+        """Visit every node. Returns the gradients that reached `Value`s, where the scalar pass takes over."""
+        gradients, heap = self.gradients, self.heap
+        with np.errstate(all="ignore"):
+            while heap:
+                self.visit(heappop(heap)[2])
+            for leaf in [node for node in gradients if type(node) is Node]:
+                self.visit(leaf)
+        return {value: grad for value, grad in gradients.items() if self._was_selected(value, grad)}
+
+    def visit(self, node: Node) -> None:
+        """Pass a node's complete gradient on to its parents."""
+        grad, owned = self.gradients.pop(node), node in self.owned
+        mark = self.marks.pop(node, None) if self.marks else None
+        node.passed = True
+        listeners = node.listeners
+        if listeners:
+            before, grad = grad, tell_arrival(node, grad)
+            if grad is not before:
+                owned, mark = False, None
+
+        op, parents = node.op, node.parents
+        if op is None if self.targets is None else node in self.targets:
+            self.deliver(node, grad, owned and op is None)
+            owned = False
+        if self.useful is not None:
+            parents = tuple(parent if parent in self.useful else None for parent in parents)
+            if parents.count(None) == len(parents):
+                return
+        if op is None:
+            return
+
+        saved = node.saved
+        if node.checks is not None:
+            check_saved(node)
+            if self.create_graph:
+                saved = _as_tensors(node)
+        if op.overwrites_grad and not owned and isinstance(grad, (np.ndarray, np.generic)):
+            grad, owned = copy_array(grad), True
+        contributions = op.contributions(grad, saved, parents)
+        if mark is not None and op.kind is Kind.ELEMENTWISE and node.checks is not None and not op.selects:
+            contributions = mark.apply(contributions)
+
+        if op.selects or self.marks or mark is not None:
+            self._pass_marks(node, saved, mark, parents, contributions)
+        self._send(node, grad, owned, parents, contributions)
+        if node.checks is not None and not self.retain_graph:
+            node.saved, node.checks = None, []
+
+    def _send(
+        self, node: Node, grad: Any, owned: bool, parents: Sequence[Any], contributions: Sequence[Any]
+    ) -> None:
+        sent = [
+            None if parent is None or part is None else fit(part, parent)
+            for parent, part in zip(parents, contributions, strict=False)
+        ]
+        for listener in node.listeners:
+            listener.sent(node, sent)
+        for parent, part in zip(parents, sent, strict=False):
+            if part is not None:
+                large = type(part) is np.ndarray and part.size >= _WORTH_OWNING
+                self.receive(parent, part, large and _has_own_memory(part, sent, grad, owned))
+
+    def receive(self, node: Any, part: Any, owned: bool) -> None:
+        """Add one contribution to a node's gradient."""
+        so_far = self.gradients.get(node)
+        if so_far is None:
+            if type(node) is Node and node.op is not None:
+                heappush(self.heap, (-node.number, 0, node))
+            elif type(node) is Node and node.listeners:
+                heappush(self.heap, (0.5 - self._first_use(node), node.number, node))
+            if type(part) is Scattered:
+                part, owned = part.dense(), True
+        elif type(part) is dict:  # the gradients of an op's several outputs
+            part = so_far | part | {i: so_far[i] + part[i] for i in so_far.keys() & part.keys()}
+        elif isinstance(so_far, TensorBase) or isinstance(part, TensorBase):
+            part, owned = add(so_far, part.dense() if type(part) is Scattered else part), False
+            self.owned.discard(node)
+        elif type(part) is Scattered:
+            buffer = so_far if node in self.owned else copy_array(so_far)
+            part.add_to(buffer)
+            part, owned = buffer, True
+        elif node in self.owned:
+            add_in_place(so_far, part)
+            return
+        elif owned:
+            add_in_place(part, so_far)
+        else:
+            part = add(so_far, part)
+            owned = type(part) is np.ndarray
+        self.gradients[node] = part
+        if owned:
+            self.owned.add(node)
+
+    def _first_use(self, leaf: Node) -> float:
+        """The number of the node after which a leaf's gradient is complete, so that its hooks need not wait."""
+        if not self.first_uses:
+            for node in reversed(ancestors(self.roots)):
+                self.first_uses.update(dict.fromkeys(node.parents, node.number))
+        return self.first_uses.get(leaf, 0)
+
+    def _pass_marks(
+        self, node: Node, saved: Any, mark: Mark | None, parents: Sequence[Any], contributions: Sequence[Any]
+    ) -> None:
+        op = node.op
+        marked = op.selects or (mark is not None and op.kind in (Kind.ELEMENTWISE, Kind.MOVES))
+        by_rule = op.selects or op.kind is Kind.MOVES
+        for position, (parent, part) in enumerate(zip(parents, contributions, strict=False)):
+            if parent is None or part is None or (parent.op is None and type(parent) is Node):
+                continue
+            if not marked:
+                self.marks.pop(parent, None)  # this contribution selects every element
+                continue
+            source = Source(node, saved if by_rule else None, position, mark)
+            if parent in self.marks:
+                self.marks[parent].sources.append(source)
+            elif parent not in self.gradients:
+                self.marks[parent] = Mark(parent.shape, source)
+
+    def _was_selected(self, value: ValueBase, grad: Any) -> bool:
+        return value not in self.marks or bool(grad != 0) or bool(self.marks[value].selected())
+
+
+def fit(contribution: Any, parent: Any) -> Any:
+    """Give a contribution the shape and dtype of the input that it is for."""
+    if type(contribution) is Scattered:
+        return (
+            contribution
+            if contribution.values.dtype == parent.dtype
+            else cast(contribution.dense(), dtype=parent.dtype)
+        )
+    if type(contribution) is dict:
+        return contribution
+    if contribution.shape != parent.shape:
+        contribution = sum_to(contribution, parent.shape)
+    if contribution.dtype is not parent.dtype and contribution.dtype != parent.dtype:
+        contribution = cast(contribution, dtype=parent.dtype)
+    return contribution
+
+
+def tell_arrival(node: Any, grad: Any) -> Any:
+    """Let a node's listeners see, and perhaps replace, its gradient."""
+    for listener in node.listeners:
+        grad = listener.arrived(node, grad)
+    for listener in node.listeners:
+        listener.settled(node, grad)
+    return grad
+
+
+def check_saved(node: Node) -> None:
+    """Refuse to run a rule on values that are gone, or are no longer those of the forward pass."""
+    if node.saved is None:
+        raise RuntimeError(
+            f"backward reached {node.op.name} (result of shape {node.shape}) a second time, after its saved values "
+            "were freed: pass retain_graph=True to the first backward, or detach() what is carried between steps"
+        )
+    for memory, version in node.checks or ():
+        if memory.version != version:
+            raise RuntimeError(
+                f"a value that the gradient of {node.op.name} (result of shape {node.shape}) needs was modified "
+                "by an in-place operation: write to a clone(), or use the form that returns a new tensor"
+            )
+
+
+def _as_tensors(node: Node) -> dict[str, Any]:
+    """The saved arrays as tensors again, each at its old place in the graph."""
+    memories = (memory for memory, _ in node.checks or ())
+
+    def restore(array: Any, place: Any) -> Any:
+        return None if array is None else wrap(array, place, next(memories))
+
+    op, saved = node.op, dict(node.saved)
+    for name, value in node.saved.items():
+        source, place = op.locate(name)
+        if source == "input" and type(place) is int:
+            saved[name] = restore(value, node.parents[place])
+        elif source == "input":
+            saved[name] = tuple(map(restore, value, node.parents[place]))
+        elif source == "output" and place >= op.differentiable:
+            saved[name] = restore(value, None)
+        elif source == "output":
+            saved[name] = restore(value, node if op.differentiable == 1 else output_node(node, place, value))
+    return saved
+
+
+def _has_own_memory(part: np.ndarray, sent: Sequence[Any], grad: Any, grad_is_owned: bool) -> bool:
+    """A rule returns a new array or a view of `grad`. One that is all of an owned `grad` inherits it."""
+    if type(grad) is not np.ndarray or not part.flags.writeable:
+        return part.flags.writeable and isinstance(grad, np.generic)
+    if not np.may_share_memory(part, grad):
+        return True
+    views = (other for other in sent if type(other) is np.ndarray and np.may_share_memory(other, grad))
+    return grad_is_owned and part.size == grad.size and sum(1 for _ in views) == 1
+
+
+def _leading_to(targets: Collection[Any], roots: Sequence[Any]) -> set[Any]:
+    """The targets, and the nodes between them and the roots."""
+    useful = set(targets)
+    for node in ancestors(roots):
+        if not useful.isdisjoint(node.parents):
+            useful.add(node)
+    return useful
+
+
+def as_own_tensor(grad: Any, owned: bool) -> Any:
+    """A delivered gradient as a tensor that shares its memory with nothing."""
+    if isinstance(grad, TensorBase):
+        return as_tensor(grad).clone()
+    return wrap(grad if owned else copy_array(grad))

@@ -1,0 +1,261 @@
+"""The fields of `Tensor` and `Value` that the engine works on. Their methods are in the layers above."""
+
+from __future__ import annotations
+
+import weakref
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from autograd.core.dtypes import float64, to_array
+from autograd.core.modes import setting
+from autograd.core.node import Listener, Node
+
+if TYPE_CHECKING:
+    from autograd._tensor import Tensor
+    from autograd.core.op import Op
+
+NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+
+
+class Memory:
+    """What is known about a block of memory. All the tensors that share the block share this."""
+
+    writes = 0  # a view that has seen fewer replays its steps
+    version = 0  # the writes that spoil a saved value: all but those through `.data`
+    shared = False  # something other than a view sees the block, so a write must land in this very block
+    borrowed = False  # its owner may change it unseen, so backward must keep a copy
+
+
+class Step(NamedTuple):
+    """One of the view ops that lead from a base to a view, linked to the one before."""
+
+    op: Op
+    settings: dict[str, Any]
+    previous: Step | None
+
+
+class View(NamedTuple):
+    """A view is its base and the steps that made it, not strides: NumPy may have had to copy."""
+
+    base: Tensor
+    last_step: Step
+    writes_seen: int
+
+    def steps(self) -> list[Step]:
+        """The steps, from the base on."""
+        steps: list[Step] = [self.last_step]
+        while steps[-1].previous is not None:
+            steps.append(steps[-1].previous)
+        return steps[::-1]
+
+    def replay(self, source: Any) -> Any:
+        """Take the same steps from another array or tensor of the base's shape."""
+        for op, settings, _ in self.steps():
+            source = op(source, **settings)
+        return source
+
+
+class TensorBase:
+    """An array, and the node that its gradient goes to."""
+
+    _data: Any  # an array or, in a transform's box, a tensor of a lower level
+    _node: Any  # None unless it requires grad
+    _memory: Memory
+    _view: View | None
+    _level: Any  # None unless it is a box
+
+    _tangent: Any = None  # in a box of forward mode
+    _leaf: Node | None = None  # outlasts `requires_grad_(False)`, and so do its hooks
+    _grad: Any = None
+    _unchecked = False  # made by `.data`
+    _retains_grad = False
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The size of each dimension."""
+        return self._data.shape if self._level is None else self._level.shape_of(self)
+
+    @property
+    def dtype(self) -> np.dtype:
+        """The type of the elements."""
+        return self._data.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+
+class ValueBase:
+    """A float that is its own node: it has the fields of `Node` too."""
+
+    __slots__ = (
+        "__weakref__",
+        "data",
+        "grad",
+        "listeners",
+        "name",
+        "number",
+        "op",
+        "parents",
+        "passed",
+        "saved",
+    )
+
+    data: float
+    grad: Any
+    name: str | None
+    op: Any
+    parents: tuple[Any, ...]
+    saved: dict[str, Any]
+    number: int
+    passed: bool
+    listeners: tuple[Listener, ...]
+
+    shape: tuple[int, ...] = ()
+    ndim = 0
+    dtype = float64
+
+
+class classes:
+    """The classes that ops return. `Tensor` and `Value` enter themselves here."""
+
+    tensor: Any = TensorBase
+    value: Any = ValueBase
+
+
+_new = object.__new__
+
+
+def wrap(data: Any, node: Any = None, memory: Memory | None = None, level: Any = None) -> Tensor:
+    """A tensor around an array, with no copy and no checks."""
+    tensor = _new(classes.tensor)
+    tensor._data = data
+    tensor._node = node
+    tensor._memory = memory or Memory()
+    tensor._view = None
+    tensor._level = level
+    return tensor
+
+
+def borrow(array: np.ndarray, node: Any = None) -> Tensor:
+    """A tensor around an array that someone else may change."""
+    tensor = wrap(array, node)
+    tensor._memory.shared = tensor._memory.borrowed = True
+    return tensor
+
+
+def as_tensor(data: Any) -> Tensor:
+    """A tensor as it is, and a `Value`, array, list or number as a tensor, with no copy."""
+    if isinstance(data, TensorBase):
+        return data  # type: ignore[return-value]
+    if isinstance(data, ValueBase):
+        return wrap(np.array(data.data), data if data.number else None)
+    return borrow(to_array(data))
+
+
+def become(tensor: TensorBase, other: TensorBase) -> None:
+    """Make `tensor` the same array and the same place in the graph as `other`."""
+    tensor._data, tensor._memory, tensor._level = other._data, other._memory, other._level
+    if other._level is not None:
+        tensor._tangent = other._tangent
+    set_node(tensor, other._node)
+
+
+def snapshot(tensor: TensorBase) -> Tensor:
+    """The tensor as it stands now, safe from being rebound later. It shares the memory."""
+    twin = wrap(None)
+    become(twin, current(tensor))
+    return twin
+
+
+def current(tensor: TensorBase) -> Tensor:
+    """The tensor itself. If it is a view of a base that was written to, it has replayed its steps."""
+    view = tensor._view
+    if view is not None and view.writes_seen != tensor._memory.writes:
+        with setting("grad_enabled", True):
+            fresh = view.replay(view.base)
+        become(tensor, fresh)
+        tensor._view = fresh._view
+    return tensor  # type: ignore[return-value]
+
+
+def array_of(tensor: TensorBase) -> np.ndarray:
+    """The tensor's array, to read."""
+    while current(tensor)._level is not None:
+        tensor = tensor._level.read(tensor)
+    return tensor._data
+
+
+def share(tensor: TensorBase) -> np.ndarray:
+    """The tensor's array, for someone who may keep it, and expects to see later writes in it."""
+    array = array_of(tensor)
+    tensor._memory.shared = True
+    return array
+
+
+def requires_grad(tensor: TensorBase) -> bool:
+    """Whether a gradient can reach the tensor, at any level of transforms."""
+    while current(tensor)._node is None and tensor._level is not None:
+        tensor = tensor._data
+    return tensor._node is not None
+
+
+def would_cut_graph(tensor: TensorBase) -> bool:
+    """Whether a gradient or tangent that is still to come would be lost if the tensor became plain numbers."""
+    while current(tensor)._level is not None:
+        if tensor._level.running and (tensor._node is not None or tensor._tangent is not None):
+            return True
+        tensor = tensor._data
+    return tensor._node is not None and not tensor._node.passed
+
+
+def is_leaf(tensor: TensorBase) -> bool:
+    """Whether the tensor is not the result of a tracked op."""
+    node = current(tensor)._node
+    return node is None or node is tensor._leaf
+
+
+def set_requires_grad(tensor: TensorBase, wanted: bool) -> None:
+    """Make a tensor a leaf that collects its gradient, or stop that."""
+    if bool(wanted) == requires_grad(tensor):
+        return
+    if tensor._level is not None:
+        raise RuntimeError("requires_grad cannot change inside a transform: use ag.func.grad or detach()")
+    if not wanted:
+        if not is_leaf(tensor):
+            raise RuntimeError(
+                "only a leaf's requires_grad can be turned off: use detach() on an op's result"
+            )
+        tensor._node = None
+        return
+    if tensor.dtype.kind != "f":
+        raise RuntimeError(f"only a floating-point tensor can require grad, and this one is {tensor.dtype}")
+    if tensor._view is not None:
+        tensor._view, tensor._memory.shared = None, True
+    leaf = tensor._leaf
+    if leaf is None or (leaf.shape, leaf.dtype) != (tensor.shape, tensor.dtype):
+        tensor._leaf = Node(None, (), {"tensor": weakref.ref(tensor)}, None, tensor.shape, tensor.dtype)
+        tensor._leaf.listeners = leaf.listeners if leaf else ()
+    tensor._node = tensor._leaf
+
+
+class RetainGrad(Listener):
+    """Adds a node's gradient to the `.grad` of a tensor that is not a leaf."""
+
+    def __init__(self, tensor: TensorBase) -> None:
+        self.tensor = weakref.ref(tensor)
+
+    def settled(self, node: Node, grad: Any) -> None:
+        tensor = self.tensor()
+        if tensor is not None and tensor._node is node:
+            grad = as_tensor(grad)
+            tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
+
+
+def set_node(tensor: TensorBase, node: Any) -> None:
+    """Move a tensor to another place in the graph. A wish to retain its gradient moves with it."""
+    if tensor._retains_grad and node is not None and node is not tensor._node:
+        node.listeners += (RetainGrad(tensor),)
+    tensor._node = node

@@ -1,0 +1,57 @@
+"""Fused ops: a plain definition in other ops, with kernels for its value and first derivative."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from autograd.core.base import TensorBase, as_tensor
+from autograd.core.levels import pullback
+from autograd.core.op import Op, Rule
+
+
+class Fused(Op):
+    """An op that runs as kernels on arrays, and as its definition under transforms and for higher orders.
+
+    Args:
+        name: what errors and drawings call it.
+        definition: the op written with other ops, on tensors. It returns what `forward` does.
+        forward: the op on arrays, with named positional inputs and keyword-only settings.
+        backward: `backward(grad, wanted, *needs)` gives the inputs' gradients, on arrays only.
+        options: `outputs`, `constants` and `floating`, as for `Op`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        definition: Callable[..., Any],
+        forward: Callable[..., Any],
+        backward: Callable[..., Any],
+        **options: Any,
+    ) -> None:
+        super().__init__(name, forward, joint=backward, **options)
+        self.definition, self._kernel = definition, Rule(backward, given=2)
+        code = forward.__code__
+        self._settings = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
+        self.joint = Rule(
+            backward, needs=list(dict.fromkeys([*self._kernel.needs, *self.inputs, *self._settings]))
+        )
+
+    def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
+        wanted = [parent is not None for parent in parents]
+        inputs = [saved[name] for name in self.inputs]
+        if not any(isinstance(x, TensorBase) for x in (grad, *inputs)):
+            return self._kernel.function(grad, wanted, *self._kernel.pick(saved))
+
+        def define(*varied: Any) -> list[Any]:
+            given = iter(varied)
+            tensors = [
+                next(given) if w else x if x is None else as_tensor(x)
+                for x, w in zip(inputs, wanted, strict=True)
+            ]
+            result = self.definition(*tensors, **{name: saved[name] for name in self._settings})  # type: ignore[misc]
+            return [result[0] if type(result) is tuple else result]
+
+        _, pull = pullback(define, [as_tensor(x) for x, wants in zip(inputs, wanted, strict=True) if wants])
+        grads = iter(pull([as_tensor(grad)]))
+        return [next(grads) if wants else None for wants in wanted]

@@ -1,0 +1,84 @@
+"""Marks: why the branch that `where` did not take adds nothing, even if its derivative is NaN.
+
+An element that was not selected gets a gradient of 0, but 0 times an infinite local derivative is NaN. So a
+mark travels with the gradient, and tells the elements that something selected from those that nothing did.
+Elementwise ops apply it, ops that only move or sum elements pass it on, and any other op drops it.
+A mark is as large as its gradient, so it is only a recipe until some contribution turns out not to be finite.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.core.base import TensorBase
+from autograd.core.indexing import Scattered
+from autograd.core.modes import setting
+from autograd.core.primitives import cast, is_large, sum_to, total, where
+
+
+class Source(NamedTuple):
+    """One contribution to a gradient, and the mark of the gradient that it came from."""
+
+    node: Any
+    saved: dict[str, Any] | None  # what the node's rule needs, or None if marks pass through it unchanged
+    position: int
+    mark: Mark | None  # None if every element was selected
+
+
+class Mark:
+    """The elements of one node's gradient that some later op selected."""
+
+    __slots__ = ("_selected", "shape", "sources")
+
+    def __init__(self, shape: tuple[int, ...], source: Source) -> None:
+        self.shape, self.sources = shape, [source]
+        self._selected: Any = None
+
+    def selected(self) -> Any:
+        """The mark as a bool array, or as a tensor under `vmap`."""
+        unknown = [self]
+        while unknown:
+            mark = unknown[-1]
+            earlier = [s.mark for s in mark.sources if s.mark is not None and s.mark.sources]
+            if earlier:
+                unknown += earlier
+            elif unknown.pop().sources:
+                with setting("grad_enabled", False):
+                    mark._selected, mark.sources = mark._union(), []
+        return self._selected
+
+    def _union(self) -> Any:
+        counts, others = np.zeros(self.shape, np.float32), 0
+        for node, saved, position, mark in self.sources:
+            part = np.ones(node.shape, np.float32) if mark is None else cast(mark._selected, dtype=np.float32)
+            if saved is not None:
+                only = [parent if i == position else None for i, parent in enumerate(node.parents)]
+                part = node.op.contributions(part, saved, only)[position]
+            if type(part) is Scattered:
+                part.add_to(counts)
+            elif part is not None:
+                others = others + (part if part.shape == self.shape else sum_to(part, self.shape))
+        selected = counts + others != 0
+        return selected._data if isinstance(selected, TensorBase) and selected._level is None else selected
+
+    def apply(self, contributions: Sequence[Any]) -> list[Any]:
+        """Zero the unselected elements of an elementwise op's contributions, if they may not be zero yet."""
+        return [c if c is None or _surely_finite(c) else self._mask(c) for c in contributions]
+
+    def _mask(self, contribution: Any) -> Any:
+        selected = self.selected()
+        if not isinstance(selected, TensorBase) and selected.all():
+            return contribution
+        return where(selected, contribution, 0)
+
+
+def _surely_finite(contribution: Any) -> bool:
+    if isinstance(contribution, TensorBase):
+        return False  # it may be differentiated again, and its derivative need not be finite
+    if is_large(contribution):
+        return math.isfinite(total(contribution, dims=tuple(range(contribution.ndim))))
+    return math.isfinite(np.add.reduce(contribution, None))

@@ -1,0 +1,319 @@
+"""The op record: a pure function of arrays, and a derivative rule for each input.
+
+    tanh = elementwise("tanh", np.tanh, lambda grad, out: grad * (1 - out * out))
+
+A rule's parameter names say what it needs, and only that is saved: an input or output by its name, an input's
+shape as `<input>_shape`, or a setting. The engine does every other chore, once, here and in `backward.py`.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import enum
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.core.base import NUMBERS, Step, TensorBase, ValueBase, View, snapshot, wrap
+from autograd.core.modes import state
+from autograd.core.node import Node
+from autograd.core.operands import prepare
+
+# Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a copy of
+# a prepared context costs far less than entering `np.errstate` for each op.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
+quiet = _quiet.copy
+
+
+class OpError(RuntimeError, ValueError):
+    """An op was given inputs that it cannot work on."""
+
+
+class Kind(enum.Enum):
+    """What an op is, mathematically. Forward mode, `vmap` and marks follow from it."""
+
+    ELEMENTWISE = "each output element depends on the same element of the inputs, which broadcast"
+    MOVES = "linear, and only copies or adds up elements"
+    LINEAR = "linear in all its inputs together"
+    MULTILINEAR = "linear in each input while the others stay fixed"
+    GENERAL = "anything else"
+
+
+class Rule:
+    """A derivative rule, and the names of what it needs after its first `given` parameters."""
+
+    def __init__(
+        self, function: Callable[..., Any], given: int = 1, needs: Sequence[str] | None = None
+    ) -> None:
+        self.function = function
+        self.needs = tuple(inspect.signature(function).parameters)[given:] if needs is None else tuple(needs)
+        # From the saved values to the arguments. With a single name, itemgetter would not give a tuple.
+        self.pick: Callable[[dict[str, Any]], Sequence[Any]]
+        if len(self.needs) > 1:
+            self.pick = operator.itemgetter(*self.needs)
+        elif self.needs:
+            self.pick = lambda saved, name=self.needs[0]: (saved[name],)  # type: ignore[misc]
+        else:
+            self.pick = lambda saved: ()
+
+
+class Op:
+    """A differentiable operation. Arrays go by position, settings by keyword.
+
+    Args:
+        name: what errors and drawings call it.
+        forward: computes arrays from arrays. Its result shares no memory with an input, unless it is a view.
+        rules: for each input, `rule(grad, *needs)`, or None if it has no gradient. A rule returns a new array
+            or a view of `grad`, and uses only operators and ops, so that it also runs on tensors.
+        joint: in place of `rules`, `joint(grad, wanted, *needs)` gives all the inputs' gradients at once.
+        inputs: the inputs' names, by default the positional parameters of `forward`. A last name such as
+            `*xs` takes all that remain, and a rule gets them as the tuple `xs`.
+        outputs: the outputs' names. If there are several, `forward` returns a tuple.
+        differentiable: how many outputs, from the first on, have a gradient. The rest are by-products. If it
+            is more than one, `grad` is a dict from positions to gradients.
+        constants: inputs such as masks and indices, which keep their dtype. Those whose rule is None are.
+        kind: see `Kind`.
+        floating: integers become floats first.
+        selects: some input elements may play no part in the result. See `marks.py`.
+        view: the result is a view of the one input.
+        overwrites_grad: the rule may change `grad` in place if it is an array.
+        batch: `batch(batched, *inputs, **settings)` is the op over a leading dimension of the inputs that
+            `batched` flags. If it is missing or returns NotImplemented, `vmap` loops.
+    """
+
+    definition: Callable[..., Any] | None = None  # see `fused.py`
+
+    def __init__(
+        self,
+        name: str,
+        forward: Callable[..., Any],
+        *rules: Callable[..., Any] | None,
+        joint: Callable[..., Any] | None = None,
+        inputs: Sequence[str] | None = None,
+        outputs: Sequence[str] = ("out",),
+        differentiable: int = 1,
+        constants: Sequence[str] = (),
+        kind: Kind = Kind.GENERAL,
+        floating: bool = False,
+        selects: bool = False,
+        view: bool = False,
+        overwrites_grad: bool = False,
+        batch: Callable[..., Any] | None = None,
+    ) -> None:
+        self.name, self.forward, self.kind, self.batch = name, forward, kind, batch
+        self.floating, self.selects, self.view, self.overwrites_grad = (
+            floating,
+            selects,
+            view,
+            overwrites_grad,
+        )
+        self.rules = tuple(rule and Rule(rule) for rule in rules)
+        self.joint = joint and Rule(joint, given=2)
+        self.differentiable = differentiable if joint or any(rules) else 0
+        self.defaults: dict[str, Any] = getattr(forward, "__kwdefaults__", None) or {}
+
+        names = _positional_names(forward) if inputs is None else inputs
+        self.variadic = names[-1].startswith("*")
+        self.inputs, self.outputs = tuple(name.lstrip("*") for name in names), tuple(outputs)
+        self.constants = set(constants)
+        if any(rules):
+            self.constants |= set(self.inputs) - {
+                name for name, rule in zip(self.inputs, rules, strict=False) if rule
+            }
+        self._promoted = tuple(name not in self.constants for name in self.inputs)
+        self._plans: dict[tuple[bool, ...], list[tuple[str, str, Any]]] = {}
+
+    def __repr__(self) -> str:
+        return f"<op {self.name}>"
+
+    def __call__(self, *inputs: Any, **settings: Any) -> Any:
+        """Arrays give an array, and tensors a tensor. That lets one rule serve for derivatives of any order."""
+        raw = True
+        for x in inputs:
+            if type(x) is not np.ndarray and x is not None:
+                if isinstance(x, (TensorBase, ValueBase)):
+                    return self.apply(*inputs, **settings)
+                raw = raw and self.kind is Kind.ELEMENTWISE and isinstance(x, NUMBERS)
+        if raw:
+            return self.forward(*inputs, **settings)
+        return self.forward(*[None if x is None else np.asarray(x) for x in inputs], **settings)
+
+    def apply(self, *inputs: Any, **settings: Any) -> Any:
+        """Run the op on tensors, arrays, lists or numbers, add it to the graph, and return tensors."""
+        tensors = quiet().run(prepare, self, inputs)
+        level = None
+        for x in tensors:
+            if x is not None and x._level is not None and (level is None or x._level.number > level.number):
+                level = x._level
+        result = self._compute(tensors, settings) if level is None else level.apply(self, tensors, settings)
+        if self.view:
+            _link_view(result, tensors[0], self, settings)
+        return result
+
+    def _compute(self, tensors: list[Any], settings: dict[str, Any]) -> Any:
+        observers = state.observers
+        for observer in observers:
+            observer.before(self)
+        try:
+            result = quiet().run(self.forward, *[x if x is None else x._data for x in tensors], **settings)
+        except (ValueError, IndexError, TypeError) as error:
+            raise self.explain(error, tensors) from None
+        if type(result) is tuple:
+            outputs = [wrap(np.asarray(array)) for array in result]
+        else:
+            outputs = [wrap(np.asarray(result), None, tensors[0]._memory if self.view else None)]
+
+        node = None
+        if self.differentiable and state.grad_enabled:
+            node = self.track(
+                tensors, outputs, [x if x is None else x._node for x in tensors], settings, _keep_array
+            )
+            if node is not None:
+                for output, output_node in zip(outputs, self.output_nodes(node, outputs), strict=False):
+                    output._node = output_node
+        for observer in reversed(observers):
+            observer.after(self, tuple(tensors), settings, tuple(outputs), node)
+        return tuple(outputs) if type(result) is tuple else outputs[0]
+
+    def track(
+        self,
+        inputs: Sequence[Any],
+        outputs: Sequence[Any],
+        parents: Sequence[Any],
+        settings: dict[str, Any],
+        keep: Callable[[Any], Any],
+    ) -> Node | None:
+        """The node for one use of the op, holding what the wanted rules need; None if none is wanted."""
+        if self.constants:
+            flags = self.promoted(len(parents))
+            parents = [parent if flag else None for parent, flag in zip(parents, flags, strict=False)]
+        wanted = [parent is not None for parent in parents]
+        first = outputs[0]
+        if True not in wanted or (first._data.dtype.kind != "f" and self.differentiable == 1):
+            return None
+
+        saved, checks = {}, []
+
+        def save(tensor: Any) -> Any:
+            if tensor is None:
+                return None
+            checks.append((tensor._memory, tensor._memory.version))
+            return keep(tensor)
+
+        for name, source, place in self.plan(tuple(wanted[: len(self.rules)])):
+            if source == "setting":
+                saved[name] = settings[name] if name in settings else self.defaults[name]
+            elif source == "output":
+                saved[name] = save(outputs[place])
+            else:
+                take = save if source == "input" else _shape_or_none
+                saved[name] = take(inputs[place]) if type(place) is int else tuple(map(take, inputs[place]))
+        return Node(self, tuple(parents), saved, checks or None, first.shape, first._data.dtype)
+
+    def plan(self, wanted: tuple[bool, ...]) -> list[tuple[str, str, Any]]:
+        """What the wanted rules need, as (name, source, place) triples."""
+        if wanted not in self._plans:
+            rules = (
+                [self.joint]
+                if self.joint
+                else [r for r, w in zip(self.rules, wanted, strict=False) if r and w]
+            )
+            names = dict.fromkeys(name for rule in rules for name in rule.needs)
+            self._plans[wanted] = [(name, *self.locate(name)) for name in names]
+        return self._plans[wanted]
+
+    def locate(self, name: str) -> tuple[str, Any]:
+        """Where a rule's parameter comes from."""
+        if name in self.outputs:
+            return "output", self.outputs.index(name)
+        stem = name if name in self.inputs else name.removesuffix("_shape")
+        if stem not in self.inputs:
+            return "setting", None
+        i = self.inputs.index(stem)
+        place = slice(i, None) if self.variadic and stem == self.inputs[-1] else i
+        return "input" if stem == name else "shape", place
+
+    def promoted(self, count: int) -> tuple[bool, ...]:
+        """For each of `count` inputs, whether it is not a constant."""
+        return self._promoted + self._promoted[-1:] * (count - len(self._promoted))
+
+    def output_nodes(self, node: Node, outputs: Sequence[Any]) -> list[Node | None]:
+        """The nodes of the differentiable outputs. If there are several, each feeds the op's own node."""
+        if self.differentiable == 1:
+            return [node]
+        return [output_node(node, i, out) for i, out in enumerate(outputs[: self.differentiable])]
+
+    def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
+        """Run the rules: what each input's node gets from the output's gradient, before undoing broadcasts."""
+        if self.joint:
+            return self.joint.function(
+                grad, [parent is not None for parent in parents], *self.joint.pick(saved)
+            )
+        return [
+            None if parent is None else rule.function(grad, *rule.pick(saved))  # type: ignore[union-attr]
+            for parent, rule in zip(parents, self.rules, strict=False)
+        ]
+
+    def explain(self, error: Exception, inputs: Sequence[Any]) -> Exception:
+        """The same complaint, naming the op and the shapes."""
+        shapes = ", ".join(str(x.shape) for x in inputs[:8] if x is not None) + ", ..." * (len(inputs) > 8)
+        message = f"{self.name} of shapes {shapes}: {str(error).strip().removeprefix(self.name + ': ')}"
+        return IndexError(message) if isinstance(error, IndexError) else OpError(message)
+
+
+def _positional_names(function: Callable[..., Any]) -> list[str]:
+    parameters = inspect.signature(function).parameters.values()
+    return ["*" * (p.kind is p.VAR_POSITIONAL) + p.name for p in parameters if p.kind < p.KEYWORD_ONLY]
+
+
+def _keep_array(tensor: TensorBase) -> np.ndarray:
+    return tensor._data.copy("K") if tensor._memory.borrowed else tensor._data
+
+
+def _shape_or_none(tensor: Any) -> tuple[int, ...] | None:
+    return None if tensor is None else tensor.shape
+
+
+def _link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> None:
+    base, previous = (source, None) if source._view is None else source._view[:2]
+    if base._node is not None and not state.grad_enabled:
+        # Cut off from the graph now, so it must stay cut off when it replays its steps.
+        base._memory.shared = True
+        base, unchecked = snapshot(base), base._unchecked
+        base._node, base._unchecked = None, unchecked
+    view._memory = base._memory
+    view._view = View(base, Step(op, settings, previous), base._memory.writes)
+
+
+# Hands the gradient of one output of several to the op that made them all.
+output = Op("output", lambda x, *, position: x, lambda grad, position: {position: grad})
+
+
+def output_node(node: Node, position: int, value: Any) -> Node | None:
+    """A node for one output of an op that has several differentiable ones."""
+    if value.dtype.kind != "f":
+        return None
+    return Node(output, (node,), {"position": position}, None, value.shape, value.dtype)
+
+
+def with_kernel(
+    rule: Callable[..., Any], kernel: Callable[..., Any], smallest: int = 0
+) -> Callable[..., Any]:
+    """`rule`, computed by `kernel` when its arguments are plain arrays with at least `smallest` elements."""
+
+    @functools.wraps(rule)
+    def choose(first: Any, *rest: Any, **settings: Any) -> Any:
+        if (
+            type(first) is np.ndarray
+            and first.size >= smallest
+            and not any(isinstance(x, TensorBase) for x in rest)
+        ):
+            return kernel(first, *rest, **settings)
+        return rule(first, *rest, **settings)
+
+    return choose

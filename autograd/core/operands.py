@@ -1,0 +1,77 @@
+"""Turning whatever an op was given into tensors of one dtype."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autograd.core import dtypes
+from autograd.core.base import NUMBERS, TensorBase, ValueBase, as_tensor, current, wrap
+
+if TYPE_CHECKING:
+    from autograd.core.op import Op
+
+
+def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
+    """Each input as an up-to-date tensor (None stays None), with all but the op's constants promoted."""
+    tensors, dtype, uniform = list(inputs), None, True
+    promoted = op.promoted(len(inputs))
+    for i, x in enumerate(inputs):
+        if isinstance(x, TensorBase):
+            if x._view is not None:
+                current(x)
+        elif x is None:
+            continue
+        elif promoted[i] and isinstance(x, NUMBERS):
+            uniform = False
+            continue
+        else:
+            try:
+                x = tensors[i] = as_tensor(x)
+            except TypeError as error:
+                raise TypeError(f"{op.name} cannot take this {type(x).__name__}: {error}") from None
+        if promoted[i] and x._data.dtype is not dtype:
+            uniform = uniform and dtype is None
+            dtype = x._data.dtype
+    if uniform and not (op.floating and dtype is not None and dtype.kind != "f"):
+        return tensors
+
+    taking_part = [i for i, x in enumerate(tensors) if promoted[i] and x is not None]
+    dtype = _common_dtype([(inputs[i], tensors[i]) for i in taking_part], op.floating)
+    for i in taking_part:
+        tensors[i] = _convert(tensors[i], dtype)
+    return tensors
+
+
+def _common_dtype(operands: list[tuple[Any, Any]], floating: bool) -> np.dtype:
+    dtype = dtypes.promote([_dtype_and_say(given, tensor) for given, tensor in operands])
+    if dtype.kind == "f":
+        return dtype
+    if floating:
+        return dtypes.get_default_dtype()
+    if dtype.kind != "b" and dtype.itemsize < 8:
+        limits = np.iinfo(dtype)
+        if any(isinstance(x, NUMBERS) and not limits.min <= x <= limits.max for x, _ in operands):
+            return dtypes.int64  # or `uint8_labels == -100` would compare with 156
+    return dtype
+
+
+def _dtype_and_say(given: Any, tensor: Any) -> tuple[np.dtype, int]:
+    if not isinstance(tensor, TensorBase):
+        return dtypes.dtype_of_number(given), dtypes.NUMBER
+    if isinstance(given, ValueBase):
+        return given.dtype, dtypes.VALUE
+    return tensor.dtype, dtypes.TENSOR if tensor.shape else dtypes.ZERO_DIMENSIONAL
+
+
+def _convert(x: Any, dtype: np.dtype) -> Any:
+    if not isinstance(x, TensorBase):
+        return wrap(np.array(x, dtype))
+    if x.dtype == dtype:
+        return x
+    if x._level is not None:
+        return as_tensor(x).to(dtype)
+    # This needs no node of its own: backward gives each contribution the dtype of the node it goes to.
+    return wrap(x._data.astype(dtype), x._node)

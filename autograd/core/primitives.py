@@ -1,0 +1,193 @@
+"""The few ops that the engine itself needs, to undo broadcasts, cast, add up gradients and batch."""
+
+from __future__ import annotations
+
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd import kernels
+from autograd.core.elementwise_op import elementwise
+from autograd.core.op import Kind, Op, with_kernel
+from autograd.kernels import buffers
+
+
+def is_large(x: Any) -> bool:
+    """Whether `x` is a float array big enough to be worth a kernel."""
+    return type(x) is np.ndarray and x.size >= kernels.SMALL and x.dtype.kind == "f"
+
+
+def copy_array(x: Any) -> np.ndarray:
+    """A copy in the same memory order."""
+    return kernels.copy(x, out=buffers.empty_like(x)) if is_large(x) else np.array(x, order="K")
+
+
+def binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
+    """A NumPy function of two operands, which hands large arrays to the kernel of that name."""
+    small = kernels.SMALL
+
+    def compute(x: Any, y: Any) -> Any:
+        if (getattr(x, "size", 0) >= small and is_large(x)) or (
+            getattr(y, "size", 0) >= small and is_large(y)
+        ):
+            return kernels.elementwise(name, x, y)
+        return ufunc(x, y)
+
+    return compute
+
+
+def add_in_place(total: np.ndarray, addend: Any) -> None:
+    """`total += addend`."""
+    if is_large(total):
+        kernels.elementwise("add", total, addend, out=total)
+    else:
+        total += addend
+
+
+def _passes(grad: Any) -> Any:
+    return grad
+
+
+_multiply = binary("mul", np.multiply)
+_times = with_kernel(operator.mul, _multiply, kernels.SMALL)
+
+add = elementwise("add", binary("add", np.add), _passes, _passes)
+mul = elementwise("mul", _multiply, lambda grad, y: _times(grad, y), lambda grad, x: _times(grad, x))
+clone = elementwise("clone", lambda x: copy_array(x), _passes)
+cast = elementwise("to", lambda x, *, dtype: np.asarray(x).astype(dtype), _passes)  # the engine casts back
+where = elementwise(
+    "where",
+    lambda condition, x, y: np.where(condition, x, y),
+    None,
+    lambda grad, condition: where(condition, grad, 0),
+    lambda grad, condition: where(condition, 0, grad),
+    selects=True,
+)
+
+
+def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
+    if x.flags.c_contiguous or not is_large(x):
+        return x.reshape(shape)
+    try:
+        return x.reshape(shape, copy=False)
+    except ValueError:
+        return kernels.copy(x).reshape(shape)
+
+
+# Settings arrive checked: dimensions count from 0, and a shape holds no -1.
+reshape = Op(
+    "reshape",
+    _reshape,
+    lambda grad, x_shape: reshape(grad, shape=x_shape),
+    kind=Kind.MOVES,
+    view=True,
+    batch=lambda _, x, shape: reshape(x, shape=(x.shape[0], *shape)),
+)
+permute = Op(
+    "permute",
+    lambda x, *, dims: x.transpose(dims),
+    lambda grad, dims: permute(grad, dims=tuple(map(dims.index, range(len(dims))))),
+    kind=Kind.MOVES,
+    view=True,
+    batch=lambda _, x, dims: permute(x, dims=(0, *(dim + 1 for dim in dims))),
+)
+expand = Op(
+    "expand",
+    lambda x, *, shape: np.broadcast_to(x, shape),
+    _passes,  # the engine undoes every broadcast
+    kind=Kind.MOVES,
+    view=True,
+    batch=lambda _, x, shape: expand(align(x, len(shape)), shape=(x.shape[0], *shape)),
+)
+
+
+def align(batch: Any, ndim: int) -> Any:
+    """Give each example of a batch `ndim` dimensions, so that it broadcasts as it would alone."""
+    missing = ndim + 1 - len(batch.shape)
+    return reshape(batch, shape=(batch.shape[0], *(1,) * missing, *batch.shape[1:])) if missing > 0 else batch
+
+
+def move_dim(x: Any, source: int, destination: int) -> Any:
+    """Move one dimension to another place."""
+    dims = list(range(len(x.shape)))
+    dims.insert(destination % len(dims), dims.pop(source))
+    return x if dims == sorted(dims) else permute(x, dims=tuple(dims))
+
+
+def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.ndarray:
+    if is_large(x) and dims:
+        return kernels.sum_over(x, dims, keepdim)  # NumPy's long float32 sums stall at 2**24
+    return np.add.reduce(x, dims, None if x.dtype.kind == "f" else np.int64, keepdims=keepdim)
+
+
+def spread(grad: Any, shape: tuple[int, ...], dims: Sequence[int]) -> Any:
+    """Repeat a reduction's result, or its gradient, over the `dims` that it removed from `shape`."""
+    if 0 < len(grad.shape) < len(shape):
+        grad = reshape(grad, shape=tuple(1 if dim in dims else size for dim, size in enumerate(shape)))
+    if isinstance(grad, (np.ndarray, np.generic)) and sum(shape) < 64 and len(shape) < 3:
+        repeated = np.empty(shape, grad.dtype)  # for a handful of elements, faster than making a view
+        repeated[...] = grad
+        return repeated
+    return expand(grad, shape=shape)
+
+
+total = Op(
+    "sum",
+    _sum,
+    lambda grad, x_shape, dims: spread(grad, x_shape, dims),
+    kind=Kind.MOVES,
+    batch=lambda _, x, dims, keepdim=False: total(x, dims=tuple(dim + 1 for dim in dims), keepdim=keepdim),
+)
+
+
+def sum_to(x: Any, shape: tuple[int, ...]) -> Any:
+    """Undo a broadcast from `shape`, by summing over the copies."""
+    extra = len(x.shape) - len(shape)
+    dims = tuple(dim for dim, size in enumerate(x.shape) if dim < extra or size != shape[dim - extra])
+    x = total(x, dims=dims)
+    return x if x.shape == shape else reshape(x, shape=shape)
+
+
+def _cat(*xs: np.ndarray, dim: int) -> np.ndarray:
+    if xs[0].dtype.kind == "f" and sum(x.size for x in xs) >= kernels.SMALL:
+        return kernels.concatenate(xs, dim)
+    return np.concatenate(xs, dim)
+
+
+def _split(grad: Any, wanted: list[bool], xs_shape: tuple[tuple[int, ...], ...], dim: int) -> list[Any]:
+    ends = itertools.accumulate(shape[dim] for shape in xs_shape)
+    parts = [
+        (*(slice(None),) * dim, slice(end - shape[dim], end))
+        for shape, end in zip(xs_shape, ends, strict=True)
+    ]
+    return [grad[part] if wants else None for part, wants in zip(parts, wanted, strict=True)]
+
+
+def batch_all(batched: Sequence[bool], xs: Sequence[Any]) -> list[Any]:
+    """Give the inputs that have no batch dimension one, by repeating them."""
+    size = next(x.shape[0] for x, flag in zip(xs, batched, strict=True) if flag)
+    return [
+        x if flag or x is None else expand(x, shape=(size, *x.shape))
+        for x, flag in zip(xs, batched, strict=True)
+    ]
+
+
+cat = Op(
+    "cat",
+    _cat,
+    joint=_split,
+    kind=Kind.MOVES,
+    batch=lambda batched, *xs, dim: cat(*batch_all(batched, xs), dim=dim + 1),
+)
+stack = Op(
+    "stack",
+    lambda *xs, dim: _cat(*[x[(*(slice(None),) * dim, None)] for x in xs], dim=dim),
+    joint=lambda grad, wanted, dim: [
+        grad[(*(slice(None),) * dim, i)] if wants else None for i, wants in enumerate(wanted)
+    ],
+    kind=Kind.MOVES,
+    batch=lambda batched, *xs, dim: stack(*batch_all(batched, xs), dim=dim + 1),
+)

@@ -1,0 +1,114 @@
+"""Random numbers: seedable generators whose state can be saved, and one way to draw from them."""
+
+from __future__ import annotations
+
+import json
+import operator
+import secrets
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from autograd.core.base import array_of, as_tensor, wrap
+from autograd.core.levels import Batch
+from autograd.core.modes import state
+
+if TYPE_CHECKING:
+    from autograd._tensor import Tensor
+
+
+class Generator:
+    """A stream of random numbers. The numbers are NumPy's (PCG64), not those of PyTorch for the same seed."""
+
+    def __init__(self, device: Any = "cpu") -> None:
+        if str(device).partition(":")[0] != "cpu":
+            raise RuntimeError(f"numbagrad runs on the CPU only, not on {device}")
+        self.manual_seed(0)
+
+    def manual_seed(self, seed: int) -> Self:
+        """Restart the stream from a seed."""
+        self._seed = operator.index(seed) % 2**64
+        self._numpy: Any = None  # made on first use, since `numpy.random` is slow to import
+        return self
+
+    def seed(self) -> int:
+        """Restart the stream from a seed that the system picks, and return it."""
+        return self.manual_seed(secrets.randbits(63))._seed
+
+    def initial_seed(self) -> int:
+        """The seed that the stream started from."""
+        return self._seed
+
+    def get_state(self) -> Tensor:
+        """The stream's position, as a uint8 tensor."""
+        text = json.dumps({"seed": self._seed, "stream": self._stream().bit_generator.state})
+        return wrap(np.frombuffer(text.encode(), np.uint8).copy())
+
+    def set_state(self, new_state: Any) -> Self:
+        """Go to a position that `get_state` gave."""
+        stream = np.random.default_rng()
+        try:
+            saved = json.loads(array_of(as_tensor(new_state)).tobytes())
+            stream.bit_generator.state = saved["stream"]
+            self._seed, self._numpy = saved["seed"], stream
+        except (ValueError, KeyError, TypeError):
+            raise ValueError(
+                "this is not a random state from numbagrad's get_state or get_rng_state"
+            ) from None
+        return self
+
+    def _stream(self) -> np.random.Generator:
+        if self._numpy is None:
+            self._numpy = np.random.default_rng(self._seed)
+        return self._numpy
+
+
+default_generator = Generator()
+default_generator.seed()
+
+
+def manual_seed(seed: int) -> Generator:
+    """Seed the generator that initialisation, dropout and shuffling use by default."""
+    return default_generator.manual_seed(seed)
+
+
+def initial_seed() -> int:
+    """The default generator's seed."""
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    """The default generator's position, as a uint8 tensor."""
+    return default_generator.get_state()
+
+
+def set_rng_state(new_state: Any) -> None:
+    """Move the default generator to a position that `get_rng_state` gave."""
+    default_generator.set_state(new_state)
+
+
+def numpy_generator(generator: Generator | None = None) -> np.random.Generator:
+    """The NumPy generator behind `generator`, to draw from now."""
+    generator = generator or default_generator
+    for observer in state.observers:
+        observer.sampling(generator)
+    return generator._stream()
+
+
+def sample(
+    sampler: Callable[[np.random.Generator, tuple[int, ...]], np.ndarray],
+    shape: tuple[int, ...],
+    generator: Generator | None = None,
+) -> Tensor:
+    """A tensor of `sampler(numpy_generator, shape)`. Under `vmap` it follows the `randomness` argument."""
+    batches = [level for level in state.levels if isinstance(level, Batch)]
+    if any(level.randomness == "error" for level in batches):
+        raise RuntimeError('random numbers under vmap need randomness="different" or randomness="same"')
+    batches = [level for level in batches if level.randomness == "different"]
+    result = wrap(
+        np.asarray(sampler(numpy_generator(generator), (*(level.size for level in batches), *shape)))
+    )
+    for level in batches:
+        result = wrap(result, None, None, level)
+    return result

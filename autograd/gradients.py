@@ -1,0 +1,249 @@
+"""Asking for gradients: `grad` returns them, `backward` stores them, and hooks see them on the way."""
+
+from __future__ import annotations
+
+import threading
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.core import scalars
+from autograd.core.backward import Backward, as_own_tensor
+from autograd.core.base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current
+from autograd.core.modes import state
+from autograd.core.node import Listener, Node
+from autograd.core.primitives import add_in_place
+from autograd.core.writes import writable
+
+_storing = threading.RLock()  # threads may run backward into the same leaves
+
+
+def backward(
+    tensors: Any,
+    grad_tensors: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    inputs: Any = None,
+) -> None:
+    """Add the gradient of `tensors` to the `.grad` of every leaf that they came from, or of `inputs` alone.
+
+    Args:
+        tensors: a tensor or `Value`, or several, whose gradients add up.
+        grad_tensors: the gradient of each; needed for one with more than one element.
+        retain_graph: keep the saved values for another pass. By default, the same as `create_graph`.
+        create_graph: track the backward pass itself, so that the gradients can be differentiated.
+        inputs: the tensors or `Value`s to store gradients in.
+    """
+    targets = None if inputs is None else {_node_of(x, "backward: an input"): x for x in _as_list(inputs)}
+
+    def store(node: Node, grad: Any, owned: bool) -> None:
+        tensor = node.variable if targets is None else targets[node]
+        if tensor is not None and tensor._node is node and not tensor._retains_grad:
+            _accumulate(tensor, grad, owned)
+        if node.op is None:
+            for listener in node.listeners:
+                listener.sent(node, ())
+
+    values = _run("backward", tensors, grad_tensors, store, targets, retain_graph, create_graph)
+    for value, grad in values.items():
+        if targets is None or value in targets:
+            value.grad = grad if value.parents or value.grad is None else value.grad + grad
+
+
+def grad(
+    outputs: Any,
+    inputs: Any,
+    grad_outputs: Any = None,
+    retain_graph: bool | None = None,
+    create_graph: bool = False,
+    only_inputs: bool = True,
+    allow_unused: bool | None = None,
+    materialize_grads: bool = False,
+) -> tuple[Any, ...]:
+    """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes.
+
+    The arguments are those of `backward`. An input that the outputs do not depend on is an error, unless
+    `allow_unused` (which gives None) or `materialize_grads` (which gives zeros) is set.
+    """
+    if not only_inputs:
+        raise ValueError("grad: only_inputs=False is not supported; use backward() to store gradients")
+    inputs = _as_list(inputs)
+    nodes = [_node_of(x, f"grad: input {i}") for i, x in enumerate(inputs)]
+    found: dict[Any, Any] = {}
+
+    def collect(node: Node, grad: Any, owned: bool) -> None:
+        found[node] = as_own_tensor(grad, owned)
+
+    found |= _run("grad", outputs, grad_outputs, collect, set(nodes), retain_graph, create_graph)
+    results = []
+    for i, (x, node) in enumerate(zip(inputs, nodes, strict=True)):
+        result = found.get(node)
+        if result is None and materialize_grads:
+            result = 0.0 if isinstance(x, ValueBase) else as_own_tensor(np.zeros(x.shape, x.dtype), True)
+        if result is None and not allow_unused:
+            raise RuntimeError(
+                f"grad: the outputs do not depend on input {i}; pass allow_unused=True to get None"
+            )
+        results.append(classes.value(result, requires_grad=False) if isinstance(result, float) else result)
+    return tuple(results)
+
+
+def _run(
+    name: str,
+    outputs: Any,
+    grads: Any,
+    deliver: Callable[[Node, Any, bool], None],
+    targets: Any,
+    retain_graph: bool | None,
+    create_graph: bool,
+) -> dict[Any, Any]:
+    """Run the pass through tensors, then the one through `Value`s, whose gradients it returns."""
+    if isinstance(outputs, (TensorBase, ValueBase)):
+        outputs, grads = [outputs], grads if _holds_gradients(grads) else [grads]
+    outputs = list(outputs)
+    grads = [None] * len(outputs) if grads is None else _as_list(grads)
+    if len(grads) != len(outputs):
+        raise ValueError(f"{name}: got {len(grads)} gradients for {len(outputs)} outputs")
+    seeds = [
+        (_node_of(y, f"{name}: the output"), _seed(name, y, g, create_graph))
+        for y, g in zip(outputs, grads, strict=True)
+    ]
+    retain_graph = create_graph if retain_graph is None else retain_graph
+
+    outer = state.grad_enabled, state.at_end_of_backward
+    callbacks: list[Callable[[], None]] = []
+    state.grad_enabled, state.at_end_of_backward = create_graph, callbacks
+    try:
+        values = Backward(seeds, deliver, targets, retain_graph, create_graph).run()
+        if values:
+            values = {
+                value: g if isinstance(g, (TensorBase, ValueBase)) else float(g)
+                for value, g in values.items()
+            }
+            with np.errstate(all="ignore"):
+                values = scalars.backpropagate(values, create_graph)
+            for value in values:
+                value.passed = True
+        for callback in callbacks:
+            callback()
+        return values
+    finally:
+        state.grad_enabled, state.at_end_of_backward = outer
+
+
+def _as_list(items: Any) -> list[Any]:
+    return [items] if isinstance(items, (TensorBase, ValueBase, np.ndarray)) else list(items)
+
+
+def _holds_gradients(grads: Any) -> bool:
+    """Whether this is a sequence of gradients, and not one gradient written as a list of numbers."""
+    kinds = (TensorBase, ValueBase, np.ndarray, type(None))
+    return isinstance(grads, (list, tuple)) and len(grads) > 0 and all(isinstance(g, kinds) for g in grads)
+
+
+def _node_of(x: Any, what: str) -> Any:
+    if not isinstance(x, (TensorBase, ValueBase)):
+        raise TypeError(f"{what} must be a Tensor or a Value, not {type(x).__name__}")
+    if isinstance(x, TensorBase) and current(x)._level is not None:
+        raise RuntimeError(f"{what} belongs to a transform; inside one, differentiate with ag.func.grad")
+    node = x._node if isinstance(x, TensorBase) else x if x.number else None
+    if node is None:
+        raise RuntimeError(
+            f"{what} does not require grad: it was detached, made under no_grad, or has no such leaf"
+        )
+    return node
+
+
+def _seed(name: str, output: Any, given: Any, create_graph: bool) -> Any:
+    if isinstance(output, ValueBase) and not isinstance(given, TensorBase):
+        if isinstance(given, ValueBase):
+            return given if create_graph else np.float64(given.data)
+        return np.float64(1.0 if given is None else given)
+    if given is None:
+        if output._data.size != 1:
+            raise RuntimeError(
+                f"{name}: an output of shape {output.shape} is not a scalar, so it needs a gradient"
+            )
+        seed = np.ones(output.shape, output.dtype)
+        return as_tensor(seed) if create_graph else seed
+    given = current(
+        as_tensor(np.array(given, output.dtype) if isinstance(given, (list, float, int)) else given)
+    )
+    if given.shape != output.shape:
+        raise RuntimeError(
+            f"{name}: a gradient of shape {given.shape} does not fit an output of shape {output.shape}"
+        )
+    given = given.to(output.dtype)
+    return given if create_graph or given._level is not None else given._data
+
+
+def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
+    if isinstance(grad, TensorBase) and grad._level is not None:
+        raise RuntimeError("backward() cannot store a transform's tensor in .grad: use ag.grad")
+    with _storing:
+        so_far = tensor._grad
+        if so_far is None:
+            tensor._grad = as_own_tensor(grad, owned)
+        elif isinstance(grad, TensorBase) or so_far._node is not None:
+            tensor._grad = so_far + as_tensor(np.asarray(grad) if isinstance(grad, np.generic) else grad)
+        else:
+            add_in_place(writable(so_far), grad)
+
+
+class Hook(Listener):
+    """A function that listens to a tensor's gradient, until `remove()` is called."""
+
+    def __init__(self, tensor: Any, function: Callable[[Any], Any]) -> None:
+        node = _node_of(tensor, "a tensor with a hook")
+        self.function, self._node = function, weakref.ref(node)
+        node.listeners += (self,)
+
+    def remove(self) -> None:
+        """Stop calling the function."""
+        if (node := self._node()) is not None:
+            node.listeners = tuple(listener for listener in node.listeners if listener is not self)
+
+    def __enter__(self) -> Hook:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.remove()
+
+
+class GradientHook(Hook):
+    """Calls `function(grad)` when the gradient is complete. What it returns, if anything, replaces it."""
+
+    def arrived(self, node: Any, grad: Any) -> Any:
+        result = self.function(as_own_tensor(grad, False))
+        if result is None:
+            return grad
+        result = current(as_tensor(result))
+        if result.shape != node.shape:
+            raise RuntimeError(f"a hook changed a gradient's shape from {node.shape} to {result.shape}")
+        result = result.to(node.dtype)
+        return result if isinstance(grad, TensorBase) else result._data.copy("K")
+
+
+class PostAccumulateHook(Hook):
+    """Calls `function(leaf)` as soon as backward has stored the leaf's gradient."""
+
+    def __init__(self, tensor: Any, function: Callable[[Any], Any]) -> None:
+        if _node_of(tensor, "a tensor with a hook").op is not None:
+            raise RuntimeError(
+                "register_post_accumulate_grad_hook needs a leaf: use register_hook on an op's result"
+            )
+        super().__init__(tensor, function)
+
+    def sent(self, node: Any, contributions: Sequence[Any]) -> None:
+        if (leaf := node.variable) is not None:
+            self.function(leaf)
+
+
+def retain_grad(tensor: Any) -> None:
+    """Have backward fill in the `.grad` of a tensor that is not a leaf."""
+    node = _node_of(tensor, "retain_grad: the tensor")
+    if node is not tensor._leaf and not tensor._retains_grad:
+        tensor._retains_grad = True
+        node.listeners += (RetainGrad(tensor),)
