@@ -1,0 +1,50 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint test-peer test-system bench
+
+run: .venv/.installed
+	$(BIN)/numbagrad train
+
+test: .venv/.dev
+	$(BIN)/pytest -q -n auto
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Compares values and gradients with PyTorch's.
+test-peer: .venv/.peer
+	$(BIN)/pytest -q -n auto tests/peer
+
+# Needs chromium on the PATH, and downloads two pretrained models.
+test-system: .venv/.system
+	$(BIN)/pytest -q tests/system
+
+bench: .venv/.bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/.dev: .venv/.installed
+	$(BIN)/pip install -q -e ".[dev]"
+	touch $@
+
+.venv/.peer: .venv/.dev
+	$(BIN)/pip install -q torch==2.13.0
+	touch $@
+
+.venv/.system: .venv/.peer
+	$(BIN)/pip install -q -e ".[hub,mpi]" ipykernel mpich nbclient playwright scikit-image
+	touch $@
+
+.venv/.bench: .venv/.peer
+	$(BIN)/pip install -q jax micrograd
+	touch $@
