@@ -1,0 +1,150 @@
+"""Optimizers that update each element by itself, from a rule that is written once, for plain numbers.
+
+    rule(p, g, *slots, *settings) -> (p, *slots)
+
+`p` is an element of the parameter and `g` its gradient. A slot is a number that is remembered for each
+element, such as a momentum. The settings are floats. A rule may use arithmetic, `abs`, `sqrt` and `maximum`,
+and branch on settings. So it runs as it stands on NumPy arrays, which serves small models, and on SIMD
+vectors inside the one loop of `autograd/kernels/update.py`, which serves large ones.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd import kernels
+from autograd.core import array_of, wrap, writable
+from autograd.core.base import ValueBase, as_tensor
+from autograd.core.modes import enable_grad
+from autograd.kernels.buffers import empty_like
+from optim.optimizer import Group, Optimizer, Params, State, check_range
+from optim.parameters import gradient_of, values_of
+
+Number = Any  # a float, an array or a SIMD vector
+Rule = Callable[..., tuple[Number, ...]]
+
+_HINTS = {"foreach", "fused", "capturable", "differentiable"}  # PyTorch's choices of implementation
+
+
+def penalise(
+    p: Number, g: Number, lr: float, maximize: float, weight_decay: float, decoupled: float
+) -> tuple[Number, Number]:
+    """What comes before every rule: the direction of the search, and weight decay."""
+    if maximize:
+        g = -g
+    if weight_decay:
+        if decoupled:
+            p = p * (1 - lr * weight_decay)
+        else:
+            g = g + weight_decay * p
+    return p, g
+
+
+class ElementwiseOptimizer(Optimizer):
+    """A subclass gives its `rule`, and says what to pass to it in `slots` and `settings`."""
+
+    rule: Rule
+
+    def __init__(self, params: Params, hints: dict[str, Any], **defaults: Any) -> None:
+        if unknown := sorted(hints.keys() - _HINTS):
+            raise TypeError(f"{type(self).__name__} has no hyperparameter {', '.join(unknown)}")
+        super().__init__(params, defaults)
+        self._check_group(defaults | hints)
+
+    def slots(self, group: Group) -> Sequence[str | None]:
+        """The key in the state of each of the rule's slots. One that is None is 0, and is not kept."""
+        raise NotImplementedError
+
+    def settings(self, group: Group, state: State) -> Sequence[Any]:
+        """The rule's settings for one parameter's next step. On its first step, `state` is empty."""
+        raise NotImplementedError
+
+    def initial_value(self, group: Group) -> float:
+        """What a new slot holds."""
+        return 0.0
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update each parameter that has a gradient. Return what `closure`, which runs first, returns."""
+        with enable_grad():
+            loss = closure() if closure is not None else None
+        for group in self.param_groups:
+            self._step_group(group)
+        return loss
+
+    def _step_group(self, group: Group) -> None:
+        work = [(p, g) for p in group["params"] if (g := gradient_of(p)) is not None]
+        large = sum(g.size for _, g in work) >= kernels.SMALL
+        update = (_compiled if large else _on_arrays)(self.rule)
+        keys = self.slots(group)
+        decay = (
+            group["lr"],
+            group["maximize"],
+            group["weight_decay"],
+            group.get("decoupled_weight_decay", False),
+        )
+        penalty = tuple(map(float, decay))
+        for p, g in work:
+            state, scalar = self.state[p], isinstance(p, ValueBase)
+            values = values_of(p) if scalar else writable(p)
+            settings = tuple(map(float, self.settings(group, state)))
+            slots = [self._slot(group, state, key, values) if key else None for key in keys]
+            update(values, g, slots, penalty, settings)
+            if scalar:
+                p.data = float(values)
+
+    def _slot(self, group: Group, state: State, key: str, values: np.ndarray) -> np.ndarray:
+        if state.get(key) is None:
+            state[key] = wrap(empty_like(values))
+            writable(state[key]).fill(self.initial_value(group))
+        elif isinstance(state[key], np.ndarray) or state[key].dtype != values.dtype:
+            state[key] = wrap(array_of(as_tensor(state[key])).astype(values.dtype))
+        return writable(state[key])
+
+    def _check_group(self, group: Group) -> None:
+        if group.get("differentiable"):
+            raise ValueError("differentiable=True is not supported: write the update with tensor ops instead")
+        for key in self.defaults:
+            if key != "betas":
+                check_range(key, group[key])
+                continue
+            if len(group[key]) != 2:
+                raise ValueError(f"betas must be two numbers, not {group[key]}")
+            for beta in group[key]:
+                check_range("each of betas", beta, below=1)
+
+    def _state_mismatches(self, p: Any, state: State) -> Iterator[str]:
+        known = self.slots(dict.fromkeys(self.defaults, True))
+        for key, value in state.items():
+            shape = tuple(getattr(value, "shape", ()))
+            if key in known and value is not None and shape != p.shape:
+                yield f"{key} has shape {shape}, and the parameter has {p.shape}"
+            elif key not in known and shape:
+                yield f"{key} belongs to another kind of optimizer"
+
+
+def count_step(state: State) -> int:
+    """Count one more step of a parameter, and return its number, from 1."""
+    state["step"] = int(state.get("step", 0)) + 1
+    return state["step"]
+
+
+@functools.cache
+def _compiled(rule: Rule) -> Callable[..., None]:
+    from autograd.kernels.update import compile_update
+
+    return compile_update(penalise, rule)
+
+
+@functools.cache
+def _on_arrays(rule: Rule) -> Callable[..., None]:
+    @np.errstate(all="ignore")
+    def update(p: np.ndarray, g: np.ndarray, slots: list, penalty: tuple, settings: tuple) -> None:
+        remembered = [0.0 if slot is None else slot for slot in slots]
+        new_p, *new_slots = rule(*penalise(p, g, *penalty), *remembered, *settings)
+        for target, values in zip((*slots, p), (*new_slots, new_p), strict=True):
+            if target is not None:
+                target[...] = values
+
+    return update

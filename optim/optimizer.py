@@ -1,0 +1,183 @@
+"""What all optimizers share: parameter groups, the state of each parameter, and saving both."""
+
+import copy
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+
+from autograd.core import array_of, wrap, writable
+from autograd.core.base import TensorBase, ValueBase
+from autograd.kernels.buffers import empty_like
+from optim.parameters import check_parameter, values_of
+
+Params = Iterable[Any]  # parameters, (name, parameter) pairs, or groups: dicts with the key "params"
+Group = dict[str, Any]
+State = dict[str, Any]
+
+_MEMBERS = ("params", "param_names")  # a group's other keys are hyperparameters
+
+
+class Optimizer:
+    """The base class. A subclass passes its default hyperparameters here, and defines `step`.
+
+    Attributes:
+        param_groups: dicts of "params" and their hyperparameters, which may be changed between steps.
+        state: for each parameter, a dict of what the optimizer remembers about it.
+    """
+
+    def __init__(self, params: Params, defaults: Group) -> None:
+        if isinstance(params, (TensorBase, ValueBase, Mapping)) or hasattr(params, "parameters"):
+            raise TypeError(
+                f"{type(self).__name__} takes a list of parameters or of groups, such as model.parameters(), "
+                f"not one {type(params).__name__}"
+            )
+        self.defaults = defaults
+        self.state: defaultdict[Any, State] = defaultdict(dict)
+        self.param_groups: list[Group] = []
+        groups = _in_order(params)
+        if not groups:
+            raise ValueError(f"{type(self).__name__} was given an empty list of parameters")
+        for group in groups if isinstance(groups[0], Mapping) else [{"params": groups}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Train more parameters. Hyperparameters that the group lacks take the optimizer's defaults."""
+        if not isinstance(param_group, Mapping) or "params" not in param_group:
+            raise TypeError('a parameter group is a dict with the key "params"')
+        group = {"params": None, **self.defaults, **param_group}
+        members = group["params"]
+        members = [members] if isinstance(members, (TensorBase, ValueBase)) else _in_order(members)
+        pairs = [member if isinstance(member, tuple) else (None, member) for member in members]
+        unique = {id(p): (name, p) for name, p in pairs}  # a parameter listed twice is stepped once
+        group["params"] = [p for _, p in unique.values()]
+        if any(name is not None for name, _ in pairs):
+            group["param_names"] = [name for name, _ in unique.values()]
+        for p in group["params"]:
+            check_parameter(p)
+        if any(id(p) in unique for p in self._parameters()):
+            raise ValueError("a parameter cannot be in more than one group")
+        self._check_group(group)
+        self.param_groups.append(group)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update the parameters. `closure` computes the gradients and returns the loss, which is returned."""
+        raise NotImplementedError(f"{type(self).__name__} does not define step()")
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Forget the gradients, or fill them with zeros. A `Value`'s becomes 0.0 either way."""
+        for p in self._parameters():
+            if isinstance(p, ValueBase):
+                p.grad = 0.0
+            elif set_to_none:
+                p.grad = None
+            elif p.grad is not None:
+                if p.grad.requires_grad:
+                    p.grad = p.grad.detach()
+                writable(p.grad).fill(0)
+
+    def state_dict(self) -> dict[str, Any]:
+        """A copy of the state and the hyperparameters, in which each parameter is known by its position."""
+        position = {id(p): i for i, p in enumerate(self._parameters())}
+        return {
+            "state": {position.get(id(p), p): _copy(state) for p, state in self.state.items() if state},
+            "param_groups": [
+                _copy(group | {"params": [position[id(p)] for p in group["params"]]})
+                for group in self.param_groups
+            ],
+        }
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Continue from a copy of `state_dict`. If it does not fit, nothing changes."""
+        if problems := list(self._mismatches(state_dict)):
+            raise ValueError(
+                f"this state does not fit this {type(self).__name__}:\n  " + "\n  ".join(problems)
+            )
+        owners = self._owners(state_dict)
+        states = {
+            owners.get(key, key): _copy(state, owners.get(key)) for key, state in state_dict["state"].items()
+        }
+        groups = [
+            self.defaults | _copy(dict(saved)) | {key: group[key] for key in _MEMBERS if key in group}
+            for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True)
+        ]
+        for group in groups:
+            self._check_group(group)
+        self.state = defaultdict(dict, states)
+        for group, loaded in zip(self.param_groups, groups, strict=True):
+            group.clear()
+            group.update(loaded)
+
+    def __repr__(self) -> str:
+        lines = [
+            ", ".join([f"{len(g['params'])} parameters", *(f"{k}={g[k]}" for k in g if k not in _MEMBERS)])
+            for g in self.param_groups
+        ]
+        return (
+            f"{type(self).__name__}(\n" + "".join(f"  ({i}): {line}\n" for i, line in enumerate(lines)) + ")"
+        )
+
+    def _parameters(self) -> list[Any]:
+        return [p for group in self.param_groups for p in group["params"]]
+
+    def _owners(self, state_dict: Mapping[str, Any]) -> dict[Any, Any]:
+        keys = [key for group in state_dict["param_groups"] for key in group["params"]]
+        return dict(zip(keys, self._parameters(), strict=True))
+
+    def _check_group(self, group: Group) -> None:
+        """Raise if a hyperparameter is out of range."""
+
+    def _state_mismatches(self, p: Any, state: State) -> Iterator[str]:
+        """The ways in which a saved state does not fit its parameter."""
+        return iter(())
+
+    def _mismatches(self, state_dict: Mapping[str, Any]) -> Iterator[str]:
+        if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= state_dict.keys():
+            yield 'it is not a dict with the keys "state" and "param_groups"'
+            return
+        ours, theirs = (
+            [len(g["params"]) for g in gs] for gs in (self.param_groups, state_dict["param_groups"])
+        )
+        if ours != theirs:
+            yield f"its groups have {theirs} parameters, and the optimizer's have {ours}"
+            return
+        for i, saved in enumerate(state_dict["param_groups"]):
+            if missing := [key for key in self.defaults if key not in saved]:
+                yield f"group {i} lacks {', '.join(missing)}: it comes from another kind of optimizer"
+        for key, p in self._owners(state_dict).items():
+            for problem in self._state_mismatches(p, state_dict["state"].get(key, {})):
+                yield f"parameter {key}: {problem}"
+
+
+def check_range(name: str, value: Any, below: float = math.inf) -> None:
+    """Raise unless the hyperparameter is a number from 0 up to, and not including, `below`."""
+    if isinstance(value, str) or value is None:
+        raise TypeError(f"{name} must be a number, not {value!r}")
+    if not 0 <= value < below:
+        limit = "finite" if below == math.inf else f"below {below}"
+        raise ValueError(f"{name} must be at least 0 and {limit}, not {value}")
+
+
+def _in_order(items: Iterable[Any]) -> list[Any]:
+    if isinstance(items, (set, frozenset)):
+        raise TypeError("parameters need a fixed order, which a set lacks: pass a list")
+    return list(items)
+
+
+def _copy(item: Any, owner: Any = None) -> Any:
+    """A deep copy. Floats with the shape of the parameter `owner` take its dtype and its order in memory."""
+    if type(item) is dict:
+        return {key: _copy(value, owner) for key, value in item.items()}
+    if isinstance(item, TensorBase):
+        return wrap(_copy(array_of(item), owner))
+    if (
+        owner is not None
+        and isinstance(item, np.ndarray)
+        and (item.dtype.kind, item.shape) == ("f", owner.shape)
+    ):
+        twin = empty_like(values_of(owner))
+        twin[...] = item
+        return twin
+    return copy.deepcopy(item)

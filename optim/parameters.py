@@ -1,0 +1,37 @@
+"""A parameter, which is a leaf `Tensor` or `Value`, seen as arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from autograd.core import array_of, writable
+from autograd.core.base import TensorBase, ValueBase
+
+
+def check_parameter(p: Any) -> None:
+    """Raise unless an optimizer can train `p`."""
+    if not isinstance(p, (TensorBase, ValueBase)):
+        raise TypeError(f"an optimizer trains tensors and Values, and was given a {type(p).__name__}")
+    if not p.is_leaf:  # type: ignore[union-attr]
+        raise ValueError("an optimizer cannot train the result of an op: only a leaf collects a gradient")
+
+
+def values_of(p: Any) -> np.ndarray:
+    """The parameter's values, to read."""
+    return np.array(p.data, float) if isinstance(p, ValueBase) else array_of(p)
+
+
+def gradient_of(p: Any) -> np.ndarray | None:
+    """The parameter's gradient, to read, or None if it has none."""
+    grad = p.grad
+    if grad is None:
+        return None
+    return array_of(grad) if isinstance(grad, TensorBase) else np.array(grad, float)
+
+
+def assign(p: Any, values: np.ndarray) -> None:
+    """Overwrite the parameter's values."""
+    if isinstance(p, ValueBase):
+        p.data = float(values)
+    else:
+        writable(p)[...] = values

@@ -1,0 +1,72 @@
+"""RMSprop (Tieleman and Hinton 2012), and its centred form (Graves 2013)."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy import maximum, sqrt
+
+from optim.elementwise import ElementwiseOptimizer, Number, count_step
+from optim.optimizer import Group, Params, State
+
+
+def rmsprop(
+    p: Number,
+    g: Number,
+    v: Number,
+    mean: Number,
+    velocity: Number,
+    lr: float,
+    alpha: float,
+    eps: float,
+    momentum: float,
+    centered: float,
+) -> tuple:
+    """`centered` divides by the gradient's standard deviation instead."""
+    v = spread = alpha * v + (1 - alpha) * g * g
+    if centered:
+        mean = alpha * mean + (1 - alpha) * g
+        spread = maximum(v - mean * mean, 0.0)  # rounding can take a variance below 0
+    velocity = momentum * velocity + g / (sqrt(spread) + eps)
+    return p - lr * velocity, v, mean, velocity
+
+
+class RMSprop(ElementwiseOptimizer):
+    """Divide each gradient by the root of the running mean of its square."""
+
+    rule = staticmethod(rmsprop)
+
+    def __init__(
+        self,
+        params: Params,
+        lr: float = 1e-2,
+        alpha: float = 0.99,
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        momentum: float = 0,
+        centered: bool = False,
+        *,
+        maximize: bool = False,
+        **hints: Any,
+    ) -> None:
+        super().__init__(
+            params,
+            hints,
+            lr=lr,
+            alpha=alpha,
+            eps=eps,
+            weight_decay=weight_decay,
+            momentum=momentum,
+            centered=centered,
+            maximize=maximize,
+        )
+
+    def slots(self, group: Group) -> Sequence[str | None]:
+        return (
+            "square_avg",
+            "grad_avg" if group["centered"] else None,
+            "momentum_buffer" if group["momentum"] else None,
+        )
+
+    def settings(self, group: Group, state: State) -> Sequence[Any]:
+        count_step(state)
+        return group["lr"], group["alpha"], group["eps"], group["momentum"], group["centered"]
