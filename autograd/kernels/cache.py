@@ -7,6 +7,7 @@ a stale file is never looked for, a damaged one fails its checksum, and files ap
 import contextlib
 import functools
 import hashlib
+import inspect
 import os
 import pickle
 import re
@@ -50,8 +51,20 @@ def _read(file: Path) -> tuple[bytes, set[Path]]:
     return hashlib.sha256(text).digest(), {candidate for candidate in candidates if candidate.is_file()}
 
 
-def _source_hashes(file: Path) -> list[bytes]:
-    found, pending = set(), {file}
+def _captured(function: Any) -> list[Any]:
+    """The values in a function's closure, with plain functions in place of compiled ones."""
+    return [getattr(cell.cell_contents, "py_func", cell.cell_contents) for cell in function.__closure__ or ()]
+
+
+def _source_files(value: Any) -> set[Path]:
+    if not inspect.isfunction(value):
+        return set()
+    return {Path(value.__code__.co_filename)}.union(*map(_source_files, _captured(value)))
+
+
+def _source_hashes(function: Callable[..., Any]) -> list[bytes]:
+    found: set[Path] = set()
+    pending = _source_files(function)
     while pending:
         found |= pending
         pending = {imported for source in pending for imported in _read(source)[1]} - found
@@ -59,12 +72,13 @@ def _source_hashes(file: Path) -> list[bytes]:
 
 
 def _describe(value: Any) -> str:
-    function = getattr(value, "py_func", value)
-    if not hasattr(function, "__code__"):
+    """What tells a function from the others in its file, or the text of a captured value."""
+    if not inspect.isfunction(value):
         return repr(value.tolist() if isinstance(value, np.ndarray) else value)
-    captured = [_describe(cell.cell_contents) for cell in function.__closure__ or ()]
-    code = function.__code__
-    return f"{function.__module__}.{code.co_qualname}:{code.co_firstlineno}:{code.co_code.hex()}{captured}"
+    captured, code = [_describe(item) for item in _captured(value)], value.__code__
+    constants = [constant for constant in code.co_consts if not inspect.iscode(constant)]
+    body = code.co_firstlineno, code.co_code, code.co_names, constants
+    return f"{value.__module__}.{code.co_qualname}: {body} with {captured}"
 
 
 def name_uniquely(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -83,14 +97,15 @@ class DiskCache:
 
     def _name(self, signature: Any, context: Any) -> str:
         key = (
-            _source_hashes(Path(self.function.__code__.co_filename)),
+            _source_hashes(self.function),
             _describe(self.function),
             str(signature),
             _VERSIONS,
             context.codegen().magic_tuple(),
             (int(numba.config.OPT), numba.config.BOUNDSCHECK, numba.config.LOOP_VECTORIZE),
         )
-        return f"{self.function.__name__.strip('<_>')}-{hashlib.sha256(repr(key).encode()).hexdigest()[:32]}.kernel"
+        digest = hashlib.sha256(repr(key).encode()).hexdigest()
+        return f"{self.function.__name__.strip('<_>')}-{digest[:32]}.kernel"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """The compiled function, or None if numba has to compile it."""

@@ -1,16 +1,22 @@
 """The options that all compiled code shares, and the decorators for code that is not itself a kernel."""
 
 import functools
+import os
 from collections.abc import Callable
 from typing import Any
 
 import numba
 from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 
 from autograd.kernels.cache import DiskCache, name_uniquely
 
 # Division by zero gives inf, as in NumPy. Without numba's runtime, nothing allocates or counts references.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+if hasattr(os, "register_at_fork"):  # a child forked while another thread compiles could never compile
+    _lock = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 def helper(function: Callable[..., Any]) -> Any:

@@ -40,7 +40,7 @@ def _wants_thread(parameters: tuple[str, ...]) -> bool:
 
 
 def _emit_task_function(body: ir.Function, block: ir.Type, wants_thread: bool) -> ir.Function:
-    """What the team calls: it reads `body`'s arguments from a block, and puts in its own lo, hi and thread."""
+    """What the team calls: it reads `body`'s arguments from a block, and puts in lo, hi and thread."""
     function = ir.Function(body.module, TASK_FUNCTION, body.name + ".unpack")
     function.linkage = "internal"
     builder = ir.IRBuilder(function.append_basic_block())

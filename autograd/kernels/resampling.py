@@ -125,7 +125,7 @@ def _resample(lo: int, hi: int, out: Any, x: Any, down: Any, across: Any, sizes:
 def _apply(
     op: str, x: Array, input_shape: Any, entries: Callable[..., _Entries], *per_axis: Sequence
 ) -> Array:
-    """Resample `x`; or, given the `input_shape` of the forward pass, take `x` as the gradient of its result."""
+    """Resample `x`. Given the `input_shape` of a forward pass, take `x` as the gradient of its result."""
     transposed, dtype = input_shape is not None, float_dtype(op, x)
     n, channels, *size = image_shape(op, input_shape if transposed else x.shape)
     settings = list(zip(size, *per_axis, strict=True))

@@ -77,7 +77,7 @@ def _fetch(array: np.ndarray, offset: int, stride: int, count: int) -> Any:
 
 
 def map_kernel(formula: Any) -> Callable[..., None]:
-    """A kernel that writes `formula(a, b, parameter)`. Along a row, `a` and `b` step by one element or none."""
+    """A kernel that writes `formula(a, b, parameter)`. Along a row, `a` and `b` step by 1 or by 0."""
 
     @kernel
     def apply(lo: int, hi: int, out: Any, a: Any, b: Any, parameter: float, walk: Any, size: int) -> None:

@@ -29,7 +29,7 @@ _LOG2_E, _SQRT2, _TWO_TO_64 = 1 / math.log(2), math.sqrt(2), 2.0**64
 
 
 def _polynomial(coefficients: Callable[[int], list[float]], single: int, double: int) -> Any:
-    """A polynomial of a vector, from the constant up: `coefficients(single)` for float32, else of `double`."""
+    """A polynomial of a vector: `coefficients(single or double)`, by its precision, from the constant up."""
 
     def typer(typing: Any, x: Any) -> Any:
         def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
@@ -123,7 +123,7 @@ def sigmoid(x: Any) -> Any:
 
 
 def _fit_erfc(degree: int) -> list[float]:
-    """Interpolate `erfc(x) * exp(x * x) * (x + 3)`, which is nearly flat, in `(x - 3) / (x + 3)` up to x = 26."""
+    """Interpolate the nearly flat `erfc(x) * exp(x * x) * (x + 3)` in `(x - 3) / (x + 3)`, up to x = 26."""
 
     def flattened(x: float) -> float:
         lost = float(Fraction(x) ** 2 - Fraction(x * x))

@@ -1,0 +1,34 @@
+"""The kernel tests again, compiled for each vector width that this CPU can run."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from llvmlite import binding
+
+ROOT = Path(__file__).parents[2]
+HOST = binding.get_host_cpu_features()
+
+# numba's name for the CPU, its features, and the vector size that the kernels must then choose.
+TARGETS = {
+    "avx512": ("x86-64-v4", "+avx,+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl", 64),
+    "avx2": ("x86-64-v3", "+avx,+avx2,+fma", 32),
+    "128-bit": ("generic", "", 16),
+}
+
+
+@pytest.mark.parametrize("name", TARGETS)
+def test_kernels_on_target(name):
+    cpu, features, vector_bytes = TARGETS[name]
+    if missing := [feature for feature in features.split(",") if feature and not HOST.get(feature[1:])]:
+        pytest.skip(f"this CPU cannot run {name}: it lacks {' '.join(missing)}")
+    environment = {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
+    check = f"from autograd.kernels import simd; assert simd.VECTOR_BYTES == {vector_bytes}"
+    folder = "tests/test_autograd/test_kernels"
+    for arguments in ["-c", check], ["-m", "pytest", "-q", "-x", folder, f"--ignore={folder}/test_cache.py"]:
+        result = subprocess.run(
+            [sys.executable, *arguments], cwd=ROOT, env=environment, capture_output=True, text=True
+        )
+        assert result.returncode == 0, result.stdout + result.stderr
