@@ -5,9 +5,8 @@ any layout, read-only and broadcast ones included, and none is copied to make it
 """
 
 import operator
-import typing
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -16,6 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from autograd.kernels.compiler import helper
+from autograd.kernels.simd import emit_splat, emit_store
 
 Pointer = Any  # inside a kernel: `p[i]` is an element, and `p + n` points n elements further on
 
@@ -44,6 +44,11 @@ class Layout(NamedTuple):
         for axis in reversed(list(order)):
             steps[axis], size = size, size * shape[axis]
         return Layout(shape, tuple(steps))
+
+
+def addresses_of(*arrays: np.ndarray | None) -> tuple[int, ...]:
+    """The address of each array's first element, and 0 for None. The caller must keep the arrays alive."""
+    return tuple([0 if array is None else array.ctypes.data for array in arrays])
 
 
 @intrinsic
@@ -91,6 +96,7 @@ class Nest(NamedTuple):
 
 
 ENDLESS = 1 << 62  # the count of a nest's outermost loop: it never wraps
+RAMP = 8
 
 
 def merge_loops(loops: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -119,18 +125,30 @@ def offset_at(loops: Nest, index: int) -> int:
     return outer * loops.outer_step + middle * loops.middle_step + inner * loops.inner_step
 
 
+@intrinsic
+def _store_ramp(typing: Any, table: Any, start: Any, step: Any) -> Any:
+    """Write the RAMP offsets start, start + step, ... as one vector."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        start, step = (emit_splat(builder, value, RAMP) for value in args[1:])
+        emit_store(builder, args[0], builder.add(start, builder.mul(step, step.type(list(range(RAMP))))))
+
+    return types.void(table, types.intp, types.intp), codegen
+
+
 @helper
 def fill_offsets(table: Pointer, loops: Nest, first: int, count: int) -> None:
-    """Write the offsets of `count` indices from `first` on."""
+    """Write the offsets of `count` indices from `first` on. The table needs room for RAMP more."""
     run, inner = divmod(first, loops.inner)
     outer, middle = divmod(run, loops.middle)
-    for i in range(count):
-        table[i] = outer * loops.outer_step + middle * loops.middle_step + inner * loops.inner_step
-        inner += 1
-        if inner == loops.inner:
-            inner, middle = 0, middle + 1
-            if middle == loops.middle:
-                middle, outer = 0, outer + 1
+    while count > 0:
+        length = min(count, loops.inner - inner)
+        start = outer * loops.outer_step + middle * loops.middle_step
+        for i in range(0, length, RAMP):
+            _store_ramp(table + i, start + (inner + i) * loops.inner_step, loops.inner_step)
+        table, count, inner, middle = table + length, count - length, 0, middle + 1
+        if middle == loops.middle:
+            middle, outer = 0, outer + 1
 
 
 def _leaves(record: tuple) -> Iterator[int]:
@@ -144,7 +162,7 @@ def as_words(record: tuple) -> np.ndarray:
 
 
 def _record_type(record: Any) -> types.Type:
-    fields = typing.get_type_hints(record).values()
+    fields = get_type_hints(record).values()
     return types.NamedTuple([_record_type(f) if issubclass(f, tuple) else types.intp for f in fields], record)
 
 

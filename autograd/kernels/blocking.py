@@ -1,5 +1,6 @@
 """How a product is cut into tasks, and what that costs. The choice depends on sizes and thread count alone."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -19,6 +20,11 @@ class Cut(NamedTuple):
     unit: int
     parts: int
 
+    @staticmethod
+    def evenly(total: int, unit: int, longest: int) -> "Cut":
+        """The cut with the fewest parts that are no longer than `longest`, or than one unit."""
+        return Cut(total, unit, ceil_div(ceil_div(total, unit), max(1, longest // unit)))
+
     @property
     def longest(self) -> int:
         """The length of the longest part."""
@@ -35,30 +41,24 @@ def part(cut: Cut, index: int) -> tuple[int, int]:
 
 def cuts(total: int, unit: int, longest: int, beside: int, threads: int) -> Iterator[Cut]:
     """The cuts worth trying when each part makes `beside` tasks: the coarsest, and those that fill the threads."""
-    units = ceil_div(total, unit)
-    fewest = ceil_div(units, max(1, longest // unit))
+    units, fewest = ceil_div(total, unit), Cut.evenly(total, unit, longest).parts
     rounds = ceil_div(fewest * beside, threads)
     filling = {more * threads // beside for more in (rounds, rounds + 1, 2 * rounds, 4 * rounds)}
     for parts in sorted({min(units, max(fewest, parts)) for parts in {fewest, *filling}}):
         yield Cut(total, unit, parts)
 
 
-def tile_cycles(rows: int, vectors: int, depth: int, blocks: int) -> float:
+def tile_cycles(rows: float, vectors: int, depth: int, blocks: int) -> float:
     """The time of the register tiles for `rows` by a panel of `vectors`, with the depth in `blocks` blocks."""
     lowest = tuning.TILE_ROWS[vectors][-1]
-    return (
-        ceil_div(rows, lowest) * lowest * vectors * (depth * tuning.FMA[vectors] + blocks * tuning.TILE_STORE)
-    )
+    each_row = vectors * depth * tuning.FMA[vectors] + blocks * (tuning.TILE_ROW + vectors * tuning.TILE_STORE)
+    return math.ceil(rows / lowest) * lowest * each_row
 
 
 def makespan(tasks: int, longest: float, mean: float, threads: int) -> float:
     """The time until the last thread is done."""
-    return (
-        tuning.LAUNCH
-        + longest
-        + (ceil_div(tasks, threads) - 1) * mean
-        + ceil_div(tasks, threads) * tuning.TASK
-    )
+    rounds = ceil_div(tasks, threads)
+    return tuning.LAUNCH + longest + (rounds - 1) * mean + rounds * tuning.TASK
 
 
 def summing_cycles(parts: int, vectors: float, threads: int) -> float:
@@ -74,33 +74,44 @@ class Blocking(NamedTuple):
     depth: Cut
 
 
+class Sizes(NamedTuple):
+    """A batch of products of (rows, depth) by (depth, columns)."""
+
+    batch: int
+    rows: int
+    columns: int
+    depth: int
+
+
+class Limits(NamedTuple):
+    """The most rows, and the most of the depth, that one task may have."""
+
+    rows: int = tuning.MAX_ROWS
+    depth: int = tuning.MAX_DEPTH * tuning.MAX_SUMMED_BLOCKS
+
+
 def choose_blocking(
-    batch: int, rows: int, columns: int, depth: int, lanes: int, pack: float, split_depth: bool, threads: int
+    sizes: Sizes, limits: Limits, split_depth: bool, lanes: int, pack: float, threads: int
 ) -> tuple[float, Blocking]:
     """The cheapest blocking and its cycles, where packing costs `pack` cycles a vector."""
+    batch, rows, columns, depth = sizes
     vectors = ceil_div(columns, lanes)
-    longest_depth = tuning.MAX_DEPTH * tuning.MAX_SUMMED_BLOCKS
 
-    def task_cycles(task_rows: float, width: int, task_depth: int) -> float:
-        blocks = ceil_div(task_depth, tuning.MAX_DEPTH)
-        tables = (task_depth + 2 * task_rows) * tuning.TABLE_ENTRY
-        return tile_cycles(int(task_rows), width, task_depth, blocks) + task_depth * width * pack + tables
+    def task_cycles(rows: float, width: int, depth: int) -> float:
+        tiles = tile_cycles(rows, width, depth, ceil_div(depth, tuning.MAX_DEPTH))
+        return tiles + depth * width * pack + (depth + 2 * rows) * tuning.TABLE_ENTRY
 
     def options() -> Iterator[tuple[float, Blocking]]:
-        for panels in sorted({ceil_div(vectors, width) for width in tuning.TILE_ROWS}):
+        for panels in {ceil_div(vectors, width) for width in tuning.TILE_ROWS}:
             by_columns, width = Cut(columns, lanes, panels), ceil_div(vectors, panels)
-            beside = batch * panels * ceil_div(rows, tuning.MAX_ROWS)
-            depths = cuts(depth, lanes, longest_depth, beside, threads) if split_depth else [Cut(depth, 1, 1)]
+            beside, filled = batch * panels * ceil_div(rows, limits.rows), vectors / (panels * width)
+            depths = cuts(depth, lanes, limits.depth, beside, threads) if split_depth else [Cut(depth, 1, 1)]
             for by_depth in depths:
                 beside = batch * panels * by_depth.parts
                 summing = summing_cycles(by_depth.parts, batch * rows * vectors, threads)
-                for by_rows in cuts(rows, tuning.TILE_ROWS[width][0], tuning.MAX_ROWS, beside, threads):
+                for by_rows in cuts(rows, tuning.TILE_ROWS[width][0], limits.rows, beside, threads):
                     longest = task_cycles(by_rows.longest, width, by_depth.longest)
-                    mean = (
-                        task_cycles(rows / by_rows.parts, width, by_depth.longest)
-                        * vectors
-                        / (panels * width)
-                    )
+                    mean = filled * task_cycles(rows / by_rows.parts, width, by_depth.longest)
                     cycles = makespan(beside * by_rows.parts, longest, mean, threads) + summing
                     yield cycles, Blocking(by_rows, by_columns, by_depth)
 

@@ -13,8 +13,9 @@ import numpy as np
 from autograd.kernels.addressing import Layout
 from autograd.kernels.blocking import ceil_div
 from autograd.kernels.buffers import empty, empty_channels_last
-from autograd.kernels.direct import Direct, DirectWeightGrad, FewOutputs, FewOutputsWeightGrad, Problem
+from autograd.kernels.direct import Direct, DirectWeightGrad, Problem
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
+from autograd.kernels.narrow import PixelsInLanes, PixelsInLanesWeightGrad, TapsInLanes, WindowInLanes
 from autograd.kernels.operands import aligned, check_dtypes, checked_bias
 from autograd.kernels.packing import ChannelsLast
 from autograd.kernels.products import matmul
@@ -24,8 +25,8 @@ from autograd.kernels.winograd import Winograd, WinogradWeightGrad
 Shape = tuple[int, ...]
 
 # The first of each takes any problem and any values. The others may decline a call that holds inf or NaN.
-FORWARD = Direct, FewOutputs, Winograd
-WEIGHT_GRAD = DirectWeightGrad, FewOutputsWeightGrad, WinogradWeightGrad
+FORWARD = Direct, TapsInLanes, PixelsInLanes, Winograd
+WEIGHT_GRAD = DirectWeightGrad, WindowInLanes, PixelsInLanesWeightGrad, WinogradWeightGrad
 
 _remember = functools.lru_cache(2048)
 
@@ -114,7 +115,7 @@ def conv2d_weight_grad(
     _check_grad("conv2d_weight_grad", x.shape, (outputs, inputs, *kernel_size), grad, geometry, x.dtype)
     result = empty((*kernel_size, inputs, outputs), x.dtype).transpose(3, 2, 0, 1)
     if x.size and grad.size:
-        x, grad = aligned(x), aligned(grad)
+        x, grad = aligned(x), _channels_last(aligned(grad))
         w = result.reshape(geometry.groups, outputs // geometry.groups, inputs, *kernel_size)
         best, general = _plans_for(WEIGHT_GRAD, x, w, grad, geometry)
         if not best(x, grad, w, None):

@@ -10,7 +10,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels.addressing import Layout, Pointer, as_words, pointer, reader
-from autograd.kernels.blocking import ceil_div
+from autograd.kernels.blocking import Cut, part
 from autograd.kernels.buffers import empty_channels_last
 from autograd.kernels.geometry import NO_PADDING, Padding, Pair
 from autograd.kernels.jit import helper, kernel
@@ -111,53 +111,56 @@ def _clear(target: Pointer, count: int) -> None:
         store(target, i, splat(target, 0), count - i)
 
 
-class _Padding(NamedTuple):
-    image_step: int
-    row_step: int
-    column_step: int
-    channel_step: int
-    height: int
-    width: int
-    channels: int
-    top: int
-    left: int
-    padded_height: int
-    padded_width: int
-    lines: int  # the padded rows of all the images
-    task_lines: int
-    task_pixels: int
+class Border(NamedTuple):
+    """Images, and their place in a padded, channels-last copy. A line is a row of any image in the copy."""
+
+    image_step: int = 0
+    row_step: int = 0
+    column_step: int = 0
+    channel_step: int = 0
+    height: int = 0
+    width: int = 0
+    channels: int = 0
+    top: int = 0
+    left: int = 0
+    padded_height: int = 0
+    padded_width: int = 0
 
 
-_read_padding = reader(_Padding)
+@helper
+def pad_lines(border: Border, source: Pointer, target: Pointer, lines: Pair, pixels: Pair) -> None:
+    """Write a range of pixels in a range of lines of the padded copy that starts at `target`."""
+    channels, steps, (start, end) = border.channels, (border.column_step, border.channel_step), pixels
+    one_run = border.column_step == channels * border.channel_step
+    for line in range(*lines):
+        image, row = line // border.padded_height, line % border.padded_height - border.top
+        first = min(max(start, border.left), end) if 0 <= row < border.height else end
+        count = max(0, min(end, border.left + border.width) - first)
+        offset = image * border.image_step + row * border.row_step + (first - border.left) * border.column_step
+        out = target + (line * border.padded_width + first) * channels
+        rows, columns = (1, count * channels) if one_run else (count, channels)
+        _clear(out + (start - first) * channels, (first - start) * channels)
+        copy_block(source + offset, steps, out, channels, rows, columns, columns)
+        _clear(out + count * channels, (end - first - count) * channels)
+
+
+class _Job(NamedTuple):
+    border: Border
+    lines: Cut
+    pixels: Cut
+
+
+_read_job = reader(_Job)
 
 
 @kernel
 def _pad(lo: int, hi: int, words: np.ndarray, zero: float, source: int, target: int) -> None:
-    job = _read_padding(words)
-    channels, pieces = job.channels, -(-job.padded_width // job.task_pixels)
+    job = _read_job(words)
     for task in range(lo, hi):
-        first_line, start = task // pieces * job.task_lines, task % pieces * job.task_pixels
-        end = min(start + job.task_pixels, job.padded_width)
-        for line in range(first_line, min(first_line + job.task_lines, job.lines)):
-            image, row = line // job.padded_height, line % job.padded_height - job.top
-            out = pointer(zero, target) + line * job.padded_width * channels
-            first = min(max(start, job.left), end) if 0 <= row < job.height else end
-            count = max(0, min(end, job.left + job.width) - first)
-            _clear(out + start * channels, (first - start) * channels)
-            _clear(out + (first + count) * channels, (end - first - count) * channels)
-            offset = image * job.image_step + row * job.row_step + (first - job.left) * job.column_step
-            one_run = job.column_step == channels * job.channel_step
-            rows, columns = (1, count * channels) if one_run else (count, channels)
-            steps = job.column_step, job.channel_step
-            copy_block(
-                pointer(zero, source) + offset,
-                steps,
-                out + first * channels,
-                channels,
-                rows,
-                columns,
-                columns,
-            )
+        line, lines = part(job.lines, task // job.pixels.parts)
+        pixel, pixels = part(job.pixels, task % job.pixels.parts)
+        ranges = (line, line + lines), (pixel, pixel + pixels)
+        pad_lines(job.border, pointer(zero, source), pointer(zero, target), *ranges)
 
 
 class ChannelsLast:
@@ -172,17 +175,14 @@ class ChannelsLast:
         if padding == NO_PADDING and (channel_step == 1 or channels == 1):
             return
         (top, bottom), (left, right) = padding
-        size = top + height + bottom, left + width + right
+        size, lanes = (top + height + bottom, left + width + right), lane_count(dtype)
         self.layout = Layout.dense((images, channels, *size), (0, 2, 3, 1))
-        self.cycles = LAUNCH + 2 * FAR_VECTOR * math.prod(self.layout.shape) / lane_count(dtype) / threads
-        task_pixels = min(
-            size[1], ceil_div(COPY_TASK_ELEMENTS, lane_count(dtype) * channels) * lane_count(dtype)
-        )
-        task_lines = max(1, COPY_TASK_ELEMENTS // (size[1] * channels))
-        self.tasks = ceil_div(images * size[0], task_lines) * ceil_div(size[1], task_pixels)
+        self.cycles = LAUNCH + 2 * FAR_VECTOR * math.prod(self.layout.shape) / lanes / threads
         steps = image_step, row_step, column_step, channel_step if channels > 1 else column_step
-        extent = height, width, channels, top, left, *size
-        self.words = as_words(_Padding(*steps, *extent, images * size[0], task_lines, task_pixels))
+        self.border = Border(*steps, height, width, channels, top, left, *size)
+        lines = Cut.evenly(images * size[0], 1, COPY_TASK_ELEMENTS // (size[1] * channels))
+        pixels = Cut.evenly(size[1], lanes, COPY_TASK_ELEMENTS // channels)
+        self.tasks, self.words = lines.parts * pixels.parts, as_words(_Job(self.border, lines, pixels))
 
     def __call__(self, source: np.ndarray) -> np.ndarray:
         """The images, laid out as planned."""

@@ -6,7 +6,7 @@ import numpy as np
 
 from autograd.kernels.addressing import Layout, merge_loops
 from autograd.kernels.buffers import empty
-from autograd.kernels.contraction import Contraction, Loop
+from autograd.kernels.contraction import Contraction, Loop, Loops
 from autograd.kernels.operands import aligned, check_dtypes, checked_bias
 from autograd.kernels.threads import get_num_threads
 
@@ -48,11 +48,11 @@ def _plan(
     if 0 in a.shape or 0 in b.shape or not (_fits_a_nest(batch) and _fits_a_nest(rows)):
         return shape, None, False
     depth = Loop(a.shape[-1], a.steps[-1], b.steps[-2])
-    plan = Contraction(batch, rows, [depth], Loop(shape[-1], b=b.steps[-1]), dtype, threads)
+    plan = Contraction(Loops(batch, rows, [depth], Loop(shape[-1], b=b.steps[-1])), dtype, threads)
     if shape[-1] == 1 and not has_bias and _fits_a_nest(outer):
         # One column fills one lane. Its transpose, one row, lies the same way in memory and fills them all.
-        *swapped, swapped_depth = (Loop(loop.length, loop.b, loop.a, loop.out) for loop in (*outer, depth))
-        transposed = Contraction(swapped, [], [swapped_depth], Loop(shape[-2], b=a.steps[-2]), dtype, threads)
+        *batch, depth = (Loop(loop.length, loop.b, loop.a, loop.out) for loop in (*outer, depth))
+        transposed = Contraction(Loops(batch, [], [depth], Loop(shape[-2], b=a.steps[-2])), dtype, threads)
         if transposed.cycles < plan.cycles:
             return shape, transposed, True
     return shape, plan, False

@@ -9,7 +9,8 @@ matrix product, a convolution of any stride and dilation, or a weight gradient, 
 The lanewise tile, for depthwise convolution, reads `a[... + c]`: a vector where the other repeats an element.
 """
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -53,6 +54,25 @@ def emit_function(
     return builder.call(function, args)
 
 
+@contextlib.contextmanager
+def _rolled_loop(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
+    """A loop of `count` > 0 steps that LLVM must not unroll, which would push the sums out of the registers."""
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    index = builder.phi(_WORD)
+    index.add_incoming(_WORD(0), before)
+    yield index
+    following = builder.add(index, _WORD(1))
+    index.add_incoming(following, builder.block)
+    repeat = builder.cbranch(builder.icmp_signed("<", following, count), body, after)
+    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
+    loop.operands = loop, hint  # LLVM wants a loop's hints in a node that starts with itself
+    repeat.set_metadata("llvm.loop", loop)
+    builder.position_at_end(after)
+
+
 class _TileEmitter:
     """Emits the tiles of one width."""
 
@@ -87,9 +107,9 @@ class _TileEmitter:
         sources = [self.look_up(op.a, op.a_rows, row) for row in rows]
         sums = [[cgutils.alloca_once_value(builder, builder.load(s)) for s in self.initial] for _ in rows]
 
-        with cgutils.for_range(builder, op.depth) as k:
-            right = self.load_row(builder.gep(op.panel, [builder.mul(k.index, op.panel_step)]), whole=True)
-            offset = builder.load(builder.gep(op.a_depths, [k.index]))
+        with _rolled_loop(builder, op.depth) as k:
+            right = self.load_row(builder.gep(op.panel, [builder.mul(k, op.panel_step)]), whole=True)
+            offset = builder.load(builder.gep(op.a_depths, [k]))
             for source, row_sums in zip(sources, sums, strict=True):
                 address = builder.gep(source, [offset])
                 if self.lanewise:

@@ -13,14 +13,17 @@ MAX_ROWS = 768
 MAX_DEPTH = 256
 MAX_SUMMED_BLOCKS = 128  # more blocks than this go to separate partial sums, which bounds the rounding error
 COPY_TASK_ELEMENTS = 8192
+PADDED_BYTES = 256 << 10  # of the lines of an image that a task pads for itself
 MAX_SHARED_BYTES = 48 << 20  # of an operand that is transformed once for all of Winograd's tasks
 
 # The cost model, in cycles of one core. A vector is whatever fills a register.
 FMA = {4: 0.5, 3: 0.51, 2: 0.54, 1: 0.7}  # for each multiply-add of vectors, by the tile's width
 TILE_STORE = 1.5  # for each vector of sums that a tile writes
-TABLE_ENTRY = 1.5
+TILE_ROW = 1.5  # for each row of a tile
+TABLE_ENTRY = 0.4
 PACK, PACK_TRANSPOSED, PACK_GATHERED = 3.0, 5.0, 20.0  # for each vector
 FAR_VECTOR = 5.0  # to move a vector to or from beyond a core's own cache
+NUMPY = 1.0  # for each element of a pass that NumPy makes
 TASK = 400
 LAUNCH = 15_000  # a kernel call and the Python around it
 CACHE_BYTES = 900 << 10  # what a task may count on in a core's own cache

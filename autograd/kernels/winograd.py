@@ -30,14 +30,14 @@ from autograd.kernels.addressing import (
 )
 from autograd.kernels.blocking import Blocking, Cut, ceil_div, part
 from autograd.kernels.buffers import empty
-from autograd.kernels.contraction import PartialSums
+from autograd.kernels.contraction import TABLE_SIZE, PartialSums
 from autograd.kernels.direct import Problem
 from autograd.kernels.geometry import NO_PADDING
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.packing import ChannelsLast, copy_block
 from autograd.kernels.simd import lane_count, lanes
 from autograd.kernels.tile import multiply
-from autograd.kernels.tuning import MAX_DEPTH, MAX_ROWS, MAX_VECTORS
+from autograd.kernels.tuning import MAX_VECTORS
 from autograd.kernels.winograd_blocking import Product, Schedule, choose_schedule
 from autograd.kernels.winograd_transforms import FILTERINGS, Filtering, Role, transform, transform_number
 
@@ -174,7 +174,7 @@ def _winograd(
             _sweep(images, pixels, planes, target, block, none, own)
         return
 
-    a_rows, out_rows, a_depths = on_stack(0, MAX_ROWS), on_stack(0, MAX_ROWS), on_stack(0, MAX_DEPTH)
+    a_rows, out_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
     left = (scratch if job.a_planes.shared else own) + job.a_planes.start
     for task in range(lo, hi):
         rest, column_part = divmod(task, by_columns.parts)
@@ -245,13 +245,12 @@ class Winograd:
         return has_filtering and stride == dilation == (1, 1) and groups == 1
 
     def __init__(self, problem: Problem) -> None:
-        x, w, y, _, self.dtype, self.threads = problem
+        x, w, _, _, self.dtype, self.threads = problem
         self.order_x = ChannelsLast(x, NO_PADDING, self.dtype, self.threads)
-        self.order_y = ChannelsLast(y, NO_PADDING, self.dtype, self.threads)
-        problem = problem._replace(x=self.order_x.layout, y=self.order_y.layout)
+        problem = problem._replace(x=self.order_x.layout)
         filterings = [filtering for filtering in FILTERINGS if filtering.taps == w.shape[3]]
         cycles, schedule, filtering = min(self._best_schedule(problem, filtering) for filtering in filterings)
-        self.cycles = cycles + self.order_x.cycles + self.order_y.cycles
+        self.cycles = cycles + self.order_x.cycles
         self.lay_out(problem, filtering, schedule)
 
     def _operands(self, problem: Problem, filtering: Filtering) -> tuple[_Images, _Images, _Images]:
@@ -320,7 +319,7 @@ class Winograd:
 
     def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
         """Fill `out`, unless inf or NaN turns up: the transforms would smear it over a whole tile."""
-        a, b = self.order_x(x), self.order_y(b) if self.sums_tiles else b
+        a = self.order_x(x)
         target = self.partial_sums.buffer() if self.partial_sums else out
         scratch, spoilt = empty(self.scratch_size, self.dtype), np.zeros(1, bool)
         addresses = tuple(

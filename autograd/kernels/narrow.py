@@ -1,0 +1,148 @@
+"""Direct convolutions with too few output channels to fill a vector, as in and before a network's first layers.
+
+Each algorithm finds something else to put in the idle lanes.
+"""
+
+import math
+
+import numpy as np
+
+from autograd.kernels import tuning
+from autograd.kernels.addressing import Layout
+from autograd.kernels.buffers import empty, empty_channels_last
+from autograd.kernels.contraction import Contraction, Loop, Loops
+from autograd.kernels.direct import Direct, DirectWeightGrad, Problem, conv_loops
+from autograd.kernels.simd import lane_count
+
+_CHANNELS_LAST = 0, 2, 3, 1
+_OUTPUTS_LAST = 0, 3, 4, 2, 1
+
+
+class TapsInLanes:
+    """The columns are every pair of a horizontal tap and an output channel.
+
+    A second, lanewise pass shifts each tap's share into place and adds them up.
+    """
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Where there are taps, and room for at least two in a vector."""
+        groups, outputs, _, _, width = problem.w.shape
+        uncropped = min(problem.geometry.padding[1]) >= 0
+        return groups == 1 < width and 2 * outputs <= lane_count(problem.dtype) and uncropped
+
+    def __init__(self, problem: Problem) -> None:
+        x, w, y, geometry, dtype, threads = problem
+        (_, outputs, inputs, height, width), (vertical, (left, right)) = w.shape, geometry.padding
+        shape = y.shape[0], width * outputs, y.shape[2], left + x.shape[3] + right
+        self.shares, self.inside = Layout.dense(shape, _CHANNELS_LAST), slice(left, left + x.shape[3])
+
+        tall = Layout.dense((1, width * outputs, inputs, height, 1), _OUTPUTS_LAST)
+        inside = self.shares._replace(shape=(*shape[:3], x.shape[3]))
+        down = geometry._replace(stride=(geometry.stride[0], 1), padding=(vertical, (0, 0)))
+        self.product = Direct(Problem(x, tall, inside, down, dtype, threads))
+
+        pixels = conv_loops(self.shares, w, y, geometry._replace(stride=(1, geometry.stride[1]))).pixels
+        shifts = [Loop(width, a=geometry.dilation[1] * self.shares.steps[3] + outputs)]
+        self.fold = Contraction(Loops([], pixels, shifts, Loop(outputs, a=1), dense=False), dtype, threads)
+        self.ones = np.ones(outputs, dtype)
+        moving = 2 * math.prod(shape) / lane_count(dtype) * tuning.FAR_VECTOR / threads
+        self.cycles = self.product.cycles + self.fold.cycles + moving + 2 * tuning.LAUNCH
+
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None) -> bool:
+        """Fill y, unless a weight is not finite: the border of the shares stands for its product with zero."""
+        tall = np.ascontiguousarray(w[0].transpose(2, 1, 3, 0))
+        if not np.isfinite(tall).all():
+            return False
+        shares = empty_channels_last(self.shares.shape, y.dtype)
+        shares[..., : self.inside.start] = shares[..., self.inside.stop :] = 0
+        self.product(x, tall, shares[..., self.inside], None)
+        self.fold(shares, self.ones, y, bias)
+        return True
+
+
+class WindowInLanes:
+    """A weight gradient whose rows are the output channels, and whose columns are a row of the window."""
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Where a row of the window is wider than the outputs, and lies in one piece."""
+        groups, outputs, inputs, _, width = problem.w.shape
+        in_one_piece = problem.padded_x().layout.steps[3] * problem.geometry.dilation[1] == inputs
+        return (width == 1 or groups == 1 and in_one_piece) and outputs < width * inputs
+
+    def __init__(self, problem: Problem) -> None:
+        _, w, y, geometry, dtype, threads = problem
+        groups, outputs, inputs, height, width = w.shape
+        self.pad, self.shape, row = problem.padded_x(), (groups, outputs, height, width, inputs), width * inputs
+        group, pixels, taps, _ = conv_loops(self.pad.layout, w, y, geometry)
+        batch = [Loop(groups, outputs, inputs, outputs * height * row), Loop(height, b=taps[0].a, out=row)]
+        depth = [Loop(loop.length, a=loop.out, b=loop.a) for loop in pixels]
+        loops = Loops(batch, [Loop(outputs, a=1, out=height * row)], depth, Loop(row, b=1))
+        self.product = Contraction(loops, dtype, threads)
+        self.cycles = self.pad.cycles + self.product.cycles + tuning.LAUNCH + math.prod(w.shape) * tuning.NUMPY
+
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> bool:
+        """Fill w."""
+        transposed = empty(self.shape, w.dtype)
+        self.product(y, self.pad(x), transposed)
+        w[...] = transposed.transpose(0, 1, 4, 2, 3)
+        return True
+
+
+def _pixels_in_a_vector(problem: Problem) -> int:
+    """The most neighbouring pixels of y that fit in a vector, and divide a row."""
+    _, outputs, _, width = problem.y.shape
+    return max(n for n in range(1, max(1, lane_count(problem.dtype) // outputs) + 1) if width % n == 0)
+
+
+class PixelsInLanes:
+    """Neighbouring output pixels count as one, with all their channels. Its kernel is wider, and holds a
+    shifted copy of the weight for each of them among zeros."""
+
+    algorithm: type[Direct | DirectWeightGrad] = Direct
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Where pixels fit side by side in a vector, and lie so in memory."""
+        _, _, (shape, steps), (_, _, dilation, groups), _, _ = problem
+        return groups == dilation[1] == 1 and steps[3] == shape[1] and _pixels_in_a_vector(problem) > 1
+
+    def __init__(self, problem: Problem) -> None:
+        _, outputs, inputs, height, width = problem.w.shape
+        (images, _, down, across), steps = problem.y
+        count, (vertical, stride) = _pixels_in_a_vector(problem), problem.geometry.stride
+        self.shape = height, width + (count - 1) * stride, inputs, count, outputs
+        self.copies = [np.s_[:, i * stride : i * stride + width, :, i] for i in range(count)]
+        self.product = self.algorithm(
+            problem._replace(
+                w=Layout.dense((1, count * outputs, inputs, *self.shape[:2]), _OUTPUTS_LAST),
+                y=Layout((images, count * outputs, down, across // count), (steps[0], 1, steps[2], count * outputs)),
+                geometry=problem.geometry._replace(stride=(vertical, count * stride)),
+            )
+        )
+        checking = math.prod(problem.x.shape) * tuning.NUMPY / 2 * (self.algorithm is Direct)
+        self.cycles = self.product.cycles + checking + tuning.LAUNCH * (2 + count / 2)
+
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None) -> bool:
+        """Fill y, unless x is not finite: the zeros in the kernel would spread that to the neighbours."""
+        if not np.isfinite(x).all():
+            return False
+        wide = np.zeros(self.shape, w.dtype)
+        for copy in self.copies:
+            wide[copy] = w[0].transpose(2, 3, 1, 0)
+        return self.product(x, wide, y, None if bias is None else np.concatenate([bias] * len(self.copies)))
+
+
+class PixelsInLanesWeightGrad(PixelsInLanes):
+    """The gradient of the wider kernel, summed over its copies of the weight."""
+
+    algorithm = DirectWeightGrad
+
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None) -> bool:
+        """Fill w."""
+        wide = empty(self.shape, w.dtype)
+        self.product(x, y, wide, None)
+        with np.errstate(all="ignore"):
+            w[0] = sum(wide[copy] for copy in self.copies).transpose(3, 2, 0, 1)
+        return True
