@@ -15,8 +15,9 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from autograd.kernels.compiler import helper
-from autograd.kernels.simd import emit_splat, emit_store
+from autograd.kernels.simd import emit_call, emit_splat, emit_store
 
+CACHE_LINE = 64
 Pointer = Any  # inside a kernel: `p[i]` is an element, and `p + n` points n elements further on
 
 
@@ -79,10 +80,24 @@ def on_stack(typing: Any, like: Any, count: Any) -> Any:
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         room = cgutils.alloca_once(builder, context.get_value_type(element), size=count.literal_value)
-        room.align = 64
+        room.align = CACHE_LINE
         return room
 
     return types.CPointer(element)(like, count), codegen
+
+
+@intrinsic
+def prefetch(typing: Any, start: Any, count: Any) -> Any:
+    """Ask for `count` adjacent elements to be brought to the second-level cache. Any address is safe."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        step = args[1].type(CACHE_LINE * 8 // start.dtype.bitwidth)
+        to_read, level_two, as_data = (ir.IntType(32)(flag) for flag in (0, 2, 1))
+        with cgutils.for_range_slice(builder, args[1].type(0), args[1], step) as (offset, _):
+            line = builder.bitcast(builder.gep(args[0], [offset]), cgutils.voidptr_t)
+            emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, level_two, as_data)
+
+    return types.void(start, types.intp), codegen
 
 
 class Nest(NamedTuple):

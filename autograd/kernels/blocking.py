@@ -7,6 +7,8 @@ from typing import NamedTuple
 from autograd.kernels import tuning
 from autograd.kernels.compiler import helper
 
+LONGEST_SUM = tuning.MAX_DEPTH * tuning.MAX_SUMMED_BLOCKS
+
 
 def ceil_div(total: int, size: int) -> int:
     """How many pieces of `size` cover `total`."""
@@ -43,7 +45,7 @@ def cuts(total: int, unit: int, longest: int, beside: int, threads: int) -> Iter
     """The cuts worth trying when each part makes `beside` tasks: the coarsest, and those that fill the threads."""
     units, fewest = ceil_div(total, unit), Cut.evenly(total, unit, longest).parts
     rounds = ceil_div(fewest * beside, threads)
-    filling = {more * threads // beside for more in (rounds, rounds + 1, 2 * rounds, 4 * rounds)}
+    filling = {more * threads // beside for more in (rounds, 2 * rounds)}
     for parts in sorted({min(units, max(fewest, parts)) for parts in {fewest, *filling}}):
         yield Cut(total, unit, parts)
 
@@ -63,11 +65,11 @@ def makespan(tasks: int, longest: float, mean: float, threads: int) -> float:
 
 def summing_cycles(parts: int, vectors: float, threads: int) -> float:
     """The time to write `parts` partial results of `vectors` each, and to add them up."""
-    return 0 if parts == 1 else 2 * tuning.LAUNCH + 2 * parts * vectors * tuning.FAR_VECTOR / threads
+    return 0 if parts == 1 else 2 * tuning.LAUNCH + parts * vectors * tuning.COLD_VECTOR / threads
 
 
 class Blocking(NamedTuple):
-    """The cuts of a product. A task has one part of each, and a part of the columns is one panel."""
+    """The cuts of a product."""
 
     rows: Cut
     columns: Cut
@@ -83,36 +85,62 @@ class Sizes(NamedTuple):
     depth: int
 
 
-class Limits(NamedTuple):
-    """The most rows, and the most of the depth, that one task may have."""
+class Costs(NamedTuple):
+    """What the blocking of one product depends on, besides its sizes."""
 
-    rows: int = tuning.MAX_ROWS
-    depth: int = tuning.MAX_DEPTH * tuning.MAX_SUMMED_BLOCKS
+    lanes: int
+    pack: float  # the cycles to pack one vector
+    threads: int
 
-
-def choose_blocking(
-    sizes: Sizes, limits: Limits, split_depth: bool, lanes: int, pack: float, threads: int
-) -> tuple[float, Blocking]:
-    """The cheapest blocking and its cycles, where packing costs `pack` cycles a vector."""
-    batch, rows, columns, depth = sizes
-    vectors = ceil_div(columns, lanes)
-
-    def task_cycles(rows: float, width: int, depth: int) -> float:
+    def piece(self, rows: float, width: int, depth: int) -> float:
+        """The time to multiply some rows by one panel."""
         tiles = tile_cycles(rows, width, depth, ceil_div(depth, tuning.MAX_DEPTH))
-        return tiles + depth * width * pack + (depth + 2 * rows) * tuning.TABLE_ENTRY
+        return tiles + depth * width * self.pack + (depth + 2 * rows) * tuning.TABLE_ENTRY
 
-    def options() -> Iterator[tuple[float, Blocking]]:
-        for panels in {ceil_div(vectors, width) for width in tuning.TILE_ROWS}:
-            by_columns, width = Cut(columns, lanes, panels), ceil_div(vectors, panels)
-            beside, filled = batch * panels * ceil_div(rows, limits.rows), vectors / (panels * width)
-            depths = cuts(depth, lanes, limits.depth, beside, threads) if split_depth else [Cut(depth, 1, 1)]
-            for by_depth in depths:
-                beside = batch * panels * by_depth.parts
-                summing = summing_cycles(by_depth.parts, batch * rows * vectors, threads)
-                for by_rows in cuts(rows, tuning.TILE_ROWS[width][0], limits.rows, beside, threads):
-                    longest = task_cycles(by_rows.longest, width, by_depth.longest)
-                    mean = filled * task_cycles(rows / by_rows.parts, width, by_depth.longest)
-                    cycles = makespan(beside * by_rows.parts, longest, mean, threads) + summing
-                    yield cycles, Blocking(by_rows, by_columns, by_depth)
 
-    return min(options())
+class Division(NamedTuple):
+    """A piece has one part of each cut and one product of the batch. A task is a run of pieces, and the
+    parts of the depth that it covers add up to one of the `partial_sums`."""
+
+    cycles: float
+    blocking: Blocking
+    tasks: int
+    partial_sums: int
+
+
+def _divide(sizes: Sizes, blocking: Blocking, costs: Costs, chunked_tasks: int = 0) -> Division:
+    by_rows, by_columns, by_depth = blocking
+    vectors, width = ceil_div(sizes.columns, costs.lanes), ceil_div(by_columns.longest, costs.lanes)
+    pieces = sizes.batch * by_rows.parts * by_columns.parts * by_depth.parts
+    tasks, partial_sums = chunked_tasks or pieces, chunked_tasks or by_depth.parts
+    mean = costs.piece(sizes.rows / by_rows.parts, width, sizes.depth // by_depth.parts)
+    mean *= vectors / (by_columns.parts * width)
+    cycles = makespan(pieces, costs.piece(by_rows.longest, width, by_depth.longest), mean, costs.threads)
+    cycles += summing_cycles(partial_sums, sizes.batch * sizes.rows * vectors, costs.threads)
+    return Division(cycles, blocking, tasks, partial_sums)
+
+
+def divide(sizes: Sizes, costs: Costs, most_rows: int, most_depth: int | None) -> Division:
+    """The cheapest division into tasks of one piece each. Without `most_depth`, the depth is not cut."""
+    batch, rows, columns, depth = sizes
+    options, vectors = [], ceil_div(columns, costs.lanes)
+    for panels in {ceil_div(vectors, width) for width in tuning.TILE_ROWS}:
+        by_columns, row_unit = Cut(columns, costs.lanes, panels), tuning.TILE_ROWS[ceil_div(vectors, panels)][0]
+        beside = batch * panels * ceil_div(rows, most_rows)
+        depths = cuts(depth, costs.lanes, most_depth, beside, costs.threads) if most_depth else [Cut(depth, 1, 1)]
+        for by_depth in depths:
+            for by_rows in cuts(rows, row_unit, most_rows, batch * panels * by_depth.parts, costs.threads):
+                options.append(_divide(sizes, Blocking(by_rows, by_columns, by_depth), costs))
+    return min(options)
+
+
+def divide_long_sum(sizes: Sizes, costs: Costs, chunk: int) -> Division | None:
+    """The division in which each task makes a whole partial result, a `chunk` of the depth at a time, so that
+    all its pieces find their operands in the cache. None if the depth is too short for that."""
+    tasks = costs.threads * ceil_div(sizes.depth, costs.threads * LONGEST_SUM)
+    if sizes.depth < tasks * tuning.MAX_DEPTH:
+        return None
+    by_columns = Cut.evenly(sizes.columns, costs.lanes, tuning.MAX_VECTORS * costs.lanes)
+    by_rows = Cut.evenly(sizes.rows, tuning.TILE_ROWS[ceil_div(by_columns.longest, costs.lanes)][0], tuning.MAX_ROWS)
+    by_depth = Cut(sizes.depth, 1, tasks * ceil_div(sizes.depth, tasks * chunk))
+    return _divide(sizes, Blocking(by_rows, by_columns, by_depth), costs, tasks)

@@ -27,7 +27,7 @@ from autograd.kernels.addressing import (
     pointer,
     reader,
 )
-from autograd.kernels.blocking import Blocking, Cut, Limits, Sizes, ceil_div, choose_blocking, part
+from autograd.kernels.blocking import LONGEST_SUM, Blocking, Costs, Cut, Division, Sizes, ceil_div, divide, divide_long_sum, part
 from autograd.kernels.buffers import empty
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.packing import Border, copy_block, pad_lines
@@ -38,7 +38,6 @@ from autograd.kernels.tuning import MAX_DEPTH
 
 TABLE_SIZE = max(tuning.MAX_ROWS, MAX_DEPTH) + RAMP
 _PANEL_SIZE = MAX_DEPTH * tuning.MAX_VECTORS * lane_count(np.float32)
-_ONE_TILE = max(max(heights) for heights in tuning.TILE_ROWS.values())
 
 
 class Loop(NamedTuple):
@@ -79,6 +78,8 @@ class PadInTasks(NamedTuple):
 class _Job(NamedTuple):
     blocking: Blocking
     batches: int
+    task_pieces: int
+    task_chunks: int  # the parts of the depth that go into one partial sum
     a_batch: Nest
     a_rows: Nest
     a_depth: Nest
@@ -98,9 +99,9 @@ _read_job = reader(_Job)
 
 
 @helper
-def _pack(b: Pointer, loops: Nest, column_step: int, start: int, shape: tuple, panel: Pointer, width: int) -> None:
-    """Copy a block of (depth, columns), from `start` in the depth, to a panel: one innermost loop at a time."""
-    (depth, columns), done = shape, 0
+def _pack(b: Pointer, loops: Nest, column_step: int, block: tuple, panel: Pointer, width: int) -> None:
+    """Copy a block of (start, depth, columns) to a panel, one run of the innermost loop at a time."""
+    (start, depth, columns), done = block, 0
     while done < depth:
         run = min(depth - done, loops.inner - (start + done) % loops.inner)
         source = b + offset_at(loops, start + done)
@@ -114,18 +115,19 @@ def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, add
     (by_rows, by_columns, by_depth), (border, window_lines, pixels_are_depth) = job.blocking, job.padding
     a_rows, out_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
     packed, image, padded_lines = on_stack(zero, _PANEL_SIZE), pointer(zero, a), (0, 0)
-    for task in range(lo, hi):
-        rest, column_part = divmod(task, by_columns.parts)
+    for piece in range(lo * job.task_pieces, hi * job.task_pieces):
+        rest, column_part = divmod(piece, by_columns.parts)
         rest, batch = divmod(rest, job.batches)
         depth_part, row_part = divmod(rest, by_rows.parts)
+        partial_sum, chunk = divmod(depth_part, job.task_chunks)
         row, rows = part(by_rows, row_part)
         column, columns = part(by_columns, column_part)
-        first, task_depth = part(by_depth, depth_part)
+        first, length = part(by_depth, depth_part)
 
         if window_lines:
-            loops, pixel, pixels = (job.a_depth, first, task_depth) if pixels_are_depth else (job.a_rows, row, rows)
-            line = border.padded_width * border.channels
-            lines = offset_at(loops, pixel) // line, offset_at(loops, pixel + pixels - 1) // line + window_lines
+            loops, pixel, pixels = (job.a_depth, first, length) if pixels_are_depth else (job.a_rows, row, rows)
+            line, last = border.padded_width * border.channels, pixel + pixels - 1
+            lines = offset_at(loops, pixel) // line, offset_at(loops, last) // line + window_lines
             if lines != padded_lines:
                 image, padded_lines = pointer(zero, scratch) + (thread * job.room - lines[0] * line), lines
                 pad_lines(border, pointer(zero, a), image, lines, (0, border.padded_width))
@@ -134,22 +136,25 @@ def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, add
         fill_offsets(out_rows, job.out_rows, row, rows)
         left = image + (offset_at(job.a_batch, batch) + column * job.lanewise)
         right = pointer(zero, b) + (offset_at(job.b_batch, batch) + column * job.b_column_step)
-        target = pointer(zero, out) + (offset_at(job.out_batch, batch) + depth_part * job.out_size + column)
-        # Packing gains nothing if b already is a panel, or if only one tile reads it.
+        target = pointer(zero, out) + (offset_at(job.out_batch, batch) + partial_sum * job.out_size + column)
+        # Packing gains nothing if b already is a panel, or if few tiles read it.
         width, b_step = -(-columns // lanes(packed)) * lanes(packed), job.b_depth.inner_step
         in_place = columns == width and job.b_column_step == 1 and job.b_depth.inner == ENDLESS
-        in_place &= rows <= _ONE_TILE or b_step == width and b % VECTOR_BYTES == 0
+        in_place &= rows <= tuning.UNPACKED_ROWS or b_step == width and b % VECTOR_BYTES == 0
 
-        blocks = Cut(task_depth, lanes(packed), -(-task_depth // MAX_DEPTH))
+        blocks = Cut(length, lanes(packed), -(-length // MAX_DEPTH))
         for block in range(blocks.parts):
             start, depth = part(blocks, block)
             start += first
             fill_offsets(a_depths, job.a_depth, start, depth)
             if not in_place:
-                _pack(right, job.b_depth, job.b_column_step, start, (depth, columns), packed, width)
+                _pack(right, job.b_depth, job.b_column_step, (start, depth, columns), packed, width)
             panel = (right + start * b_step, b_step) if in_place else (packed, width)
-            initial = pointer(zero, bias) + (batch * job.bias_step + column) if bias and not start else pointer(zero, 0)
-            operands = (left, a_rows, a_depths, *panel, target, out_rows, rows, depth, columns, initial, block)
+            initial = pointer(zero, 0)
+            if bias and start == 0:
+                initial = pointer(zero, bias) + (batch * job.bias_step + column)
+            shape, accumulate = (rows, depth, columns), chunk + block
+            operands = (left, a_rows, a_depths, *panel, target, out_rows, *shape, initial, accumulate)
             if job.lanewise:
                 multiply_lanewise(operands)
             else:
@@ -168,35 +173,52 @@ def _most_lines(pixels: Nest, cut: Cut, padding: PadInTasks) -> int:
     return int((last - first).max()) + padding.window_lines
 
 
+def _best_division(loops: Loops, sizes: Sizes, costs: Costs, padding: PadInTasks | None) -> Division:
+    elements = tuning.CHUNK_BYTES // VECTOR_BYTES * costs.lanes
+    most_rows, most_depth = tuning.MAX_ROWS, LONGEST_SUM
+    chunk = max(MAX_DEPTH, elements // (sizes.batch * max(sizes.rows, sizes.columns)))
+    if padding:
+        images, down, across = loops.depth if padding.pixels_are_depth else loops.rows
+        # Enough pixels that most of the padded lines are not padded again for the next part.
+        pixels = max(across.length * padding.window_lines, elements * down.length * across.length // images.a)
+        if padding.pixels_are_depth:
+            most_depth = chunk = min(most_depth, pixels, max(chunk, across.length * padding.window_lines * 2))
+        else:
+            most_rows = min(most_rows, pixels)
+    division = divide(sizes, costs, most_rows, most_depth if loops.dense else None)
+    chunked = divide_long_sum(sizes, costs, chunk) if loops.dense and (not padding or padding.pixels_are_depth) else None
+    if chunked and chunked.cycles < division.cycles * tuning.CHUNKING_GAIN:
+        return chunked._replace(cycles=chunked.cycles / 1.05)
+    return division
+
+
 class Contraction:
     """The plan of one contraction. `cycles` is its estimated time."""
 
     def __init__(self, loops: Loops, dtype: np.dtype, threads: int, padding: PadInTasks | None = None) -> None:
-        batch, rows, depth, columns, dense, bias_step = loops
-        a = _nest_of(batch, "a"), _nest_of(rows, "a"), _nest_of(depth, "a")
-        b = _nest_of(batch, "b"), _nest_of(depth, "b"), columns.b if columns.length > 1 else 1
+        batch, rows, depth, columns, _, bias_step = loops
         sizes = Sizes(*(math.prod(loop.length for loop in index) for index in (batch, rows, [columns], depth)))
-        pack = tuning.PACK if b[2] == 1 else tuning.PACK_TRANSPOSED if b[1].inner_step == 1 else tuning.PACK_GATHERED
+        b_depth, column_step, lanes = _nest_of(depth, "b"), columns.b if columns.length > 1 else 1, lane_count(dtype)
+        pack = tuning.PACK_TRANSPOSED if b_depth.inner_step == 1 else tuning.PACK_GATHERED
+        costs = Costs(lanes, tuning.PACK if column_step == 1 else pack, threads)
+        self.cycles, self.blocking, self.tasks, parts = _best_division(loops, sizes, costs, padding)
 
-        limits, lanes, self.room = Limits(), lane_count(dtype), 0
+        self.room = 0
         if padding:
-            index, pixel_loops = ("depth", depth) if padding.pixels_are_depth else ("rows", rows)
-            bytes_each = pixel_loops[0].a * dtype.itemsize / math.prod(loop.length for loop in pixel_loops[1:])
-            fitting = max(pixel_loops[-1].length * padding.window_lines, int(tuning.PADDED_BYTES / bytes_each))
-            limits = limits._replace(**{index: min(getattr(limits, index), fitting)})
-        self.cycles, self.blocking = choose_blocking(sizes, limits, dense, lanes, pack, threads)
-        self.tasks = sizes.batch * math.prod(cut.parts for cut in self.blocking)
-        if padding:
-            cut = getattr(self.blocking, index)
-            lines = _most_lines(_nest_of(pixel_loops, "a"), cut, padding)
-            self.room = ceil_div(lines * padding.border.padded_width * padding.border.channels, lanes) * lanes
+            pixels, cut = (depth, self.blocking.depth) if padding.pixels_are_depth else (rows, self.blocking.rows)
+            lines = _most_lines(_nest_of(pixels, "a"), cut, padding)
+            vectors = ceil_div(lines * padding.border.padded_width * padding.border.channels, lanes)
             copies = max(cut.parts, min(self.tasks, CLAIMS_PER_SHARE * threads))
-            self.cycles += ceil_div(copies, threads) * self.room / lanes * tuning.FAR_VECTOR
+            self.room = vectors * lanes
+            self.cycles += ceil_div(copies, threads) * vectors * tuning.FAR_VECTOR
 
-        size, parts = math.prod(sizes[:3]), self.blocking.depth.parts
+        size, pieces = math.prod(sizes[:3]), sizes.batch * math.prod(cut.parts for cut in self.blocking)
+        tasks = self.blocking, sizes.batch, pieces // self.tasks, self.blocking.depth.parts // parts
+        a = _nest_of(batch, "a"), _nest_of(rows, "a"), _nest_of(depth, "a")
+        b = _nest_of(batch, "b"), b_depth, column_step
         out = _nest_of(batch, "out"), _nest_of(rows, "out"), size
-        job = _Job(self.blocking, sizes.batch, *a, *b, *out, bias_step, columns.a, padding or PadInTasks(), self.room)
-        self.words, self.zero, self.threads = as_words(job), dtype.type(0), threads
+        self.words = as_words(_Job(*tasks, *a, *b, *out, bias_step, columns.a, padding or PadInTasks(), self.room))
+        self.zero, self.threads = dtype.type(0), threads
         self.partial_sums = PartialSums(parts, size, dtype, threads) if parts > 1 else None
 
     def __call__(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None = None) -> None:

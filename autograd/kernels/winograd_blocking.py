@@ -17,9 +17,10 @@ class Product(NamedTuple):
     columns: int
     depth: int
     planes: int
+    taps: int
+    lanes: int
     sums_tiles: bool  # a weight gradient
     transposes_b: bool
-    lanes: int
 
 
 class Schedule(NamedTuple):
@@ -31,78 +32,65 @@ class Schedule(NamedTuple):
     share_b: bool
 
 
+def _blockings(product: Product, block_depth: int, threads: int) -> Iterator[Blocking]:
+    rows, columns, depth, _, _, lanes, sums_tiles, _ = product
+    vectors = ceil_div(columns, lanes)
+    widest = Cut.evenly(vectors, 1, tuning.MAX_VECTORS).longest
+    # Narrow panels are slower, and only worth trying where wide ones may leave threads idle.
+    scarce = ceil_div(vectors, widest) * ceil_div(rows, lanes) < 4 * threads
+    for width in {widest, ceil_div(widest, 2), 1} if scarce else {widest}:
+        panels, row_unit = ceil_div(vectors, width), lanes if sums_tiles else tuning.TILE_ROWS[width][0]
+        for parts, longest_rows in itertools.product({1, ceil_div(panels, 2), panels}, tuning.WINOGRAD_ROWS):
+            for by_rows in cuts(rows, row_unit, longest_rows, parts, threads):
+                longest = block_depth * tuning.MAX_SUMMED_BLOCKS
+                depths = cuts(depth, lanes, longest, parts * by_rows.parts, threads)
+                for by_depth in depths if sums_tiles else [Cut(depth, lanes, 1)]:
+                    yield Blocking(by_rows, Cut(columns, width * lanes, parts), by_depth)
+
+
 def schedules(product: Product, threads: int) -> Iterator[Schedule]:
     """The schedules worth trying."""
-    rows, columns, depth, planes, sums_tiles, _, lanes = product
-    vectors = ceil_div(columns, lanes)
-    block_depths = {
-        Cut(depth, lanes, ceil_div(depth, longest)).longest for longest in tuning.WINOGRAD_BLOCK_DEPTHS
-    }
-    a_fits, b_fits = (
-        planes * depth * n / lanes * VECTOR_BYTES <= tuning.MAX_SHARED_BYTES for n in (rows, columns)
-    )
-    for width in sorted({ceil_div(vectors, ceil_div(vectors, width)) for width in tuning.TILE_ROWS}):
-        panels = ceil_div(vectors, width)
-        row_unit = lanes if sums_tiles else tuning.TILE_ROWS[width][0]
-        for parts, longest_rows in itertools.product(
-            {1, ceil_div(panels, 2), panels}, tuning.WINOGRAD_BLOCK_ROWS
-        ):
-            by_columns = Cut(columns, width * lanes, parts)
-            for by_rows in cuts(rows, row_unit, longest_rows, parts, threads):
-                sharings = [
-                    (share_a, share_b)
-                    for share_a in {False, a_fits and parts > 1}
-                    for share_b in {False, b_fits and by_rows.parts > 1}
-                ]
-                for block_depth in block_depths:
-                    longest = block_depth * tuning.MAX_SUMMED_BLOCKS
-                    depths = cuts(depth, lanes, longest, parts * by_rows.parts, threads)
-                    for by_depth in depths if sums_tiles else [Cut(depth, lanes, 1)]:
-                        block = ceil_div(block_depth, lanes) * lanes
-                        for sharing in sharings:
-                            yield Schedule(Blocking(by_rows, by_columns, by_depth), block, *sharing)
+    lanes, limit = product.lanes, tuning.MAX_SHARED_BYTES // VECTOR_BYTES
+    a_fits, b_fits = (product.planes * product.depth * n <= limit * lanes for n in (product.rows, product.columns))
+    vectors = ceil_div(product.depth, lanes)
+    for block_depth in {Cut.evenly(vectors, 1, n // lanes).longest * lanes for n in tuning.WINOGRAD_DEPTHS}:
+        for blocking in set(_blockings(product, block_depth, threads)):
+            sharing_a = {False, a_fits and blocking.columns.parts > 1}
+            for share_a, share_b in itertools.product(sharing_a, {False, b_fits and blocking.rows.parts > 1}):
+                yield Schedule(blocking, block_depth, share_a, share_b)
 
 
 def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float:
     """The estimated time of a schedule."""
     (by_rows, by_columns, by_depth), block_depth, share_a, share_b = schedule
-    planes, lanes = product.planes, product.lanes
-    width, rows, depth = by_columns.unit // lanes, by_rows.longest, by_depth.longest
-    vectors, blocks, block_depth = (
-        ceil_div(by_columns.longest, lanes),
-        ceil_div(depth, block_depth),
-        min(depth, block_depth),
-    )
-    panels = ceil_div(vectors, width)
-    a = ceil_div(rows, lanes) * depth if product.sums_tiles else rows * ceil_div(depth, lanes)
-    b, out = depth * vectors, rows * vectors
+    rows, columns, depth, planes, taps, lanes, sums_tiles, transposes_b = product
+    tasks, blocks = by_rows.parts * by_columns.parts * by_depth.parts, ceil_div(by_depth.longest, block_depth)
+    width, vectors = by_columns.unit // lanes, ceil_div(columns, lanes)
+    b_transform = tuning.TRANSFORM + transposes_b * tuning.PACK_TRANSPOSED * taps / planes
 
-    held = a / blocks + block_depth * width + rows * (vectors if blocks > 1 else width)
-    missing = max(0, 1 - tuning.CACHE_BYTES / (held * planes * VECTOR_BYTES))
-    b_transform = tuning.TRANSFORM + product.transposes_b * tuning.PACK_TRANSPOSED * 9 / planes
+    # The vectors in one plane: of the whole of a and b, and then of what an average task touches.
+    whole_a = ceil_div(rows, lanes) * depth if sums_tiles else rows * ceil_div(depth, lanes)
+    whole_b = depth * vectors
+    a, b = whole_a * by_columns.parts / tasks, whole_b * by_rows.parts / tasks
+    out, panels = rows * vectors * by_depth.parts / tasks, ceil_div(vectors, width) / by_columns.parts
+    held = a / blocks + (b if share_b else b / blocks / panels) + (out if blocks > 1 else out / panels)
+    spilt = max(0, 1 - tuning.CACHE_BYTES / (held * planes * VECTOR_BYTES))
+
+    one_panel = tile_cycles(rows / by_rows.parts, width, depth // by_depth.parts, blocks)
+    products = one_panel * vectors / by_columns.parts / width + panels * blocks * tuning.TILE_CALL
     transforms = (a * (not share_a) + out) * tuning.TRANSFORM + b * (not share_b) * b_transform
-    far = (a * share_a + b * share_b) * 0.3 + missing * (a * (1 + panels) + 2 * b + 2 * out * blocks)
-    tiles = tile_cycles(rows, width, depth, blocks) * vectors / width + 40 * panels * blocks
-    longest = planes * (tiles + transforms + far * tuning.FAR_VECTOR)
+    far = a * share_a / 2 + spilt * (a * (panels + (not share_a)) + b * (not share_b))
+    mean = planes * (products + transforms + far * tuning.FAR_VECTOR)
+    skew = by_rows.longest * by_columns.longest * by_depth.longest * tasks / (rows * columns * depth)
 
-    tasks = by_rows.parts * by_columns.parts * by_depth.parts
-    mean = (
-        longest * product.rows * product.columns * product.depth / (tasks * rows * by_columns.longest * depth)
-    )
-    cycles = makespan(tasks, longest, mean, threads) + tuning.LAUNCH
-    for shared, length, cost in (
-        (share_a, product.rows, tuning.TRANSFORM),
-        (share_b, product.columns, b_transform),
-    ):
-        cycles += shared * (
-            tuning.LAUNCH + planes * product.depth * length / lanes * (cost + tuning.FAR_VECTOR) / threads
-        )
-    return cycles + summing_cycles(by_depth.parts, 9 * product.rows * product.columns / lanes, threads)
+    sharing = share_a * whole_a * (tuning.TRANSFORM + tuning.COLD_VECTOR)
+    sharing += share_b * whole_b * (b_transform + tuning.COLD_VECTOR)
+    sharing = planes * sharing / threads + (share_a + share_b) * tuning.LAUNCH
+    summing = summing_cycles(by_depth.parts, taps * rows * vectors, threads)
+    return makespan(tasks, mean * skew, mean, threads) + sharing + summing
 
 
 @functools.lru_cache(1024)
 def choose_schedule(product: Product, threads: int) -> tuple[float, Schedule]:
     """The cheapest schedule and its cycles."""
-    return min(
-        (schedule_cycles(product, option, threads), option) for option in set(schedules(product, threads))
-    )
+    return min((schedule_cycles(product, option, threads), option) for option in schedules(product, threads))

@@ -1,0 +1,115 @@
+"""Moving blocks of images into Winograd's domain and out of it: the counterpart of packing.
+
+A block is (first item, items, first channel, channels), and may reach past the end of either.
+"""
+
+import math
+from typing import NamedTuple
+
+from autograd.kernels.addressing import Layout, Nest, Pointer, fill_offsets, prefetch
+from autograd.kernels.compiler import helper
+from autograd.kernels.geometry import Pair
+from autograd.kernels.packing import copy_block
+from autograd.kernels.tuning import MAX_ROWS
+from autograd.kernels.winograd_transforms import transform
+
+Block = tuple[int, int, int, int]
+
+
+class Stack(NamedTuple):
+    """A stack of images, each covered by a grid of squares: the items."""
+
+    transform: int
+    items: int
+    channels: int
+    image_step: int
+    channel_step: int  # 1, except in a weight whose images are adjacent instead
+    row_step: int
+    column_step: int
+    height: int
+    width: int
+    top: int
+    left: int
+    stride: int
+    down: int
+    across: int
+
+    @staticmethod
+    def of(layout: Layout, transform: int, stride: int, grid: Pair, padding: Pair = (0, 0)) -> "Stack":
+        """The stack of (N, C, H, W) images, with (top, left) padding."""
+        (images, channels, height, width), (image_step, channel_step, row_step, column_step) = layout
+        steps = image_step, channel_step if channels > 1 else 1, row_step, column_step
+        return Stack(transform, images * math.prod(grid), channels, *steps, height, width, *padding, stride, *grid)
+
+
+class Planes(NamedTuple):
+    """A buffer in Winograd's domain, in the order [panel of channels][plane][item][channel in the panel]."""
+
+    shared: int
+    start: int  # in the scratch memory: from its beginning if shared, and else from the thread's part
+    width: int
+    plane_step: int
+    panel_step: int
+
+
+@helper
+def sweep(
+    stack: Stack, pixels: Pointer, planes: Planes, target: Pointer, block: Block, room: Pointer, bias: Pointer
+) -> bool:
+    """Apply the stack's transform to a block that starts at `target` in the planes.
+
+    A weight whose channels are not adjacent is first transposed into `room`. Returns whether inf or NaN came out.
+    """
+    first, items, channel, channels = block
+    items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
+    image_step, row_step, column_step = stack.image_step, stack.row_step, stack.column_step
+    pixels = pixels + channel * stack.channel_step
+    if stack.channel_step != 1:
+        tap_size, steps = items * planes.width, (image_step, stack.channel_step)
+        for tap in range(stack.height * stack.width):
+            y, x = divmod(tap, stack.width)
+            source = pixels + (first * image_step + y * row_step + x * column_step)
+            copy_block(source, steps, room + tap * tap_size, planes.width, items, channels, channels)
+        pixels, first = room, 0
+        image_step, row_step, column_step = planes.width, stack.width * tap_size, tap_size
+
+    spoilt = False
+    for item in range(items):
+        line, across = divmod(first + item, stack.across)
+        image, down = divmod(line, stack.down)
+        y, x = down * stack.stride - stack.top, across * stack.stride - stack.left
+        corner = pixels + (image * image_step + y * row_step + x * column_step)
+        place = target + item * planes.width
+        for c in range(0, channels, planes.width):
+            window = corner + c, row_step, column_step, y, x, stack.height, stack.width
+            count = min(planes.width, channels - c)
+            spoilt |= transform(stack.transform, (*window, place, planes.plane_step, count, bias))
+            place = place + planes.panel_step
+    return spoilt
+
+
+@helper
+def memory_of(stack: Stack, pixels: Pointer, block: Block) -> tuple:
+    """Roughly where a block lies, as runs of adjacent elements: (base, their offsets, first, count, length)."""
+    first, items, channel, channels = block
+    items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
+    within = stack.height, stack.row_step, stack.width, stack.column_step
+    if stack.channel_step != 1:
+        taps = stack.height * stack.width
+        return pixels + first, Nest(stack.channel_step, *within), channel * taps, channels * taps, items
+    image, down = divmod(first // stack.across, stack.down)
+    end_image, end_down = divmod(-(-(first + items) // stack.across), stack.down)
+    line = image * stack.height + down * stack.stride
+    lines = end_image * stack.height + end_down * stack.stride + stack.top * (end_down > 0) - line
+    return pixels + channel, Nest(stack.image_step, *within), line * stack.width, lines * stack.width, channels
+
+
+@helper
+def fetch(memory: tuple, turn: int, turns: int, table: Pointer) -> None:
+    """Prefetch one of `turns` equal shares of what `memory_of` found."""
+    base, loops, first, count, length = memory
+    each = min(-(-count // turns), MAX_ROWS)
+    count = min(each, count - turn * each)
+    fill_offsets(table, loops, first + turn * each, count)
+    for i in range(count):
+        prefetch(base + table[i], length)
