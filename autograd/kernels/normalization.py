@@ -27,27 +27,32 @@ from autograd.kernels.simd import (
     widen,
 )
 from autograd.kernels.strided import check_shape, float_dtype
-from autograd.kernels.sums import column_sums, folded_width, tiled
+from autograd.kernels.sums import column_sums, folded_width
 from autograd.kernels.threads import split
 
 Array = np.ndarray
 
 
 def _channel_kernel(with_grad: bool) -> Callable[..., None]:
+    @helper
+    def scale_vector(out: Any, x: Any, grad: Any, i: int, table: Any, c: int, width: int, n: int) -> None:
+        value = fma(
+            load(x, i, n) - load(table, c, n), load(table, width + c, n), load(table, 2 * width + c, n)
+        )
+        store(out, i, fma(load(grad, i, n), load(table, 3 * width + c, n), value) if with_grad else value, n)
+
     @kernel
     def scale_channels(
         lo: int, hi: int, out: Any, x: Any, grad: Any, table: Any, width: int, step: int
     ) -> None:
         """`(x - table[0]) * table[1] + table[2]`, plus `grad * table[3]`. The last row may be short."""
         for row in range(lo * step * width, min(hi * step * width, len(x)), width):
-            columns = min(width, len(x) - row)
-            for c in range(0, columns, lanes(x)):
-                n = columns - c
-                centred = load(x, row + c, n) - load(table, c, n)
-                value = fma(centred, load(table, width + c, n), load(table, 2 * width + c, n))
-                if with_grad:
-                    value = fma(load(grad, row + c, n), load(table, 3 * width + c, n), value)
-                store(out, row + c, value, n)
+            c, columns = 0, min(width, len(x) - row)
+            while c + lanes(x) <= columns:
+                scale_vector(out, x, grad, row + c, table, c, width, lanes(x))
+                c += lanes(x)
+            if c < columns:
+                scale_vector(out, x, grad, row + c, table, c, width, columns - c)
 
     return scale_channels
 
@@ -63,17 +68,58 @@ def _channels_last(x: Array, **per_channel: Array | None) -> tuple[int, ...]:
     return (0, *range(2, x.ndim), 1)
 
 
-def _affine(out: Array, x: Array, mean: Array, scale: Array, shift: Any, *grad_term: Array) -> None:
-    """Write `(x - mean) * scale + shift` into flat channels-last `out`, plus the product of `grad_term`."""
-    rounded = mean.astype(x.dtype)
-    shift = shift - np.where(np.isfinite(rounded), (mean - rounded) * scale, 0)
-    width = folded_width(len(x) // len(mean), len(mean))
-    table = tiled([rounded, scale, shift, *grad_term[1:]], width, x.dtype)
-    tasks, step = split(-(-len(x) // width), width)
-    if grad_term:
-        _scale_channels_and_grad(tasks, out, x, grad_term[0], table, width, step)
-    else:
-        _scale_channels(tasks, out, x, x, table, width, step)
+@helper
+def _set_channel(
+    table: Any, c: int, channels: int, mean: float, scale: float, shift: float, grad_scale: float
+) -> None:
+    """Make channel `c` compute `(x - mean) * scale + shift + grad * grad_scale`."""
+    width = len(table) // 4
+    for i in range(c, width, channels):
+        table[i] = mean
+        rest = mean - table[i] if math.isfinite(table[i]) else 0.0
+        table[width + i], table[2 * width + i], table[3 * width + i] = scale, shift - rest * scale, grad_scale
+
+
+@kernel
+def _forward_table(
+    lo: int, hi: int, table: Any, mean: Any, var: Any, weight: Any, bias: Any, eps: float
+) -> None:
+    for c in range(len(mean)):
+        _set_channel(
+            table, c, len(mean), mean[c], weight[c] / math.sqrt(var[c] + eps), np.float64(bias[c]), 0.0
+        )
+
+
+@kernel
+def _backward_table(
+    lo: int,
+    hi: int,
+    table: Any,
+    grads: Any,
+    sums: Any,
+    mean: Any,
+    var: Any,
+    weight: Any,
+    eps: float,
+    count: int,
+) -> None:
+    """From the sums of `grad` and `grad * (x - mean)`, also write the weight's and bias's gradients."""
+    for c in range(len(mean)):
+        inverse_std = 1 / math.sqrt(var[c] + eps)
+        weight_grad, bias_grad, scale = sums[1, c] * inverse_std, sums[0, c], weight[c] * inverse_std
+        grads[0][c], grads[1][c] = weight_grad, bias_grad
+        slope = -scale * inverse_std * weight_grad / count
+        _set_channel(table, c, len(mean), mean[c], slope, -scale * bias_grad / count, scale)
+
+
+def _table_for(x: Array, dtype: np.dtype) -> tuple[Array, int, int, int]:
+    """Room for a table of coefficients; its width; the number of tasks, and their rows of that width."""
+    width = folded_width(x.size // x.shape[1], x.shape[1])
+    return np.empty(4 * width, dtype), width, *split(-(-x.size // width), width)
+
+
+def _packed_or(default: float, array: Array | None, size: int, dtype: np.dtype) -> Array:
+    return np.full(size, default, dtype) if array is None else packed(array, dtype)
 
 
 @np.errstate(all="ignore")
@@ -86,11 +132,10 @@ def batch_norm_stats(x: Array) -> tuple[Array, Array]:
     # Sums of squares cancel badly about zero, but not about one of the values.
     sample, count = values[:channels], x.size // channels
     sample = np.where(np.isfinite(sample), sample, 0)
-    offset, square = column_sums(values, (1, count, channels), values, (sample, sample))[0] / count
+    offset, square = column_sums(values, (1, count, channels), sample)[0] / count
     return sample + offset, np.maximum(square - offset * offset, 0)
 
 
-@np.errstate(all="ignore")
 def batch_norm(
     x: Array, mean: Array, var: Array, weight: Array | None, bias: Array | None, eps: float
 ) -> Array:
@@ -99,12 +144,14 @@ def batch_norm(
     dtype = float_dtype("batch_norm", x, weight, bias)
     out = buffers.empty_in_order(x.shape, dtype, order)
     if out.size:
-        scale = (1 if weight is None else weight) / np.sqrt(np.add(var, eps, dtype=np.float64))
-        _affine(out.ravel("K"), packed(x, dtype, order), mean, scale, 0 if bias is None else bias)
+        table, width, tasks, step = _table_for(x, dtype)
+        weight, bias = _packed_or(1, weight, len(mean), dtype), _packed_or(0, bias, len(mean), dtype)
+        _forward_table(1, table, mean.astype(np.float64), var.astype(np.float64), weight, bias, float(eps))
+        values = packed(x, dtype, order)
+        _scale_channels(tasks, out.ravel("K"), values, values, table, width, step)
     return out
 
 
-@np.errstate(all="ignore")
 def batch_norm_grad(
     grad: Array, x: Array, mean: Array, var: Array, weight: Array | None, eps: float, training: bool
 ) -> tuple[Array, Array, Array]:
@@ -113,23 +160,19 @@ def batch_norm_grad(
     check_shape("batch_norm", "the gradient", grad, x.shape)
     dtype, channels = float_dtype("batch_norm", grad, x, weight), x.shape[1]
     out = buffers.empty_in_order(x.shape, dtype, order)
-    if not out.size:
-        return out, np.zeros(channels, dtype), np.zeros(channels, dtype)
-    grads, values, count = packed(grad, dtype, order), packed(x, dtype, order), x.size // channels
-    inverse_std = 1 / np.sqrt(np.add(var, eps, dtype=np.float64))
-    scale = inverse_std if weight is None else inverse_std * weight
-    bias_grad, products = column_sums(grads, (1, count, channels), values, (np.zeros(channels), mean))[0]
-    weight_grad = products * inverse_std
-    if training:
-        share = scale / -count
-        _affine(
-            out.ravel("K"), values, mean, share * inverse_std * weight_grad, share * bias_grad, grads, scale
-        )
-    else:
-        elementwise(
-            "mul", grads.reshape(count, -1), scale.astype(dtype), out=out.ravel("K").reshape(count, -1)
-        )
-    return out, weight_grad.astype(dtype), bias_grad.astype(dtype)
+    parameter_grads = np.zeros(channels, dtype), np.zeros(channels, dtype)
+    if out.size:
+        grads, values, count = packed(grad, dtype, order), packed(x, dtype, order), x.size // channels
+        table, width, tasks, step = _table_for(x, dtype)
+        sums = column_sums(grads, (1, count, channels), mean, values)[0]
+        per_channel = mean.astype(np.float64), var.astype(np.float64), _packed_or(1, weight, channels, dtype)
+        _backward_table(1, table, parameter_grads, sums, *per_channel, float(eps), count)
+        if training:
+            _scale_channels_and_grad(tasks, out.ravel("K"), values, grads, table, width, step)
+        else:
+            scale, rows = table[3 * width :][:channels], out.ravel("K").reshape(count, channels)
+            elementwise("mul", grads.reshape(rows.shape), scale, out=rows)
+    return out, *parameter_grads
 
 
 @helper
@@ -194,10 +237,6 @@ def _normalized_shape(x: Array, ndim: int, **per_element: Array | None) -> tuple
     for name, array in per_element.items():
         check_shape("layer_norm", name, array, x.shape[-ndim:])
     return x.shape[-ndim:]
-
-
-def _packed_or(default: float, array: Array | None, size: int, dtype: np.dtype) -> Array:
-    return np.full(size, default, dtype) if array is None else packed(array, dtype)
 
 
 def layer_norm(x: Array, ndim: int, weight: Array | None, bias: Array | None, eps: float) -> Array:

@@ -81,6 +81,8 @@ class _Plan(NamedTuple):
     stored_shape: Shape  # a new result is `empty(stored_shape).transpose(axes)`
     axes: Shape
     walk: np.ndarray
+    suits_out: bool  # whether the kernel can write to the given output
+    misfits: tuple[bool, bool]  # the operands that must first be copied into the output's order
 
 
 _plans: dict[tuple, _Plan] = {}
@@ -99,7 +101,10 @@ def _make_plan(name: str, a: np.ndarray, b: np.ndarray, out: np.ndarray | None) 
     if out is not None:
         target = element_strides(shape, shape, out.strides, out.itemsize)
     sources = [element_strides(shape, x.shape, x.strides, x.itemsize) for x in (a, b)]
-    return _Plan(stored_shape, axes, plan_walk(shape, target, *sources))
+    walk = plan_walk(shape, target, *sources)
+    out_step, a_step, b_step = walk[-1, 1:].tolist()
+    suits_out = out_step == 1 and min(target) >= 0
+    return _Plan(stored_shape, axes, walk, suits_out, (a_step not in (0, 1), b_step not in (0, 1)))
 
 
 def _plan(name: str, a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> _Plan:
@@ -122,6 +127,8 @@ def _plan(name: str, a: np.ndarray, b: np.ndarray, out: np.ndarray | None) -> _P
 def _operand(value: Any, dtype: np.dtype) -> np.ndarray:
     if isinstance(value, np.ndarray) and value.dtype == dtype and value.flags.aligned:
         return value
+    if isinstance(value, (int, float)) and abs(value) < 1e38:
+        return np.array(value, dtype)
     with np.errstate(over="ignore"):
         return np.array(value, dtype)
 
@@ -146,26 +153,22 @@ def elementwise(name: str, *operands: Any, out: np.ndarray | None = None) -> np.
     if len(operands) != count + has_setting:
         raise TypeError(f"{name} takes {count + has_setting} operands, not {len(operands)}")
     a, b = operands[0], operands[count - 1]
-    arrays = [x for x in (a, b) if isinstance(x, np.ndarray)]
-    dtype = float_dtype(name, *arrays)
+    dtype = float_dtype(name, a if isinstance(a, np.ndarray) else b, b if isinstance(b, np.ndarray) else a)
     a = _operand(a, dtype)
     b = _operand(b, dtype) if count == 2 else a
+    plan = _plan(name, a, b, out)
     if out is None:
-        stored_shape, axes, walk = _plan(name, a, b, None)
-        out = buffers.empty(stored_shape, dtype).transpose(axes)
-        redo_a = redo_b = False
+        out, (redo_a, redo_b) = buffers.empty(plan.stored_shape, dtype).transpose(plan.axes), plan.misfits
+    elif out.dtype == dtype and out.flags.behaved and plan.suits_out:
+        redo_a, redo_b = plan.misfits[0] or _is_clobbered(a, out), plan.misfits[1] or _is_clobbered(b, out)
     else:
-        if out.dtype != dtype or not out.flags.behaved:
-            return copy(elementwise(name, *operands), out)
-        walk = _plan(name, a, b, out).walk
-        if walk[-1, 1] > 1 or min(out.strides, default=0) < 0 or 0 in out.strides:
-            return copy(elementwise(name, *operands), out)
-        redo_a, redo_b = _is_clobbered(a, out), _is_clobbered(b, out)
-    redo_a, redo_b = redo_a or not 0 <= walk[-1, 2] <= 1, redo_b or not 0 <= walk[-1, 3] <= 1
+        return copy(elementwise(name, *operands), out)
     if out.size and (redo_a or redo_b):
         a = _laid_out_like(a, out) if redo_a else a
         b = a if count == 1 else _laid_out_like(b, out) if redo_b else b
-        walk = _plan(name, a, b, out).walk
+        plan = _plan(name, a, b, out)
     setting = float(operands[-1]) if has_setting else 0.0
-    _kernel_for(name)(tasks_for(out.size), origin(out), origin(a), origin(b), setting, walk, out.size)
+    start = origin(a)
+    starts = origin(out), start, start if b is a else origin(b)
+    _kernel_for(name)(tasks_for(out.size), *starts, setting, plan.walk, out.size)
     return out

@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 
 from autograd.kernels import buffers
+from autograd.kernels.addressing import on_stack, pointer, prefetch
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import kernel
-from autograd.kernels.simd import lanes, load, select, splat, store
+from autograd.kernels.jit import helper, kernel
+from autograd.kernels.simd import any_lane, lanes, load, select, splat, store
 from autograd.kernels.strided import check_shape, float_dtype
-from autograd.kernels.threads import split
+from autograd.kernels.team import share
+from autograd.kernels.threads import get_num_threads, split
 
 Pair = Sequence[int]
 CHANNELS_LAST = (0, 2, 3, 1)
+
+_CHUNK = 1024  # gradients that are scattered at a time
+_READ_AHEAD, _CACHED = 512, 1 << 20  # elements: how far to prefetch, and the input size from which it pays
 
 
 def image_shape(op: str, shape: Sequence[int]) -> tuple[int, ...]:
@@ -52,6 +57,26 @@ def _windows(size: int, window: int, stride: int, pad: int, dilation: int, ceil:
     return np.stack([first, np.minimum(starts + (window - 1) * dilation + 1, size)], 1)
 
 
+@helper
+def _scan(x: Any, start: int, count: int, window: Any, channels: int, argmax: Any, mind_nan: bool) -> Any:
+    """A window's largest values, their places, and the lanes with a NaN, which only `mind_nan` gets right."""
+    row, bottom, row_step, left, right, column_step = window
+    best, winner = splat(x, -math.inf), splat(argmax, row + left if row < bottom and left < right else -1)
+    has_nan = best != best
+    while row < bottom:
+        place = row + left
+        while place < row + right:
+            value = load(x, start + place * channels, count)
+            if len(x) > _CACHED:
+                prefetch(pointer(x[0], x.ctypes.data) + (start + place * channels + _READ_AHEAD), 1)
+            wins = (value > best) | (value != value) if mind_nan else value > best
+            best, winner = select(wins, value, best), select(wins, splat(argmax, place), winner)
+            has_nan |= value != value
+            place += column_step
+        row += row_step
+    return best, winner, has_nan
+
+
 @kernel
 def _max_pool(
     lo: int, hi: int, out: Any, argmax: Any, x: Any, rows: Any, columns: Any, sizes: Any, step: int
@@ -63,19 +88,11 @@ def _max_pool(
         top, bottom = rows[line % len(rows), 0] * width, rows[line % len(rows), 1] * width
         for column in range(max(first - line * out_width, 0), min(end - line * out_width, out_width)):
             left, right = columns[np.uintp(column), 0], columns[np.uintp(column), 1]
-            c = 0
+            window, c = (top, bottom, row_step * width, left, right, column_step), 0
             while c < channels:
-                best = splat(x, -math.inf)
-                winner = splat(argmax, top + left if top < bottom and left < right else -1)
-                row = top
-                while row < bottom:
-                    place = row + left
-                    while place < row + right:
-                        value = load(x, image + place * channels + c, channels - c)
-                        wins = (value > best) | (value != value)
-                        best, winner = select(wins, value, best), select(wins, splat(argmax, place), winner)
-                        place += column_step
-                    row += row_step * width
+                best, winner, has_nan = _scan(x, image + c, channels - c, window, channels, argmax, False)
+                if any_lane(has_nan):
+                    best, winner, _ = _scan(x, image + c, channels - c, window, channels, argmax, True)
                 store(out, (line * out_width + column) * channels + c, best, channels - c)
                 store(argmax, (line * out_width + column) * channels + c, winner, channels - c)
                 c += lanes(x)
@@ -115,23 +132,44 @@ def max_pool2d(
     return out, argmax
 
 
+@helper
+def _clear(out: Any, start: int, end: int) -> None:
+    while start + lanes(out) <= end:
+        store(out, start, splat(out, 0))
+        start += lanes(out)
+    store(out, start, splat(out, 0), end - start)
+
+
 @kernel
-def _scatter(lo: int, hi: int, out: Any, grad: Any, argmax: Any, sizes: Any) -> None:
-    """A task is a band of the channels of one image. A place outside the image gets nothing."""
-    channels, places, windows, band = sizes
-    bands = -(-channels // band)
+def _scatter(lo: int, hi: int, out: Any, grad: Any, argmax: Any, ramp: Any, sizes: Any) -> None:
+    """A task owns a range of the places of one image, and takes the gradients that land there."""
+    channels, places, grad_size, parts = sizes
+    offsets = on_stack(0, _CHUNK)
     for task in range(lo, hi):
-        image, left = task // bands, task % bands * band
-        count, target = min(band, channels - left), image * places * channels + left
-        runs, length = (1, places * channels) if bands == 1 else (places, count)
-        for run in range(runs):
-            for c in range(0, length, lanes(out)):
-                store(out, target + run * channels + c, splat(out, 0), length - c)
-        for window in range(image * windows, (image + 1) * windows):
-            for c in range(count):
-                i = np.uintp(window * channels + left + c)
-                if np.uintp(argmax[i]) < np.uintp(places):
-                    out[np.uintp(target + argmax[i] * channels + c)] += grad[i]
+        image, (first, end) = task // parts, share(places, parts, task % parts)
+        target, size, cleared = (image * places + first) * channels, (end - first) * channels, 0
+        for chunk in range(0, grad_size, _CHUNK):
+            source, count = np.uintp(image * grad_size + chunk), np.uintp(min(_CHUNK, grad_size - chunk))
+            channel, furthest = np.uintp(chunk % channels), -1
+            for i in range(count):  # this loop is vectorised, which leaves little to do in the next
+                place = argmax[source + i] - first
+                offset = place * channels + ramp[channel + i]
+                offsets[i] = offset if np.uintp(place) < np.uintp(end - first) else -1
+                furthest = max(furthest, offsets[i])
+            if furthest >= cleared:  # memory is zeroed just before its use, so that it is in the cache
+                ahead = min(furthest + _CHUNK, size)
+                _clear(out, target + cleared, target + ahead)
+                cleared = ahead
+            for i in range(count if furthest >= 0 else np.uintp(0)):
+                if offsets[i] >= 0:
+                    out[np.uintp(target + offsets[i])] += grad[source + i]
+        _clear(out, target + cleared, target + size)
+
+
+@functools.lru_cache(256)
+def _ramp(channels: int) -> np.ndarray:
+    """The channel of each element, far enough for a chunk that starts at any channel."""
+    return np.arange(channels + _CHUNK) % channels
 
 
 def max_pool2d_grad(grad: np.ndarray, argmax: np.ndarray, input_shape: Sequence[int]) -> np.ndarray:
@@ -145,8 +183,12 @@ def max_pool2d_grad(grad: np.ndarray, argmax: np.ndarray, input_shape: Sequence[
     dtype = float_dtype("max_pool", grad)
     out = buffers.empty_channels_last(shape, dtype)
     if out.size:
-        band = channels if n >= 8 else 16
+        # Each part reads all of its image's indices, so there are only as many as the threads need.
+        parts = min(-(-get_num_threads() // n), split(height * width, channels)[0])
         places = packed(argmax, np.int32 if argmax.dtype == np.int32 else np.int64, CHANNELS_LAST)
-        sizes = channels, height * width, windows, band
-        _scatter(n * -(-channels // band), out.ravel("K"), packed(grad, dtype, CHANNELS_LAST), places, sizes)
+        grads, sizes = (
+            packed(grad, dtype, CHANNELS_LAST),
+            (channels, height * width, windows * channels, parts),
+        )
+        _scatter(n * parts, out.ravel("K"), grads, places, _ramp(channels), sizes)
     return out

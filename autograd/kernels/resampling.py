@@ -13,15 +13,17 @@ import numpy as np
 
 from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import kernel
+from autograd.kernels.jit import helper, kernel
 from autograd.kernels.pooling import CHANNELS_LAST, Pair, image_shape, window_starts
 from autograd.kernels.simd import fma, lanes, load, splat, store
 from autograd.kernels.strided import check_shape, float_dtype
 from autograd.kernels.sums import sum_over
-from autograd.kernels.threads import split
+from autograd.kernels.threads import get_num_threads, split
 
 Array = np.ndarray
 Scales = Sequence[float | None]
+
+_FEW_CHANNELS = 4  # with fewer, single elements are faster than mostly empty vectors
 
 
 class _Entries(NamedTuple):
@@ -83,43 +85,100 @@ def _upsample_entries(size: int, count: int, mode: str, align_corners: bool, sca
     return _Entries(count, np.tile(places, 2)[used], np.concatenate([below, below + 1])[used], weights[used])
 
 
-@functools.lru_cache(1024)
-def _matrix(entries: Callable[..., _Entries], settings: tuple, dtype: np.dtype, transposed: bool) -> Any:
-    """The number of columns of a matrix, and its compressed rows: starts, columns and weights."""
+def _matrix(
+    entries: Callable[..., _Entries], settings: tuple, dtype: np.dtype, transposed: bool, channels: int
+) -> Any:
+    """A matrix's number of inputs, and its places and weights as (taps, outputs), repeated for `channels`.
+
+    Every output has as many taps: a spare one has weight 0, and points just past the input.
+    """
     height, rows, columns, weights = entries(*settings)
     width = settings[0]
     if transposed:
         height, width, rows, columns = width, height, columns, rows
     order = np.argsort(rows, kind="stable")
-    starts = np.searchsorted(rows[order], np.arange(height + 1))
-    return width, (starts.astype(np.uintp), columns[order], weights[order].astype(dtype))
+    rows = rows[order]
+    taps = np.arange(len(rows)) - np.searchsorted(rows, rows)
+    places, table = np.full((taps.max() + 1, height), width), np.zeros((taps.max() + 1, height), dtype)
+    places[taps, rows], table[taps, rows] = columns[order], weights[order]
+    places = (places[..., None] * channels + np.arange(channels)).reshape(len(places), -1)
+    return width, (places.astype(np.uintp), table.repeat(channels, 1))
+
+
+@helper
+def _blend_rows(line: Any, x: Any, image: int, length: int, down: Any, row: int) -> None:
+    """Fill `line` with the weighted sum of an image's rows that makes the output's `row`."""
+    places, weights = down
+    for tap in range(len(places)):
+        weight, source = weights[tap, row], image + np.intp(places[tap, row]) * length
+        c, end = 0, length if weight != 0 else 0  # a spare tap reads nothing
+        while c + lanes(x) <= end:
+            store(line, c, fma(load(x, source + c), weight, load(line, c) if tap else splat(x, 0)))
+            c += lanes(x)
+        while c < (end if tap else length):
+            store(line, c, fma(load(x, source + c, end - c), weight, load(line, c) if tap else splat(x, 0)))
+            c += lanes(x)
+
+
+@helper
+def _blend_pixels(out: Any, target: int, line: Any, across: Any, channels: int) -> None:
+    places, weights = across
+    for column in range(places.shape[1]):
+        c = 0
+        while c < channels:
+            total = splat(line, 0)
+            for tap in range(len(places)):
+                total = fma(
+                    load(line, np.intp(places[tap, column]) * channels + c), weights[tap, column], total
+                )
+            store(out, target + column * channels + c, total, channels - c)
+            c += lanes(line)
+
+
+@helper
+def _blend_elements(out: Any, target: int, line: Any, across: Any) -> None:
+    places, weights = across
+    for tap in range(len(places)):
+        for column in range(places.shape[1]):
+            i, term = np.uintp(target + column), weights[tap, column] * line[places[tap, column]]
+            out[i] = out[i] + term if tap else term
 
 
 @kernel
-def _resample(lo: int, hi: int, out: Any, x: Any, down: Any, across: Any, sizes: Any, step: int) -> None:
-    (row_starts, rows, row_weights), (column_starts, columns, column_weights) = down, across
-    channels, height, width = sizes
-    out_height, out_width, one = len(row_starts) - 1, len(column_starts) - 1, np.uintp(1)
-    first, end = lo * step, min(hi * step, len(out) // channels)
-    for line in range(first // out_width, (end - 1) // out_width + 1):
-        image = line // out_height * height
-        top, bottom = row_starts[line % out_height], row_starts[line % out_height + 1]
-        for column in range(max(first - line * out_width, 0), min(end - line * out_width, out_width)):
-            left, right = column_starts[np.uintp(column)], column_starts[np.uintp(column + 1)]
-            c = 0
-            while c < channels:
-                total, i = splat(x, 0), top
-                while i < bottom:
-                    source, part, j = (image + rows[i]) * width * channels + c, splat(x, 0), left
-                    while j < right:
-                        part = fma(
-                            load(x, source + columns[j] * channels, channels - c), column_weights[j], part
-                        )
-                        j += one
-                    total = fma(part, row_weights[i], total)
-                    i += one
-                store(out, (line * out_width + column) * channels + c, total, channels - c)
-                c += lanes(x)
+def _resample(
+    lo: int, hi: int, thread: int, out: Any, x: Any, lines: Any, down: Any, across: Any, sizes: Any
+) -> None:
+    """`channels` is 1 where `across` names single elements."""
+    channels, height, length, step = sizes
+    out_height, out_length, line = down[0].shape[1], across[0].shape[1] * channels, lines[thread]
+    line[length:] = 0  # where spare taps point
+    for row in range(lo * step, min(hi * step, len(out) // out_length)):
+        _blend_rows(line, x, row // out_height * height * length, length, down, row % out_height)
+        if channels == 1:
+            _blend_elements(out, row * out_length, line, across)
+        else:
+            _blend_pixels(out, row * out_length, line, across, channels)
+
+
+@functools.lru_cache(256)
+def _plan(
+    op: str,
+    shape: tuple,
+    dtype: np.dtype,
+    transposed: bool,
+    entries: Callable[..., _Entries],
+    *per_axis: tuple,
+) -> Any:
+    """The shapes of the operand and of the result, the number of tasks, and the kernel's last arguments."""
+    n, channels, *size = image_shape(op, shape)
+    along_height, along_width = zip(size, *per_axis, strict=True)
+    singly = channels if 0 < channels < _FEW_CHANNELS else 1
+    height, down = _matrix(entries, along_height, dtype, transposed, 1)
+    width, across = _matrix(entries, along_width, dtype, transposed, singly)
+    out_shape = n, channels, down[0].shape[1], across[0].shape[1] // singly
+    tasks, step = split(n * out_shape[2], (len(down[0]) * width + across[0].size) * max(channels, 4))
+    sizes = channels // singly, height, width * channels, step
+    return (n, channels, height, width), out_shape, tasks, (down, across, sizes)
 
 
 def _apply(
@@ -127,16 +186,14 @@ def _apply(
 ) -> Array:
     """Resample `x`. Given the `input_shape` of a forward pass, take `x` as the gradient of its result."""
     transposed, dtype = input_shape is not None, float_dtype(op, x)
-    n, channels, *size = image_shape(op, input_shape if transposed else x.shape)
-    settings = list(zip(size, *per_axis, strict=True))
-    (height, down), (width, across) = (_matrix(entries, axis, dtype, transposed) for axis in settings)
-    check_shape(op, "the gradient", x, (n, channels, height, width))
-    out = buffers.empty_channels_last((n, channels, len(down[0]) - 1, len(across[0]) - 1), dtype)
+    image = tuple(input_shape) if transposed else x.shape
+    shape, out_shape, tasks, tables = _plan(op, image, dtype, transposed, entries, *map(tuple, per_axis))
+    check_shape(op, "the gradient", x, shape)
+    out = buffers.empty_channels_last(out_shape, dtype)
     if out.size:
-        taps = len(down[1]) * len(across[1]) // (out.shape[2] * out.shape[3])
-        tasks, step = split(out.size // channels, max(channels, 16) * max(taps, 1))
-        values = packed(x, dtype, CHANNELS_LAST)
-        _resample(tasks, out.ravel("K"), values, down, across, (channels, height, width), step)
+        threads = min(tasks, get_num_threads())
+        lines = buffers.empty((threads, ((shape[3] + 1) * shape[1] + 63) // 32 * 32), dtype)
+        _resample(tasks, threads, out.ravel("K"), packed(x, dtype, CHANNELS_LAST), lines, *tables)
     return out
 
 

@@ -15,9 +15,12 @@ Shape = tuple[int, ...]
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
 
 
-def float_dtype(op: str, *arrays: np.ndarray | None) -> np.dtype:
+def float_dtype(op: str, first: np.ndarray, *others: np.ndarray | None) -> np.dtype:
     """The dtype that `op` computes in: the widest among the arrays, which must be float32 or float64."""
-    dtype = np.result_type(*[array.dtype for array in arrays if array is not None])
+    dtype = first.dtype
+    for array in others:
+        if array is not None and array.dtype is not dtype:
+            dtype = np.result_type(dtype, array.dtype)
     if dtype not in _FLOATS:
         raise TypeError(f"{op} needs float32 or float64, not {dtype}")
     return dtype
@@ -34,9 +37,10 @@ def origin(array: np.ndarray) -> np.ndarray:
     if array.flags.carray:
         return array.ravel()
     first = array[(slice(1),) * array.ndim or ...].ravel()
-    # Where it is only a view that is read-only, this spares a second compilation of the kernel.
-    with contextlib.suppress(ValueError):
-        first.flags.writeable = True
+    if not first.flags.writeable:
+        # Where it is only a view that is read-only, this spares a second compilation of the kernel.
+        with contextlib.suppress(ValueError):
+            first.flags.writeable = True
     return first
 
 
@@ -72,8 +76,8 @@ def plane_offset(walk: np.ndarray, plane: int, which: int) -> int:
 
 
 @helper
-def _fetch(array: np.ndarray, offset: int, stride: int, count: int) -> Any:
-    return load(array, offset, count) if stride else splat(array, array[np.uintp(offset)])
+def _fetch(array: np.ndarray, row: int, step: int, column: int, count: int) -> Any:
+    return load(array, row + column, count) if step else splat(array, array[np.uintp(row)])
 
 
 def map_kernel(formula: Any) -> Callable[..., None]:
@@ -91,11 +95,14 @@ def map_kernel(formula: Any) -> Callable[..., None]:
             for row in range(max(first_row - plane * rows, 0), min(end_row - plane * rows, rows)):
                 before = (plane * rows + row) * columns
                 i, stop = max(first - before, 0), min(end - before, columns)
-                while i < stop:
-                    x = _fetch(a, at_a + row * a_pitch + i * a_step, a_step, stop - i)
-                    y = _fetch(b, at_b + row * b_pitch + i * b_step, b_step, stop - i)
-                    store(out, at_out + row * out_pitch + i, formula(x, y, splat(out, parameter)), stop - i)
+                row_out, row_a, row_b = at_out + row * out_pitch, at_a + row * a_pitch, at_b + row * b_pitch
+                while i + lanes(out) <= stop:  # whole vectors need no mask
+                    x, y = _fetch(a, row_a, a_step, i, lanes(out)), _fetch(b, row_b, b_step, i, lanes(out))
+                    store(out, row_out + i, formula(x, y, splat(out, parameter)))
                     i += lanes(out)
+                if i < stop:
+                    x, y = _fetch(a, row_a, a_step, i, stop - i), _fetch(b, row_b, b_step, i, stop - i)
+                    store(out, row_out + i, formula(x, y, splat(out, parameter)), stop - i)
 
     return apply
 

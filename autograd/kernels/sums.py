@@ -9,13 +9,24 @@ import numpy as np
 
 from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import kernel
-from autograd.kernels.simd import first_lanes, lanes, load, load_as, select, splat, store, sum_lanes, widen
+from autograd.kernels.jit import helper, kernel
+from autograd.kernels.simd import (
+    first_lanes,
+    fma,
+    lanes,
+    load,
+    load_as,
+    select,
+    splat,
+    store,
+    sum_lanes,
+    widen,
+)
 from autograd.kernels.strided import float_dtype
 from autograd.kernels.threads import TASK_ELEMENTS, split
 
 _BAND = 1024  # the columns of one task: their sums stay in the first cache
-_RUN = 8  # the rows added in registers between two visits to those sums
+_RUN = 16  # the rows added in registers between two visits to those sums
 _MOST_GROUPS = 256
 
 
@@ -27,10 +38,10 @@ def folded_width(rows: int, columns: int) -> int:
     return width * -(-64 // width)
 
 
-def _column_kernel(with_products: bool) -> Callable[..., None]:
+def _column_kernel(terms: Any, count_of_terms: int) -> Callable[..., None]:
     @kernel
     def add_columns(lo: int, hi: int, sums: Any, a: Any, b: Any, shifts: Any, sizes: Any) -> None:
-        """`sums` is (matrices, groups of rows, 1 or 2, width). A matrix's last row may be short."""
+        """`sums` is (matrices, groups of rows, terms, width). A matrix's last row may be short."""
         matrix_size, width, groups, group_rows = sizes
         bands, zero = -(-width // _BAND), widen(splat(a, 0))
         for task in range(lo, hi):
@@ -41,70 +52,77 @@ def _column_kernel(with_products: bool) -> Callable[..., None]:
             for run in range(first, end, _RUN * width):
                 run_end = min(run + _RUN * width, end)
                 for column in range(left, min(left + _BAND, width), lanes(a)):
-                    count, slot = width - column, group * (1 + with_products) * width + column
-                    total = products = zero
-                    a_shift = b_shift = zero
-                    if with_products:
-                        a_shift = load_as(zero, shifts, column, count)
-                        b_shift = load_as(zero, shifts, width + column, count)
-                    i = run + column
+                    count, slot = width - column, group * count_of_terms * width + column
+                    shift = load_as(zero, shifts, column, count) if count_of_terms == 2 else zero
+                    total, products, i = zero, zero, run + column
+                    # Lanes past the end of a row hold the next row's values, and are not stored.
+                    while i < min(run_end, end - lanes(a) + 1):
+                        u, v = terms(widen(load(a, i)), widen(load(b, i)), shift)
+                        total, products, i = total + u, fma(u, v, products), i + width
                     while i < run_end:
-                        present = min(count, end - i)
-                        u = widen(load(a, i, present))
-                        if with_products:
-                            mask = first_lanes(a, present)
-                            u = select(mask, u - a_shift, 0)
-                            products += u * select(mask, widen(load(b, i, present)) - b_shift, 0)
-                        total += u
-                        i += width
+                        u, v = terms(widen(load(a, i, end - i)), widen(load(b, i, end - i)), shift)
+                        u, v = select(first_lanes(a, end - i), u, 0), select(first_lanes(a, end - i), v, 0)
+                        total, products, i = total + u, fma(u, v, products), i + width
                     so_far = count if run > first else 0
                     store(sums, slot, total + load_as(zero, sums, slot, so_far), count)
-                    if with_products:
+                    if count_of_terms == 2:
                         store(sums, slot + width, products + load_as(zero, sums, slot + width, so_far), count)
 
     return add_columns
 
 
-_add_columns, _add_columns_and_products = _column_kernel(False), _column_kernel(True)
-_NO_SHIFTS = np.zeros(0)
+_add_values = _column_kernel(helper(lambda a, b, shift: (a, a)), 1)
+_add_squares = _column_kernel(helper(lambda a, b, shift: (a - shift, a - shift)), 2)
+_add_products = _column_kernel(helper(lambda a, b, shift: (a, b - shift)), 2)
+_NO_SHIFT = np.zeros(0)
 
 
-def column_sums(a: np.ndarray, shape: Sequence[int], b: Any = None, shifts: Any = None) -> np.ndarray:
-    """The sums down the columns of flat, non-empty matrices of `shape`, as (matrices, 1, columns).
+def column_sums(a: np.ndarray, shape: Sequence[int], shift: Any = None, b: Any = None) -> np.ndarray:
+    """Sums down the columns of flat, non-empty matrices of `shape`, as (matrices, terms, columns).
 
-    With `b` and `shifts` (2, columns), the result is (matrices, 2, columns): the sums of `u` and of `u * v`,
-    where `u = a - shifts[0]` and `v = b - shifts[1]`.
+    The one term is `a`. With a `shift` for each column, the terms are `a - shift` and its square.
+    With `b` too, they are `a` and `a * (b - shift)`.
     """
     matrices, rows, columns = shape
-    width, terms = folded_width(rows, columns), 1 if b is None else 2
+    width, terms = folded_width(rows, columns), 1 if shift is None else 2
     rows_of_width = -(-rows * columns // width)
     group_rows = max(4 * _RUN, TASK_ELEMENTS // min(width, _BAND), -(-rows_of_width // _MOST_GROUPS))
     groups = -(-rows_of_width // group_rows)
     sums = buffers.empty((matrices, groups, terms, width), np.float64)
     tasks, sizes = matrices * groups * -(-width // _BAND), (rows * columns, width, groups, group_rows)
-    if b is None:
-        _add_columns(tasks, sums.ravel(), a, a, _NO_SHIFTS, sizes)
-    else:
-        _add_columns_and_products(tasks, sums.ravel(), a, b, tiled(shifts, width, np.float64), sizes)
-    sums = sums.sum(1) if groups > 1 else sums[:, 0]
-    return sums.reshape(matrices, terms, -1, columns).sum(2) if width > columns else sums
+    add = _add_values if shift is None else _add_squares if b is None else _add_products
+    shifts = _NO_SHIFT if shift is None else shift.astype(np.float64)
+    if width > len(shifts) > 0:
+        shifts = shifts[None].repeat(width // columns, 0).ravel()
+    add(tasks, sums.ravel(), a, a if b is None else b, shifts, sizes)
+    if groups == 1 and width == columns:
+        return sums[:, 0]
+    totals = np.zeros((matrices, terms, columns))
+    _add_groups(1, totals, sums)
+    return totals
 
 
-def tiled(rows: Sequence[np.ndarray], width: int, dtype: Any) -> np.ndarray:
-    """Rows of one length, each repeated to fill `width`, as one flat array."""
-    table = np.empty((len(rows), width // len(rows[0]), len(rows[0])), dtype)
-    for repeats, row in zip(table, rows, strict=True):
-        repeats[...] = row
-    return table.ravel()
+@kernel
+def _add_groups(lo: int, hi: int, totals: Any, sums: Any) -> None:
+    matrices, groups, terms, width = sums.shape
+    for matrix in range(matrices):
+        for term in range(terms):
+            row, total = sums[matrix, 0, term], totals[matrix, term]
+            for group in range(1, groups):
+                for column in range(width):
+                    row[column] += sums[matrix, group, term, column]
+            for column in range(width):
+                total[column % len(total)] += row[column]
 
 
 @kernel
 def _add_rows(lo: int, hi: int, sums: Any, x: Any, columns: int, step: int) -> None:
     for row in range(lo * step, min(hi * step, len(sums))):
         total = widen(splat(x, 0))
-        for column in range(0, columns, lanes(x)):
-            total += widen(load(x, row * columns + column, columns - column))
-        sums[row] = sum_lanes(total)
+        whole = columns - columns % lanes(x)
+        for column in range(0, whole, lanes(x)):
+            total += widen(load(x, row * columns + column))
+        sums[row] = sum_lanes(total + widen(load(x, row * columns + whole, columns - whole)))
 
 
 def _sum_middle(x: np.ndarray, outer: int, middle: int, inner: int) -> np.ndarray:

@@ -15,8 +15,6 @@ from autograd.kernels.simd import (
     emit_fma,
     emit_splat,
     fma,
-    maximum,
-    minimum,
     power_of_two,
     rint,
     select,
@@ -65,7 +63,9 @@ def _reduce(x: Any) -> tuple[Any, Any]:
 @helper
 def exp(x: Any) -> Any:
     """e to the power of each lane."""
-    n, e = _reduce(minimum(maximum(x, -_exp_limit(x)), _exp_limit(x)))
+    limit = _exp_limit(x)
+    x = select(x > limit, limit, x)
+    n, e = _reduce(select(x < -limit, -limit, x))
     half = rint(n * 0.5)  # two steps reach subnormal numbers and inf
     return (1 + e) * power_of_two(half) * power_of_two(n - half)
 
@@ -73,7 +73,7 @@ def exp(x: Any) -> Any:
 @helper
 def expm1_of_negative(x: Any) -> Any:
     """`exp(x) - 1` for x <= 0, accurate near 0."""
-    n, e = _reduce(maximum(x, -50))
+    n, e = _reduce(select(x < -50, -50, x))
     return fma(power_of_two(n), e, power_of_two(n) - 1)
 
 
@@ -132,7 +132,7 @@ def _fit_erfc(degree: int) -> list[float]:
     series = np.polynomial.Chebyshev.interpolate(
         lambda points: np.array([flattened(3 * (1 + t) / (1 - t)) for t in points]), degree, (-1, 23 / 29)
     )
-    return series.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    return series.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
 _erfc_series = _polynomial(_fit_erfc, 9, 22)
@@ -140,7 +140,7 @@ _erfc_series = _polynomial(_fit_erfc, 9, 22)
 
 @helper
 def _erfc_of_positive(x: Any) -> Any:
-    x = minimum(x, 28)
+    x = select(x > 28, 28, x)
     inverse = 1 / (x + 3)
     return exp(-x * x) * inverse * _erfc_series((x - 3) * inverse)
 

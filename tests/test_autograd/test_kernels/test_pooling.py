@@ -70,6 +70,16 @@ def test_max_pool(x, window, stride, padding, dilation, ceil):
     assert_close(x_grad, expected_grad.reshape(x.shape), x.dtype)
 
 
+@pytest.mark.parametrize("shape", [(1, 1100, 4, 4), (1, 70, 130, 130), (9, 3, 90, 90)])
+def test_max_pool_of_large_images(shape):
+    x = normal(shape)
+    with guarded():
+        out, argmax = kernels.max_pool2d(x, (2, 2), (2, 2))
+        x_grad = kernels.max_pool2d_grad(out, argmax, shape)
+    np.testing.assert_array_equal(out, x.reshape(*out.shape[:3], 2, -1, 2).max((3, 5)))
+    np.testing.assert_array_equal(x_grad, np.where(x == out.repeat(2, 2).repeat(2, 3), x, 0))
+
+
 def test_max_pool_with_nan_and_inf():
     x = np.float32([1, 2, -np.inf, -np.inf, np.nan, 3]).reshape(1, 1, 1, 6)
     out, argmax = kernels.max_pool2d(x, (1, 2), (1, 2))

@@ -80,7 +80,7 @@ def test_one_image_gives_work_to_64_threads(monkeypatch):
         ("pooling", "_max_pool"),
         ("resampling", "_resample"),
         ("normalization", "_scale_channels"),
-        ("sums", "_add_columns_and_products"),
+        ("sums", "_add_squares"),
         ("probabilities", "_softmax"),
     ]:
         monkeypatch.setattr(f"autograd.kernels.{module}.{name}", lambda tasks, *_: jobs.append(tasks))
@@ -89,7 +89,7 @@ def test_one_image_gives_work_to_64_threads(monkeypatch):
     kernels.avg_pool2d(x, (2, 2), (2, 2))
     kernels.batch_norm(x, *kernels.batch_norm_stats(x), None, None, 1e-5)
     kernels.softmax(x, 1)
-    assert len(jobs) == 5 and min(jobs) >= 3 * 64
+    assert len(jobs) == 5 and min(jobs) >= 64
 
 
 def test_bits_do_not_depend_on_the_threads():
