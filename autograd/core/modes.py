@@ -21,6 +21,9 @@ class Observer:
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
         """The op has made `outputs`. `node` is its place in the graph, or None if it is not tracked."""
 
+    def entering(self, module: Any) -> None:
+        """A call of the module begins. It is not yet in `state.scope`."""
+
     def writing(self, tensor: Any) -> None:
         """The tensor, which is not a view, is about to be changed in place."""
 
@@ -58,6 +61,8 @@ def observing(observer: Observer) -> contextlib.AbstractContextManager[None]:
 
 def scope(module: Any) -> contextlib.AbstractContextManager[None]:
     """Tell observers that ops now run inside this module."""
+    for observer in state.observers:
+        observer.entering(module)
     return setting("scope", (*state.scope, module))
 
 
