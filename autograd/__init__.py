@@ -1,3 +1,311 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
+# ruff: noqa: F401
+from autograd import func, linalg
 from autograd._tensor import Tensor
+from autograd.checking import GradcheckError, gradcheck, gradgradcheck
+from autograd.checkpointing import checkpoint
+from autograd.constants import (
+    bool,
+    double,
+    dtype,
+    e,
+    finfo,
+    float,
+    float32,
+    float64,
+    iinfo,
+    inf,
+    int,
+    int8,
+    int16,
+    int32,
+    int64,
+    long,
+    nan,
+    newaxis,
+    pi,
+    short,
+    uint8,
+)
+from autograd.core.dtypes import get_default_dtype, set_default_dtype
+from autograd.core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from autograd.core.random import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    set_rng_state,
+)
+from autograd.devices import (
+    accelerator,
+    backends,
+    channels_last,
+    contiguous_format,
+    cuda,
+    device,
+    get_default_device,
+    mps,
+    preserve_format,
+    set_default_device,
+)
+from autograd.files import load, save
+from autograd.func import vmap
+from autograd.function import Function
+from autograd.functions.arguments import Size
+from autograd.functions.conversion import is_floating_point, is_tensor, numel
+from autograd.functions.copies import (
+    cat,
+    clone,
+    column_stack,
+    diag,
+    diag_embed,
+    diff,
+    flip,
+    hstack,
+    repeat_interleave,
+    roll,
+    stack,
+    tile,
+    trace,
+    tril,
+    triu,
+    vstack,
+)
+from autograd.functions.creation import (
+    BoolTensor,
+    ByteTensor,
+    DoubleTensor,
+    FloatTensor,
+    IntTensor,
+    LongTensor,
+    arange,
+    as_tensor,
+    empty,
+    empty_like,
+    eye,
+    from_dlpack,
+    from_numpy,
+    full,
+    full_like,
+    linspace,
+    logspace,
+    ones,
+    ones_like,
+    tensor,
+    zeros,
+    zeros_like,
+)
+from autograd.functions.einsum import einsum
+from autograd.functions.elementwise import (
+    abs,
+    acos,
+    acosh,
+    add,
+    addcdiv,
+    addcmul,
+    asin,
+    asinh,
+    atan,
+    atan2,
+    atanh,
+    ceil,
+    clamp,
+    clamp_max,
+    clamp_min,
+    cos,
+    cosh,
+    div,
+    erf,
+    erfc,
+    exp,
+    exp2,
+    expm1,
+    floor,
+    floor_divide,
+    fmod,
+    frac,
+    hypot,
+    isfinite,
+    isinf,
+    isnan,
+    lerp,
+    log,
+    log1p,
+    log2,
+    log10,
+    logaddexp,
+    maximum,
+    minimum,
+    mul,
+    nan_to_num,
+    neg,
+    pow,
+    reciprocal,
+    relu,
+    remainder,
+    round,
+    rsqrt,
+    sigmoid,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    sub,
+    tan,
+    tanh,
+    trunc,
+)
+from autograd.functions.indexing import (
+    bincount,
+    gather,
+    index_add,
+    index_copy,
+    index_fill,
+    index_select,
+    masked_fill,
+    masked_select,
+    nonzero,
+    scatter,
+    scatter_add,
+    take,
+    take_along_dim,
+    where,
+)
+from autograd.functions.logic import (
+    allclose,
+    bitwise_and,
+    bitwise_left_shift,
+    bitwise_not,
+    bitwise_or,
+    bitwise_right_shift,
+    bitwise_xor,
+    eq,
+    equal,
+    ge,
+    gt,
+    isclose,
+    le,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    lt,
+    ne,
+)
+from autograd.functions.ordering import (
+    argmax,
+    argmin,
+    argsort,
+    kthvalue,
+    max,
+    median,
+    min,
+    searchsorted,
+    sort,
+    topk,
+    unique,
+)
+from autograd.functions.products import (
+    addmm,
+    baddbmm,
+    bmm,
+    cdist,
+    cross,
+    dot,
+    matmul,
+    mm,
+    mv,
+    outer,
+    tensordot,
+)
+from autograd.functions.reductions import (
+    all,
+    amax,
+    amin,
+    any,
+    count_nonzero,
+    cumprod,
+    cumsum,
+    logsumexp,
+    mean,
+    nanmean,
+    nansum,
+    norm,
+    prod,
+    std,
+    std_mean,
+    sum,
+    var,
+    var_mean,
+)
+from autograd.functions.sampling import (
+    bernoulli,
+    multinomial,
+    normal,
+    rand,
+    rand_like,
+    randint,
+    randint_like,
+    randn,
+    randn_like,
+    randperm,
+)
+from autograd.functions.shapes import (
+    broadcast_tensors,
+    chunk,
+    diagonal,
+    flatten,
+    meshgrid,
+    movedim,
+    narrow,
+    permute,
+    ravel,
+    reshape,
+    select,
+    split,
+    squeeze,
+    t,
+    tensor_split,
+    transpose,
+    unbind,
+    unflatten,
+    unsqueeze,
+)
+from autograd.functions.softmax import log_softmax, softmax
+from autograd.gradients import backward, grad
+from autograd.kernels import get_num_threads, set_num_threads
+from autograd.linalg import det, logdet, slogdet
+from autograd.printing import set_printoptions
+from autograd.value import Value
+from autograd.viz import detect_anomaly, diagnose, draw, record
+
+# Other names for the same functions
+absolute = abs
+arccos = acos
+arcsin = asin
+arctan = atan
+arctan2 = atan2
+broadcast_to = Tensor.expand
+clip = clamp
+concat = cat
+concatenate = cat
+divide = div
+inverse = linalg.inv
+moveaxis = movedim
+multiply = mul
+negative = neg
+relu_ = Tensor.relu_
+subtract = sub
+swapaxes = transpose
+swapdims = transpose
+true_divide = div
+
+# Everything above, but for the submodules that importing it has put here.
+__all__ = [
+    name
+    for name, value in list(globals().items())
+    if not name.startswith("_") and (not hasattr(value, "__file__") or name in ("func", "linalg"))
+]

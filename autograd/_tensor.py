@@ -1,43 +1,83 @@
-"""`Tensor`: an array that remembers how it was computed."""
+"""`Tensor`: an array that remembers how it was computed. Most of its methods are public functions too."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import builtins
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy as np
 
-from autograd import gradients
-from autograd.core import base, dtypes, indexing, primitives, writes
-from autograd.core.base import TensorBase, array_of, current
+from autograd import constants, devices, gradients, linalg, numpy_protocols, ops, printing
+from autograd.core import Op, base, dtypes, writes
+from autograd.core.base import TensorBase, array_of
+from autograd.core.indexing import getitem
 from autograd.core.modes import state
+from autograd.functions import (
+    conversion,
+    copies,
+    creation,
+    elementwise,
+    indexing,
+    logic,
+    ordering,
+    products,
+    reductions,
+    sampling,
+    shapes,
+)
+from autograd.functions import in_place as writing
+from autograd.functions import softmax as probabilities
+from autograd.functions.arguments import Size, dim_of, in_dtype
+from autograd.functions.in_place import in_place
+
+_Operator = Callable[[Any, Any], "Tensor"]
+
+
+def _operators(op: Op) -> tuple[_Operator, _Operator]:
+    """The methods for `tensor <op> other` and for `other <op> tensor`."""
+    apply = op.apply
+    return lambda self, other: apply(self, other), lambda self, other: apply(other, self)
+
+
+def _is_numeric(x: Any) -> bool:
+    return isinstance(x, (int, float, list, tuple)) or hasattr(x, "dtype")
 
 
 class Tensor(TensorBase):
-    """An array that remembers how it was computed."""
+    """An array that remembers how it was computed.
 
-    name: str | None = None
+    Make one with `ag.tensor`, `ag.zeros` and the like. As in PyTorch, `Tensor([1, 2])` holds floats of the default
+    dtype, and `Tensor(2, 3)` has that shape.
+    """
 
-    def __init__(self, data: Any = ()) -> None:
+    name: str | None = None  # what drawings call it
+    device = devices.CPU
+    is_cpu, is_cuda, is_sparse = True, False, False
+
+    def __init__(self, *data_or_sizes: Any, device: Any = None, requires_grad: builtins.bool = False) -> None:
+        made = creation.TypedTensor(dtypes.get_default_dtype())(*data_or_sizes, device=device)
         self._view = None
-        base.become(self, base.wrap(np.array(data, dtypes.get_default_dtype())))
+        base.become(self, made.clone() if builtins.any(made is x for x in data_or_sizes) else made)
+        creation.created(self, requires_grad=requires_grad)
 
     @property
-    def requires_grad(self) -> bool:
+    def requires_grad(self) -> builtins.bool:
         """Whether backward computes a gradient for this tensor."""
         return base.requires_grad(self)
 
     @requires_grad.setter
-    def requires_grad(self, wanted: bool) -> None:
+    def requires_grad(self, wanted: builtins.bool) -> None:
         base.set_requires_grad(self, wanted)
 
-    def requires_grad_(self, requires_grad: bool = True) -> Self:
+    def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
         """Set `requires_grad`, and return this tensor."""
         base.set_requires_grad(self, requires_grad)
         return self
 
     @property
-    def is_leaf(self) -> bool:
+    def is_leaf(self) -> builtins.bool:
         """Whether it is not the result of a tracked op."""
         return base.is_leaf(self)
 
@@ -59,7 +99,7 @@ class Tensor(TensorBase):
                 raise RuntimeError(
                     f"a gradient of shape {grad.shape} does not fit a tensor of shape {self.shape}"
                 )
-            grad = primitives.cast.apply(grad, dtype=self.dtype)
+            grad = ops.cast.apply(grad, dtype=self.dtype)
         self._grad = grad
 
     @property
@@ -78,8 +118,8 @@ class Tensor(TensorBase):
     def backward(
         self,
         gradient: Any = None,
-        retain_graph: bool | None = None,
-        create_graph: bool = False,
+        retain_graph: builtins.bool | None = None,
+        create_graph: builtins.bool = False,
         inputs: Any = None,
     ) -> None:
         """Add this tensor's gradient to the `.grad` of every leaf that it came from. See `ag.backward`."""
@@ -97,46 +137,522 @@ class Tensor(TensorBase):
         """Call `hook(self)` as soon as backward has stored this leaf's gradient."""
         return gradients.PostAccumulateHook(self, hook)
 
-    def item(self) -> Any:
-        """The only element, as a Python number."""
-        return array_of(self).item()
+    def detach_(self) -> Self:
+        """Take this very tensor out of the graph."""
+        if base.current(self)._view is not None or self._level is not None:
+            raise RuntimeError(
+                "a view, or a tensor inside a transform, cannot be detached in place: use detach()"
+            )
+        self._node = None
+        return self
 
-    def __float__(self) -> float:
+    @property
+    def retains_grad(self) -> builtins.bool:
+        """Whether `retain_grad` was called on this result of an op."""
+        return self._retains_grad
+
+    def size(self, dim: builtins.int | None = None) -> Any:
+        """The shape, or the size of one dimension."""
+        return Size(self.shape) if dim is None else self.shape[dim_of("size", dim, self.shape)]
+
+    def dim(self) -> builtins.int:
+        """The number of dimensions."""
+        return len(self.shape)
+
+    def element_size(self) -> builtins.int:
+        """The bytes that one element takes."""
+        return self.dtype.itemsize
+
+    def is_contiguous(self, memory_format: Any = None) -> builtins.bool:
+        """False for a view, such as a transpose, that skips or reorders its base's elements."""
+        return writes.is_contiguous(self)
+
+    @property
+    def T(self) -> Tensor:
+        """A view with the dimensions in reverse order: a matrix's transpose."""
+        return shapes.reverse_dims(self)
+
+    @property
+    def mT(self) -> Tensor:
+        """A view with the last two dimensions swapped."""
+        return shapes.transpose_matrices(self)
+
+    def where(self, condition: Any, other: Any) -> Tensor:
+        """This tensor where `condition` holds, else `other`."""
+        return indexing.where(condition, self, other)
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return array_of(self).tolist()
+
+    def type(self, dtype: Any = None, non_blocking: builtins.bool = False) -> Any:
+        """This tensor in another dtype. With no argument, its own dtype."""
+        return self.dtype if dtype is None else in_dtype(self, dtype)
+
+    def type_as(self, other: Any) -> Tensor:
+        """This tensor in the dtype of `other`."""
+        return in_dtype(self, other.dtype)
+
+    def cpu(self, memory_format: Any = None) -> Self:
+        """This tensor, which is on the CPU already."""
+        return self
+
+    pin_memory = cpu
+
+    def cuda(self, *args: Any, **kwargs: Any) -> Tensor:
+        """An error: there is no GPU."""
+        return self.to("cuda")
+
+    def float(self) -> Tensor:
+        """This tensor as float32."""
+        return in_dtype(self, constants.float32)
+
+    def double(self) -> Tensor:
+        """This tensor as float64."""
+        return in_dtype(self, constants.float64)
+
+    def long(self) -> Tensor:
+        """This tensor as int64."""
+        return in_dtype(self, constants.int64)
+
+    def int(self) -> Tensor:
+        """This tensor as int32."""
+        return in_dtype(self, constants.int32)
+
+    def short(self) -> Tensor:
+        """This tensor as int16."""
+        return in_dtype(self, constants.int16)
+
+    def byte(self) -> Tensor:
+        """This tensor as uint8."""
+        return in_dtype(self, constants.uint8)
+
+    def bool(self) -> Tensor:
+        """This tensor as bool."""
+        return in_dtype(self, constants.bool)
+
+    # Elementwise
+    abs = elementwise.abs
+    acos = elementwise.acos
+    acosh = elementwise.acosh
+    add = elementwise.add
+    addcdiv = elementwise.addcdiv
+    addcmul = elementwise.addcmul
+    asin = elementwise.asin
+    asinh = elementwise.asinh
+    atan = elementwise.atan
+    atan2 = elementwise.atan2
+    atanh = elementwise.atanh
+    ceil = elementwise.ceil
+    clamp = elementwise.clamp
+    clamp_max = elementwise.clamp_max
+    clamp_min = elementwise.clamp_min
+    cos = elementwise.cos
+    cosh = elementwise.cosh
+    div = elementwise.div
+    erf = elementwise.erf
+    erfc = elementwise.erfc
+    exp = elementwise.exp
+    exp2 = elementwise.exp2
+    expm1 = elementwise.expm1
+    floor = elementwise.floor
+    floor_divide = elementwise.floor_divide
+    fmod = elementwise.fmod
+    frac = elementwise.frac
+    hypot = elementwise.hypot
+    isfinite = elementwise.isfinite
+    isinf = elementwise.isinf
+    isnan = elementwise.isnan
+    lerp = elementwise.lerp
+    log = elementwise.log
+    log10 = elementwise.log10
+    log1p = elementwise.log1p
+    log2 = elementwise.log2
+    logaddexp = elementwise.logaddexp
+    maximum = elementwise.maximum
+    minimum = elementwise.minimum
+    mul = elementwise.mul
+    nan_to_num = elementwise.nan_to_num
+    neg = elementwise.neg
+    pow = elementwise.pow
+    reciprocal = elementwise.reciprocal
+    relu = elementwise.relu
+    remainder = elementwise.remainder
+    round = elementwise.round
+    rsqrt = elementwise.rsqrt
+    sigmoid = elementwise.sigmoid
+    sign = elementwise.sign
+    sin = elementwise.sin
+    sinh = elementwise.sinh
+    sqrt = elementwise.sqrt
+    square = elementwise.square
+    sub = elementwise.sub
+    tan = elementwise.tan
+    tanh = elementwise.tanh
+    trunc = elementwise.trunc
+
+    abs_ = in_place(abs)
+    acos_ = in_place(acos)
+    acosh_ = in_place(acosh)
+    add_ = in_place(add)
+    addcdiv_ = in_place(addcdiv)
+    addcmul_ = in_place(addcmul)
+    asin_ = in_place(asin)
+    asinh_ = in_place(asinh)
+    atan_ = in_place(atan)
+    atan2_ = in_place(atan2)
+    atanh_ = in_place(atanh)
+    ceil_ = in_place(ceil)
+    clamp_ = in_place(clamp)
+    clamp_max_ = in_place(clamp_max)
+    clamp_min_ = in_place(clamp_min)
+    cos_ = in_place(cos)
+    cosh_ = in_place(cosh)
+    div_ = in_place(div)
+    erf_ = in_place(erf)
+    erfc_ = in_place(erfc)
+    exp_ = in_place(exp)
+    exp2_ = in_place(exp2)
+    expm1_ = in_place(expm1)
+    floor_ = in_place(floor)
+    floor_divide_ = in_place(floor_divide)
+    fmod_ = in_place(fmod)
+    frac_ = in_place(frac)
+    hypot_ = in_place(hypot)
+    lerp_ = in_place(lerp)
+    log_ = in_place(log)
+    log10_ = in_place(log10)
+    log1p_ = in_place(log1p)
+    log2_ = in_place(log2)
+    mul_ = in_place(mul)
+    nan_to_num_ = in_place(nan_to_num)
+    neg_ = in_place(neg)
+    pow_ = in_place(pow)
+    reciprocal_ = in_place(reciprocal)
+    relu_ = in_place(relu)
+    remainder_ = in_place(remainder)
+    round_ = in_place(round)
+    rsqrt_ = in_place(rsqrt)
+    sigmoid_ = in_place(sigmoid)
+    sign_ = in_place(sign)
+    sin_ = in_place(sin)
+    sinh_ = in_place(sinh)
+    sqrt_ = in_place(sqrt)
+    square_ = in_place(square)
+    sub_ = in_place(sub)
+    tan_ = in_place(tan)
+    tanh_ = in_place(tanh)
+    trunc_ = in_place(trunc)
+
+    # Comparisons and logic
+    allclose = logic.allclose
+    bitwise_and = logic.bitwise_and
+    bitwise_left_shift = logic.bitwise_left_shift
+    bitwise_not = logic.bitwise_not
+    bitwise_or = logic.bitwise_or
+    bitwise_right_shift = logic.bitwise_right_shift
+    bitwise_xor = logic.bitwise_xor
+    eq = logic.eq
+    equal = logic.equal
+    ge = logic.ge
+    gt = logic.gt
+    isclose = logic.isclose
+    le = logic.le
+    logical_and = logic.logical_and
+    logical_not = logic.logical_not
+    logical_or = logic.logical_or
+    logical_xor = logic.logical_xor
+    lt = logic.lt
+    ne = logic.ne
+
+    bitwise_and_ = in_place(bitwise_and)
+    bitwise_left_shift_ = in_place(bitwise_left_shift)
+    bitwise_not_ = in_place(bitwise_not)
+    bitwise_or_ = in_place(bitwise_or)
+    bitwise_right_shift_ = in_place(bitwise_right_shift)
+    bitwise_xor_ = in_place(bitwise_xor)
+    eq_ = in_place(eq)
+    ge_ = in_place(ge)
+    gt_ = in_place(gt)
+    le_ = in_place(le)
+    logical_and_ = in_place(logical_and)
+    logical_not_ = in_place(logical_not)
+    logical_or_ = in_place(logical_or)
+    logical_xor_ = in_place(logical_xor)
+    lt_ = in_place(lt)
+    ne_ = in_place(ne)
+
+    # Reductions
+    all = reductions.all
+    amax = reductions.amax
+    amin = reductions.amin
+    any = reductions.any
+    count_nonzero = reductions.count_nonzero
+    cumprod = reductions.cumprod
+    cumsum = reductions.cumsum
+    logsumexp = reductions.logsumexp
+    mean = reductions.mean
+    nanmean = reductions.nanmean
+    nansum = reductions.nansum
+    norm = reductions.norm
+    prod = reductions.prod
+    std = reductions.std
+    sum = reductions.sum
+    var = reductions.var
+
+    cumprod_ = in_place(cumprod)
+    cumsum_ = in_place(cumsum)
+
+    # Choosing by rank
+    argmax = ordering.argmax
+    argmin = ordering.argmin
+    argsort = ordering.argsort
+    kthvalue = ordering.kthvalue
+    max = ordering.max
+    median = ordering.median
+    min = ordering.min
+    sort = ordering.sort
+    topk = ordering.topk
+    unique = ordering.unique
+
+    # Views
+    chunk = shapes.chunk
+    diagonal = shapes.diagonal
+    expand = shapes.expand
+    expand_as = shapes.expand_as
+    flatten = shapes.flatten
+    movedim = shapes.movedim
+    narrow = shapes.narrow
+    permute = shapes.permute
+    ravel = shapes.ravel
+    reshape = shapes.reshape
+    reshape_as = shapes.reshape_as
+    select = shapes.select
+    split = shapes.split
+    squeeze = shapes.squeeze
+    t = shapes.t
+    tensor_split = shapes.tensor_split
+    transpose = shapes.transpose
+    unbind = shapes.unbind
+    unflatten = shapes.unflatten
+    unsqueeze = shapes.unsqueeze
+    view = shapes.view
+    view_as = shapes.view_as
+
+    # Copies
+    clone = copies.clone
+    contiguous = copies.contiguous
+    diag = copies.diag
+    diag_embed = copies.diag_embed
+    diff = copies.diff
+    flip = copies.flip
+    repeat = copies.repeat
+    repeat_interleave = copies.repeat_interleave
+    roll = copies.roll
+    tile = copies.tile
+    trace = copies.trace
+    tril = copies.tril
+    triu = copies.triu
+
+    tril_ = in_place(tril)
+    triu_ = in_place(triu)
+
+    # Indexing
+    bincount = indexing.bincount
+    gather = indexing.gather
+    index_add = indexing.index_add
+    index_copy = indexing.index_copy
+    index_fill = indexing.index_fill
+    index_select = indexing.index_select
+    masked_fill = indexing.masked_fill
+    masked_select = indexing.masked_select
+    nonzero = indexing.nonzero
+    scatter = indexing.scatter
+    scatter_add = indexing.scatter_add
+    take = indexing.take
+    take_along_dim = indexing.take_along_dim
+
+    index_add_ = in_place(index_add)
+    index_copy_ = in_place(index_copy)
+    index_fill_ = in_place(index_fill)
+    masked_fill_ = in_place(masked_fill)
+    scatter_ = in_place(scatter)
+    scatter_add_ = in_place(scatter_add)
+
+    # Products
+    addmm = products.addmm
+    baddbmm = products.baddbmm
+    bmm = products.bmm
+    cross = products.cross
+    dot = products.dot
+    matmul = products.matmul
+    mm = products.mm
+    mv = products.mv
+    outer = products.outer
+
+    addmm_ = in_place(addmm)
+    baddbmm_ = in_place(baddbmm)
+
+    # Softmax
+    log_softmax = probabilities.log_softmax
+    softmax = probabilities.softmax
+
+    # New tensors
+    new_full = creation.new_full
+    new_ones = creation.new_ones
+    new_tensor = creation.new_tensor
+    new_zeros = creation.new_zeros
+
+    # Random numbers
+    bernoulli = sampling.bernoulli
+    bernoulli_ = sampling.bernoulli_
+    exponential_ = sampling.exponential_
+    multinomial = sampling.multinomial
+    normal_ = sampling.normal_
+    random_ = sampling.random_
+    uniform_ = sampling.uniform_
+
+    # Writes
+    copy_ = writing.copy_
+    fill_ = writing.fill_
+    fill_diagonal_ = writing.fill_diagonal_
+    zero_ = writing.zero_
+
+    # Conversions
+    is_floating_point = conversion.is_floating_point
+    item = conversion.item
+    numel = conversion.numel
+    numpy = conversion.numpy
+    to = conversion.to
+
+    # Linear algebra
+    det = linalg.det
+    inverse = linalg.inv
+    logdet = linalg.logdet
+    slogdet = linalg.slogdet
+
+    # Other names for the same
+    absolute = abs
+    arccos = acos
+    arcsin = asin
+    arctan = atan
+    arctan2 = atan2
+    broadcast_to = expand
+    clip = clamp
+    clip_ = clamp_
+    divide = div
+    moveaxis = movedim
+    multiply = mul
+    ndimension = dim
+    negative = neg
+    nelement = numel
+    new_empty = new_zeros
+    subtract = sub
+    swapaxes = transpose
+    swapdims = transpose
+    true_divide = div
+
+    # Operators
+    __add__, __radd__ = _operators(ops.add)
+    __sub__, __rsub__ = _operators(ops.sub)
+    __mul__, __rmul__ = _operators(ops.mul)
+    __truediv__, __rtruediv__ = _operators(ops.div)
+    __floordiv__, __rfloordiv__ = _operators(ops.floor_divide)
+    __mod__, __rmod__ = _operators(ops.remainder)
+    __pow__, __rpow__ = _operators(ops.pow)
+    __matmul__, __rmatmul__ = _operators(ops.matmul)
+    __and__, __rand__ = _operators(ops.bitwise_and)
+    __or__, __ror__ = _operators(ops.bitwise_or)
+    __xor__, __rxor__ = _operators(ops.bitwise_xor)
+    __lshift__, __rlshift__ = _operators(ops.bitwise_left_shift)
+    __rshift__, __rrshift__ = _operators(ops.bitwise_right_shift)
+    __iadd__ = add_
+    __isub__ = sub_
+    __imul__ = mul_
+    __itruediv__ = div_
+    __ifloordiv__ = floor_divide_
+    __imod__ = remainder_
+    __ipow__ = pow_
+    __iand__ = bitwise_and_
+    __ior__ = bitwise_or_
+    __ixor__ = bitwise_xor_
+    __ilshift__ = bitwise_left_shift_
+    __irshift__ = bitwise_right_shift_
+    __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
+    __neg__, __abs__, __invert__ = neg, abs, bitwise_not
+    __getitem__, __setitem__ = getitem, writes.setitem
+    __hash__ = object.__hash__
+
+    def __pos__(self) -> Self:
+        return self
+
+    def __eq__(self, other: Any) -> Any:
+        return ops.eq.apply(self, other) if _is_numeric(other) else NotImplemented
+
+    def __ne__(self, other: Any) -> Any:
+        return ops.ne.apply(self, other) if _is_numeric(other) else NotImplemented
+
+    # As a sequence, and as a number
+
+    def __len__(self) -> builtins.int:
+        if not self.shape:
+            raise TypeError("a 0-d tensor has no length, and cannot be iterated over: use .item()")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __contains__(self, element: Any) -> builtins.bool:
+        return self.eq(element).any().item()
+
+    def __bool__(self) -> builtins.bool:
+        return builtins.bool(self.item())
+
+    def __int__(self) -> builtins.int:
+        return builtins.int(self.item())
+
+    def __index__(self) -> builtins.int:
+        if self.dtype.kind == "f" or self.numel() != 1:
+            raise TypeError(f"an index is one integer, not a {self.dtype} tensor of shape {self.shape}")
+        return operator.index(self.item())
+
+    def __float__(self) -> builtins.float:
         if state.grad_enabled and base.would_cut_graph(self):
             raise RuntimeError(
                 "float() of a tensor that requires grad would cut it off from its graph: use .item()"
             )
-        return float(self.item())
+        return builtins.float(self.item())
 
-    def __getitem__(self, index: Any) -> Tensor:
-        return indexing.getitem(self, index)
+    def __format__(self, spec: str) -> str:
+        if (spec and self.numel() == 1) or (self.shape == () and self._level is None):
+            return format(self.item(), spec)
+        return super().__format__(spec)
 
-    def __setitem__(self, index: Any, values: Any) -> None:
-        writes.setitem(self, index, values)
+    __repr__ = printing.describe
 
-    def clone(self) -> Tensor:
-        """A copy that stays in the graph."""
-        return primitives.clone.apply(self)
+    # Copies, and other libraries
 
-    def to(self, dtype: Any) -> Tensor:
-        """This tensor in another dtype."""
-        return (
-            current(self)
-            if dtype == self.dtype
-            else primitives.cast.apply(self, dtype=dtypes.as_dtype(dtype))
-        )
+    __deepcopy__ = conversion.deep_copy
+    __array_ufunc__ = numpy_protocols.array_ufunc
+    __array_function__ = numpy_protocols.array_function
 
-    def __add__(self, other: Any) -> Tensor:
-        return primitives.add.apply(self, other)
+    def __copy__(self) -> Tensor:
+        twin = conversion.rebuild(builtins.type(self), self.detach(), self.requires_grad)
+        vars(twin).update(conversion.attributes(self))
+        return twin
 
-    def __iadd__(self, other: Any) -> Tensor:
-        return writes.update(self, primitives.add.apply, other)
+    def __reduce__(self) -> tuple[Any, ...]:
+        arguments = builtins.type(self), array_of(self).copy("K"), self.requires_grad
+        return conversion.rebuild, arguments, conversion.attributes(self)
 
-    def __mul__(self, other: Any) -> Tensor:
-        return primitives.mul.apply(self, other)
+    def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
+        return np.array(self.numpy(), dtype, copy=copy)
 
-    def __rmul__(self, other: Any) -> Tensor:
-        return primitives.mul.apply(other, self)
+    def __dlpack__(self, **options: Any) -> Any:
+        return self.numpy().__dlpack__(**options)
+
+    def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
+        return array_of(self).__dlpack_device__()
 
 
 base.classes.tensor = Tensor

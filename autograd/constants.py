@@ -1,0 +1,31 @@
+"""The dtypes under PyTorch's names, and a few numbers. A dtype is NumPy's own: `ag.float32 == np.float32`."""
+
+from __future__ import annotations
+
+import math
+import types
+from typing import Any
+
+import numpy as np
+
+from autograd.core.dtypes import get_default_dtype
+
+dtype = np.dtype
+float32, float64 = np.dtype("float32"), np.dtype("float64")
+int8, int16, int32, int64 = np.dtype("int8"), np.dtype("int16"), np.dtype("int32"), np.dtype("int64")
+uint8, bool = np.dtype("uint8"), np.dtype("bool")
+float, double = float32, float64
+short, int, long = int16, int32, int64
+
+e, inf, nan, pi = math.e, math.inf, math.nan, math.pi
+newaxis = None
+
+iinfo = np.iinfo
+
+
+def finfo(type: Any = None) -> Any:
+    """The limits of a float dtype, as Python numbers: `bits`, `eps`, `max`, `min`, `tiny` and `resolution`."""
+    info = np.finfo(get_default_dtype() if type is None else type)
+    names = "eps", "max", "min", "resolution", "smallest_normal", "tiny"
+    limits = {name: getattr(info, name).item() for name in names}
+    return types.SimpleNamespace(bits=info.bits, dtype=info.dtype.name, **limits)

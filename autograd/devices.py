@@ -1,0 +1,102 @@
+"""Devices: the answers of a machine without a GPU, so that scripts which ask for one still run."""
+
+from __future__ import annotations
+
+import enum
+import types
+from typing import Any
+
+
+class device:
+    """A device's name, such as `device("cpu")`. Any can be named, but only the CPU can be used."""
+
+    def __init__(self, type: Any, index: int | None = None) -> None:
+        kind, _, number = (f"cuda:{type}" if isinstance(type, int) else str(type)).partition(":")
+        self.type, self.index = kind, int(number) if number else index
+
+    def __str__(self) -> str:
+        return self.type if self.index is None else f"{self.type}:{self.index}"
+
+    def __repr__(self) -> str:
+        return f"device(type={self.type!r}{'' if self.index is None else f', index={self.index}'})"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, (device, str)) and str(self) == str(other)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
+
+
+CPU = device("cpu")
+
+
+def check_device(wanted: Any) -> None:
+    """Refuse any device but the CPU. None stands for the default, which is the CPU."""
+    if wanted is not None and device(wanted).type != "cpu":
+        raise RuntimeError(f"numbagrad runs on the CPU only, not on device {str(device(wanted))!r}")
+
+
+def set_default_device(device: Any) -> None:
+    """Accept the CPU, which is always the default."""
+    check_device(device)
+
+
+def get_default_device() -> device:
+    """The CPU."""
+    return CPU
+
+
+class memory_format(enum.Enum):
+    """A hint about memory layout. Layout is invisible here, so it changes nothing."""
+
+    contiguous_format = enum.auto()
+    channels_last = enum.auto()
+    preserve_format = enum.auto()
+
+
+contiguous_format, channels_last, preserve_format = memory_format
+
+
+class Absent(types.ModuleType):
+    """An accelerator or backend that is not there. Its switches can be set, and do nothing."""
+
+    def __init__(self, name: str, **attributes: Any) -> None:
+        super().__init__(f"autograd.{name}", "Never available: numbagrad runs on the CPU only.")
+        vars(self).update(attributes)
+
+    def is_available(self) -> bool:
+        """False."""
+        return False
+
+    def is_built(self) -> bool:
+        """False."""
+        return False
+
+    def device_count(self) -> int:
+        """0."""
+        return 0
+
+    def current_accelerator(self, check_available: bool = False) -> None:
+        """None."""
+
+    def manual_seed(self, seed: int) -> None:
+        """Nothing to seed: use `ag.manual_seed`."""
+
+    manual_seed_all = manual_seed
+
+    def synchronize(self, device: Any = None) -> None:
+        """Nothing to wait for: every op has finished when it returns."""
+
+    def empty_cache(self) -> None:
+        """Nothing to free."""
+
+
+cuda: Any = Absent("cuda")
+mps: Any = Absent("mps")
+accelerator: Any = Absent("accelerator")
+backends: Any = Absent(
+    "backends",
+    cuda=Absent("backends.cuda", matmul=types.SimpleNamespace(allow_tf32=False)),
+    cudnn=Absent("backends.cudnn", enabled=False, benchmark=False, deterministic=True, allow_tf32=False),
+    mps=Absent("backends.mps"),
+)

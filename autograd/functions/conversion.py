@@ -1,0 +1,113 @@
+"""A tensor as something else: another dtype, an array, a Python number, a copy or a pickle."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autograd import devices
+from autograd.core import OpError, array_of, as_tensor, base, wrap
+from autograd.core.base import TensorBase
+from autograd.core.modes import state
+from autograd.functions.arguments import in_dtype
+
+if TYPE_CHECKING:
+    from autograd._tensor import Tensor
+
+
+def is_tensor(obj: Any) -> bool:
+    """Whether this is a `Tensor`."""
+    return isinstance(obj, TensorBase)
+
+
+def is_floating_point(input: Any) -> bool:
+    """Whether the elements are floats."""
+    return as_tensor(input).dtype.kind == "f"
+
+
+def numel(input: Any) -> int:
+    """The number of elements."""
+    return math.prod(as_tensor(input).shape)
+
+
+def to(
+    input: Tensor,
+    *targets: Any,
+    device: Any = None,
+    dtype: Any = None,
+    non_blocking: bool = False,
+    copy: bool = False,
+    memory_format: Any = None,
+) -> Tensor:
+    """The tensor with a dtype, or with another tensor's. A device must be the CPU. It copies only if it must."""
+    switches = [target for target in targets if type(target) is bool]  # non_blocking, then copy
+    for target in targets[: len(targets) - len(switches)]:
+        if isinstance(target, (str, int, devices.device)):
+            device = target
+        elif target is not None:
+            dtype = target.dtype if isinstance(target, (TensorBase, np.ndarray)) else target
+    devices.check_device(device)
+    result = base.current(in_dtype(input, dtype))
+    return result.clone() if (copy or any(switches[1:])) and result is input else result
+
+
+def is_tracked(tensor: TensorBase) -> bool:
+    """Whether what is computed from the tensor now would get a gradient or a tangent."""
+    if base.current(tensor)._level is not None and base.would_cut_graph(tensor):
+        return True
+    return state.grad_enabled and base.requires_grad(tensor)
+
+
+def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
+    """An array that shares the tensor's memory. Backward does not notice writes to it."""
+    if not force and is_tracked(input):
+        raise RuntimeError(
+            f"an array would cut this tensor of shape {input.shape}, which requires grad, off from its graph: "
+            "use .detach().numpy() if you mean that"
+        )
+    return base.share(input).view()
+
+
+def item(input: Tensor) -> Any:
+    """The only element, as a Python number."""
+    array = array_of(input)
+    if array.size != 1:
+        raise OpError(f"a tensor of shape {input.shape} is not a single number: reduce it, or use .tolist()")
+    return array.item()
+
+
+# What the engine keeps on a tensor. All other attributes are the user's, and go with a copy.
+_ENGINE_FIELDS = frozenset(TensorBase.__annotations__) | {"_unchecked", "_retains_grad"}
+
+
+def attributes(tensor: Tensor) -> dict[str, Any]:
+    """The attributes that the user has set, such as `name`."""
+    return {name: value for name, value in vars(tensor).items() if name not in _ENGINE_FIELDS}
+
+
+def rebuild(cls: type[Tensor], data: Any, requires_grad: bool) -> Tensor:
+    """A leaf of any subclass around an array or a tensor. Pickles name this function, so it must stay here."""
+    if isinstance(data, np.ndarray):
+        data = wrap(np.require(data, requirements="W"))
+    tensor = object.__new__(cls)
+    tensor._view = data._view
+    base.become(tensor, data)
+    base.set_requires_grad(tensor, requires_grad)
+    return tensor
+
+
+def deep_copy(input: Tensor, memo: dict[int, Any]) -> Tensor:
+    """A leaf with its own memory, gradient and attributes. A view is a view of its base's copy."""
+    if not input.is_leaf:
+        raise RuntimeError(
+            f"only a leaf can be deep-copied, not this result of {input.grad_fn.name()}: use clone()"
+        )
+    view = input._view
+    data = array_of(input).copy("K") if view is None else view.replay(copy.deepcopy(view.base, memo))
+    twin = memo[id(input)] = rebuild(type(input), data, input.requires_grad)
+    twin.grad = None if input.grad is None else input.grad.detach().clone()
+    vars(twin).update(copy.deepcopy(attributes(input), memo))
+    return twin

@@ -1,0 +1,214 @@
+"""Making tensors: from data, from other libraries' memory, or filled by a rule."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autograd.core import OpError, base, dtypes, wrap
+from autograd.core.base import TensorBase, ValueBase, array_of
+from autograd.core.op import quiet
+from autograd.core.writes import detach
+from autograd.devices import check_device
+from autograd.functions.arguments import Size, in_dtype, sizes
+from autograd.kernels import buffers
+
+if TYPE_CHECKING:
+    from autograd._tensor import Tensor
+
+
+def created(
+    tensor: Tensor,
+    *,
+    device: Any = None,
+    requires_grad: bool = False,
+    pin_memory: bool = False,
+    memory_format: Any = None,
+) -> Tensor:
+    """Apply the `options` that every function which makes a tensor takes. The last two change nothing."""
+    check_device(device)
+    if requires_grad:
+        base.set_requires_grad(tensor, True)
+    return tensor
+
+
+def dtype_or(dtype: Any, default: np.dtype | None = None) -> np.dtype:
+    """The dtype that was asked for, or else `default`, or else the default float."""
+    if dtype is not None:
+        return dtypes.as_dtype(dtype)
+    return dtypes.get_default_dtype() if default is None else default
+
+
+def number_of(x: Any) -> Any:
+    """A number, or a tensor of one element, as a Python number. It refuses to cut a graph."""
+    if isinstance(x, ValueBase) or (isinstance(x, TensorBase) and x.dtype.kind == "f"):
+        return float(x)  # type: ignore[arg-type]
+    return x.item() if hasattr(x, "item") else x
+
+
+def tensor(data: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """A new leaf with a copy of `data`: a number, nested lists, an array or a tensor.
+
+    Python's floats become the default dtype, and arrays keep theirs. The `options`, here and in every function
+    that makes a tensor, are `requires_grad`, and `device`, which must be the CPU.
+    """
+    if isinstance(data, (TensorBase, ValueBase)):
+        return created(in_dtype(detach(base.as_tensor(data)), dtype).clone(), **options)
+    if dtype is None:
+        return created(wrap(np.array(dtypes.to_array(data))), **options)
+    array = np.asarray(data)
+    if array.dtype.kind not in "biuf":
+        raise TypeError(f"a tensor holds real numbers, not {array.dtype}")
+    return created(wrap(quiet().run(array.astype, dtypes.as_dtype(dtype))), **options)
+
+
+def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
+    """`data` as a tensor, with no copy if it is a tensor or array of that dtype. A tensor stays in its graph."""
+    check_device(device)
+    shareable = isinstance(data, (TensorBase, ValueBase, np.ndarray))
+    return in_dtype(data, dtype) if shareable else tensor(data, dtype)
+
+
+def from_numpy(ndarray: np.ndarray) -> Tensor:
+    """A tensor that shares the array's memory. Backward does not notice writes to the array."""
+    if not isinstance(ndarray, np.ndarray):
+        raise TypeError(f"from_numpy takes a NumPy array, not {type(ndarray).__name__}: use ag.tensor")
+    if dtypes.as_dtype(ndarray.dtype) != ndarray.dtype:
+        raise TypeError("from_numpy cannot share an array of another byte order: use ag.tensor")
+    result = wrap(np.asarray(ndarray).view())
+    base.share(result)
+    return result
+
+
+def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
+    """A tensor that shares the memory of another library's array, through DLPack."""
+    check_device(device)
+    return from_numpy(np.from_dlpack(ext_tensor, copy=copy))
+
+
+def full(size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    """A tensor with `fill_value` everywhere. By default its dtype follows that number's type."""
+    number = number_of(fill_value)
+    array = buffers.empty(sizes("full", (size,)), dtype_or(dtype, dtypes.dtype_of_number(number)))
+    try:
+        quiet().run(array.fill, number)
+    except (OverflowError, ValueError):
+        raise OpError(f"full: {number!r} does not fit a tensor of {array.dtype}") from None
+    return created(wrap(array), **options)
+
+
+def zeros(*shape: Any, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    """A tensor of zeros. The sizes go one by one, or as a sequence."""
+    return created(wrap(np.zeros(sizes("zeros", shape, size), dtype_or(dtype))), **options)
+
+
+def ones(*shape: Any, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    """A tensor of ones."""
+    return full(sizes("ones", shape, size), 1, dtype=dtype_or(dtype), **options)
+
+
+def empty(*shape: Any, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
+    """A tensor to fill in later. It starts as zeros, so a forgotten element is the same in every run."""
+    return zeros(sizes("empty", shape, size), dtype=dtype, **options)
+
+
+def full_like(input: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`full` with the input's shape and dtype."""
+    input = base.as_tensor(input)
+    if input._level is not None:
+        return full(input.shape, fill_value, dtype=dtype_or(dtype, input.dtype), **options)
+    # In the input's memory order, since the two are likely to meet in an elementwise op.
+    array = buffers.empty_like(array_of(input), dtype_or(dtype, input.dtype))
+    array[...] = array_of(full((), fill_value, dtype=array.dtype))
+    return created(wrap(array), **options)
+
+
+def zeros_like(input: Any, **options: Any) -> Tensor:
+    """Zeros with the input's shape and dtype."""
+    return full_like(input, 0, **options)
+
+
+def ones_like(input: Any, **options: Any) -> Tensor:
+    """Ones with the input's shape and dtype."""
+    return full_like(input, 1, **options)
+
+
+def empty_like(input: Any, **options: Any) -> Tensor:
+    """`empty` with the input's shape and dtype."""
+    return zeros_like(input, **options)
+
+
+def eye(n: int, m: int | None = None, *, dtype: Any = None, **options: Any) -> Tensor:
+    """An `n` by `m` matrix with ones on its diagonal."""
+    n, m = sizes("eye", (n, n if m is None else m))
+    return created(wrap(np.eye(n, m, dtype=dtype_or(dtype))), **options)
+
+
+def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None, **options: Any) -> Tensor:
+    """The numbers from `start` up to `end`, which is left out. A single argument is the end."""
+    start, end, step = map(number_of, (0, start, step) if end is None else (start, end, step))
+    if step == 0 or not math.isfinite(end - start) or not (end - start) * step >= 0:
+        raise OpError(f"arange: steps of {step} do not lead from {start} to {end}")
+    if all(isinstance(number, int) for number in (start, end, step)):
+        return tensor(np.arange(start, end, step), dtype_or(dtype, dtypes.int64), **options)
+    steps = np.arange(math.ceil((end - start) / step), dtype=np.float64)
+    return tensor(start + step * steps, dtype_or(dtype), **options)
+
+
+def linspace(start: Any, end: Any, steps: int, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end`, both included."""
+    array = np.linspace(number_of(start), number_of(end), *sizes("linspace", (steps,)))
+    return tensor(array, dtype_or(dtype), **options)
+
+
+def logspace(
+    start: Any, end: Any, steps: int, base: float = 10.0, *, dtype: Any = None, **options: Any
+) -> Tensor:
+    """`base ** linspace(start, end, steps)`."""
+    return tensor(base ** linspace(start, end, steps, dtype=np.float64), dtype_or(dtype), **options)
+
+
+def new_tensor(input: Tensor, data: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`tensor`, by default with this tensor's dtype."""
+    return tensor(data, dtype_or(dtype, input.dtype), **options)
+
+
+def new_full(input: Tensor, size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`full`, by default with this tensor's dtype."""
+    return full(size, fill_value, dtype=dtype_or(dtype, input.dtype), **options)
+
+
+def new_zeros(input: Tensor, *shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`zeros`, by default with this tensor's dtype."""
+    return zeros(*shape, dtype=dtype_or(dtype, input.dtype), **options)
+
+
+def new_ones(input: Tensor, *shape: Any, dtype: Any = None, **options: Any) -> Tensor:
+    """`ones`, by default with this tensor's dtype."""
+    return ones(*shape, dtype=dtype_or(dtype, input.dtype), **options)
+
+
+class TypedTensor:
+    """A name such as `FloatTensor`: called with data or sizes, given to `Tensor.type` or to `isinstance`."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = np.dtype(dtype)
+
+    def __call__(self, *data_or_sizes: Any, device: Any = None) -> Tensor:
+        if data_or_sizes and all(isinstance(x, (int, np.integer, Size)) for x in data_or_sizes):
+            return zeros(*data_or_sizes, dtype=self.dtype, device=device)
+        if len(data_or_sizes) > 1:
+            raise TypeError("a tensor is made from one list or array, or from integer sizes")
+        data = data_or_sizes[0] if data_or_sizes else ()
+        make = as_tensor if isinstance(data, TensorBase) else tensor
+        return make(data, self.dtype, device=device)
+
+    def __instancecheck__(self, x: Any) -> bool:
+        return isinstance(x, TensorBase) and x.dtype == self.dtype
+
+
+FloatTensor, DoubleTensor = TypedTensor(np.float32), TypedTensor(np.float64)
+LongTensor, IntTensor = TypedTensor(np.int64), TypedTensor(np.int32)
+ByteTensor, BoolTensor = TypedTensor(np.uint8), TypedTensor(np.bool_)

@@ -1,0 +1,185 @@
+"""Random tensors. Each function takes a `generator`, and the `options` of `ag.tensor`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autograd import ops
+from autograd.core import OpError, as_tensor, dtypes
+from autograd.core.base import NUMBERS
+from autograd.core.random import Generator, sample
+from autograd.core.writes import assign, detach
+from autograd.functions.arguments import broadcast_shape, floats, in_dtype, integers, sizes
+from autograd.functions.creation import created, dtype_or
+from autograd.functions.indexing import every_element
+
+if TYPE_CHECKING:
+    from autograd._tensor import Tensor
+
+
+def _float_dtype(name: str, dtype: Any) -> Any:
+    dtype = dtype_or(dtype)
+    if dtype.kind != "f":
+        raise OpError(f"{name} gives floats, not {dtype}")
+    return dtype
+
+
+def rand(
+    *shape: Any, size: Any = None, generator: Generator | None = None, dtype: Any = None, **options: Any
+) -> Tensor:
+    """Uniform numbers in [0, 1)."""
+    dtype, size = _float_dtype("rand", dtype), sizes("rand", shape, size)
+    return created(sample(lambda rng, shape: rng.random(shape, dtype), size, generator), **options)
+
+
+def randn(
+    *shape: Any, size: Any = None, generator: Generator | None = None, dtype: Any = None, **options: Any
+) -> Tensor:
+    """Normal numbers with mean 0 and variance 1."""
+    dtype, size = _float_dtype("randn", dtype), sizes("randn", shape, size)
+    return created(sample(lambda rng, shape: rng.standard_normal(shape, dtype), size, generator), **options)
+
+
+def randint(
+    low: Any = None,
+    high: Any = None,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    **options: Any,
+) -> Tensor:
+    """Integers in [low, high), as `randint(high, size)` or `randint(low, high, size)`."""
+    if size is None:
+        low, high, size = 0, low, high
+    elif high is None:
+        low, high = 0, low
+    low, high = integers("randint", (low or 0, high))
+    dtype = dtype_or(dtype, dtypes.int64)
+    if low >= high:
+        raise OpError(f"randint: there is no integer in [{low}, {high})")
+    drawn_as = dtypes.int64 if dtype.kind == "f" else dtype
+    drawn = sample(
+        lambda rng, shape: rng.integers(low, high, shape, drawn_as), sizes("randint", (size,)), generator
+    )
+    return created(in_dtype(drawn, dtype), **options)
+
+
+def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, **options: Any) -> Tensor:
+    """The integers below `n`, in a random order."""
+
+    def shuffle(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        return rng.permuted(np.broadcast_to(np.arange(shape[-1]), shape), axis=-1)
+
+    return created(in_dtype(sample(shuffle, sizes("randperm", (n,)), generator), dtype), **options)
+
+
+def rand_like(input: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`rand` with the input's shape and dtype."""
+    input = as_tensor(input)
+    return rand(input.shape, dtype=dtype_or(dtype, input.dtype), **options)
+
+
+def randn_like(input: Any, *, dtype: Any = None, **options: Any) -> Tensor:
+    """`randn` with the input's shape and dtype."""
+    input = as_tensor(input)
+    return randn(input.shape, dtype=dtype_or(dtype, input.dtype), **options)
+
+
+def randint_like(
+    input: Any, low: int = 0, high: int | None = None, *, dtype: Any = None, **options: Any
+) -> Tensor:
+    """`randint` with the input's shape and dtype."""
+    input = as_tensor(input)
+    return randint(low, high, input.shape, dtype=dtype_or(dtype, input.dtype), **options)
+
+
+def normal(
+    mean: Any = 0.0,
+    std: Any = 1.0,
+    size: Any = None,
+    *,
+    generator: Generator | None = None,
+    dtype: Any = None,
+    **options: Any,
+) -> Tensor:
+    """Normal numbers. `mean` and `std` are numbers or tensors; no gradient flows to them."""
+    if not (every_element(std) >= 0).all():
+        raise OpError("normal: std must not be negative or NaN")
+    mean, std = (x if isinstance(x, NUMBERS) else detach(as_tensor(x)) for x in (mean, std))
+    tensors = [x for x in (mean, std) if not isinstance(x, NUMBERS)]
+    if size is None:
+        size = broadcast_shape("normal", *[x.shape for x in tensors])
+    dtype = dtype_or(dtype, tensors[0].dtype if tensors else None)
+    return created(randn(size, generator=generator, dtype=dtype) * std + mean, **options)
+
+
+def bernoulli(input: Any, p: Any = None, *, generator: Generator | None = None) -> Tensor:
+    """Ones with the probabilities in `input` (or `p`, if it is given), and zeros elsewhere."""
+    input = as_tensor(input)
+    p = input if p is None else p
+    chances = every_element(p)
+    if not ((chances >= 0) & (chances <= 1)).all():
+        raise OpError(f"bernoulli of shape {input.shape}: a probability is outside [0, 1]")
+    return in_dtype(rand(input.shape, generator=generator, dtype=np.float64) < p, input.dtype)
+
+
+def multinomial(
+    input: Any, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
+) -> Tensor:
+    """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
+    input = detach(floats("multinomial", input))
+    weights, what = every_element(input), f"multinomial of shape {input.shape}"
+    if input.ndim not in (1, 2) or num_samples < 1:
+        raise OpError(f"{what}: it needs a vector or a matrix, and at least 1 sample")
+    if not ((weights >= 0) & (weights < np.inf)).all():
+        raise OpError(f"{what}: a weight is negative, infinite or NaN")
+    needed = 1 if replacement else num_samples
+    if (np.count_nonzero(weights, -1) < needed).any():
+        raise OpError(f"{what}: each row needs at least {needed} positive weights")
+    if replacement or num_samples == 1:
+        ends = (input / input.amax(-1, True)).cumsum(-1, dtype=np.float64)
+        draws = rand(*input.shape[:-1], num_samples, generator=generator, dtype=np.float64)
+        return ops.searchsorted.apply(ends / ends[..., -1:], draws, right=True)
+    # The order in which exponential clocks ring, each at the rate of its weight.
+    times = sample(lambda rng, shape: rng.standard_exponential(shape), input.shape, generator)
+    return ops.argtopk.apply(times.log() - input.log(), dim=input.ndim - 1, k=num_samples, largest=False)
+
+
+def uniform_(input: Tensor, a: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with uniform numbers from `a` up to `to`."""
+    if not a <= to:
+        raise OpError(f"uniform_: the range from {a} to {to} is empty")
+    assign(input, rand_like(input, generator=generator) * (to - a) + a)
+    return input
+
+
+def normal_(
+    input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
+) -> Tensor:
+    """Fill with normal numbers."""
+    assign(input, normal(mean, std, input.shape, generator=generator, dtype=input.dtype))
+    return input
+
+
+def bernoulli_(input: Tensor, p: Any = 0.5, *, generator: Generator | None = None) -> Tensor:
+    """Fill with ones with probability `p`, and zeros elsewhere."""
+    assign(input, bernoulli(input, p, generator=generator))
+    return input
+
+
+def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | None = None) -> Tensor:
+    """Fill with exponentially distributed numbers of mean `1 / lambd`."""
+    if not lambd > 0:
+        raise OpError(f"exponential_: the rate must be positive, not {lambd}")
+    _float_dtype("exponential_", input.dtype)
+    assign(input, sample(lambda rng, shape: rng.exponential(1 / lambd, shape), input.shape, generator))
+    return input
+
+
+def random_(input: Tensor, low: int, to: int | None = None, *, generator: Generator | None = None) -> Tensor:
+    """Fill with integers in [low, to). A single argument is the upper end."""
+    assign(input, randint_like(input, low, to, generator=generator))
+    return input

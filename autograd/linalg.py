@@ -1,0 +1,128 @@
+"""Linear algebra. A matrix fills the last two dimensions, and any before those are a batch."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from autograd import ops
+from autograd.core import OpError, as_tensor
+from autograd.functions import products, reductions
+from autograd.functions.arguments import Dims, dims_of, floats, numpy_names
+from autograd.functions.products import matmul
+
+if TYPE_CHECKING:
+    from autograd._tensor import Tensor
+
+__all__ = [
+    "LinAlgError",
+    "cholesky",
+    "cross",
+    "det",
+    "inv",
+    "matmul",
+    "matrix_norm",
+    "norm",
+    "slogdet",
+    "solve",
+    "vector_norm",
+]
+
+LinAlgError = OpError
+
+
+class SignAndLog(NamedTuple):
+    """A determinant as `sign * exp(logabsdet)`."""
+
+    sign: Tensor
+    logabsdet: Tensor
+
+
+def _square(name: str, A: Any) -> Tensor:
+    A = floats(name, A)
+    if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
+        raise OpError(f"{name} needs square matrices, not shape {A.shape}")
+    return A
+
+
+def solve(A: Any, B: Any, *, left: bool = True) -> Tensor:
+    """The X with `A @ X == B`, or `X @ A == B` if not `left`. `B` holds vectors if its shape is `A.shape[:-1]`."""
+    A, B = _square("solve", A), as_tensor(B)
+    vectors = B.ndim == 1 or B.shape == A.shape[:-1]
+    if B.ndim == 0 or B.shape[-2 if left and not vectors else -1] != A.shape[-1] or (vectors and not left):
+        raise OpError(f"solve: A of shape {A.shape} does not fit B of shape {B.shape} with left={left}")
+    if vectors:
+        return ops.solve.apply(A, B.unsqueeze(-1)).squeeze(-1)
+    return ops.solve.apply(A, B) if left else ops.solve.apply(A.mT, B.mT).mT
+
+
+def inv(A: Any) -> Tensor:
+    """The inverse. A singular matrix is an error."""
+    return ops.inv.apply(_square("inv", A))
+
+
+def det(A: Any) -> Tensor:
+    """The determinant. Its gradient is right at a singular matrix too."""
+    return ops.det.apply(_square("det", A))
+
+
+def slogdet(A: Any) -> SignAndLog:
+    """The determinant's sign, and the logarithm of its absolute value."""
+    logabsdet, sign = ops.slogdet.apply(_square("slogdet", A))
+    return SignAndLog(sign, logabsdet)
+
+
+def logdet(input: Any) -> Tensor:
+    """The logarithm of the determinant: NaN if that is negative."""
+    sign, logabsdet = slogdet(input)
+    return logabsdet + sign.log()
+
+
+def cholesky(A: Any, *, upper: bool = False) -> Tensor:
+    """The lower triangular L with `L @ L.mT == A`, for a symmetric positive-definite A; `L.mT` if `upper`."""
+    A = _square("cholesky", A)
+    return ops.cholesky.apply(A.mT).mT if upper else ops.cholesky.apply(A)
+
+
+def cross(input: Any, other: Any, *, dim: int = -1) -> Tensor:
+    """The cross product of the 3-vectors along `dim`."""
+    return products.cross(input, other, dim)
+
+
+@numpy_names
+def vector_norm(
+    x: Any, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    """The `ord`-norm of the elements along `dim`. It does not overflow on the way, and has gradient 0 at 0."""
+    if isinstance(ord, str):
+        raise OpError(f"vector_norm: the order must be a number, not {ord!r}")
+    return reductions.norm(x, ord, dim, keepdim, dtype=dtype)
+
+
+@numpy_names
+def matrix_norm(
+    A: Any, ord: Any = "fro", dim: Dims = (-2, -1), keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    """The Frobenius norm, or the largest (1, inf) or smallest (-1, -inf) sum of a column or a row."""
+    A = floats("matrix_norm", A, dtype)
+    dims = dims_of("matrix_norm", dim, A.shape)
+    if len(dims) != 2:
+        raise OpError(f"matrix_norm needs two dimensions, not {dim} of shape {A.shape}")
+    if ord == "fro":
+        return reductions.norm(A, 2, dims, keepdim)
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise OpError(f'matrix_norm of shape {A.shape}: the order must be "fro", ±1 or ±inf, not {ord!r}')
+    sums = A.abs().sum(dims[0] if abs(ord) == 1 else dims[1], True)
+    return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)
+
+
+@numpy_names
+def norm(
+    input: Any, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    """`vector_norm` over one dimension, or `matrix_norm` over two. With no `ord`, the 2-norm of the elements."""
+    input = as_tensor(input)
+    if ord is None:
+        return vector_norm(input, 2, dim, keepdim, dtype=dtype)
+    is_vector = len(dims_of("norm", dim, input.shape)) < 2
+    return (vector_norm if is_vector else matrix_norm)(input, ord, dim, keepdim, dtype=dtype)

@@ -1,0 +1,41 @@
+"""Comparisons, tests and bitwise ops. They have no rules, and so no gradient."""
+
+import numpy as np
+
+from autograd.core import Op, elementwise
+
+eq = elementwise("eq", np.equal)
+ne = elementwise("ne", np.not_equal)
+lt = elementwise("lt", np.less)
+le = elementwise("le", np.less_equal)
+gt = elementwise("gt", np.greater)
+ge = elementwise("ge", np.greater_equal)
+isclose = elementwise(
+    "isclose", lambda x, y, *, rtol, atol, equal_nan: np.isclose(x, y, rtol, atol, equal_nan)
+)
+
+isnan = elementwise("isnan", np.isnan)
+isinf = elementwise("isinf", np.isinf)
+isfinite = elementwise("isfinite", np.isfinite)
+
+logical_and = elementwise("logical_and", np.logical_and)
+logical_or = elementwise("logical_or", np.logical_or)
+logical_xor = elementwise("logical_xor", np.logical_xor)
+logical_not = elementwise("logical_not", np.logical_not)
+
+
+def _on_bits(name: str, ufunc: np.ufunc) -> Op:
+    def forward(*operands: np.ndarray) -> np.ndarray:
+        if np.result_type(*operands).kind == "f":
+            raise TypeError("it takes integers or bools, not floats")
+        return ufunc(*operands)
+
+    return elementwise(name, forward, inputs=("x", "y")[: ufunc.nin])
+
+
+bitwise_and = _on_bits("bitwise_and", np.bitwise_and)
+bitwise_or = _on_bits("bitwise_or", np.bitwise_or)
+bitwise_xor = _on_bits("bitwise_xor", np.bitwise_xor)
+bitwise_not = _on_bits("bitwise_not", np.invert)
+bitwise_left_shift = _on_bits("bitwise_left_shift", np.left_shift)
+bitwise_right_shift = _on_bits("bitwise_right_shift", np.right_shift)
