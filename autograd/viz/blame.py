@@ -1,0 +1,119 @@
+"""The first element at which an op made a NaN or inf: caught while the arrays exist, and put into words later."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.core.op import Kind, Op
+from autograd.viz import text
+from autograd.viz.summary import first_index, numbers_of
+
+# By op. {0} and {1} are its inputs.
+_ADVICE = {
+    "sqrt": "Try ({0} + 1e-12).sqrt(), and keep {0} from going below 0.",
+    "rsqrt": "Try ({0} + 1e-12).rsqrt().",
+    "log": "Try {0}.clamp(min=1e-12).log(), or log_softmax in place of softmax and log.",
+    "log2": "Try {0}.clamp(min=1e-12).log2().",
+    "log1p": "Keep {0} above −1.",
+    "div": "Keep {1} away from 0: add a small number to it.",
+    "reciprocal": "Keep {0} away from 0: add a small number to it.",
+    "exp": "Subtract the maximum of {0} first, or use softmax or logsumexp.",
+    "pow": "Keep {0} above 0, and the result within the range of its dtype.",
+    "acos": "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6).",
+    "asin": "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6).",
+    "softmax": "A row that is −inf throughout has no softmax: leave one entry of each row unmasked.",
+    "log_softmax": "A row that is −inf throughout has no softmax: leave one entry of each row unmasked.",
+}
+
+
+class Blame(NamedTuple):
+    """One element of an op's result, or of its contribution to one input's gradient."""
+
+    place: tuple[int, ...]
+    result: float
+    operands: dict[int, float]  # by position, those that are known; the output is at −1
+    local: float | None = None
+    upstream: float | None = None
+
+    def cause(self, op: Op, names: Sequence[str], own_name: str) -> str:
+        """Such as `ss[3] is 0, where the slope of sqrt is inf.`"""
+        named = [*names, own_name]
+        facts = [
+            f"{text.indexed(named[position], self.place)} is {text.number(x)}"
+            for position, x in self.operands.items()
+            if named[position] != text.number(x)
+        ]
+        if self.local is None:
+            outcome = f"{op.name} gives {text.number(self.result)}"
+        else:
+            outcome = f"the slope of {op.name} is {text.number(self.local)}"
+        if facts:
+            return f"{' and '.join(facts)}, where {outcome}."
+        return f"{outcome[:1].upper() if self.local is not None else outcome[:1]}{outcome[1:]}" + (
+            f" at {text.indexed('', self.place)}." if self.place else "."
+        )
+
+    def product(self) -> str:
+        """Such as `local inf × upstream 0 = NaN`, for an elementwise op in backward."""
+        if self.local is None or self.upstream is None:
+            return ""
+        local, upstream, result = map(text.number, (self.local, self.upstream, self.result))
+        return f"local {local} × upstream {upstream} = {result}"
+
+    def advice(self, op: Op, names: Sequence[str]) -> str:
+        """What to try."""
+        masked = "Masking afterwards does not remove it. " if self.upstream == 0 else ""
+        if op.name in _ADVICE:
+            return masked + _ADVICE[op.name].format(*names, "it")
+        overflow = math.isinf(self.result) and all(map(math.isfinite, self.operands.values()))
+        return masked + "The numbers overflowed: try a lower learning rate, or scale the inputs." * overflow
+
+
+def _first_bad(array: np.ndarray) -> tuple[int, ...]:
+    nans = np.isnan(array)
+    return first_index(nans if nans.any() else np.isinf(array))
+
+
+def _at(x: Any, shape: tuple[int, ...], place: tuple[int, ...]) -> float:
+    return float(np.broadcast_to(numbers_of(x), shape)[place])
+
+
+def blame_forward(op: Op, inputs: Sequence[Any], output: Any) -> Blame:
+    """The first bad element of an op's result."""
+    out = np.asarray(numbers_of(output))
+    place = _first_bad(out)
+    matching = enumerate(inputs) if op.kind is Kind.ELEMENTWISE else ()
+    return Blame(
+        place, float(out[place]), {i: _at(x, out.shape, place) for i, x in matching if x is not None}
+    )
+
+
+def local_derivatives(node: Any) -> list[Any]:
+    """An elementwise op's derivative by each input, from its own rules with an upstream gradient of 1."""
+    ones = np.ones(node.shape, node.dtype)[()]
+    with np.errstate(all="ignore"):
+        parts = node.op.contributions(ones, node.saved, node.parents)
+    return [None if part is None else np.broadcast_to(numbers_of(part), node.shape) for part in parts]
+
+
+def blame_backward(node: Any, position: int, upstream: Any, contribution: Any) -> Blame:
+    """The first bad element of what a node sent to one input."""
+    sent, op = np.asarray(numbers_of(contribution)), node.op
+    if op.kind is Kind.ELEMENTWISE and np.shape(upstream) == node.shape:
+        local = local_derivatives(node)[position]
+        with np.errstate(all="ignore"):
+            product = sent if sent.shape == node.shape else local * upstream
+        if not np.isfinite(product).all():
+            place = _first_bad(product)
+            saved = {i: node.saved[name] for i, name in enumerate(op.inputs) if name in node.saved}
+            if not saved and "out" in node.saved:
+                saved = {-1: node.saved["out"]}
+            operands = {i: _at(x, node.shape, place) for i, x in saved.items() if x is not None}
+            slope, grad = float(local[place]), _at(upstream, node.shape, place)
+            return Blame(place, float(product[place]), operands, slope, grad)
+    place = _first_bad(sent)
+    return Blame(place, float(sent[place]), {})

@@ -1,0 +1,252 @@
+"""Choosing what gets a card: which groups are open, what stands beside each card, and what is left out."""
+
+from __future__ import annotations
+
+import bisect
+import functools
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from autograd.viz import text
+from autograd.viz.findings import Finding
+from autograd.viz.graph import Graph, Vertex
+from autograd.viz.outline import FEWEST_REPEATS, Group, outline, repeat_of, span_of
+from autograd.viz.recording import is_parameter
+
+BUDGET = 60  # cards, unless the user asks for more
+TALLEST = 36  # rows; opening a module that makes the drawing taller is left to the user
+MOST_CARDS = 1200  # whatever the user asks for
+MOST_USES = 6  # of one card; beyond that it is redrawn at each use
+
+
+class Unit(NamedTuple):
+    """An op or a closed group, and the open group that it is drawn in."""
+
+    member: Any
+    frame: Group
+
+
+class Side(NamedTuple):
+    """The leaves or constants that share one card beside a unit."""
+
+    vertices: tuple[Vertex, ...]
+    redrawn: bool  # whether each unit that uses them has its own copy
+
+
+class Folding:
+    """The ways to draw one graph."""
+
+    def __init__(self, graph: Graph, findings: Sequence[Finding], depth: int | None = None) -> None:
+        self.graph = graph
+        fits = len(graph.ops) + len(graph.leaves) <= BUDGET
+        self.by_module = graph.model is not None or (bool(graph.models) and (not fits or depth is not None))
+        self.top = outline(
+            graph, self.by_module, not fits or len(graph.ops) > 24 and self.by_module, depth != 0
+        )
+        self.groups = list(self.top.descendants())
+        self.origins = [graph.vertices[f.marked[0]] for f in findings if f.is_fault]
+        self.marked = [graph.vertices[f.marked[0]] for f in findings if f.marked]
+        self.sides = functools.cache(self._sides)
+
+    def choose(self, depth: int | None, expand: Iterable[str]) -> set[Group]:
+        """The groups to open."""
+        wanted = [group for name in expand for group in self._named(name)]
+        for origin in map(_first_op, self.origins):
+            wanted += [g for g in self.groups if origin in g.span and g.can_open and g.kind != "repeat"]
+        if depth is not None:
+            wanted += [g for g in self.groups if g.can_open and g.kind != "repeat" and _level(g) < depth]
+        opened = {g for group in wanted for g in group.lineage() if g.kind != "repeat" or g is group}
+        return opened if depth is not None else self._fill_budget(opened)
+
+    def _named(self, name: str) -> list[Group]:
+        groups = [group for group in self.groups if group.name == name and group.kind != "step"]
+        # A list of modules is never called itself. To open it is to unfold its members.
+        inside = [g for g in self.groups if g.name.rpartition(".")[0] == name and g.kind == "module"]
+        groups += [g.parent for g in inside if g.parent and (not groups or g.parent.kind == "repeat")]
+        if not groups:
+            known = list(dict.fromkeys(g.name for g in self.groups if g.kind == "module" and g.name))
+            hint = f"the graph has {text.listing(known, 8)}" if known else "that needs model= and ag.record()"
+            raise ValueError(f"expand: no module named {name!r} ran in this graph; {hint}")
+        return [group if group.can_open or not group.parent else group.parent for group in groups]
+
+    def _fill_budget(self, opened: set[Group]) -> set[Group]:
+        """Open whole levels while they fit, and then one example of each kind of block."""
+
+        def closed() -> list[Group]:
+            groups = [unit.member for unit in self.units(opened) if isinstance(unit.member, Group)]
+            return [group for group in groups if not group.is_layer]
+
+        def fits(more: Iterable[Group]) -> bool:
+            units = self.units(opened | set(more))
+            return self.cost(units) <= BUDGET and max(self.rows(units), default=0) < TALLEST
+
+        while (level := [group for group in closed() if group.kind != "repeat"]) and fits(level):
+            opened.update(level)
+        for group in closed()[:BUDGET]:
+            example = group.members[0] if group.kind == "repeat" else group
+            if isinstance(example, Group) and example.can_open and not example.is_layer:
+                is_new = all(kind(example) != kind(other) for other in opened)
+                if is_new and (self.by_module or not self.origins) and fits([example]):
+                    opened.add(example)
+        return opened
+
+    def units(self, opened: Collection[Group]) -> list[Unit]:
+        """The ops and closed groups, in forward order."""
+
+        def walk(members: Sequence[Any], frame: Group) -> Iterator[Unit]:
+            for member in members:
+                if isinstance(member, Group) and member.kind == "repeat":
+                    yield from walk_repeat(member, frame)
+                elif member in opened:
+                    yield from walk(member.members, member)
+                else:
+                    yield Unit(member, frame)
+
+        def walk_repeat(repeat: Group, frame: Group) -> Iterator[Unit]:
+            def is_shown(member: Any) -> bool:
+                return member in opened or any(
+                    _first_op(origin) in span_of(member) for origin in self.origins
+                )
+
+            for shown, grouped in itertools.groupby(repeat.members, is_shown):
+                run = list(grouped)
+                if shown or repeat in opened or len(run) < FEWEST_REPEATS - 1:
+                    yield from walk(run, frame)
+                elif len(run) == len(repeat.members):
+                    yield Unit(repeat, frame)
+                else:
+                    yield Unit(self._part(repeat, repeat.members.index(run[0]), len(run)), frame)
+
+        return list(walk(self.top.members, self.top))
+
+    @functools.cached_property
+    def _part(self) -> Any:
+        @functools.cache
+        def part(repeat: Group, start: int, count: int) -> Group:
+            group = repeat_of(repeat.members[start : start + count])
+            group.whole, group.parent = repeat, repeat.parent
+            return group
+
+        return part
+
+    def cost(self, units: Sequence[Unit]) -> int:
+        """The number of cards."""
+        if len(units) > MOST_CARDS:
+            return len(units)
+        sides = {(side, unit if side.redrawn else None) for unit in units for side in self.sides(unit.member)}
+        return len(units) + len(sides)
+
+    def rows(self, units: Sequence[Unit]) -> list[int]:
+        """For each unit, the length of the longest path that leads to it."""
+        starts, rows = [span_of(unit.member).start for unit in units], []
+        for start, unit in zip(starts, units, strict=True):
+            sources = (use.source.index for op in self.ops_of(unit.member) for use in op.inputs)
+            before = {bisect.bisect(starts, index) - 1 for index in sources if index < start}
+            rows.append(max((rows[at] + 1 for at in before), default=0))
+        return rows
+
+    def ops_of(self, member: Any) -> list[Vertex]:
+        """The ops of a unit."""
+        span = span_of(member)
+        return self.graph.ops[span.start : span.stop]
+
+    def is_weight(self, vertex: Vertex) -> bool:
+        """Whether it is a parameter, which may be frozen."""
+        return vertex.role == "parameter" or (
+            vertex.role == "constant" and is_parameter(self.graph.owner(vertex))
+        )
+
+    def sources_of(self, member: Any) -> list[Vertex]:
+        """The leaves and constants that a unit uses."""
+        return list(
+            dict.fromkeys(u.source for op in self.ops_of(member) for u in op.inputs if u.source.op is None)
+        )
+
+    def _sides(self, member: Any) -> list[Side]:
+        sources, single = self.sources_of(member), isinstance(member, Vertex)
+        weights = [vertex for vertex in sources if self.is_weight(vertex)]
+        leaves = [vertex for vertex in sources if vertex.role == "leaf"]
+        constants = [vertex for vertex in sources if vertex.constant and not self.is_weight(vertex)]
+        sides = []
+        if self.by_module and weights and (single or member.is_layer):
+            sides.append(Side(tuple(weights), True))
+        elif not self.by_module:
+            leaves = weights + leaves
+        if not single or self.by_module:
+            constants = self._outside_inputs(constants, member)
+        if len(leaves) > (8 if single else 2):
+            leaves = [vertex for vertex in leaves if vertex in self.origins]  # the card counts the rest
+        sides += [Side((leaf,), len(leaf.uses) > MOST_USES) for leaf in leaves]
+        if len(constants) > 3:
+            return [*sides, Side(tuple(constants), True)]
+        return sides + [Side((constant,), True) for constant in constants]
+
+    def _outside_inputs(self, constants: list[Vertex], member: Any) -> list[Vertex]:
+        """The constants that came from the user, without a module's own buffers and masks."""
+        shown = []
+        for position, vertex in enumerate(constants):
+            constant = vertex.constant
+            assert constant is not None
+            if constant.cuts or vertex in self.marked:
+                shown.append(vertex)
+                continue
+            if constant.origin is not None and not vertex.named:
+                vertex = self.graph.constant(constant.origin)
+            owner, span = self.graph.owner(vertex), span_of(member)
+            at_an_end = (span.start == 0 and position == 0) or self.graph.root.index in span and len(span) < 3
+            if self.graph.path_of(owner) is None and (owner is not None or vertex.named or at_an_end):
+                shown.append(vertex)
+        return list(dict.fromkeys(shown))
+
+    def trimmed(self, units: list[Unit], budget: int, focus: range = range(0)) -> list[Unit]:
+        """At most about `budget` cards: those nearest the root, the findings or the `focus`, and folds of the rest."""
+        if self.cost(units) <= budget:
+            return units
+        starts = [span_of(unit.member).start for unit in units]
+        if focus:
+            centres = [at for at, start in enumerate(starts) if start in focus][:budget]
+        else:
+            indices = [*map(_first_op, self.marked[:6]), self.graph.root.index, 0]
+            centres = sorted({bisect.bisect(starts, index) - 1 for index in indices})
+
+        def around(reach: int) -> list[Unit]:
+            kept = {at + offset for at in centres for offset in range(-reach, reach + 1)}
+            return _with_rest(units, kept)
+
+        return around(
+            max(1, bisect.bisect(range(budget), budget, key=lambda reach: self.cost(around(reach))) - 1)
+        )
+
+
+def kind(group: Group) -> tuple[str, int]:
+    """Groups of one kind hold the same ops, though perhaps on other shapes."""
+    return group.type_name, len(group.span)
+
+
+def _level(group: Group) -> int:
+    return sum(outer.kind in ("module", "step") for outer in group.lineage())
+
+
+def _first_op(vertex: Vertex) -> int:
+    """The index of an op, or of the first op that uses a leaf."""
+    return vertex.index if vertex.op else min((use.target.index for use in vertex.uses), default=0)
+
+
+def _with_rest(units: list[Unit], kept: Collection[int]) -> list[Unit]:
+    frames = {frame for at in kept if 0 <= at < len(units) for frame in units[at].frame.lineage()}
+    result: list[Unit] = []
+
+    @functools.cache
+    def nearest_drawn(frame: Group) -> Group:
+        return next(outer for outer in frame.lineage() if outer in frames and outer.kind != "repeat")
+
+    for frame, run in itertools.groupby(
+        enumerate(units), lambda x: x[0] not in kept and nearest_drawn(x[1].frame)
+    ):
+        stretch = [unit for _, unit in run]
+        if not frame or (len(stretch) == 1 and stretch[0].frame is frame):
+            result += stretch
+        else:
+            result.append(Unit(Group("rest", [stretch[0].member, stretch[-1].member], parent=frame), frame))
+    return result

@@ -1,0 +1,202 @@
+"""The interactive page: one HTML file with its pictures, data, script and styles inline.
+
+A page cannot run Graphviz, so it carries a picture for each group, with that group opened or closed.
+"""
+
+from __future__ import annotations
+
+import html
+import json
+import re
+import string
+from collections.abc import Collection
+from importlib import resources
+from typing import Any
+
+from autograd.core.op import Kind
+from autograd.viz import formulas, layout, text
+from autograd.viz.cards import Cards
+from autograd.viz.dot import to_dot
+from autograd.viz.folding import BUDGET
+from autograd.viz.graph import Graph, Use, Vertex
+from autograd.viz.outline import Group, span_of
+from autograd.viz.picture import Picture
+from autograd.viz.scene import describe
+from autograd.viz.summary import Summary
+
+MOST_CARDS = 1500  # in all the pictures together
+MOST_VERTICES = 6000  # to search and step through; a larger graph keeps those that have a card
+
+
+def write_page(
+    cards: Cards, opened: Collection[Group], overview: Picture, title: str | None, timeout: float
+) -> str:
+    """The page that starts with `overview`, in which `opened` are open."""
+    folding, graph = cards.folding, cards.graph
+    others = _other_pictures(cards, set(opened), title)
+    pictures = [overview, *others.values()]
+    sources, timelines = zip(*(to_dot(picture, for_page=True) for picture in pictures), strict=True)
+    svgs = [_without_links(layout.tidy_svg(svg, "f")) for svg in layout.render(sources, "svg", timeout)]
+
+    group_ids = {group: at for at, group in enumerate(folding.groups)}
+    view_ids = {group: at for at, group in enumerate(others, 1)}
+    shown = {index for picture in pictures for card in picture.cards for index in card.vertices}
+    kept = (
+        graph.vertices if len(graph.vertices) <= MOST_VERTICES else [graph.vertices[i] for i in sorted(shown)]
+    )
+    data = {
+        "views": [
+            _view(picture, timeline, group_ids) for picture, timeline in zip(pictures, timelines, strict=True)
+        ],
+        "groups": {
+            group_ids[group]: {
+                "name": group.name or group.type_name,
+                "parent": group_ids.get(_drawn_parent(group, opened)),
+                "span": [group.span.start, group.span.stop],
+                "open": group in opened,
+                "view": view_ids.get(group),
+            }
+            for group in {*others, *opened, *(c.group for p in pictures for c in p.cards if c.group)}
+            & group_ids.keys()
+        },
+        "vertices": {vertex.index: _vertex(graph, vertex) for vertex in kept},
+        "steps": sorted(
+            (vertex.index for vertex in kept if vertex.step), key=lambda i: graph.vertices[i].step
+        ),
+        "findings": [
+            {
+                "text": str(f),
+                "fault": f.is_fault,
+                "vertex": next(iter(f.marked), None),
+                "parameters": f.parameters,
+            }
+            for f in cards.findings
+        ],
+        "omitted": len(graph.vertices) - len(kept),
+    }
+    files = resources.files(__package__)
+    page = string.Template(files.joinpath("page.html").read_text("utf-8")).substitute(
+        title=html.escape(overview.title),
+        style=files.joinpath("page.css").read_text("utf-8"),
+        script=files.joinpath("page.js").read_text("utf-8"),
+        overview=svgs[0],
+        others="".join(f'<template id="view{at}">{svg}</template>\n' for at, svg in enumerate(svgs[1:], 1)),
+        data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
+    )
+    return page.encode(errors="replace").decode()
+
+
+def _without_links(svg: str) -> str:
+    return re.sub(r"</?a\b[^>]*>\n?", "", svg).replace(' xml:space="preserve"', "")
+
+
+def _drawn_parent(group: Group, opened: Collection[Group]) -> Any:
+    """The group that must be open for this one to show. A member may stand open in a repeat that is folded."""
+    parent = group.parent
+    return (
+        parent.parent
+        if parent and parent.kind == "repeat" and group in opened and parent not in opened
+        else parent
+    )
+
+
+def _other_pictures(cards: Cards, opened: set[Group], title: str | None) -> dict[Group, Picture]:
+    """For as many groups as fit, the outermost first: the overview with that group the other way round."""
+    folding = cards.folding
+    # The ops inside a layer come last: a model has many, and they say the least.
+    groups = sorted(
+        (g for g in folding.groups if g.can_open),
+        key=lambda g: (g.is_layer, g not in opened, len(g.lineage())),
+    )
+    share = MOST_CARDS // max(
+        1, sum(not group.is_layer for group in groups) + sum(g.is_layer for g in groups) // 2
+    )
+    pictures, spent = {}, 0
+    for group in groups:
+        if spent > MOST_CARDS:
+            break
+        if group in opened:
+            units = folding.units(opened - {group, *group.descendants()})
+        else:
+            units = folding.units(opened | {g for g in group.lineage() if g.kind != "repeat" or g is group})
+        inside = [unit for unit in units if span_of(unit.member).start in group.span]
+        budget = max(min(share, 2 * BUDGET), min(folding.cost(inside), 2 * BUDGET) + 4)
+        pictures[group] = describe(cards, folding.trimmed(units, budget, group.span), title)
+        spent += len(pictures[group].cards)
+    return pictures
+
+
+def _view(picture: Picture, timelines: Any, group_ids: dict[Group, int]) -> dict[str, Any]:
+    cards = {
+        card.id: {
+            "kind": card.kind,
+            "name": card.name,
+            "detail": card.detail,
+            "vertices": list(card.vertices),
+            "span": [card.span.start, card.span.stop],
+            "group": group_ids.get(card.group),
+            "cluster": card.cluster,
+            "parameters": card.parameters,
+        }
+        for card in picture.cards
+    }
+    return {
+        "cards": cards,
+        "links": [{"ends": [link.tail, link.head], "steps": link.steps} for link in picture.links],
+        "clusters": {cluster.id: group_ids[cluster.group] for cluster in picture.clusters},
+        "timelines": timelines,
+    }
+
+
+def _facts(summary: Summary | None) -> list[tuple[str, str]] | None:
+    """A summary at full precision."""
+    if summary is None:
+        return None
+    exact = summary.dtype.type if summary.dtype.kind == "f" else float
+    if not summary.shape:
+        return [("", str(summary.elements))]
+    facts = [("least", str(exact(summary.low))), ("greatest", str(exact(summary.high)))]
+    facts += [(name, f"{getattr(summary, name):.9g}") for name in ("mean", "norm", "rms")]
+    facts += [("zeros", f"{summary.zeros:,} of {summary.size:,}")]
+    facts += [("not finite", f"{text.damage(summary)}; first at {list(summary.first_bad)}")] * summary.bad
+    if summary.elements is not None and summary.size:
+        rows = summary.elements.reshape(-1, summary.shape[-1])
+        facts.append(("elements", "\n".join("  ".join(map(str, row)) for row in rows)))
+    return facts
+
+
+def _chain_rule(use: Use) -> str:
+    """Such as `x.grad += ∂p/∂x × p.grad = −0.4 × 0.839 = −0.335`."""
+    source, target, part, upstream = use.source, use.target, use.contribution, use.target.grad
+    start = f"{source.name}.grad += "
+    if part is None or upstream is None:
+        return start + formulas.rule(use)
+    if target.op.kind is Kind.ELEMENTWISE and not target.shape and use.local is not None:
+        numbers = f"{text.elements(use.local)} × {text.brief(upstream)} = {text.brief(part)}"
+        return f"{start}∂{target.name}/∂{source.name} × {target.name}.grad = {numbers}"
+    return f"{start}{formulas.rule(use)}\n{text.brief(upstream)}  →  {text.brief(part)}"
+
+
+def _vertex(graph: Graph, vertex: Vertex) -> dict[str, Any]:
+    record, site = vertex.record, vertex.record.site
+    received = [use for use in vertex.uses[:50] if use.contribution]
+    return {
+        "name": vertex.name,
+        "op": formulas.expression(vertex) if vertex.op else vertex.role,
+        "path": graph.path_at(record.calls),
+        "type": f"{text.shape(vertex.shape)} {vertex.dtype}",
+        "value": _facts(vertex.value),
+        "grad": _facts(vertex.grad),
+        "wanted": vertex.constant is None,
+        "place": site and str(site),
+        "line": site and site.text,
+        "home": vertex.index if vertex.op else next((use.target.index for use in vertex.uses), None),
+        "step": vertex.step,
+        "complete": vertex.complete_at,
+        "received": [
+            (u.target.step, u.target.name, text.brief(u.contribution)) for u in received if u.contribution
+        ],
+        "sends": [
+            _chain_rule(use) for use in vertex.inputs[:50] if vertex.step and use.source.constant is None
+        ],
+    }

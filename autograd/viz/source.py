@@ -1,0 +1,77 @@
+"""Where in the user's program an op ran, and what the program calls its tensors."""
+
+from __future__ import annotations
+
+import dis
+import functools
+import itertools
+import linecache
+import os
+import sys
+from collections.abc import Iterator
+from types import CodeType, FrameType
+from typing import Any, NamedTuple
+
+_NOT_THE_USERS = {"autograd", "nn", "optim", "numpy", "contextlib", "functools"}
+_STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
+
+
+class Site(NamedTuple):
+    """One instruction of the user's program."""
+
+    code: CodeType
+    offset: int
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.code.co_filename)}:{self.line}"
+
+    @property
+    def text(self) -> str:
+        """The source line, if there is a file or a notebook cell to read it from."""
+        return linecache.getline(self.code.co_filename, self.line).strip()
+
+    @property
+    def variable(self) -> str | None:
+        """The variable that the instruction's result is assigned to."""
+        return _variable_stored(self.code, self.offset)
+
+
+@functools.lru_cache(1024)
+def _variable_stored(code: CodeType, offset: int) -> str | None:
+    following = next((step for step in dis.get_instructions(code) if step.offset > offset), None)
+    if following is None or not following.opname.startswith(_STORES):
+        return None
+    # From Python 3.13, one instruction may store a variable and go on to a second.
+    return following.argval[0] if isinstance(following.argval, tuple) else following.argval
+
+
+@functools.cache
+def _is_the_users(module: str) -> bool:
+    """The ready-made models count as the user's: their lines say more than `model(x)` does."""
+    return module.partition(".")[0] not in _NOT_THE_USERS or module.startswith("nn.models")
+
+
+def _users_frames() -> Iterator[FrameType]:
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        if _is_the_users(frame.f_globals.get("__name__") or ""):
+            yield frame
+        frame = frame.f_back
+
+
+def current_site() -> Site | None:
+    """The user's instruction that is running now."""
+    frame = next(_users_frames(), None)
+    return None if frame is None else Site(frame.f_code, frame.f_lasti, frame.f_lineno)
+
+
+def callers_variables() -> dict[str, Any]:
+    """The variables that the calling line of the user's program can see, the innermost first."""
+    scopes = [scope for f in itertools.islice(_users_frames(), 1) for scope in (f.f_locals, f.f_globals)]
+    variables: dict[str, Any] = {}
+    for scope in scopes:
+        for name, value in list(scope.items()):
+            if name.isidentifier() and not name.startswith("_"):
+                variables.setdefault(name, value)
+    return variables
