@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from autograd import kernels
 from autograd.core import scalars
 from autograd.core.backward import Backward, as_own_tensor
-from autograd.core.base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current
+from autograd.core.base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
-from autograd.core.primitives import add_in_place
+from autograd.core.primitives import add_in_place, is_large
 from autograd.core.writes import writable
+from autograd.kernels.buffers import empty_like, memory_order
 
 _storing = threading.RLock()  # threads may run backward into the same leaves
 
@@ -184,7 +186,10 @@ def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
         raise RuntimeError("backward() cannot store a transform's tensor in .grad: use ag.grad")
     with _storing:
         so_far = tensor._grad
-        if so_far is None:
+        if so_far is None and is_large(grad) and memory_order(grad) != memory_order(tensor._data):
+            # In the leaf's own memory order, so that an optimizer updates both in one pass.
+            tensor._grad = wrap(kernels.copy(grad, out=empty_like(tensor._data)))
+        elif so_far is None:
             tensor._grad = as_own_tensor(grad, owned)
         elif isinstance(grad, TensorBase) or so_far._node is not None:
             tensor._grad = so_far + as_tensor(np.asarray(grad) if isinstance(grad, np.generic) else grad)

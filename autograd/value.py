@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import gradients, ops
+from autograd import gradients, numpy_protocols, ops
 from autograd.core.base import NUMBERS, ValueBase, as_tensor, classes
 from autograd.core.modes import state
 from autograd.core.node import next_number
@@ -178,8 +178,7 @@ class Value(ValueBase):
             raise RuntimeError("only a leaf Value can be copied or pickled: detach() this one first")
         return Value, (self.data, self.name, self.requires_grad), (None, {"grad": self.grad})
 
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
-        return as_tensor(self).__array_ufunc__(ufunc, method, *inputs, **options)
+    __array_ufunc__ = numpy_protocols.array_ufunc
 
     abs = functions.abs
     acos = functions.acos
