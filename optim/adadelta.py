@@ -41,3 +41,8 @@ class Adadelta(ElementwiseOptimizer):
     def settings(self, group: Group, state: State) -> Sequence[Any]:
         count_step(state)
         return group["lr"], group["rho"], group["eps"]
+
+    def _check_group(self, group: Group) -> None:
+        super()._check_group(group)
+        if group["rho"] > 1:
+            raise ValueError(f"rho must be from 0 to 1, not {group['rho']}")

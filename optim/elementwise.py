@@ -109,7 +109,7 @@ class ElementwiseOptimizer(Optimizer):
             if key != "betas":
                 check_range(key, group[key])
                 continue
-            if len(group[key]) != 2:
+            if not hasattr(group[key], "__len__") or len(group[key]) != 2:
                 raise ValueError(f"betas must be two numbers, not {group[key]}")
             for beta in group[key]:
                 check_range("each of betas", beta, below=1)

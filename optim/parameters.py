@@ -14,6 +14,8 @@ def check_parameter(p: Any) -> None:
         raise TypeError(f"an optimizer trains tensors and Values, and was given a {type(p).__name__}")
     if not p.is_leaf:  # type: ignore[union-attr]
         raise ValueError("an optimizer cannot train the result of an op: only a leaf collects a gradient")
+    if p.dtype.kind != "f":
+        raise TypeError(f"an optimizer trains floats, and this tensor is {p.dtype}")
 
 
 def values_of(p: Any) -> np.ndarray:

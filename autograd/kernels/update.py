@@ -11,7 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels import simd
-from autograd.kernels.buffers import flat, memory_order
+from autograd.kernels.buffers import memory_order
+from autograd.kernels.copies import copy, packed
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.simd import lanes, load, select, store
 from autograd.kernels.threads import split
@@ -48,8 +49,8 @@ def compile_update(prepare: Callable[..., tuple], rule: Callable[..., tuple]) ->
 
         p, *slots = rule(*prepare(p, g, *first), *slots, *second)
 
-    The arrays have one shape, and any layouts. A slot that is None reads as 0. The last two arguments are
-    tuples of floats.
+    The slots have the dtype of `p`. Layouts may differ, at the price of a copy. A slot that is None reads
+    as 0. The last two arguments are tuples of floats.
     """
     prepare_vectors, rule_vectors = _on_vectors(prepare), _on_vectors(rule)
 
@@ -69,20 +70,20 @@ def compile_update(prepare: Callable[..., tuple], rule: Callable[..., tuple]) ->
                     store(slots[k], i, select(abs(new[k + 1]) < smallest, 0, new[k + 1]), count)
 
     def update(p: np.ndarray, g: np.ndarray, slots: Sequence[Any], first: tuple, second: tuple) -> None:
-        arrays = [p, g.astype(p.dtype, copy=False), *slots]
+        arrays = [p, g, *slots]
         for array in arrays:
-            if array is not None and (array.shape != p.shape or array.dtype != p.dtype):
+            if array is not None and array.shape != p.shape:
                 raise ValueError(
                     f"a parameter of shape {p.shape} has a gradient or state of shape {array.shape}"
                 )
         if not p.flags.c_contiguous:
             order = memory_order(p)
             arrays = [array if array is None else array.transpose(order) for array in arrays]
-        rows = [_ABSENT[p.dtype] if array is None else flat(array) for array in arrays]
+        rows = [_ABSENT[p.dtype] if array is None else packed(array, p.dtype) for array in arrays]
         update_elements(*split(p.size), rows[0], rows[1], tuple(rows[2:]), first, second)
         for i, array in enumerate(arrays):
-            if i != 1 and array is not None and not array.flags.carray:  # so `flat` made a copy
-                array[...] = rows[i].reshape(array.shape)
+            if i != 1 and array is not None and not array.flags.carray:  # so `packed` made a copy
+                copy(rows[i].reshape(array.shape), array)
 
     return update
 

@@ -1,0 +1,143 @@
+"""The update rules, on NumPy arrays and compiled."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import autograd as ag
+import optim
+from autograd import kernels
+from autograd.core import array_of, wrap
+from tests.test_optim.cases import OPTIMIZERS
+
+LARGE = kernels.SMALL + 3
+
+
+def descend(name, options, start, gradients):
+    p = wrap(start).requires_grad_()
+    optimizer = getattr(optim, name)([p], **options)
+    for gradient in gradients:
+        p.grad = wrap(gradient)
+        optimizer.step()
+    return array_of(p), optimizer.state[p]
+
+
+def test_third_update_with_momentum():
+    gradients = np.array([[2.0], [-3.0], [5.0]])
+    second, third = (
+        descend("SGD", {"lr": 1, "momentum": 0.9}, np.zeros(1), gradients[:n])[0] for n in (2, 3)
+    )
+    assert third - second == pytest.approx(-(0.81 * 2 + 0.9 * -3 + 5))
+
+
+@pytest.mark.parametrize("size", [1, LARGE])
+@pytest.mark.parametrize(
+    ("name", "options", "expected"),
+    [  # two steps from 1 with the gradient 2, worked out from the papers' formulas
+        ("SGD", {"lr": 0.1, "weight_decay": 1}, 0.7 - 0.1 * 2.7),
+        ("SGD", {"lr": 0.1, "momentum": 0.5, "nesterov": True}, 1 - 0.3 - 0.35),
+        ("SGD", {"lr": 0.1, "momentum": 0.5, "dampening": 0.75, "maximize": True}, 1 + 0.2 + 0.15),
+        ("Adam", {"lr": 0.1, "eps": 1}, 1 - 2 * 0.1 * 2 / 3),
+        ("AdamW", {"lr": 0.1, "eps": 0, "weight_decay": 1}, 0.8 * 0.9 - 0.1),
+        ("Adamax", {"lr": 0.1, "eps": 0}, 0.8),
+        ("Adagrad", {"lr": 0.1, "lr_decay": 1}, 0.9 - 0.05 * 2 / 8**0.5),
+        ("RMSprop", {"lr": 0.1, "alpha": 0.75, "eps": 0}, 0.8 - 0.2 / 1.75**0.5),
+        ("RMSprop", {"lr": 0.1, "alpha": 0.5, "centered": True, "eps": 0}, 0.8 - 0.2 / 0.75**0.5),
+        ("Adadelta", {"rho": 0, "eps": 5}, 1 - 2 * (5 / 9) ** 0.5 - 2 * ((20 / 9 + 5) / 9) ** 0.5),
+        ("RAdam", {"lr": 0.1}, 0.6),
+        ("NAdam", {"lr": 0.1, "betas": (0, 0.9), "eps": 0}, 0.8),
+    ],
+)
+def test_two_steps_by_hand(name, options, expected, size):
+    p, _ = descend(name, options, np.ones(size), np.full((2, size), 2.0))
+    np.testing.assert_allclose(p, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize(("name", "options"), OPTIMIZERS)
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_compiled_rule_matches_numpy(name, options, dtype):
+    start, *gradients = np.random.default_rng(0).normal(size=(9, 2 * LARGE)).astype(dtype)
+    gradients[3][-5:-3] = np.nan, np.inf
+    small, small_state = descend(name, options, start[-50:].copy(), [g[-50:] for g in gradients])
+    large, large_state = descend(name, options, start, gradients)
+    tolerance = dict.fromkeys(["rtol", "atol"], 50 * np.finfo(dtype).eps)
+    np.testing.assert_allclose(large[-50:], small, **tolerance)
+    for key, value in small_state.items():
+        if isinstance(value, ag.Tensor):
+            assert large_state[key].dtype == dtype
+            np.testing.assert_allclose(array_of(large_state[key])[-50:], array_of(value), **tolerance)
+
+
+@given(
+    st.permutations(range(4)),
+    st.permutations(range(4)),
+    st.sampled_from([1, 2, -1]),
+    st.sampled_from([3, 900]),
+)
+def test_memory_order_is_invisible(p_order, g_order, stride, length):
+    def laid_out(values, order):
+        room = (
+            np.full((2 * length, 5, 1, 4), 7, np.float32).transpose(order).copy().transpose(np.argsort(order))
+        )
+        room[::stride][:length] = values
+        return room, room[::stride][:length]
+
+    start, *gradients = np.random.default_rng(0).normal(size=(3, length, 5, 1, 4)).astype(np.float32)
+    room, view = laid_out(start, p_order)
+    descend("Adam", {}, view, [laid_out(g, g_order)[1] for g in gradients])
+    expected, _ = descend("Adam", {}, start, gradients)
+    np.testing.assert_array_equal(room, laid_out(expected, p_order)[0])
+
+
+def test_a_decaying_momentum_reaches_zero_and_not_a_denormal():
+    gradients = [np.full(LARGE, 1e-36, np.float32)] + [np.zeros(LARGE, np.float32)] * 250
+    _, state = descend("SGD", {"momentum": 0.9}, np.ones(LARGE, np.float32), gradients)
+    assert not array_of(state["momentum_buffer"]).any()
+
+
+def test_centred_rmsprop_survives_a_constant_gradient():
+    gradient = np.linspace(0.1, 5, 200, dtype=np.float32)
+    p, _ = descend("RMSprop", {"alpha": 0.6, "centered": True}, np.zeros(200, np.float32), [gradient] * 60)
+    assert (p < 0).all()
+
+
+def test_state_of_another_shape_is_refused_before_the_kernel_runs():
+    p = ag.zeros(LARGE, requires_grad=True)
+    optimizer = optim.Adam([p])
+    optimizer.state[p]["exp_avg"] = ag.zeros(3)
+    p.grad = ag.ones(LARGE)
+    with pytest.raises(ValueError, match=r"shape \(3,\)"):
+        optimizer.step()
+    assert not array_of(p).any()
+
+
+SCRIPT = """
+import sys, autograd as ag, optim
+from optim.elementwise import ElementwiseOptimizer
+
+class Mine(ElementwiseOptimizer):
+    rule = staticmethod(lambda p, g, unused, lr: (p - {factor} * lr * g, unused))
+    def slots(self, group): return [None]
+    def settings(self, group, state): return [group["lr"]]
+
+p = ag.zeros({size}, requires_grad=True)
+p.grad = ag.ones({size})
+Mine([p], {{}}, lr=1, maximize=False, weight_decay=0).step()
+print(p.tolist()[0], "numba" in sys.modules)
+"""
+
+
+def test_an_edited_rule_is_compiled_again_and_small_models_need_no_numba(tmp_path):
+    def run(factor, size):
+        (tmp_path / "mine.py").write_text(SCRIPT.format(factor=factor, size=size))
+        env = os.environ | {"NUMBAGRAD_CACHE_DIR": str(tmp_path), "NUMBAGRAD_NUM_THREADS": "1"}
+        return subprocess.check_output([sys.executable, tmp_path / "mine.py"], env=env, text=True).split()
+
+    assert run(2.0, 10) == ["-2.0", "False"]
+    assert run(2.0, LARGE) == ["-2.0", "True"]
+    assert run(3.0, LARGE) == ["-3.0", "True"]
