@@ -1,0 +1,29 @@
+"""Training in several processes, started by `mpiexec`. In a single process all of this changes nothing."""
+
+from nn.parallel.batch_norm import SyncBatchNorm
+from nn.parallel.collectives import (
+    all_sum,
+    barrier,
+    broadcast,
+    global_mean,
+    on_rank_zero,
+    rank,
+    share_of,
+    world_size,
+)
+from nn.parallel.distributed import DistributedDataParallel
+from nn.parallel.job import fail
+
+__all__ = [
+    "DistributedDataParallel",
+    "SyncBatchNorm",
+    "all_sum",
+    "barrier",
+    "broadcast",
+    "fail",
+    "global_mean",
+    "on_rank_zero",
+    "rank",
+    "share_of",
+    "world_size",
+]

@@ -1,0 +1,99 @@
+"""Averaging gradients over the ranks while backward is still running."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd import Tensor, kernels
+from autograd.core import array_of, wrap
+from autograd.kernels import buffers
+from nn.parallel.job import Job
+
+Order = tuple[int, ...]  # of a parameter's axes in memory, as on rank 0
+
+
+class Bucket:
+    """Parameters of one dtype whose gradients travel as one array.
+
+    The array ends with a number for each parameter, which counts the ranks that have a gradient for it.
+    """
+
+    def __init__(self, dtype: np.dtype) -> None:
+        self.dtype, self.size = dtype, 0
+        self.members: list[tuple[Tensor, Order, slice]] = []
+
+    def add(self, p: Tensor, order: Order) -> None:
+        """Make room for one more parameter, starting on a cache line."""
+        self.members.append((p, order, slice(self.size, self.size + p.numel())))
+        self.size += -(-p.numel() // 16) * 16
+
+    def pack(self, scale: float) -> np.ndarray:
+        """The gradients times `scale`, with zeros for those that this rank lacks."""
+        array = buffers.empty(self.size + len(self.members), self.dtype)
+        for i, (p, order, place) in enumerate(self.members):
+            array[place.stop : place.stop + -place.stop % 16] = 0
+            array[self.size + i] = p.grad is not None
+            if p.grad is None:
+                array[place] = 0
+            else:
+                kernels.elementwise("mul", array_of(p.grad), scale, out=_shaped(array[place], p.shape, order))
+        return array
+
+    def unpack(self, array: np.ndarray) -> None:
+        """Make the parts of `array` the gradients. A parameter that no rank used keeps None."""
+        for (p, order, place), users in zip(self.members, array[self.size :], strict=True):
+            if users:
+                p.grad = wrap(_shaped(array[place], p.shape, order))
+
+
+def _shaped(values: np.ndarray, shape: Sequence[int], order: Order) -> np.ndarray:
+    return values.reshape([shape[axis] for axis in order]).transpose(
+        [order.index(i) for i in range(len(order))]
+    )
+
+
+def fill_buckets(parameters: Sequence[Tensor], orders: Sequence[Order], most_bytes: float) -> list[Bucket]:
+    """Group the parameters, last first: that is about the order in which backward finishes them."""
+    buckets: list[Bucket] = []
+    for p, order in zip(parameters[::-1], orders[::-1], strict=True):
+        if not buckets or buckets[-1].dtype != p.dtype or buckets[-1].size * p.dtype.itemsize >= most_bytes:
+            buckets.append(Bucket(p.dtype))
+        buckets[-1].add(p, order)
+    return buckets
+
+
+class Averaging:
+    """One backward pass. A bucket sets off once it and all before it are complete, so ranks agree."""
+
+    def __init__(self, job: Job, buckets: list[Bucket]) -> None:
+        self.job, self.buckets = job, buckets
+        self.awaited = [{id(p) for p, _, _ in bucket.members if p.requires_grad} for bucket in buckets]
+        self.arrays: list[np.ndarray] = []  # of the buckets that have set off
+        self.requests: list[Any] = []
+
+    def mark_ready(self, p: Tensor, bucket: int) -> None:
+        """Take note that a parameter in bucket number `bucket` has its whole gradient."""
+        if bucket < len(self.arrays):
+            raise RuntimeError(
+                f"a parameter of shape {tuple(p.shape)} got more gradient after its bucket was sent: "
+                "run a backward pass that is nested in another inside no_sync()"
+            )
+        self.awaited[bucket].discard(id(p))
+        while len(self.arrays) < len(self.buckets) and not self.awaited[len(self.arrays)]:
+            self._send_next()
+        self.job.advance(self.requests)
+
+    def finish(self) -> None:
+        """Send the buckets that were waiting on unused parameters, and store the averages."""
+        while len(self.arrays) < len(self.buckets):
+            self._send_next()
+        self.job.wait(*self.requests)
+        for bucket, array in zip(self.buckets, self.arrays, strict=True):
+            bucket.unpack(array)
+
+    def _send_next(self) -> None:
+        self.arrays.append(self.buckets[len(self.arrays)].pack(1 / self.job.size))
+        self.requests.append(self.job.start_sum(self.arrays[-1], self.job.gradients))
