@@ -1,0 +1,85 @@
+"""Convolution and its two gradients: three bilinear ops, of which each one's derivatives are the other two.
+
+Images are (N, C, H, W) and weights (out, in / groups, height, width). All three ops share a `ConvGeometry`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from autograd import kernels
+from autograd.core.op import Kind, Op
+from autograd.core.primitives import batch_all, move_dim, reshape, total
+from autograd.kernels.geometry import ConvGeometry
+from autograd.ops.images import merge_leading, split_leading
+
+# Under vmap, examples that share a weight are more images. Examples with a weight each are more groups.
+
+
+def _as_groups(images: Any) -> Any:
+    """(B, N, C, H, W) as (N, B * C, H, W)."""
+    examples, count, channels, *size = images.shape
+    return reshape(move_dim(images, 0, 1), shape=(count, examples * channels, *size))
+
+
+def _more_groups(geometry: ConvGeometry, examples: int) -> ConvGeometry:
+    return geometry._replace(groups=geometry.groups * examples)
+
+
+def _batch_filter(
+    op: Op, batched: Sequence[bool], x: Any, *parameters: Any, geometry: ConvGeometry, **size: Any
+) -> Any:
+    if not any(batched[1:]):
+        return split_leading(op(merge_leading(x), *parameters, geometry=geometry, **size), x.shape[:2])
+    x, *rest = batch_all(batched, (x, *parameters))
+    examples = x.shape[0]
+    if not examples:
+        return NotImplemented
+    merged = [None if parameter is None else merge_leading(parameter) for parameter in rest]
+    out = op(_as_groups(x), *merged, geometry=_more_groups(geometry, examples), **size)
+    count, channels, *out_size = out.shape
+    return move_dim(reshape(out, shape=(count, examples, channels // examples, *out_size)), 1, 0)
+
+
+def _batch_correlate(batched: Sequence[bool], x: Any, y: Any, *, geometry: ConvGeometry, size: Any) -> Any:
+    x, y = batch_all(batched, (x, y))
+    examples, _, outputs = y.shape[:3]
+    if not examples:
+        return NotImplemented
+    out = conv_weight_grad(_as_groups(x), _as_groups(y), geometry=_more_groups(geometry, examples), size=size)
+    return split_leading(out, (examples, outputs))
+
+
+conv: Op = Op(
+    "conv2d",
+    lambda x, weight, bias, *, geometry: kernels.conv2d(x, weight, bias, geometry),
+    lambda grad, weight, x_shape, geometry: conv_transpose(grad, weight, geometry=geometry, size=x_shape[2:]),
+    lambda grad, x, weight_shape, geometry: conv_weight_grad(
+        x, grad, geometry=geometry, size=weight_shape[2:]
+    ),
+    lambda grad: total(grad, dims=(0, 2, 3)),
+    floating=True,
+    batch=lambda *inputs, **settings: _batch_filter(conv, *inputs, **settings),
+)
+# The gradient of images of `size`, when `y` is that of the convolution's result.
+conv_transpose: Op = Op(
+    "conv_transpose2d",
+    lambda y, weight, *, geometry, size: kernels.conv2d_input_grad(y, weight, geometry, size),
+    lambda grad, weight, geometry: conv(grad, weight, None, geometry=geometry),
+    lambda grad, y, weight_shape, geometry: conv_weight_grad(
+        grad, y, geometry=geometry, size=weight_shape[2:]
+    ),
+    kind=Kind.MULTILINEAR,
+    floating=True,
+    batch=lambda *inputs, **settings: _batch_filter(conv_transpose, *inputs, **settings),
+)
+# The gradient of a weight whose kernels have `size`.
+conv_weight_grad: Op = Op(
+    "conv2d_weight_grad",
+    lambda x, y, *, geometry, size: kernels.conv2d_weight_grad(x, y, geometry, size),
+    lambda grad, y, x_shape, geometry: conv_transpose(y, grad, geometry=geometry, size=x_shape[2:]),
+    lambda grad, x, geometry: conv(x, grad, None, geometry=geometry),
+    kind=Kind.MULTILINEAR,
+    batch=_batch_correlate,
+)

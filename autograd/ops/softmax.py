@@ -1,0 +1,53 @@
+"""Softmax and its logarithm. Both derivatives need only the output."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from autograd import kernels
+from autograd.core.op import Op, with_kernel
+from autograd.core.primitives import is_large, total
+from autograd.ops.transcendental import exp
+
+
+def _below_peak(x: np.ndarray, dim: int) -> np.ndarray:
+    """`x` less its maximum, which leaves the softmax as it is and keeps `exp` from overflowing."""
+    return x - np.maximum.reduce(x, dim, keepdims=True, initial=-np.inf)
+
+
+def _softmax(x: np.ndarray, *, dim: int) -> np.ndarray:
+    if is_large(x):
+        return kernels.softmax(x, dim)
+    terms = np.exp(_below_peak(x, dim))
+    return terms / np.add.reduce(terms, dim, keepdims=True)
+
+
+def _log_softmax(x: np.ndarray, *, dim: int) -> np.ndarray:
+    if is_large(x):
+        return kernels.log_softmax(x, dim)
+    shifted = _below_peak(x, dim)
+    return shifted - np.log(np.add.reduce(np.exp(shifted), dim, keepdims=True))
+
+
+softmax: Op = Op(
+    "softmax",
+    _softmax,
+    with_kernel(
+        lambda grad, out, dim: out * (grad - total(grad * out, dims=(dim,), keepdim=True)),
+        lambda grad, out, dim: kernels.softmax_grad(grad, out, dim),
+        kernels.SMALL,
+    ),
+    floating=True,
+    batch=lambda _, x, dim: softmax(x, dim=dim + 1),
+)
+log_softmax: Op = Op(
+    "log_softmax",
+    _log_softmax,
+    with_kernel(
+        lambda grad, out, dim: grad - exp(out) * total(grad, dims=(dim,), keepdim=True),
+        lambda grad, out, dim: kernels.log_softmax_grad(grad, out, dim),
+        kernels.SMALL,
+    ),
+    floating=True,
+    batch=lambda _, x, dim: log_softmax(x, dim=dim + 1),
+)

@@ -1,0 +1,65 @@
+"""Dropout, of single elements or of whole channels."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from autograd import Tensor, kernels
+from autograd.core import as_tensor, dtypes, random
+from autograd.ops import activations as ops
+from nn.functional.arguments import explained, run
+
+
+def _drop(input: Any, p: float, training: bool, inplace: bool, spatial_rank: int = 0) -> Tensor:
+    """Dropout with one draw for all of the last `spatial_rank` dimensions."""
+    if not 0 <= p <= 1:
+        raise ValueError(f"p must be a probability from 0 to 1, not {p}")
+    x = as_tensor(input)
+    if not training or p == 0:
+        return x
+    dtype = x.dtype if x.dtype.kind == "f" else dtypes.get_default_dtype()
+
+    def draw(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
+        if math.prod(shape) >= kernels.SMALL:
+            return kernels.dropout_mask(shape, dtype, p, int(generator.integers(2**63)))
+        return (generator.random(shape) >= p) * dtype.type(1 / (1 - p) if p < 1 else 0)
+
+    mask = random.sample(draw, x.shape[: x.ndim - spatial_rank] + (1,) * spatial_rank)
+    return run(ops.dropout.apply, x, inplace, mask)
+
+
+def _drop_channels(input: Any, p: float, training: bool, inplace: bool, rank: int) -> Tensor:
+    x = as_tensor(input)
+    if x.ndim not in (rank + 1, rank + 2):
+        raise ValueError(f"the input needs {rank + 2} dimensions (N, C, ...), or {rank + 1} without N")
+    return _drop(x, p, training, inplace, rank)
+
+
+@explained
+def dropout(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """In training, zero each element with probability `p`, and scale the others by `1 / (1 - p)`."""
+    return _drop(input, p, training, inplace)
+
+
+@explained
+def dropout1d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (N, C, L) or (C, L)."""
+    return _drop_channels(input, p, training, inplace, 1)
+
+
+@explained
+def dropout2d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels. As in PyTorch, the first two dimensions are (N, C) whatever the rank."""
+    x = as_tensor(input)
+    if x.ndim < 2:
+        raise ValueError("the input must be (N, C, ...)")
+    return _drop(x, p, training, inplace, x.ndim - 2)
+
+
+@explained
+def dropout3d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
+    """`dropout` of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
+    return _drop_channels(input, p, training, inplace, 3)

@@ -1,0 +1,179 @@
+"""Normalisation: by the statistics of a batch, an example or a group of channels, or to unit length."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+import autograd as ag
+from autograd import Tensor
+from autograd.core import array_of, as_tensor, writable
+from autograd.core.modes import state
+from autograd.ops import normalization as ops
+from nn.functional.arguments import Sizes, explained, per_axis, shaped
+
+
+def _with_channels(input: Any, least_rank: int = 2, **per_channel: Any) -> list[Any]:
+    """The input, and the arguments that have a value for each of its channels, as tensors."""
+    x = as_tensor(input)
+    shape = x.shape
+    if len(shape) < least_rank:
+        raise ValueError(f"the input must be (N, C, ...), with at least {least_rank} dimensions")
+    return [x, *[shaped(name, values, shape[1:2]) for name, values in per_channel.items()]]
+
+
+def _check_running(mean: Tensor | None, var: Tensor | None, training: bool) -> None:
+    if (mean is None) != (var is None) or (mean is None and not training):
+        raise ValueError("give both running_mean and running_var; only training can do without them")
+    if training and mean is not None and var is not None and not mean.dtype.kind == var.dtype.kind == "f":
+        raise ValueError(f"running statistics must be floating-point, not {mean.dtype} and {var.dtype}")
+
+
+def _move_towards(running: Tensor, new: Tensor, momentum: float, correction: float = 1.0) -> None:
+    """One step of the running average of `new * correction`, outside the graph."""
+    if state.levels:
+        with ag.no_grad():
+            running.copy_((1 - momentum) * running.detach() + (momentum * correction) * new)
+    else:
+        array = writable(running)
+        with np.errstate(all="ignore"):
+            array[...] = (1 - momentum) * array + (momentum * correction) * array_of(new)
+
+
+def _normalize_with(x: Tensor, mean: Tensor, var: Tensor, weight: Any, bias: Any, eps: float) -> Tensor:
+    if state.grad_enabled:  # a training step may move the statistics before this graph's backward
+        mean, var = mean.clone(), var.clone()
+    return ops.batch_norm_with.apply(x, mean, var, weight, bias, eps=float(eps))
+
+
+def _scale_and_shift(x: Tensor, weight: Any, bias: Any) -> Tensor:
+    x = x if weight is None else x * ops.per_channel(weight, x)
+    return x if bias is None else x + ops.per_channel(bias, x)
+
+
+@explained
+def batch_norm(
+    input: Any,
+    running_mean: Any,
+    running_var: Any,
+    weight: Any = None,
+    bias: Any = None,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel of (N, C, ...), then scale and shift it.
+
+    Training uses the batch's statistics, and moves the running ones towards them in place, by `momentum`.
+    Otherwise the running statistics are used.
+    """
+    x, running_mean, running_var, weight, bias = _with_channels(
+        input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
+    )
+    _check_running(running_mean, running_var, training)
+    if not training:
+        return _normalize_with(x, running_mean, running_var, weight, bias, eps)
+    count = x.shape[0] * math.prod(x.shape[2:])
+    if count == 1:
+        raise ValueError("training needs more than 1 value per channel: use a larger batch, or eval()")
+    out, mean, var = ops.batch_norm.apply(x, weight, bias, eps=float(eps))
+    if running_mean is not None and count:
+        _move_towards(running_mean, mean, momentum)
+        _move_towards(running_var, var, momentum, count / (count - 1))
+    return out
+
+
+@explained
+def instance_norm(
+    input: Any,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    use_input_stats: bool = True,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> Tensor:
+    """Normalise each channel of each example of (N, C, ...). The running statistics are as in `batch_norm`."""
+    x, running_mean, running_var, weight, bias = _with_channels(
+        input, 3, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
+    )
+    _check_running(running_mean, running_var, use_input_stats)
+    if not use_input_stats:
+        return _normalize_with(x, running_mean, running_var, weight, bias, eps)
+    if math.prod(x.shape[2:]) == 1:
+        raise ValueError("the input's own statistics need more than 1 spatial element")
+    out = _scale_and_shift(ops.layer_norm.apply(x, None, None, ndim=x.ndim - 2, eps=float(eps)), weight, bias)
+    if running_mean is not None and x.numel():
+        values = x.detach().flatten(2).to(ag.float64)
+        _move_towards(running_mean, values.mean(2).mean(0), momentum)
+        _move_towards(running_var, values.var(2).mean(0), momentum)
+    return out
+
+
+@explained
+def group_norm(
+    input: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Normalise each of `num_groups` groups of channels of each example of (N, C, ...)."""
+    x, weight, bias = _with_channels(input, weight=weight, bias=bias)
+    (groups,) = per_axis("num_groups", num_groups, 1)
+    if x.shape[1] % groups:
+        raise ValueError(f"{x.shape[1]} channels do not divide into {groups} groups")
+    rows = x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups)
+    normal = ops.layer_norm.apply(rows, None, None, ndim=1, eps=float(eps))
+    return _scale_and_shift(normal.reshape(x.shape), weight, bias)
+
+
+def _trailing(x: Tensor, normalized_shape: Any) -> tuple[int, ...]:
+    shape = tuple(normalized_shape) if np.iterable(normalized_shape) else (normalized_shape,)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"normalized_shape {shape} must be the input's last dimensions")
+    return x.shape[-len(shape) :]
+
+
+@explained
+def layer_norm(
+    input: Any, normalized_shape: Sizes, weight: Any = None, bias: Any = None, eps: float = 1e-5
+) -> Tensor:
+    """Normalise over the last dimensions, which have `normalized_shape`, then scale and shift."""
+    x = as_tensor(input)
+    shape = _trailing(x, normalized_shape)
+    weight, bias = shaped("weight", weight, shape), shaped("bias", bias, shape)
+    return ops.layer_norm.apply(x, weight, bias, ndim=len(shape), eps=float(eps))
+
+
+@explained
+def rms_norm(input: Any, normalized_shape: Sizes, weight: Any = None, eps: float | None = None) -> Tensor:
+    """Divide by the root mean square over the last dimensions, then scale. `eps` defaults to the dtype's."""
+    x = as_tensor(input)
+    x = x if x.dtype.kind == "f" else x.to(ag.get_default_dtype())
+    shape = _trailing(x, normalized_shape)
+    weight = shaped("weight", weight, shape)
+    wide = x.to(ag.float64)  # float32 squares overflow long before their root does
+    square = (wide * wide).mean(tuple(range(-len(shape), 0)), keepdim=True)
+    out = x * (square + float(np.finfo(x.dtype).eps if eps is None else eps)).rsqrt().to(x.dtype)
+    return out if weight is None else out * weight
+
+
+@explained
+def normalize(input: Any, p: float = 2.0, dim: Sizes = 1, eps: float = 1e-12) -> Tensor:
+    """Divide by the `p`-norm along `dim`, or by `eps` if that is larger."""
+    x = as_tensor(input)
+    return x / ag.linalg.vector_norm(x, p, dim, keepdim=True).clamp(min=eps)
+
+
+@explained
+def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle between vectors that lie along `dim`. The inputs broadcast."""
+    a, b = as_tensor(x1), as_tensor(x2)
+    shape = np.broadcast_shapes(a.shape, b.shape)
+    return (normalize(a.expand(shape), 2, dim, eps) * normalize(b.expand(shape), 2, dim, eps)).sum(dim)
+
+
+@explained
+def pairwise_distance(x1: Any, x2: Any, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
+    """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
+    return ag.linalg.vector_norm(as_tensor(x1) - as_tensor(x2) + eps, p, -1, keepdim=keepdim)

@@ -1,0 +1,207 @@
+"""Changing an image's size or arrangement: padding, interpolation, patches and pixel shuffling."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import autograd as ag
+from autograd import Tensor
+from autograd.core import as_tensor
+from autograd.kernels.geometry import ConvGeometry
+from autograd.ops import padding as padding_ops
+from autograd.ops import resampling
+from nn.functional.arguments import Sizes, check_choice, explained, per_axis, with_batch
+from nn.functional.planes import Plane, by_planes, spatial_input
+from nn.functional.pooling import adaptive_avg_pool
+
+
+def _crop(x: Tensor, dim: int, before: int, after: int) -> Tensor:
+    """Take off what negative widths ask for."""
+    first, kept = max(-before, 0), x.shape[dim] + min(before, 0) + min(after, 0)
+    if kept < 1:
+        raise ValueError(f"padding of {before} and {after} leaves nothing of the size {x.shape[dim]}")
+    return x if kept == x.shape[dim] else x.narrow(dim, first, kept)
+
+
+def _border(x: Tensor, dim: int, width: int, mode: str, at_start: bool) -> Tensor:
+    size = x.shape[dim]
+    most = {"reflect": size - 1, "circular": size, "replicate": width if size else 0}[mode]
+    if width > most:
+        raise ValueError(f"{mode} padding of {width} needs more elements than the size {size}")
+    if mode == "circular":
+        return x.narrow(dim, size - width if at_start else 0, width)
+    if mode == "reflect":
+        return x.narrow(dim, 1 if at_start else size - 1 - width, width).flip(dim)
+    return x.narrow(dim, 0 if at_start else size - 1, 1).expand(*x.shape[:dim], width, *x.shape[dim + 1 :])
+
+
+def _extend(x: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
+    if mode == "circular":  # it wraps around what is kept, while the other modes look at the whole input
+        x, before, after = _crop(x, dim, before, after), max(before, 0), max(after, 0)
+    start = [_border(x, dim, before, mode, at_start=True)] if before > 0 else []
+    end = [_border(x, dim, after, mode, at_start=False)] if after > 0 else []
+    return (
+        _crop(ag.cat([*start, x, *end], dim), dim, before, after)
+        if start or end
+        else _crop(x, dim, before, after)
+    )
+
+
+@explained
+def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
+    """Add elements at the edges. `pad` holds (before, after) pairs from the last dimension backwards.
+
+    The mode is "constant", "reflect", "replicate" or "circular". A negative width crops.
+    """
+    x, widths = as_tensor(input), [operator.index(width) for width in pad]
+    check_choice("mode", mode, ("constant", "reflect", "replicate", "circular"))
+    if len(widths) % 2 or len(widths) > 2 * x.ndim:
+        raise ValueError(f"pad needs two widths for each of at most {x.ndim} dimensions, not {tuple(widths)}")
+    pairs = ((0, 0),) * (x.ndim - len(widths) // 2) + tuple(zip(widths[-2::-2], widths[::-2], strict=True))
+    if mode == "constant":
+        out = padding_ops.pad.apply(x, widths=pairs)
+        if not value:
+            return out
+        varied = [size if any(pair) else 1 for size, pair in zip(x.shape, pairs, strict=True)]
+        return out.masked_fill(~padding_ops.pad(np.ones(varied, bool), widths=pairs), value)
+    if value:
+        raise ValueError(f"{mode} padding takes no value")
+    out = x
+    for dim, (before, after) in enumerate(pairs):
+        if before or after:
+            out = _extend(out, dim, before, after, mode)
+    return out.clone() if min(widths, default=0) < 0 or out is x else out  # never a view of the input
+
+
+_LINEAR_MODES = "linear", "bilinear", "trilinear"
+
+
+def _scale_factors(scale_factor: Any, rank: int) -> list[float]:
+    factors = [
+        float(factor) for factor in (scale_factor if np.iterable(scale_factor) else [scale_factor] * rank)
+    ]
+    if len(factors) != rank or not all(0 < factor < math.inf for factor in factors):
+        raise ValueError(f"scale_factor must be one positive number or {rank}, not {scale_factor!r}")
+    return factors
+
+
+@explained
+def interpolate(
+    input: Any,
+    size: Sizes | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resize (N, C, ...), with one to three spatial dimensions, to `size` or by `scale_factor`.
+
+    The mode is "nearest", "nearest-exact", "area", or by rank "linear", "bilinear" or "trilinear".
+    """
+    rank = as_tensor(input).ndim - 2
+    if rank not in (1, 2, 3):
+        raise ValueError("the input must be (N, C) and one to three spatial dimensions")
+    x = spatial_input(input, rank)[0]
+    check_choice(
+        f"for {rank}-d data, mode", mode, ("nearest", "nearest-exact", "area", _LINEAR_MODES[rank - 1])
+    )
+    if antialias:
+        raise ValueError("antialias is not supported")
+    if align_corners is not None and mode not in _LINEAR_MODES:
+        raise ValueError(f"align_corners has no meaning for mode {mode!r}")
+    if (size is None) == (scale_factor is None) or (recompute_scale_factor and size is not None):
+        raise ValueError("give either size, or scale_factor and perhaps recompute_scale_factor")
+
+    scales: Sequence[float | None] = [None] * rank
+    if size is None:
+        factors = _scale_factors(scale_factor, rank)
+        size = [math.floor(old * factor) for old, factor in zip(x.shape[2:], factors, strict=True)]
+        if not recompute_scale_factor:  # a dimension that keeps its size also keeps its values
+            scales = [
+                None if old == new else f for old, new, f in zip(x.shape[2:], size, factors, strict=True)
+            ]
+    sizes = per_axis("the output size", size, rank)
+    if mode == "area":
+        return adaptive_avg_pool(rank, x, sizes)
+    method = "bilinear" if mode in _LINEAR_MODES else mode
+
+    def resize(images: Tensor, plane: Plane) -> Tensor:
+        window = plane(sizes, images.shape[3]), method, bool(align_corners), plane(scales, None)
+        return resampling.upsample.apply(images, window=window)
+
+    if x.dtype.kind != "f" and method != "bilinear":  # a map of class labels stays one
+        return by_planes(x.to(ag.float64), resize).to(x.dtype)
+    return by_planes(x, resize)
+
+
+def _patches(kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Any, ConvGeometry]:
+    widths = tuple((width, width) for width in per_axis("padding", padding, 2, least=0))
+    settings: Any = per_axis("stride", stride, 2), widths, per_axis("dilation", dilation, 2)
+    return per_axis("kernel_size", kernel_size, 2), ConvGeometry(*settings)
+
+
+@explained
+def unfold(
+    input: Any, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
+) -> Tensor:
+    """The patches that a convolution sees in images (N, C, H, W), as columns: (N, C * kH * kW, patches)."""
+    x, batched = spatial_input(input, 2)
+    out = resampling.unfold.apply(x, window=_patches(kernel_size, dilation, padding, stride))
+    return out if batched else out.squeeze(0)
+
+
+@explained
+def fold(
+    input: Any,
+    output_size: Sizes,
+    kernel_size: Sizes,
+    dilation: Sizes = 1,
+    padding: Sizes = 0,
+    stride: Sizes = 1,
+) -> Tensor:
+    """The transpose of `unfold`: put columns back into images of `output_size`, adding where they overlap."""
+    (x, batched), (kernel, geometry) = with_batch(input, 1), _patches(kernel_size, dilation, padding, stride)
+    height, width = per_axis("output_size", output_size, 2)
+    channels, spare = divmod(x.shape[1], math.prod(kernel))
+    count = math.prod(geometry.output_size((height, width), kernel))
+    if spare or x.shape[2] != count:
+        raise ValueError(
+            f"the input needs {count} columns, whose length is a multiple of {math.prod(kernel)}"
+        )
+    out = resampling.fold.apply(x, image=(channels, height, width), window=(kernel, geometry))
+    return out if batched else out.squeeze(0)
+
+
+def _images_and_factor(input: Any, factor: int) -> tuple[Tensor, int]:
+    x = as_tensor(input)
+    if x.ndim < 3:
+        raise ValueError("the input must be (..., C, H, W)")
+    return x, per_axis("the factor", factor, 1)[0]
+
+
+@explained
+def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
+    """Rearrange (..., C * r * r, H, W) into (..., C, H * r, W * r)."""
+    x, r = _images_and_factor(input, upscale_factor)
+    *leading, channels, height, width = x.shape
+    if channels % (r * r):
+        raise ValueError(f"the {channels} channels must be a multiple of {r * r}")
+    blocks = x.reshape(*leading, channels // (r * r), r, r, height, width).movedim((-4, -3), (-3, -1))
+    return blocks.clone().reshape(*leading, channels // (r * r), height * r, width * r)
+
+
+@explained
+def pixel_unshuffle(input: Any, downscale_factor: int) -> Tensor:
+    """Rearrange (..., C, H * r, W * r) into (..., C * r * r, H, W)."""
+    x, r = _images_and_factor(input, downscale_factor)
+    *leading, channels, height, width = x.shape
+    if height % r or width % r:
+        raise ValueError(f"the height and width must be multiples of {r}")
+    blocks = x.reshape(*leading, channels, height // r, r, width // r, r).movedim((-3, -1), (-4, -3))
+    return blocks.clone().reshape(*leading, channels * r * r, height // r, width // r)
