@@ -1,0 +1,28 @@
+"""Models, spelled like `torchvision.models`. `classifier` sizes one to a data set."""
+
+from nn.models.generative import GAN, Autoencoder, autoencoder, conv_autoencoder, dcgan
+from nn.models.inception import GoogLeNet, GoogLeNetOutputs, googlenet
+from nn.models.registry import CLASSIFIERS, classifier
+from nn.models.resnet import ResNet, cifar_resnet, resnet18, resnet34, resnet50, resnet101, resnet152
+from nn.models.segmentation import FCN, UNet, fcn, unet
+from nn.models.small import cnn, lenet5, mlp
+from nn.models.stacks import (
+    VGG,
+    AlexNet,
+    alexnet,
+    vgg11,
+    vgg11_bn,
+    vgg13,
+    vgg13_bn,
+    vgg16,
+    vgg16_bn,
+    vgg19,
+    vgg19_bn,
+)
+
+__all__ = [
+    "GAN", "Autoencoder", "autoencoder", "conv_autoencoder", "dcgan", "GoogLeNet", "GoogLeNetOutputs",
+    "googlenet", "CLASSIFIERS", "classifier", "ResNet", "cifar_resnet", "resnet18", "resnet34", "resnet50",
+    "resnet101", "resnet152", "FCN", "UNet", "fcn", "unet", "cnn", "lenet5", "mlp", "VGG", "AlexNet",
+    "alexnet", "vgg11", "vgg11_bn", "vgg13", "vgg13_bn", "vgg16", "vgg16_bn", "vgg19", "vgg19_bn",
+]  # fmt: skip

@@ -1,0 +1,35 @@
+"""The tensors that a module registers when they are assigned to it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import autograd as ag
+from autograd.core.base import become
+from autograd.core.dtypes import as_dtype
+from autograd.devices import check_device
+
+
+class Parameter(ag.Tensor):
+    """A leaf tensor that `Module.parameters` yields. It shares a tensor's memory, and copies an array."""
+
+    def __init__(self, data: Any = (), requires_grad: bool = True) -> None:
+        self._view = None
+        become(
+            self, data.detach() if isinstance(data, ag.Tensor) else ag.tensor(() if data is None else data)
+        )
+        self.requires_grad_(requires_grad)
+
+    def __repr__(self) -> str:
+        return f"Parameter containing:\n{super().__repr__()}"
+
+
+def float_dtype(device: Any, dtype: Any) -> Any:
+    """The dtype of a layer's weights, from its `device` and `dtype` arguments."""
+    check_device(device)
+    return ag.get_default_dtype() if dtype is None else as_dtype(dtype)
+
+
+def blank(shape: int | tuple[int, ...], device: Any = None, dtype: Any = None) -> Parameter:
+    """A parameter that its layer's `reset_parameters` will fill."""
+    return Parameter(ag.empty(shape, dtype=float_dtype(device, dtype)))

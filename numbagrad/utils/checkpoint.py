@@ -1,0 +1,5 @@
+"""`torch.utils.checkpoint`."""
+
+from autograd import checkpoint
+
+__all__ = ["checkpoint"]
