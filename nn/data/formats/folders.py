@@ -1,0 +1,102 @@
+"""A folder of image files for each class, perhaps under `train`, `test` and `val`."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+import autograd as ag
+from nn.data.formats.parts import PARTS, Contents, entries, is_stray
+from nn.data.images import EXTENSIONS, image_size, read_image
+from nn.data.labelled import LabelledImages
+
+LONGEST_SIDE = 64  # what a CPU trains on in reasonable time
+SIZES_SAMPLED = 200
+
+
+def is_image_file(path: str) -> bool:
+    """Whether the name ends like an image's, in any case."""
+    return path.lower().endswith(EXTENSIONS)
+
+
+def find_classes(root: Path, is_wanted: Callable[[str], bool] = is_image_file) -> dict[str, list[str]]:
+    """Each subfolder's name and the images in it, at any depth. Both are sorted."""
+    return {folder.name: _files(folder, is_wanted) for folder in entries(root) if folder.is_dir()}
+
+
+def _files(folder: Path, is_wanted: Callable[[str], bool]) -> list[str]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    files, seen = [], set()
+    for parent, folders, names in os.walk(folder, onerror=fail, followlinks=True):
+        seen.add(os.path.realpath(parent))  # a link may lead back up
+        folders[:] = sorted(
+            name
+            for name in folders
+            if not is_stray(name) and os.path.realpath(Path(parent, name)) not in seen
+        )
+        files += [os.path.join(parent, name) for name in sorted(names) if not is_stray(name)]
+    return list(filter(is_wanted, files))
+
+
+def read(root: Path, size: tuple[int, int] | None = None) -> Contents:
+    """All the images, stretched to `size`, and with one channel if all are grey.
+
+    The default size is the training images' median, scaled down to at most `LONGEST_SIDE`.
+    """
+    files = _find_parts(root)
+    classes = list(files["train"])
+    size = size or _usual_size([path for paths in files["train"].values() for path in paths])
+    parts = {part: _read_part(by_class, classes, size) for part, by_class in files.items()}
+    if all((part.images == part.images[:, :1]).all() for part in parts.values()):
+        parts = {name: LabelledImages(part.images[:, :1].copy(), part.labels) for name, part in parts.items()}
+    return classes, parts
+
+
+def _find_parts(root: Path) -> dict[str, dict[str, list[str]]]:
+    """The image files by part and class."""
+    folders: dict[str, Path] = {}
+    for path in entries(root):
+        if (
+            path.is_dir()
+            and (part := PARTS.get(path.name.lower()))
+            and folders.setdefault(part, path) != path
+        ):
+            raise ValueError(f"{root}: both {folders[part].name} and {path.name} could be the {part} part")
+    parts = {part: _filled_classes(folder) for part, folder in folders.items()}
+    if not parts.get("train"):
+        if "train" in parts and parts.keys() > {"train"}:
+            raise ValueError(f"{folders['train']} must hold one folder of images for each class")
+        parts = {"train": _filled_classes(root)}  # a class may well be called "train"
+    if not parts["train"]:
+        raise ValueError(f"{root} holds no IDX files, no CIFAR batches and no folders of images by class")
+    for part, by_class in parts.items():
+        if unknown := sorted(by_class.keys() - parts["train"].keys()):
+            raise ValueError(f"{folders[part]} has the class {unknown[0]!r}, which {folders['train']} lacks")
+    return {part: by_class for part, by_class in parts.items() if by_class}
+
+
+def _filled_classes(folder: Path) -> dict[str, list[str]]:
+    return {name: paths for name, paths in find_classes(folder).items() if paths}
+
+
+def _usual_size(paths: list[str]) -> tuple[int, int]:
+    sample = paths[:: max(1, len(paths) // SIZES_SAMPLED)]
+    median = np.median([image_size(path) for path in sample], axis=0)
+    height, width = (max(1, round(side)) for side in median * min(1, LONGEST_SIDE / median.max()))
+    return height, width
+
+
+def _read_part(by_class: dict[str, list[str]], classes: list[str], size: tuple[int, int]) -> LabelledImages:
+    paths = [path for paths in by_class.values() for path in paths]
+    images = np.empty((len(paths), 3, *size), np.uint8)
+    with ThreadPoolExecutor(ag.get_num_threads()) as pool:  # Pillow decodes without the GIL
+        for number, image in enumerate(pool.map(lambda path: read_image(path, size), paths)):
+            images[number] = image
+    labels = np.repeat(
+        [classes.index(name) for name in by_class], [len(paths) for paths in by_class.values()]
+    )
+    return LabelledImages(images, labels.astype(np.int64))

@@ -1,0 +1,96 @@
+"""NumPy's `.npz`, with the names and layouts that Keras, MedMNIST and scikit-learn users give it."""
+
+import math
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from nn.data.formats.parts import PARTS, Contents, number_classes
+
+KINDS = {
+    **dict.fromkeys(["x", "image", "images", "imgs", "data", "inputs", "arr0"], "images"),
+    **dict.fromkeys(["y", "label", "labels", "target", "targets", "arr1"], "labels"),
+}
+
+
+def read(path: Path) -> Contents:
+    """The data set in arrays named like `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
+    arrays = _load(path)
+    names = _find_names(path, list(arrays))
+    parts = list(dict.fromkeys(["train", *(part for part, _ in names)]))
+    for part in parts:
+        for kind in "images", "labels":
+            if (part, kind) not in names:
+                raise ValueError(
+                    f"{path} has no {part} {kind} among {', '.join(arrays) or 'its arrays'}: "
+                    "name the arrays x and y, or x_train, y_train, x_test and y_test"
+                )
+    images = [_to_nchw(arrays[name := names[part, "images"]], f"{path}: {name}") for part in parts]
+    labels = [_to_vector(arrays[name := names[part, "labels"]], f"{path}: {name}") for part in parts]
+    pairs = zip(_to_pixels(images), labels, strict=True)
+    return number_classes(path, dict(zip(parts, pairs, strict=True)))
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            return {name: np.asarray(archive[name]) for name in archive.files}
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise ValueError(f"{path} is not a whole .npz file of plain arrays: {error}") from error
+
+
+def _find_names(path: Path, names: list[str]) -> dict[tuple[str, str], str]:
+    """The arrays' names by part and kind, such as `("train", "images")`."""
+    found: dict[tuple[str, str], str] = {}
+    for name in names:
+        word = re.sub(r"[-_ ]", "", name.lower())
+        for spelling, part in [("", "train"), *PARTS.items()]:
+            if kind := KINDS.get(word.removeprefix(spelling)) or KINDS.get(word.removesuffix(spelling)):
+                if found.setdefault((part, kind), name) != name:
+                    raise ValueError(
+                        f"{path}: both {found[part, kind]} and {name} could be the {part} {kind}"
+                    )
+                break
+    return found
+
+
+def _to_nchw(images: np.ndarray, name: str) -> np.ndarray:
+    if images.dtype.kind not in "buif" or images.size == 0 or not np.isfinite(images).all():
+        raise ValueError(f"{name} must hold pixels, all of them finite numbers")
+    if images.ndim == 2 and (side := math.isqrt(images.shape[1])) ** 2 == images.shape[1]:
+        return images.reshape(-1, 1, side, side)
+    if images.ndim == 3:
+        return images[:, None]
+    if images.ndim == 4 and images.shape[1] != images.shape[3]:  # the shorter axis holds the channels
+        return images if images.shape[1] < images.shape[3] else images.transpose(0, 3, 1, 2)
+    raise ValueError(
+        f"{name} has shape {images.shape}; images are (N, H, W), flattened squares, "
+        "or (N, C, H, W) or (N, H, W, C) with fewer channels than pixels on a side"
+    )
+
+
+def _to_pixels(parts: list[np.ndarray]) -> list[np.ndarray]:
+    """uint8 where that loses nothing, else float32 from 0 to 1. The first part sets the scale."""
+    low, high = float(parts[0].min()), float(parts[0].max())
+    if high > 1 and all(np.array_equal(part, part.clip(0, np.uint8(255)).astype(np.uint8)) for part in parts):
+        return [np.ascontiguousarray(part, np.uint8) for part in parts]
+    if low >= 0:
+        low, high = 0, next((white for white in (1, 255, 65535) if high <= white), high)
+    return [np.ascontiguousarray((part.astype(np.float32) - low) / (high - low or 1)) for part in parts]
+
+
+def _to_vector(labels: np.ndarray, name: str) -> np.ndarray:
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
+        labels = labels.argmax(1)
+    if labels.ndim != 1:
+        raise ValueError(f"{name} has shape {labels.shape}; labels are one class per image, or one-hot rows")
+    if labels.dtype.kind in "SU":
+        return labels.astype(str)
+    if not np.isfinite(labels).all() or (labels != labels.astype(np.int64)).any():
+        raise ValueError(f"{name} must hold whole numbers or class names")
+    return labels.astype(np.int64)
