@@ -1,0 +1,181 @@
+"""`fit`: the training loop that most scripts would write."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, Literal
+
+import numpy as np
+
+import autograd as ag
+import nn
+import nn.functional as F
+import optim
+from autograd.core.random import numpy_generator
+from nn import parallel
+from nn.data.collate import as_array
+from nn.training.evaluation import Loss, evaluate, inputs_and_targets
+from nn.training.history import History
+from nn.training.progress import epoch_bar, show_record
+from nn.training.state import TrainingState
+
+
+class Diverged(FloatingPointError):
+    """A loss or a weight became NaN or infinite. The checkpoint of the epoch before is untouched."""
+
+
+def fit(
+    model: nn.Module,
+    optimizer: optim.Optimizer,
+    train: Iterable,
+    loss: Loss = F.cross_entropy,
+    *,
+    epochs: int,
+    validation: Iterable | None = None,
+    test: Iterable | None = None,
+    scheduler: Any = None,
+    schedule_every: Literal["epoch", "batch"] = "epoch",
+    patience: int | None = None,
+    checkpoint: str | os.PathLike | None = None,
+    resume: bool = False,
+    on_epoch: Callable[[History], object] | None = None,
+    progress: bool = True,
+) -> History:
+    """Train `model` on batches of `(inputs, targets)`, and return each epoch's figures.
+
+    Args:
+        train, validation, test: loaders, or lists of batches. `test` is reported and decides nothing.
+        loss: takes outputs and targets, and returns the batch's mean.
+        scheduler: stepped after every epoch or batch. `ReduceLROnPlateau` is given the validation loss.
+        patience: stop once the validation loss has not improved for this many epochs. The model then
+            gets its best weights back, as it does if the epochs run out first.
+        checkpoint: a file that is rewritten after each epoch. With `resume`, training goes on from it if
+            it exists, and ends with the very weights of a run that was never interrupted.
+        on_epoch: called with the history after each epoch, on rank 0.
+
+    Raises `Diverged` if a loss or a weight stops being finite. Under `mpiexec`, each rank passes its
+    share of every batch (see `nn.data.GlobalBatchSampler`), and the gradients are averaged.
+    """
+    on_plateau = isinstance(scheduler, optim.lr_scheduler.ReduceLROnPlateau)
+    if validation is None and (patience is not None or on_plateau):
+        raise ValueError("patience and ReduceLROnPlateau watch the validation loss: pass validation=")
+    if schedule_every not in ("epoch", "batch") or (on_plateau and schedule_every != "epoch"):
+        raise ValueError(f"this scheduler cannot be stepped every {schedule_every!r}")
+    if epochs < 0 or (patience is not None and patience < 1):
+        raise ValueError("epochs must not be negative, and patience must be at least 1")
+    if epochs > 1 and any(isinstance(batches, Iterator) for batches in (train, validation, test)):
+        raise ValueError("an iterator is used up after one epoch: pass a DataLoader or a list of batches")
+
+    replica = model  # what the steps go through; `model` is what is evaluated and saved
+    if isinstance(model, parallel.DistributedDataParallel):
+        model = model.module
+    elif parallel.world_size() > 1:
+        replica = parallel.DistributedDataParallel(model)
+    seed = parallel.broadcast(int(numpy_generator().integers(2**53)))
+    state = TrainingState(model, optimizer, scheduler, getattr(train, "generator", None), seed)
+    _open_checkpoint(state, checkpoint, resume)
+    if not model.training:  # otherwise layers that the caller froze with eval() stay frozen
+        model.train()
+
+    history = state.history
+    while len(history) < epochs and not _is_stale(history, patience):
+        epoch, started = len(history) + 1, time.perf_counter()
+        state.seed_epoch(epoch)
+        _set_epoch(train, epoch - 1)
+        with epoch_bar(epoch, epochs, train, progress) as bar:
+            lr = float(optimizer.param_groups[0]["lr"])
+            batch_scheduler = scheduler if schedule_every == "batch" else None
+            train_loss = _train_epoch(replica, optimizer, batch_scheduler, train, loss, bar, epoch)
+            record = {"epoch": epoch, "train_loss": train_loss}
+            for part, batches in ("validation", validation), ("test", test):
+                if batches is not None:
+                    record |= {
+                        f"{part}_{name}": value for name, value in evaluate(model, batches, loss).items()
+                    }
+            record |= {"lr": lr, "seconds": round(time.perf_counter() - started, 3)}
+            show_record(bar, record)
+        _check_finite(model, record)
+        history.append(record)
+
+        if on_plateau:
+            scheduler.step(record["validation_loss"])
+        elif scheduler is not None and schedule_every == "epoch":
+            scheduler.step()
+        if patience is not None and history.best is record:
+            state.best_weights = {name: value.clone() for name, value in model.state_dict().items()}
+        if checkpoint is not None and parallel.rank() == 0:
+            state.save(checkpoint)
+        if on_epoch is not None and parallel.rank() == 0:
+            on_epoch(history)
+
+    if patience is not None and state.best_weights is not None:
+        model.load_state_dict(state.best_weights)
+    return history
+
+
+def _train_epoch(
+    model: nn.Module,
+    optimizer: optim.Optimizer,
+    scheduler: Any,
+    batches: Iterable,
+    loss: Loss,
+    bar: Any,
+    epoch: int,
+) -> float:
+    """One pass over the batches. Returns the mean loss over the examples."""
+
+    def forward_and_backward() -> ag.Tensor:
+        optimizer.zero_grad()
+        outputs = model(*inputs)
+        # A rank with an empty share still joins the backward pass, with gradients of zero.
+        mean = parallel.global_mean(loss(outputs, targets) if len(targets) else outputs.sum(), len(targets))
+        if not math.isfinite(mean.item()):
+            raise Diverged(f"the loss became {mean.item()} in epoch {epoch}")
+        mean.backward()
+        return mean
+
+    totals = np.zeros(2)
+    for batch in batches:
+        inputs, targets = inputs_and_targets(batch)
+        batch_loss = optimizer.step(forward_and_backward).item()  # as a closure, so that LBFGS works too
+        if scheduler is not None:
+            scheduler.step()
+        totals += batch_loss * len(targets), len(targets)
+        bar.set_postfix_str(f"loss {batch_loss:.4f}", refresh=False)
+        bar.update()
+    summed_loss, examples = parallel.all_sum(totals).tolist()
+    if not examples:
+        raise ValueError("there are no examples to train on")
+    return summed_loss / examples
+
+
+def _open_checkpoint(state: TrainingState, path: str | os.PathLike | None, resume: bool) -> None:
+    if path is None:
+        if resume:
+            raise ValueError("resume=True needs checkpoint=")
+    elif parallel.broadcast(os.path.exists(path)):
+        if not resume:
+            raise FileExistsError(f"{path} exists: pass resume=True to go on from it, or choose another file")
+        state.load(path)
+    elif parallel.rank() == 0:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+
+
+def _is_stale(history: History, patience: int | None) -> bool:
+    return patience is not None and bool(history) and len(history) - history.best["epoch"] >= patience
+
+
+def _set_epoch(loader: Any, epoch: int) -> None:
+    batch_sampler = getattr(loader, "batch_sampler", None)
+    for sampler in getattr(loader, "sampler", None), batch_sampler, getattr(batch_sampler, "sampler", None):
+        if sampler is not None and hasattr(sampler, "set_epoch"):
+            sampler.set_epoch(epoch)
+
+
+def _check_finite(model: nn.Module, record: dict[str, float]) -> None:
+    """An epoch's last step can spoil the weights after its loss was seen."""
+    weights = {name: as_array(value) for name, value in model.named_parameters()}
+    for name, value in (weights | record).items():
+        if not np.isfinite(value).all():
+            raise Diverged(f"{name} became NaN or infinite in epoch {record['epoch']}")

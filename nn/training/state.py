@@ -1,0 +1,72 @@
+"""Everything that a training run needs in order to go on, and its checkpoint file."""
+
+import dataclasses
+import os
+from typing import Any
+
+import numpy as np
+
+import autograd as ag
+import nn
+from nn import parallel
+from nn.training.history import History
+
+CHECKPOINT_VERSION = 1
+
+
+@dataclasses.dataclass
+class TrainingState:
+    """A run between two epochs."""
+
+    model: nn.Module
+    optimizer: Any
+    scheduler: Any
+    generator: ag.Generator | None  # the loader's own, if it has one
+    seed: int
+    history: History = dataclasses.field(default_factory=History)
+    best_weights: dict[str, ag.Tensor] | None = None
+
+    def seed_epoch(self, epoch: int) -> None:
+        """Make the epoch's random numbers depend on the run's seed, the epoch and the rank alone.
+
+        So a checkpoint need not hold each rank's random state, and resumes on any number of ranks.
+        """
+        ag.manual_seed(int(np.random.default_rng([self.seed, epoch, parallel.rank()]).integers(2**63)))
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write the checkpoint. The earlier one stays whole until this one is."""
+        state = {
+            "version": CHECKPOINT_VERSION,
+            "model": self.model.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "scheduler": self.scheduler and self.scheduler.state_dict(),
+            "generator": self.generator and self.generator.get_state(),
+            "seed": self.seed,
+            "history": list(self.history),
+            "best_weights": self.best_weights,
+        }
+        ag.save(state, path)
+
+    def load(self, path: str | os.PathLike) -> None:
+        """Go back to a checkpoint."""
+        saved = ag.load(path)
+        if not isinstance(saved, dict) or not {"version", "history"} <= saved.keys():
+            raise ValueError(f"{path} is not a training checkpoint")
+        if saved["version"] > CHECKPOINT_VERSION:
+            raise ValueError(f"{path} was written by a later numbagrad: upgrade to resume it")
+        for part in "scheduler", "generator":
+            if (saved[part] is None) != (getattr(self, part) is None):
+                raise ValueError(
+                    f"{path} is from a run {'with' if saved[part] is not None else 'without'} a {part}"
+                )
+        self.model.load_state_dict(saved["model"])
+        self.optimizer.load_state_dict(saved["optimizer"])
+        if self.scheduler:
+            self.scheduler.load_state_dict(saved["scheduler"])
+        if self.generator:
+            self.generator.set_state(saved["generator"])
+        self.seed, self.history, self.best_weights = (
+            saved["seed"],
+            History(saved["history"]),
+            saved["best_weights"],
+        )
