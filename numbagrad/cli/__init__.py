@@ -1,0 +1,58 @@
+"""The `numbagrad` command. Each subcommand is a module with `register(commands)`; see docs/command.md."""
+
+import argparse
+import importlib.metadata
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from nn import parallel
+from numbagrad.cli import draw, predict, train
+
+COMMANDS = [train, predict, draw]
+
+# What bad input, a full disk or a missing extra raises. Anything else is a fault, and keeps its traceback.
+EXPECTED_ERRORS = (OSError, ValueError, RuntimeError, FloatingPointError, MemoryError, ImportError)
+
+
+class UsageError(ValueError):
+    """The arguments make no sense."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see {self.prog} --help)")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command, and return its exit status. A failure is one line on standard error."""
+    parser = _Parser(
+        prog="numbagrad", description="Train image classifiers on a CPU, and draw backward graphs."
+    )
+    parser.add_argument("--version", action="version", version=importlib.metadata.version("numbagrad"))
+    commands = parser.add_subparsers(title="commands", required=True)
+    for command in COMMANDS:
+        command.register(commands)
+
+    ranks = 1
+    try:
+        ranks = parallel.world_size()
+        args = parser.parse_args(argv)
+        args.run(args)
+        return 0
+    except KeyboardInterrupt as interrupt:
+        status, message = 130, str(interrupt) or "interrupted"
+    except EXPECTED_ERRORS as error:
+        status, message = 2 if isinstance(error, UsageError) else 1, _describe(error)
+    if ranks > 1:
+        parallel.fail(f"numbagrad: {message}")
+    print(f"numbagrad: {message}", file=sys.stderr)
+    return status
+
+
+def _describe(error: Exception) -> str:
+    if isinstance(error, OSError) and error.filename is not None:
+        text = f"{error.filename}: {error.strerror}"
+    else:
+        text = f"out of memory. {error}" if isinstance(error, MemoryError) else str(error)
+    return " ".join(line.strip() for line in text.splitlines())
