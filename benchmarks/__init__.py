@@ -1,0 +1,1 @@
+"""numbagrad timed beside its peers. Run `python -m benchmarks --help`."""

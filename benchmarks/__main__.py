@@ -1,0 +1,133 @@
+"""Time numbagrad beside its peers: same threads, separate processes, interleaved turns."""
+
+import argparse
+import contextlib
+import dataclasses
+import json
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from autograd.kernels import get_num_threads
+from benchmarks import machine, report, worker
+from benchmarks.harness import Case, Harness
+from benchmarks.peers import OURS, PACKAGES, is_installed
+from benchmarks.suites import SUITES, layers
+
+FORMAT_VERSION = 1
+
+
+def _parser() -> argparse.ArgumentParser:
+    suites = "\n".join(f"  {name:<10}{cases.__doc__}" for name, cases in SUITES.items())
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        epilog=f"suites:\n{suites}\n\n{layers.SHAPE_HELP}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("suites", nargs="*", metavar="SUITE", help="the suites to run, or all (default: models)")
+    add("--shape", action="append", default=[], help="time a layer of your own; may be repeated")
+    add(
+        "--only",
+        nargs="+",
+        default=[""],
+        metavar="TEXT",
+        help="only the rows with one of these in their name",
+    )
+    add(
+        "--peers", nargs="*", choices=PACKAGES, default=list(PACKAGES), help="default: all that are installed"
+    )
+    add("--seconds", type=float, help="the time to spend on each peer in each row")
+    add("--rounds", type=int, help="the least number of turns that each peer takes")
+    add("--threads", type=int, default=get_num_threads(), help="default: %(default)s")
+    add("--seed", type=int, default=0, help="of the first model in the shapes suite")
+    add("--models", type=int, default=8, help="in the shapes suite (default: %(default)s)")
+    add("--list", action="store_true", help="print the rows' names, and time nothing")
+    add("--json", type=Path, metavar="FILE", help="write all figures here")
+    add("--chart", type=Path, metavar="FILE", help="draw the ratios here (.svg, .png or .pdf)")
+    return parser
+
+
+def _select(options: argparse.Namespace) -> Iterator[tuple[str, Case]]:
+    names = (
+        list(SUITES) if "all" in options.suites else options.suites or ([] if options.shape else ["models"])
+    )
+    if unknown := [name for name in names if name not in SUITES]:
+        raise ValueError(f"there is no suite {unknown[0]!r}: choose from {', '.join(SUITES)} or all")
+    cases = [("kernels", case) for shape in options.shape for case in layers.cases_for(shape)]
+    for suite, case in cases + [(name, case) for name in names for case in SUITES[name](options)]:
+        if any(text.lower() in case.name.lower() for text in options.only):
+            entrants = [entrant for entrant in case.entrants if entrant.peer in [OURS, *options.peers]]
+            seconds, rounds = options.seconds or case.seconds, options.rounds or case.least_rounds
+            yield suite, dataclasses.replace(case, entrants=entrants, seconds=seconds, least_rounds=rounds)
+
+
+def _check(options: argparse.Namespace) -> None:
+    for name in "seconds", "rounds", "threads", "models":
+        if (value := getattr(options, name)) is not None and not 0 < value < float("inf"):
+            raise ValueError(f"--{name} must be positive")
+    for path in filter(None, [options.json, options.chart]):
+        if not path.parent.is_dir():
+            raise ValueError(f"the folder of {path} does not exist")
+    if options.chart and options.chart.suffix not in (".svg", ".png", ".pdf"):
+        raise ValueError("--chart must end in .svg, .png or .pdf")
+
+
+def _run(cases: list[tuple[str, Case]], options: argparse.Namespace, harness: Harness) -> bool:
+    """Print the table and write the files. Returns whether every row could be timed."""
+    wanted = list(dict.fromkeys(entrant.peer for _, case in cases for entrant in case.entrants))
+    absent = [peer for peer in wanted if not is_installed(peer)]
+    host = machine.describe(harness, [peer for peer in wanted if peer not in absent])
+    title = f"{host['processor']}, {host['threads']} threads, measured peak {host['peak_gflops']:.0f} GFLOP/s"
+    print(title, ", ".join(f"{name} {version}" for name, version in host["versions"].items()), sep="\n")
+    if absent:
+        print(f"Not installed, and left out: {', '.join(absent)}")
+    print("The ratio is the time over the first line's. GFLOP/s count convolutions as if done directly.\n")
+    print(report.HEADING, flush=True)
+    rows = []
+    for suite, case in cases:
+        case.entrants = [entrant for entrant in case.entrants if entrant.peer not in absent]
+        try:
+            rows.append(report.make_row(suite, case, harness.measure(case)))
+            print(*report.table_lines(rows[-1], host["peak_gflops"]), sep="\n", flush=True)
+        except worker.BenchmarkError as error:
+            print(f"FAILED {error}", file=sys.stderr)
+            harness.close()
+    means = report.geometric_means(rows)
+    for group, ratios in means.items():
+        print(
+            f"Geometric mean ratio, {group}:",
+            ", ".join(f"{peer} {mean:.2f}" for peer, mean in ratios.items()),
+        )
+    if options.json:
+        record = {"version": FORMAT_VERSION, "machine": host, "absent": absent, "rows": rows, "means": means}
+        options.json.write_text(json.dumps(record, indent=1) + "\n")
+    if options.chart and rows:
+        report.draw_chart(rows, title, options.chart)
+    return len(rows) == len(cases)
+
+
+def main() -> int:
+    """Run the command. The exit status is 1 if a row failed or the peers' results differ."""
+    parser = _parser()
+    options = parser.parse_args()
+    try:
+        _check(options)
+        cases = list(_select(options))
+    except ValueError as error:
+        parser.error(str(error))
+    if not cases:
+        parser.error("no row matches --only; --list shows the names")
+    if options.list:
+        print(*(f"{suite}: {case.name}" for suite, case in cases), sep="\n")
+        return 0
+    worker.use_threads(options.threads)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no stopped worker is left behind
+    with contextlib.closing(Harness(options.threads)) as harness:
+        return 0 if _run(cases, options, harness) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,41 @@
+"""The machine's peak: independent float32 multiply-adds that never leave the vector registers."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from autograd.kernels.jit import helper, kernel
+from autograd.kernels.simd import fma, lane_count, load, store
+
+_CHAINS, _TASKS = 12, 1024  # twelve chains hide the latency, and fit into sixteen registers
+
+
+@helper
+def _start(x: Any, i: int) -> Any:
+    return load(x, i), load(x, i + 1), load(x, i + 2), load(x, i + 3)
+
+
+@helper
+def _advance(four: Any, factor: Any) -> Any:
+    a, b, c, d = four
+    return fma(a, factor, factor), fma(b, factor, factor), fma(c, factor, factor), fma(d, factor, factor)
+
+
+@kernel
+def _spin(lo: int, hi: int, out: Any, x: Any, steps: int) -> None:
+    for task in range(lo, hi):
+        a, b, c, factor = _start(x, 1), _start(x, 5), _start(x, 9), load(x, 0)
+        for _ in range(steps):
+            a, b, c = _advance(a, factor), _advance(b, factor), _advance(c, factor)
+        for four in a, b, c:
+            factor += four[0] + four[1] + four[2] + four[3]
+        store(out, 16 * task, factor)
+
+
+def multiply_adds(flops: int) -> Callable[[], None]:
+    """A function that does `flops` operations."""
+    out, x = np.empty(16 * _TASKS, np.float32), np.full(32, 0.5, np.float32)
+    steps = round(flops / (2 * _CHAINS * _TASKS * lane_count(np.float32)))
+    _spin(_TASKS, out, x, 1)
+    return lambda: _spin(_TASKS, out, x, steps)

@@ -1,0 +1,98 @@
+"""Measurements as plain records, and those as a table and a chart."""
+
+import math
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from benchmarks.harness import Case, Measurement
+
+Row = dict[str, Any]
+HEADING = f"  {'':<16}{'median':>10}{'spread':>8}{'ratio':>8}{'GFLOP/s':>9}{'of peak':>9}{'memory':>10}"
+
+
+def make_row(suite: str, case: Case, found: dict[str, Measurement]) -> Row:
+    """A case's record. An entrant's `ratio` is its time over the first entrant's."""
+    first = next(iter(found.values()))
+    entrants = {
+        label: {
+            "seconds": one.time,
+            "spread": one.spread,
+            "ratio": one.time / first.time,
+            "gflops": case.flops / one.time / 1e9 if case.flops else None,
+            "peak_bytes": one.memory,
+            "samples": one.samples,
+        }
+        for label, one in found.items()
+    }
+    goals = []
+    for label, least, most, quantity in (goal for goal in case.goals if goal.label in found):
+        ratio = getattr(found[label], quantity) / getattr(first, quantity)
+        bound = f"at least {least:g}" if least else f"at most {most:g}"
+        goals.append(
+            {"goal": f"{quantity} ratio of {label} {bound}", "ratio": ratio, "met": least <= ratio <= most}
+        )
+    return {"suite": suite, "name": case.name, "group": case.group, "entrants": entrants, "goals": goals}
+
+
+def geometric_means(rows: Sequence[Row]) -> dict[str, dict[str, float]]:
+    """For each group of several rows, each later entrant's mean ratio."""
+    ratios: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    for row in rows:
+        for label, entrant in list(row["entrants"].items())[1:] if row["group"] else []:
+            ratios[row["group"]][label].append(entrant["ratio"])
+    return {
+        group: {label: statistics.geometric_mean(values) for label, values in labels.items()}
+        for group, labels in ratios.items()
+        if max(map(len, labels.values())) > 1
+    }
+
+
+def _duration(seconds: float) -> str:
+    unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{seconds * scale:.{2 if seconds * scale < 100 else 0}f} {unit}"
+
+
+def table_lines(row: Row, peak_gflops: float) -> Iterator[str]:
+    """A row's part of the table under `HEADING`."""
+    yield row["name"]
+    for label, one in row["entrants"].items():
+        speed = f"{one['gflops']:9.0f}{one['gflops'] / peak_gflops:9.0%}" if one["gflops"] else " " * 18
+        memory = f"{one['peak_bytes'] / 2**20:6.0f} MiB" if one["peak_bytes"] else ""
+        spread = f"±{one['spread']:.0%}"
+        line = f"  {label:<16}{_duration(one['seconds']):>10}{spread:>8}{one['ratio']:8.2f}{speed}{memory}"
+        yield line.rstrip()
+    for goal in row["goals"]:
+        yield f"  {'met' if goal['met'] else 'MISSED'}: {goal['goal']} ({goal['ratio']:.2f})"
+
+
+def draw_chart(rows: Sequence[Row], title: str, path: Path) -> None:
+    """Bars of each entrant's time over the first's, with the spread as whiskers."""
+    from matplotlib.figure import Figure
+
+    slots = sum(len(row["entrants"]) + 1 for row in rows)
+    figure = Figure((9, 1.8 + 0.16 * slots), layout="constrained")
+    axes, ticks, top = figure.subplots(), [], 0
+    colours: dict[str, str] = {}
+    for row in rows:
+        ticks.append(top + (len(row["entrants"]) - 1) / 2)
+        for place, (label, one) in enumerate(row["entrants"].items(), top):
+            colour = colours.setdefault(label, f"C{len(colours)}")
+            bar = axes.barh(place, one["ratio"], 0.9, xerr=one["ratio"] * one["spread"], color=colour)
+            axes.bar_label(
+                bar, [f"{one['ratio']:.2f}×  {label}, {_duration(one['seconds'])}"], padding=3, fontsize=7
+            )
+        top += len(row["entrants"]) + 1
+    ratios = [one["ratio"] for row in rows for one in row["entrants"].values()]
+    axes.set_xscale("log", base=2)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.set_xlim(min(ratios) / 2, max(ratios) * 1.5 * math.sqrt(2 * max(ratios) / min(ratios)))
+    axes.set_ylim(top - 1, -1)
+    axes.set_yticks(ticks, [row["name"] for row in rows], fontsize=8)
+    axes.axvline(1, color="grey", linewidth=0.6, zorder=0)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_xlabel("time, as a multiple of the first bar's (shorter is faster)")
+    axes.set_title(title, fontsize=10)
+    figure.savefig(path, dpi=150)

@@ -1,0 +1,17 @@
+"""The suites. A suite is a function from the command's options to cases; its docstring is its help."""
+
+import argparse
+from collections.abc import Callable, Iterable
+
+from benchmarks.harness import Case
+from benchmarks.suites import distributed, layers, overhead, startup, training
+
+SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
+    "models": training.models,
+    "kernels": layers.kernels,
+    "shapes": training.shapes,
+    "scaling": training.scaling,
+    "overhead": overhead.overhead,
+    "startup": startup.startup,
+    "distributed": distributed.distributed,
+}

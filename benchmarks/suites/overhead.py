@@ -1,0 +1,104 @@
+"""The cost of the engine itself, where the arithmetic is next to nothing."""
+
+import argparse
+import importlib
+import random
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from benchmarks import networks
+from benchmarks.harness import Case, Entrant, Goal
+from benchmarks.peers import MICROGRAD, OURS, TORCH, Job, eager
+from benchmarks.suites.startup import command_job
+from benchmarks.suites.training import our_training
+
+
+def _chain(x: Any, y: Any) -> Any:
+    for _ in range(25):
+        x = (x * y + y).tanh() - y
+    return x
+
+
+# Each is applied to two tensors of four elements.
+_EXPRESSIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "x + y": lambda x, y: x + y,
+    "x * y": lambda x, y: x * y,
+    "x * 2 - y / 3": lambda x, y: x * 2 - y / 3,
+    "tanh(x) * relu(y)": lambda x, y: x.tanh() * y.relu(),
+    "2x2 matmul": lambda x, y: x.view(2, 2) @ y.view(2, 2),
+    "a chain of 100 ops": _chain,
+}
+
+
+def _tiny_tensors(peer: str, name: str) -> Job:
+    torch, expression = eager.library(peer), _EXPRESSIONS[name]
+    x, y = (torch.tensor(v, requires_grad=True) for v in ([0.5, -1.0, 2.0, 0.1], [0.9, 0.3, -0.7, 0.2]))
+
+    def run() -> None:
+        x.grad = y.grad = None
+        expression(x, y).sum().backward()
+
+    run()
+    return Job(run, [x.grad.numpy(), y.grad.numpy()])
+
+
+def _scalar_network(peer: str) -> Job:
+    value, rng = (
+        importlib.import_module("autograd" if peer == OURS else "micrograd.engine").Value,
+        random.Random(0),
+    )
+    sizes = (2, 16), (16, 16), (16, 1)
+    layers = [[[value(rng.uniform(-1, 1)) for _ in range(n + 1)] for _ in range(m)] for n, m in sizes]
+    parameters = [weight for layer in layers for neuron in layer for weight in neuron]
+    points = [[rng.uniform(-1, 1) for _ in range(3)] for _ in range(10)]
+
+    def run() -> None:
+        loss = value(0.0)
+        for *point, target in points:
+            xs = [value(coordinate) for coordinate in point]
+            for layer in layers:
+                sums = [sum((w * x for w, x in zip(ws, xs, strict=True)), bias) for bias, *ws in layer]
+                xs = [total.relu() for total in sums] if len(sums) > 1 else sums
+            loss = loss + (xs[0] - target) ** 2
+        for parameter in parameters:
+            parameter.grad = 0.0
+        loss.backward()
+
+    run()
+    return Job(run, [np.array([parameter.grad for parameter in parameters])])
+
+
+def _recorded(build: Callable[[], Job]) -> Job:
+    import autograd
+
+    job = build()
+
+    def run() -> None:
+        with autograd.record():
+            job.run()
+
+    run()
+    return Job(run, job.results)
+
+
+def overhead(options: argparse.Namespace) -> Iterator[Case]:
+    """Scalars, tiny tensors, the import, and the cost of recording."""
+    scalars = [Entrant(peer, peer, partial(_scalar_network, peer)) for peer in (OURS, MICROGRAD)]
+    yield Case("Value: a 2-16-16-1 network on 10 points", scalars, goals=[Goal(MICROGRAD, least=2)])
+    for name in _EXPRESSIONS:
+        tiny = [Entrant(peer, peer, partial(_tiny_tensors, peer, name)) for peer in (OURS, TORCH)]
+        yield Case(
+            f"4 elements: {name}, and backward", tiny, 0.3, group="4 elements", goals=[Goal(TORCH, least=1)]
+        )
+    scripts = {
+        OURS: "import autograd; (autograd.Value(2.0) * 3).backward()",
+        TORCH: "import torch; (torch.tensor(2.0, requires_grad=True) * 3).backward()",
+    }
+    imports = [Entrant(peer, peer, partial(command_job, script)) for peer, script in scripts.items()]
+    yield Case("A new process: import, and one scalar gradient", imports)
+    plain = our_training("plain", networks.resnet18())
+    recorded = Entrant("recorded", OURS, partial(_recorded, plain.build))
+    yield Case("ResNet-18 step inside ag.record()", [plain, recorded], goals=[Goal("recorded", most=2)])

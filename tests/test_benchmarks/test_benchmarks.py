@@ -1,0 +1,85 @@
+"""The benchmarks run, and their checks can fail. No test here looks at a speed."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from benchmarks import networks, report
+from benchmarks.harness import Case, Goal, Measurement, check_agreement
+from benchmarks.peers import NUMPY, OURS, network_job
+from benchmarks.worker import BenchmarkError
+
+ROOT = Path(__file__).parents[2]
+
+
+def command(*arguments, prelude=""):
+    code = f"{prelude}import runpy; runpy.run_module('benchmarks', run_name='__main__')"
+    return subprocess.run([sys.executable, "-c", code, *arguments], cwd=ROOT, capture_output=True, text=True)
+
+
+def test_a_users_shape_gives_a_table_json_and_a_chart(tmp_path):
+    files = "--json", tmp_path / "a.json", "--chart", tmp_path / "a.svg"
+    options = "--shape", "conv 2x3x9x9 out=5 stride=2", "--seconds", "0.01", "--peers", "numpy", "jax"
+    result = command(*options, *files, prelude="import sys; sys.modules['jax'] = None; ")
+    assert result.returncode == 0, result.stderr
+    assert "left out: jax" in result.stdout and "stride=2, weight gradient" in result.stdout
+    record = json.loads((tmp_path / "a.json").read_text())
+    assert [list(row["entrants"]) for row in record["rows"]] == [[OURS, NUMPY]] * 3
+    assert record["machine"]["peak_gflops"] > 0 and "numba" in record["machine"]["versions"]
+    assert "<svg" in (tmp_path / "a.svg").read_text()
+
+
+def test_every_suite_lists_its_rows():
+    suites = {line.split(":")[0] for line in command("all", "--list").stdout.splitlines()}
+    assert suites >= {"models", "kernels", "shapes", "scaling", "overhead", "startup"}
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["modles"], "no suite 'modles'"),
+        (["--shape", "conv 2x3x9x9"], "'out'"),
+        (["--shape", "maxpool 2x3x1x1"], "larger than the image"),
+        (["--only", "nothing"], "no row matches"),
+    ],
+)
+def test_bad_options_get_a_message(arguments, message):
+    result = command(*arguments)
+    assert result.returncode == 2 and message in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_training_step_agrees_with_the_numpy_baseline():
+    workload = networks.unet()._replace(input_shape=(2, 3, 8, 8))
+    ours, theirs = (network_job(peer, "training", workload).results for peer in (OURS, NUMPY))
+    check_agreement(ours, theirs, 0.01)
+    for wrong in [*ours[:-2], ours[-2] * 1.1, ours[-1]], [*ours[:-1], ours[-1] * np.nan], ours[1:]:
+        with pytest.raises(BenchmarkError):
+            check_agreement(wrong, theirs, 0.01)
+
+
+def test_the_workloads_are_the_well_known_models():
+    def count(workload):
+        return sum(parameter.size for parameter in networks.sample(workload)[0])
+
+    resnet = networks.resnet18(batch=1, full_size=True)
+    assert (count(networks.lenet5()), count(resnet)) == (61_706, 11_689_512)
+    assert networks.forward_flops(resnet.layers, resnet.input_shape) == pytest.approx(2 * 1.814e9, rel=1e-3)
+
+
+def test_random_networks_are_well_formed():
+    for workload in map(networks.random_network, range(300)):
+        batch, classes = networks.output_shape(workload.layers, workload.input_shape)
+        assert batch == workload.input_shape[0] and classes > 1 and networks.training_flops(workload) > 0
+
+
+def test_ratios_means_and_goals():
+    case = Case("row", [], flops=4 * 10**9, group="all", goals=[Goal("peer", least=3)])
+    found = [{"ours": Measurement([1, 2, 9]), "peer": Measurement([time])} for time in (4, 16)]
+    rows = [report.make_row("suite", case, measurements) for measurements in found]
+    assert rows[0]["entrants"]["ours"]["gflops"] == 2
+    assert [row["goals"][0]["met"] for row in rows] == [False, True]
+    assert report.geometric_means(rows) == {"all": {"peer": pytest.approx(4)}}
