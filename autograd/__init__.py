@@ -1,7 +1,7 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
 # ruff: noqa: F401
-from autograd import func, linalg
+from autograd import func, linalg, viz
 from autograd._tensor import Tensor
 from autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from autograd.checkpointing import checkpoint
@@ -279,6 +279,7 @@ from autograd.gradients import backward, grad
 from autograd.kernels import get_num_threads, set_num_threads
 from autograd.linalg import det, logdet, slogdet
 from autograd.printing import set_printoptions
+from autograd.profiling import profile
 from autograd.value import Value
 from autograd.viz import detect_anomaly, diagnose, draw, record
 

@@ -14,7 +14,7 @@ from autograd.viz.summary import first_index, numbers_of
 
 # By op. {0} and {1} are its inputs.
 _ADVICE = {
-    "sqrt": "Try ({0} + 1e-12).sqrt(), and keep {0} from going below 0.",
+    "sqrt": "Try {0}.clamp(min=1e-12).sqrt().",
     "rsqrt": "Try ({0} + 1e-12).rsqrt().",
     "log": "Try {0}.clamp(min=1e-12).log(), or log_softmax in place of softmax and log.",
     "log2": "Try {0}.clamp(min=1e-12).log2().",

@@ -211,7 +211,7 @@ class Cards:
                     warnings.append(finding.mark)
         if len(warnings) > 3:
             warnings[2:] = [f"and {len(warnings) - 2} more warnings"]
-        card.rows += [warning_row(words) for words in warnings]
+        card.rows = _in_columns(card.rows) + [warning_row(words) for words in warnings]
         return card
 
     # Headers
@@ -389,7 +389,7 @@ class Cards:
 def _element_rows(
     label: str, summary: Summary, style: str, tinted: set[int], step: int | None = None, signed: bool = False
 ) -> list[Row]:
-    rows, width = [], 56 if summary.size > 1 else 0
+    rows = []
     for r, numbers in enumerate(_grid(summary).tolist()):
         cells = []
         for c, x in enumerate(numbers):
@@ -399,10 +399,20 @@ def _element_rows(
             )
             timeline = () if step is None else ((step, words),)
             cells.append(
-                Cell(words, "fault" if bad else style, width, None, r * len(numbers) + c in tinted, timeline)
+                Cell(words, "fault" if bad else style, 0, None, r * len(numbers) + c in tinted, timeline)
             )
         rows.append(Row([Cell("" if r else label)], cells))
     return rows
+
+
+def _in_columns(rows: list[Row]) -> list[Row]:
+    """Give all the elements on a card one width."""
+
+    def has_elements(row: Row) -> bool:
+        return len(row.right) > 1 and row.right[0].style != "label"
+
+    width = 14 + 7 * max((len(cell.text) for row in rows if has_elements(row) for cell in row.right), default=0)
+    return [row._replace(right=[cell._replace(width=width) for cell in row.right]) if has_elements(row) else row for row in rows]
 
 
 def _partial_sums(vertex: Vertex) -> tuple[tuple[int, str], ...]:

@@ -61,7 +61,7 @@ _LINES = {
     "note": (FAULT, 1.2, "solid", ""),
     "invisible": (BORDER, 1, "invis", ""),
 }
-_MARGIN, _BAND, _LINE, _SWATCH, _SPARKLINE = 10, 24, 18, 16, 28
+_MARGIN, _BAND, _LINE, _GAP, _SWATCH, _SPARKLINE = 10, 24, 18, 6, 16, 28
 
 
 def escape(words: str) -> str:
@@ -83,8 +83,7 @@ def _text_width(words: str, style: str) -> int:
     """A slight overestimate for DejaVu. If a font is wider still, Graphviz widens the card."""
     size, _, mono, bold = STYLES[style]
     ems = sum(
-        0.61 if mono else 0.36 if c in " .,:;'()[]ijlftr|" else 0.98 if c in "mwMW%@…" else 0.67
-        for c in words
+        0.61 if mono else 0.36 if c in " .,:;'()[]ijlftr|" else 0.98 if c in "mwMW%@…" else 0.64 for c in words
     )
     return round(ems * size * (1.13 if bold and not mono else 1)) + 2
 
@@ -151,9 +150,11 @@ class _Writer:
             else _td(width=_SWATCH - 9) + _td(_block(9, 9, RAMP[cell.level]), width=9)
         )
         width = _cell_width(cell) - _SWATCH * bool(swatch) if width is None else width
-        return (
-            _td(_font(cell.text, cell.style), align=align, width=width, bgcolor=fill, **attributes) + swatch
-        )
+        gap = _GAP * cell.tinted
+        words = _font(cell.text, cell.style)
+        if words and STYLES[cell.style][2:] == (True, True):  # Graphviz sets these a point too high
+            words = _table(_td(height=2), _td(words, align=align))
+        return _td(width=gap) * bool(gap) + _td(words, align=align, width=width - gap, bgcolor=fill, **attributes) + swatch
 
     def row(self, row: Row, width: int) -> tuple[str, int]:
         """The cells of a row that fill `width` exactly, since a table spreads what is spare over all; and its height."""
@@ -254,7 +255,7 @@ def _heading(picture: Picture) -> str:
     return _table(*rows, _td(height=8))
 
 
-def _edge(link: Link, index: int) -> tuple[str, str, dict[str, str]]:
+def _edge(link: Link, index: int, sideways: bool) -> tuple[str, str, dict[str, str]]:
     colour, width, dash, _ = _LINES[link.style]
     if link.level is not None and link.style == "gradient":
         colour, width = RAMP[link.level], WIDTHS[link.level]
@@ -264,7 +265,7 @@ def _edge(link: Link, index: int) -> tuple[str, str, dict[str, str]]:
     )
     if link.style == "tainted" and not link.steps:
         points = "forward"
-    if link.beside == "after":  # of two cards in one row, an edge's tail comes first
+    if link.beside == ("before" if sideways else "after"):  # in a row, the tail is at the left or below
         ends, points = ends[::-1], {"forward": "back", "back": "forward"}.get(points, points)
     attributes = {
         "id": f"e{index}",
@@ -303,11 +304,10 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
     for cluster in picture.clusters:
         clusters_in[cluster.parent].append(cluster)
     cluster_of = {card.id: card.cluster for card in picture.cards}
-    for link in picture.links:
+    edges = [_edge(link, index, picture.sideways) for index, link in enumerate(picture.links)]
+    for link, edge in zip(picture.links, edges, strict=True):
         if link.beside:
-            rows_in[cluster_of[link.head] if cluster_of[link.head] == cluster_of[link.tail] else ""].append(
-                link
-            )
+            rows_in[cluster_of[link.head] if cluster_of[link.head] == cluster_of[link.tail] else ""].append(edge)
 
     def fill(graph: Any, cluster_id: str, depth: int) -> None:
         for card in cards_in[cluster_id]:
@@ -319,8 +319,9 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
             else:
                 classes = "note" if card.kind == "note" else f"card {card.kind} {card.state}".strip()
                 graph.node(card.id, f"<{writer.card(card, widths[card.id])}>", {"class": classes} | common)
-        for link in rows_in[cluster_id]:
-            graph.body.append(f"\t{{rank=same {link.tail} {link.head}}}\n")
+        for tail, head, attributes in rows_in[cluster_id]:
+            with graph.subgraph(graph_attr={"rank": "same"}) as row:
+                row.edge(tail, head, **attributes)
         for cluster in clusters_in[cluster_id]:
             with graph.subgraph(name=f"cluster_{cluster.id}") as frame:
                 label = (
@@ -341,13 +342,13 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
     top.attr(
         newrank="true",
         rankdir="LR" if picture.sideways else "TB",
-        ranksep="0.27",
+        ranksep="0.25" if picture.sideways else "0.3",
         nodesep="0.3" if picture.sideways else "0.45",
     )
     with top.subgraph(name="cluster_page") as page:
         page.attr(id="legend", label=f"<{_legend(picture)}>", labelloc="b", margin="0", peripheries="0")
         fill(page, "", 0)
-    for index, link in enumerate(picture.links):
-        tail, head, attributes = _edge(link, index)
-        top.edge(tail, head, **attributes)
+        for link, (tail, head, attributes) in zip(picture.links, edges, strict=True):
+            if not link.beside:
+                page.edge(tail, head, **attributes)
     return top.source, writer.timelines
