@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 
 from autograd.kernels.compiler import helper
 from autograd.kernels.simd import emit_call, emit_splat, emit_store
+from autograd.kernels.tuning import MAX_DEPTH, MAX_ROWS
 
 CACHE_LINE = 64
 Pointer = Any  # inside a kernel: `p[i]` is an element, and `p + n` points n elements further on
@@ -87,7 +88,7 @@ def on_stack(typing: Any, like: Any, count: Any) -> Any:
 
 
 @intrinsic
-def prefetch(typing: Any, start: Any, count: Any) -> Any:
+def _prefetch(typing: Any, start: Any, count: Any) -> Any:
     """Ask for `count` adjacent elements to be brought to the second-level cache. Any address is safe."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
@@ -111,7 +112,8 @@ class Nest(NamedTuple):
 
 
 ENDLESS = 1 << 62  # the count of a nest's outermost loop: it never wraps
-RAMP = 8
+_RAMP = 8
+TABLE_SIZE = max(MAX_ROWS, MAX_DEPTH) + _RAMP
 
 
 def merge_loops(loops: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
@@ -142,28 +144,42 @@ def offset_at(loops: Nest, index: int) -> int:
 
 @intrinsic
 def _store_ramp(typing: Any, table: Any, start: Any, step: Any) -> Any:
-    """Write the RAMP offsets start, start + step, ... as one vector."""
+    """Write the _RAMP offsets start, start + step, ... as one vector."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        start, step = (emit_splat(builder, value, RAMP) for value in args[1:])
-        emit_store(builder, args[0], builder.add(start, builder.mul(step, step.type(list(range(RAMP))))))
+        start, step = (emit_splat(builder, value, _RAMP) for value in args[1:])
+        emit_store(builder, args[0], builder.add(start, builder.mul(step, step.type(list(range(_RAMP))))))
 
     return types.void(table, types.intp, types.intp), codegen
 
 
 @helper
 def fill_offsets(table: Pointer, loops: Nest, first: int, count: int) -> None:
-    """Write the offsets of `count` indices from `first` on. The table needs room for RAMP more."""
+    """Write the offsets of `count` indices from `first` on. A little junk may follow them."""
     run, inner = divmod(first, loops.inner)
     outer, middle = divmod(run, loops.middle)
     while count > 0:
         length = min(count, loops.inner - inner)
         start = outer * loops.outer_step + middle * loops.middle_step
-        for i in range(0, length, RAMP):
+        for i in range(0, length, _RAMP):
             _store_ramp(table + i, start + (inner + i) * loops.inner_step, loops.inner_step)
         table, count, inner, middle = table + length, count - length, 0, middle + 1
         if middle == loops.middle:
             middle, outer = 0, outer + 1
+
+
+@helper
+def fetch(memory: tuple, turn: int, turns: int) -> None:
+    """Prefetch one of `turns` equal shares of some runs of adjacent elements.
+
+    `memory` is (a pointer, the nest of the runs' offsets from it, the first run, how many, their length).
+    """
+    base, loops, first, count, length = memory
+    table, each = on_stack(0, TABLE_SIZE), min(-(-count // turns), MAX_ROWS)
+    count = min(each, count - turn * each)
+    fill_offsets(table, loops, first + turn * each, count)
+    for i in range(count):
+        _prefetch(base + table[i], length)
 
 
 def _leaves(record: tuple) -> Iterator[int]:
@@ -178,7 +194,8 @@ def as_words(record: tuple) -> np.ndarray:
 
 def _record_type(record: Any) -> types.Type:
     fields = get_type_hints(record).values()
-    return types.NamedTuple([_record_type(f) if issubclass(f, tuple) else types.intp for f in fields], record)
+    kinds = [_record_type(field) if issubclass(field, tuple) else types.intp for field in fields]
+    return types.BaseTuple.from_types(kinds, record)
 
 
 def reader(record: type) -> Any:

@@ -134,13 +134,14 @@ def divide(sizes: Sizes, costs: Costs, most_rows: int, most_depth: int | None) -
     return min(options)
 
 
-def divide_long_sum(sizes: Sizes, costs: Costs, chunk: int) -> Division | None:
-    """The division in which each task makes a whole partial result, a `chunk` of the depth at a time, so that
-    all its pieces find their operands in the cache. None if the depth is too short for that."""
-    tasks = costs.threads * ceil_div(sizes.depth, costs.threads * LONGEST_SUM)
-    if sizes.depth < tasks * tuning.MAX_DEPTH:
-        return None
+def divide_long_sum(sizes: Sizes, costs: Costs, chunk: int) -> Iterator[Division]:
+    """Divisions in which each task makes a whole partial result, a `chunk` of the depth at a time, so that all
+    its pieces find their operands in the cache. The first has tasks to spare, for a thread that runs ahead."""
     by_columns = Cut.evenly(sizes.columns, costs.lanes, tuning.MAX_VECTORS * costs.lanes)
-    by_rows = Cut.evenly(sizes.rows, tuning.TILE_ROWS[ceil_div(by_columns.longest, costs.lanes)][0], tuning.MAX_ROWS)
-    by_depth = Cut(sizes.depth, 1, tasks * ceil_div(sizes.depth, tasks * chunk))
-    return _divide(sizes, Blocking(by_rows, by_columns, by_depth), costs, tasks)
+    row_unit = tuning.TILE_ROWS[ceil_div(by_columns.longest, costs.lanes)][0]
+    by_rows = Cut.evenly(sizes.rows, row_unit, tuning.MAX_ROWS)
+    for spare in 4, 1:
+        tasks = costs.threads * max(spare, ceil_div(sizes.depth, costs.threads * LONGEST_SUM))
+        if sizes.depth >= tasks * tuning.MAX_DEPTH * spare:
+            by_depth = Cut(sizes.depth, 1, tasks * ceil_div(sizes.depth, tasks * chunk))
+            yield _divide(sizes, Blocking(by_rows, by_columns, by_depth), costs, tasks)

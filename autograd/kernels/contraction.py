@@ -15,7 +15,7 @@ import numpy as np
 from autograd.kernels import tuning
 from autograd.kernels.addressing import (
     ENDLESS,
-    RAMP,
+    TABLE_SIZE,
     Nest,
     Pointer,
     addresses_of,
@@ -36,7 +36,6 @@ from autograd.kernels.team import CLAIMS_PER_SHARE
 from autograd.kernels.tile import multiply, multiply_lanewise
 from autograd.kernels.tuning import MAX_DEPTH
 
-TABLE_SIZE = max(tuning.MAX_ROWS, MAX_DEPTH) + RAMP
 _PANEL_SIZE = MAX_DEPTH * tuning.MAX_VECTORS * lane_count(np.float32)
 
 
@@ -186,9 +185,10 @@ def _best_division(loops: Loops, sizes: Sizes, costs: Costs, padding: PadInTasks
         else:
             most_rows = min(most_rows, pixels)
     division = divide(sizes, costs, most_rows, most_depth if loops.dense else None)
-    chunked = divide_long_sum(sizes, costs, chunk) if loops.dense and (not padding or padding.pixels_are_depth) else None
-    if chunked and chunked.cycles < division.cycles * tuning.CHUNKING_GAIN:
-        return chunked._replace(cycles=chunked.cycles / 1.05)
+    if loops.dense and sizes.depth > 2 * max(sizes.rows, sizes.columns) and (not padding or padding.pixels_are_depth):
+        for chunked in divide_long_sum(sizes, costs, chunk):
+            if chunked.cycles < division.cycles * tuning.CHUNKING_GAIN:
+                return chunked
     return division
 
 

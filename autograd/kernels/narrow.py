@@ -69,7 +69,7 @@ class WindowInLanes:
         """Where a row of the window is wider than the outputs, and lies in one piece."""
         groups, outputs, inputs, _, width = problem.w.shape
         in_one_piece = problem.padded_x().layout.steps[3] * problem.geometry.dilation[1] == inputs
-        return (width == 1 or groups == 1 and in_one_piece) and outputs < width * inputs
+        return (width == 1 or groups == 1 and in_one_piece) and outputs < min(width * inputs, lane_count(problem.dtype) // 2)
 
     def __init__(self, problem: Problem) -> None:
         _, w, y, geometry, dtype, threads = problem

@@ -91,9 +91,13 @@ def copy_block(
     row_step, column_step = steps
     width = lanes(source)
     if column_step == 1:
+        whole = columns - columns % width
         for r in range(rows):
-            for c in range(0, columns, width):
-                store(target, r * target_step + c, load(source, r * row_step + c, columns - c), written - c)
+            row, place = source + r * row_step, target + r * target_step
+            for c in range(0, whole, width):
+                store(place, c, load(row, c))
+            if whole < columns:
+                store(place, whole, load(row, whole, columns - whole), written - whole)
     elif row_step == 1:
         for c in range(0, columns, width):
             for r in range(0, rows, width):

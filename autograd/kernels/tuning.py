@@ -33,5 +33,5 @@ COLD_VECTOR = 18.0  # to write a vector to a buffer that is in no cache, and rea
 TASK = 400
 LAUNCH = 15_000  # a kernel call and the Python around it
 CACHE_BYTES = 800 << 10  # what a task may count on in a core's own cache
-CHUNKING_GAIN = 1.2  # from reading the operands of a long sum once, in order
+CHUNKING_GAIN = 1.04  # from reading the operands of a long sum once, in order
 TRANSFORM = 5.5  # for each vector in Winograd's domain that a transform writes or reads

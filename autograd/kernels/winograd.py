@@ -18,10 +18,12 @@ import numpy as np
 
 from autograd.kernels.addressing import (
     ENDLESS,
+    TABLE_SIZE,
     Layout,
     Nest,
     addresses_of,
     as_words,
+    fetch,
     fill_offsets,
     nest,
     on_stack,
@@ -30,7 +32,7 @@ from autograd.kernels.addressing import (
 )
 from autograd.kernels.blocking import Blocking, Cut, ceil_div, part
 from autograd.kernels.buffers import empty
-from autograd.kernels.contraction import TABLE_SIZE, PartialSums
+from autograd.kernels.contraction import PartialSums
 from autograd.kernels.direct import Problem
 from autograd.kernels.geometry import NO_PADDING
 from autograd.kernels.jit import kernel
@@ -39,7 +41,7 @@ from autograd.kernels.simd import lane_count, lanes
 from autograd.kernels.tile import multiply
 from autograd.kernels.tuning import MAX_VECTORS, SHARING_ITEMS
 from autograd.kernels.winograd_blocking import Product, Schedule, choose_schedule
-from autograd.kernels.winograd_planes import Planes, Stack, fetch, memory_of, sweep
+from autograd.kernels.winograd_planes import Planes, Stack, memory_of, sweep
 from autograd.kernels.winograd_transforms import FILTERINGS, Filtering, Role, transform_number
 
 
@@ -83,8 +85,7 @@ def _winograd(lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero
         return
 
     (by_rows, by_columns, by_depth), width = job.blocking, job.b_planes.width
-    a_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
-    out_rows, table = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
+    a_rows, out_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
     a_step, b_step, out_step = job.a_planes.plane_step, job.b_planes.plane_step, job.out_planes.plane_step
     left = (shared if job.a_planes.shared else own) + job.a_planes.start
     for task in range(lo, hi):
@@ -127,11 +128,11 @@ def _winograd(lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero
                 for plane in range(job.planes):
                     # The products need no memory from afar, so what the next transforms need travels meanwhile.
                     if not job.a_planes.shared:
-                        fetch(next_a, panel * job.planes + plane, panels * job.planes, table)
+                        fetch(next_a, panel * job.planes + plane, panels * job.planes)
                     if not job.b_planes.shared:
-                        fetch(next_b, plane, job.planes, table)
+                        fetch(next_b, plane, job.planes)
                     if is_last:
-                        fetch(next_out, plane, job.planes, table)
+                        fetch(next_out, plane, job.planes)
                     factors = left + plane * a_step, a_rows, a_depths, right + plane * b_step, width
                     multiply((*factors, sums + plane * out_step, out_rows, rows, depth, columns, nothing, block))
 

@@ -6,11 +6,10 @@ A block is (first item, items, first channel, channels), and may reach past the 
 import math
 from typing import NamedTuple
 
-from autograd.kernels.addressing import Layout, Nest, Pointer, fill_offsets, prefetch
+from autograd.kernels.addressing import Layout, Nest, Pointer
 from autograd.kernels.compiler import helper
 from autograd.kernels.geometry import Pair
 from autograd.kernels.packing import copy_block
-from autograd.kernels.tuning import MAX_ROWS
 from autograd.kernels.winograd_transforms import transform
 
 Block = tuple[int, int, int, int]
@@ -90,7 +89,7 @@ def sweep(
 
 @helper
 def memory_of(stack: Stack, pixels: Pointer, block: Block) -> tuple:
-    """Roughly where a block lies, as runs of adjacent elements: (base, their offsets, first, count, length)."""
+    """Roughly where a block lies, in the form that `fetch` takes."""
     first, items, channel, channels = block
     items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
     within = stack.height, stack.row_step, stack.width, stack.column_step
@@ -102,14 +101,3 @@ def memory_of(stack: Stack, pixels: Pointer, block: Block) -> tuple:
     line = image * stack.height + down * stack.stride
     lines = end_image * stack.height + end_down * stack.stride + stack.top * (end_down > 0) - line
     return pixels + channel, Nest(stack.image_step, *within), line * stack.width, lines * stack.width, channels
-
-
-@helper
-def fetch(memory: tuple, turn: int, turns: int, table: Pointer) -> None:
-    """Prefetch one of `turns` equal shares of what `memory_of` found."""
-    base, loops, first, count, length = memory
-    each = min(-(-count // turns), MAX_ROWS)
-    count = min(each, count - turn * each)
-    fill_offsets(table, loops, first + turn * each, count)
-    for i in range(count):
-        prefetch(base + table[i], length)
