@@ -1,0 +1,160 @@
+"""Programs for every rank to run: `mpiexec -n N python -m tests.system.ranks NAME`."""
+
+import copy
+import os
+import signal
+import sys
+
+import numpy as np
+import pytest
+
+import autograd as ag
+import nn
+import nn.functional as F
+import optim
+from autograd.kernels.threads import usable_cores
+from nn import parallel
+from nn.parallel import DistributedDataParallel, rank, world_size
+
+
+def assert_same(model, reference):
+    for (name, ours), theirs in zip(model.state_dict().items(), reference.state_dict().values(), strict=True):
+        np.testing.assert_allclose(ours.numpy(), theirs.numpy(), rtol=1e-9, atol=1e-11, err_msg=name)
+
+
+def conv_net(seed):
+    ag.manual_seed(seed)
+    layers = nn.Conv2d(2, 5, 3), nn.BatchNorm2d(5), nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+    return nn.Sequential(
+        *layers, nn.Linear(20, 7), nn.BatchNorm1d(7, momentum=None), nn.Linear(7, 3)
+    ).double()
+
+
+def batches(*sizes):
+    rng = np.random.default_rng(0)
+    return [(ag.tensor(rng.normal(3, size=(n, 2, 6, 6))), ag.tensor(rng.integers(3, size=n))) for n in sizes]
+
+
+def check_collectives():
+    n = world_size()
+    assert parallel.all_sum(rank() + 1) == n * (n + 1) // 2
+    assert parallel.all_sum(0.5 if rank() else 0) == (n - 1) / 2
+    assert parallel.all_sum(np.arange(4).reshape(2, 2).T).tolist() == [[0, 2 * n], [n, 3 * n]]
+    assert parallel.broadcast({"from": rank()}, root=1) == {"from": 1}
+    assert parallel.all_sum(np.isin(range(7), parallel.share_of(range(7)))).tolist() == [1] * 7
+    assert parallel.on_rank_zero(os.getpid) == parallel.broadcast(os.getpid())
+    with pytest.raises(ZeroDivisionError):
+        parallel.on_rank_zero(lambda: 1 / 0)
+    assert ag.get_num_threads() == max(1, usable_cores() // n)
+
+
+def check_training_matches_one_process():
+    """From different weights on each rank, with uneven shares and, on 3 ranks, an empty one."""
+    alone, model = conv_net(0), nn.SyncBatchNorm.convert_sync_batchnorm(conv_net(rank()))
+    replica = DistributedDataParallel(model, bucket_cap_mb=1e-4)
+    optimizers = [optim.SGD(m.parameters(), lr=0.05, momentum=0.9) for m in (alone, replica)]
+    for x, y in batches(12, 12, 7, 2):
+        expected, share = F.cross_entropy(alone(x), y), parallel.share_of(y)
+        loss = parallel.global_mean(F.cross_entropy(replica(parallel.share_of(x)), share), len(share))
+        assert loss.item() == pytest.approx(expected.item())
+        for optimizer, value in zip(optimizers, (expected, loss), strict=True):
+            optimizer.zero_grad()
+            value.backward()
+            optimizer.step()
+    assert_same(model, alone)
+    weights = [p.tolist() for p in model.parameters()]
+    assert weights == parallel.broadcast(weights)
+    if rank() == 0:  # evaluation is not collective
+        np.testing.assert_allclose(replica.eval()(x).detach().numpy(), alone.eval()(x).detach().numpy())
+
+
+def check_second_derivatives_of_sync_batch_norm():
+    def penalty_gradient(layer, x):
+        x = x.clone().requires_grad_()
+        (slope,) = ag.grad(layer(x).tanh().sum(), x, create_graph=True)
+        return ag.grad((slope**2).sum(), x)[0].numpy()
+
+    ((x, _),) = batches(5)
+    expected = parallel.share_of(penalty_gradient(nn.BatchNorm2d(2).double(), x))
+    np.testing.assert_allclose(penalty_gradient(nn.SyncBatchNorm(2).double(), parallel.share_of(x)), expected)
+
+
+def check_no_sync():
+    replica = DistributedDataParallel(layer := nn.Linear(1, 1))
+    for _ in range(rank() + 1):  # nothing is exchanged, so the ranks need not keep step
+        with replica.no_sync():
+            replica(ag.ones(1, 1)).sum().backward()
+    assert layer.weight.grad.item() == rank() + 1
+    replica(ag.full((1, 1), 10.0)).sum().backward()
+    assert layer.weight.grad.item() == pytest.approx(10 + (world_size() + 1) / 2)
+
+
+def check_unused_parameters():
+    class Experts(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.experts = [nn.Linear(1, 1), nn.Linear(1, 1).double(), nn.Linear(1, 1)]
+
+        def forward(self, x, choice):
+            return {"out": x * 2 if choice is None else self.experts[choice](x)}
+
+    replica, x = (
+        DistributedDataParallel(model := Experts(), bucket_cap_mb=0),
+        ag.full((1, 1), 6.0).requires_grad_(),
+    )
+    for choices, expected in ([0, 1, 1], [1, world_size() - 1, 0]), ([None, 2, None], [0, 0, 1]):
+        model.zero_grad()
+        replica(x, choices[rank()])["out"].sum().backward()
+        found = [e.weight.grad if e.weight.grad is None else e.weight.grad.item() for e in model.experts]
+        assert found == [pytest.approx(6 * users / world_size()) if users else None for users in expected]
+
+
+def check_unfreezing_and_buffers():
+    model = nn.Sequential(nn.Linear(1, 1).requires_grad_(False), nn.BatchNorm1d(1))
+    replica, x = DistributedDataParallel(model), ag.tensor([[1.0], [2.0], [4.0 + rank()]])
+    for _ in range(2):
+        (replica(x) ** 3).sum().backward()
+        state = [t.grad.tolist() for t in model.parameters() if t.requires_grad] + model[
+            1
+        ].running_var.tolist()
+        assert state == parallel.broadcast(state)
+        model.requires_grad_()
+    assert len(state) == 5
+    with pytest.raises(TypeError, match="copy its .module"):
+        copy.deepcopy(replica)
+
+
+def check_different_models():
+    odd = rank() == world_size() - 1
+    for model, complaint in [
+        (nn.Linear(2, 3 + odd), r"has weight \(float32, shape \(4, 2\).* where rank 0 has weight .*\(3, 2\)"),
+        (nn.Sequential(*[nn.Linear(1, 1) for _ in range(1 + odd)]), "has 1.weight"),
+        (nn.Sequential(nn.Tanh() if odd else nn.ReLU()), r"has 0 \(Tanh\)"),
+    ]:
+        with pytest.raises(ValueError, match=f"different models: rank {world_size() - 1} {complaint}"):
+            DistributedDataParallel(model)
+
+
+def checks():
+    for name, check in list(globals().items()):
+        if name.startswith("check_"):
+            check()
+    print("passed")
+
+
+def mishap(kind):
+    """Rank 1 drops out in the middle of training."""
+    replica = DistributedDataParallel(nn.Linear(1, 1))
+    for step in range(5):
+        if (rank(), step) == (1, 2):
+            {
+                "raise": lambda: {}["missing"],
+                "exit": lambda: sys.exit(0),
+                "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+                "fail": lambda: parallel.fail("out of tea"),
+            }[kind]()
+        replica(ag.ones(1, 1)).sum().backward()
+
+
+if __name__ == "__main__":
+    globals()[sys.argv[1]](*sys.argv[2:])

@@ -1,0 +1,50 @@
+"""nn.parallel under a real mpiexec. The ranks' programs are in ranks.py; test_command.py has the command."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+BIN = Path(sys.executable).parent
+RANKS = [sys.executable, "-m", "tests.system.ranks"]
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+
+
+def mpiexec(ranks, *command, **variables):
+    launcher = [BIN / "mpiexec", "-n", str(ranks)] if ranks > 1 else []
+    return subprocess.run(
+        [*launcher, *command],
+        env=ENVIRONMENT | variables,
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
+        text=True,
+        timeout=600,
+    )
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+def test_the_library(ranks):
+    result = mpiexec(ranks, *RANKS, "checks")
+    assert (result.returncode, result.stdout.count("passed")) == (0, ranks), result.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "last_words"),
+    [
+        ("raise", "rank 1 of 3 failed with KeyError: 'missing'"),
+        ("exit", "rank 1 exited while"),
+        ("kill", "rank 1 (process"),
+        ("fail", "rank 1: out of tea"),
+    ],
+)
+def test_a_mishap_on_one_rank_ends_the_job_and_names_it(kind, last_words):
+    result = mpiexec(3, *RANKS, "mishap", kind)
+    assert result.returncode != 0 and last_words in result.stderr
+    assert result.stderr.count("died") == (kind == "kill")
+
+
+def test_a_launcher_of_another_mpi_is_an_error():
+    result = mpiexec(1, sys.executable, "-c", "import nn; nn.parallel.rank()", OMPI_COMM_WORLD_SIZE="4")
+    assert "4 processes were launched, but MPI sees 1" in result.stderr
