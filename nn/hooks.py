@@ -47,7 +47,7 @@ def call_with_hooks(module: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
 
 
 def _hooks(module: Any, *moments: str) -> list[Hook]:
-    return [hook for hook in module._hooks if hook.when in moments]
+    return [hook for hook in module._call_hooks if hook.when in moments]
 
 
 class _BackwardWatch:

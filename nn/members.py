@@ -1,14 +1,14 @@
 """Finding what a module holds.
 
 Parameters, buffers and submodules are ordinary attributes, so reading one costs nothing extra.
-`Module._kinds` says which attribute is which. Plain lists, tuples and dicts may change at any time,
+`Module._member_kinds` says which attribute is which. Plain lists, tuples and dicts may change at any time,
 so they are searched anew on every walk.
 """
 
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterator, MutableMapping
+from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, NamedTuple
 
 from nn.parameter import Parameter
@@ -21,7 +21,7 @@ _CONTAINERS = (list, tuple, dict)
 class Holder:
     """What this file needs to know of `Module`."""
 
-    _kinds: dict[str, str]
+    _member_kinds: dict[str, str]
 
 
 class Member(NamedTuple):
@@ -49,7 +49,7 @@ def _with_item(container: Any, keys: list[Any], value: Any) -> Any:
 
 def own_members(module: Holder, prefix: str = "") -> Iterator[Member]:
     """What the module itself holds, in the order of assignment. `prefix` goes before each name."""
-    kinds = module._kinds
+    kinds = module._member_kinds
     for name, value in tuple(vars(module).items()):
         if name in kinds:
             if value is not None:
@@ -75,7 +75,7 @@ def _search(container: Any, path: tuple[Any, ...], inside: tuple[int, ...]) -> I
 
 def _registered_under(module: Holder, found: set[int]) -> set[int]:
     """Add to `found` the ids of all that the module reaches without a plain container."""
-    for name in module._kinds:
+    for name in module._member_kinds:
         value = vars(module).get(name)
         if id(value) not in found:
             found.add(id(value))
@@ -85,13 +85,12 @@ def _registered_under(module: Holder, found: set[int]) -> set[int]:
 
 
 def walk(root: Holder, prefix: str = "", recurse: bool = True) -> list[Member]:
-    """The members under `root`: a module's tensors, then each submodule followed by its own members.
+    """The members under `root`: a module's parameters, its buffers, then each submodule and its members.
 
     What is shared comes once for each of its names. An item of a plain container is left out if it is
     registered anywhere under `root`, or if it leads back up to its holder.
     """
-    found: list[Member] = []
-    registered: set[int] = set()
+    registered: set[int] = set()  # filled when the first such item is met
 
     def is_new(listed: Member) -> bool:
         if not registered:
@@ -104,17 +103,29 @@ def walk(root: Holder, prefix: str = "", recurse: bool = True) -> list[Member]:
         registered.update(below)
         return True
 
-    def visit(module: Holder, prefix: str, above: tuple[int, ...]) -> None:
-        children = []
-        for member in own_members(module, prefix):
-            if id(member.value) not in above and (len(member.path) == 1 or is_new(member)):
-                (children if member.kind == MODULE else found).append(member)
-        for child in children:
-            found.append(child)
-            if recurse:
-                visit(child.value, child.name + ".", (*above, id(child.value)))
+    return _descend([], root, prefix, (id(root),), is_new, recurse)
 
-    visit(root, prefix, (id(root),))
+
+def _descend(
+    found: list[Member],
+    module: Holder,
+    prefix: str,
+    above: tuple[int, ...],
+    is_new: Callable[[Member], bool],
+    recurse: bool,
+) -> list[Member]:
+    buffers: list[Member] = []
+    children: list[Member] = []
+    for member in own_members(module, prefix):
+        if id(member.value) not in above and (len(member.path) == 1 or is_new(member)):
+            (found if member.kind == PARAMETER else children if member.kind == MODULE else buffers).append(
+                member
+            )
+    found += buffers
+    for child in children:
+        found.append(child)
+        if recurse:
+            _descend(found, child.value, child.name + ".", (*above, id(child.value)), is_new, recurse)
     return found
 
 
@@ -125,12 +136,14 @@ class Registered(MutableMapping):
         self.module, self.kinds = module, kinds
 
     def __getitem__(self, name: str) -> Any:
-        if self.module._kinds.get(name) not in self.kinds:
+        if self.module._member_kinds.get(name) not in self.kinds:
             raise KeyError(name)
         return vars(self.module)[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self.module._register(name, value, self.module._kinds[name] if name in self else self.kinds[0])
+        self.module._register_member(
+            name, value, self.module._member_kinds[name] if name in self else self.kinds[0]
+        )
 
     def __delitem__(self, name: str) -> None:
         if name not in self:
@@ -138,10 +151,10 @@ class Registered(MutableMapping):
         delattr(self.module, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter([name for name, kind in self.module._kinds.items() if kind in self.kinds])
+        return iter([name for name, kind in self.module._member_kinds.items() if kind in self.kinds])
 
     def __len__(self) -> int:
-        return sum(kind in self.kinds for kind in self.module._kinds.values())
+        return sum(kind in self.kinds for kind in self.module._member_kinds.values())
 
     def __repr__(self) -> str:
         return repr(dict(self))

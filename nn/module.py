@@ -26,18 +26,21 @@ class Module(Holder):
     """
 
     training = True
-    _hooks: list[Hook]
-    _shown: tuple[str, ...] = ()  # the attributes that `extra_repr` prints
-    _switching = False  # inside `train`
+    _call_hooks: list[Hook]
+    _repr_fields: tuple[str, ...] = ()  # the attributes that `extra_repr` prints
+    _switching_mode = False  # inside `train`
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
-        vars(module).update(_kinds={}, _hooks=[])
+        vars(module).update(_member_kinds={}, _call_hooks=[])
         return module
+
+    def __init__(self) -> None:
+        """Nothing is left to do, so a subclass that forgets to call this still works."""
 
     def __copy__(self) -> Self:
         twin = Module.__new__(type(self))
-        vars(twin).update(vars(self), _kinds=dict(self._kinds))
+        vars(twin).update(vars(self), _member_kinds=dict(self._member_kinds))
         return twin
 
     if TYPE_CHECKING:
@@ -55,18 +58,18 @@ class Module(Holder):
         if _thread.observers:
             with modes.scope(self):
                 return call_with_hooks(self, args, kwargs)
-        if self._hooks:
+        if self._call_hooks:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     # Registering
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = self._kinds.get(name)
+        kind = self._member_kinds.get(name)
         if isinstance(value, Parameter):
-            self._register(name, value, PARAMETER)
+            self._register_member(name, value, PARAMETER)
         elif isinstance(value, Module) and kind != PARAMETER:
-            self._register(name, value, MODULE)
+            self._register_member(name, value, MODULE)
         elif kind is None or value is None or (kind in BUFFERS and isinstance(value, ag.Tensor)):
             object.__setattr__(self, name, value)
         elif value is not vars(self)[name]:  # `self.weight -= step` assigns what is already there
@@ -75,16 +78,16 @@ class Module(Holder):
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        self._kinds.pop(name, None)
+        self._member_kinds.pop(name, None)
 
-    def _register(self, name: str, value: Any, kind: str) -> None:
-        if self._kinds.get(name) != kind:  # a new member comes last, whatever had its name before
+    def _register_member(self, name: str, value: Any, kind: str) -> None:
+        if self._member_kinds.get(name) != kind:  # a new member comes last, whatever had its name before
             vars(self).pop(name, None)
-            self._kinds.pop(name, None)
-        self._kinds[name] = kind
+            self._member_kinds.pop(name, None)
+        self._member_kinds[name] = kind
         vars(self)[name] = value
 
-    def _check_new(self, name: str, value: Any, wanted: Any, same_kind: Registered) -> None:
+    def _check_member(self, name: str, value: Any, wanted: Any, same_kind: Registered) -> None:
         if not isinstance(name, str):
             raise TypeError(f"a name must be a string, not {name!r}")
         if value is not None and not isinstance(value, wanted):
@@ -96,19 +99,19 @@ class Module(Holder):
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None keeps the name for one that this module does without."""
-        self._check_new(name, param, Parameter, self._parameters)
-        self._register(name, param, PARAMETER)
+        self._check_member(name, param, Parameter, self._parameters)
+        self._register_member(name, param, PARAMETER)
 
     def register_buffer(self, name: str, tensor: ag.Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is state but is not trained. It is in the state dict if `persistent`."""
         tensor = tensor if tensor is None or isinstance(tensor, ag.Tensor) else ag.tensor(tensor)
-        self._check_new(name, tensor, ag.Tensor, self._buffers)
-        self._register(name, tensor, BUFFER if persistent else UNSAVED_BUFFER)
+        self._check_member(name, tensor, ag.Tensor, self._buffers)
+        self._register_member(name, tensor, BUFFER if persistent else UNSAVED_BUFFER)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a submodule, or replace the one of that name."""
-        self._check_new(name, module, Module, self._modules)
-        self._register(name, module, MODULE)
+        self._check_member(name, module, Module, self._modules)
+        self._register_member(name, module, MODULE)
 
     register_module = add_module
 
@@ -119,7 +122,7 @@ class Module(Holder):
 
     # Finding
 
-    def _named(
+    def _named_members(
         self, kinds: tuple[str, ...], prefix: str, recurse: bool, once: bool
     ) -> Iterator[tuple[str, Any]]:
         seen = set()
@@ -132,24 +135,24 @@ class Module(Holder):
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Each parameter with its dotted name. A shared one comes once."""
-        return self._named((PARAMETER,), prefix, recurse, remove_duplicate)
+        return self._named_members((PARAMETER,), prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, ag.Tensor]]:
         """Each buffer with its dotted name."""
-        return self._named(BUFFERS, prefix, recurse, remove_duplicate)
+        return self._named_members(BUFFERS, prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Each direct submodule with its name, which is like `layers.0` for one in a plain list."""
-        return self._named((MODULE,), "", recurse=False, once=True)
+        return self._named_members((MODULE,), "", recurse=False, once=True)
 
     def named_modules(
         self, *, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
         """This module, then every module under it, each with its dotted name."""
         yield prefix, self
-        yield from self._named((MODULE,), prefix, True, remove_duplicate)
+        yield from self._named_members((MODULE,), prefix, True, remove_duplicate)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The tensors to give an optimizer."""
@@ -167,23 +170,23 @@ class Module(Holder):
         """This module, then every module under it."""
         return (module for _, module in self.named_modules())
 
-    def _find(self, target: str, *kinds: str) -> Any:
-        found = dict(self._named(kinds, "", recurse=True, once=False))
+    def _find_member(self, target: str, *kinds: str) -> Any:
+        found = dict(self._named_members(kinds, "", recurse=True, once=False))
         if target not in found:
             raise AttributeError(f"{type(self).__name__} has no {kinds[0]} {target!r}")
         return found[target]
 
     def get_submodule(self, target: str) -> Module:
         """The module with this dotted name."""
-        return self._find(target, MODULE) if target else self
+        return self._find_member(target, MODULE) if target else self
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter with this dotted name."""
-        return self._find(target, PARAMETER)
+        return self._find_member(target, PARAMETER)
 
     def get_buffer(self, target: str) -> ag.Tensor:
         """The buffer with this dotted name."""
-        return self._find(target, *BUFFERS)
+        return self._find_member(target, *BUFFERS)
 
     # Changing the whole tree
 
@@ -191,13 +194,13 @@ class Module(Holder):
         """Switch dropout, batch norm and the like to training, or with `False` to evaluation."""
         if not isinstance(mode, bool):
             raise ValueError(f"train() takes True or False, not {mode!r}")
-        if not self._switching:  # modules may refer to each other
-            self.training, self._switching = mode, True
+        if not self._switching_mode:  # modules may refer to each other
+            self.training, self._switching_mode = mode, True
             try:
                 for child in self.children():
                     child.train(mode)
             finally:
-                del self._switching
+                del self._switching_mode
         return self
 
     def eval(self) -> Self:
@@ -206,16 +209,7 @@ class Module(Holder):
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` once on every module, on children before their parent."""
-        seen = set()
-
-        def visit(module: Module) -> None:
-            seen.add(id(module))
-            for child in module.children():
-                if id(child) not in seen:
-                    visit(child)
-            fn(module)
-
-        visit(self)
+        _apply(self, fn, set())
         return self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -274,7 +268,7 @@ class Module(Holder):
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, ag.Tensor]:
         """Parameters and buffers by dotted name. They share the module's memory: deep-copy to keep them."""
-        saved = self._named((PARAMETER, BUFFER), "", recurse=True, once=False)
+        saved = self._named_members((PARAMETER, BUFFER), "", recurse=True, once=False)
         return OrderedDict(
             (prefix + name, tensor if keep_vars else tensor.detach()) for name, tensor in saved
         )
@@ -300,32 +294,32 @@ class Module(Holder):
 
     # Hooks
 
-    def _add_hook(
+    def _add_call_hook(
         self, when: str, function: Callable[..., Any], prepend: bool, with_kwargs: bool = False
     ) -> Hook:
-        hook = Hook(self._hooks, when, function, with_kwargs)
-        self._hooks.insert(0 if prepend else len(self._hooks), hook)
+        hook = Hook(self._call_hooks, when, function, with_kwargs)
+        self._call_hooks.insert(0 if prepend else len(self._call_hooks), hook)
         return hook
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> Hook:
         """Call `hook(module, args)` before `forward`. It may return other arguments."""
-        return self._add_hook("before forward", hook, prepend, with_kwargs)
+        return self._add_call_hook("before forward", hook, prepend, with_kwargs)
 
     def register_forward_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> Hook:
         """Call `hook(module, args, output)` after `forward`. It may return another output."""
-        return self._add_hook("after forward", hook, prepend, with_kwargs)
+        return self._add_call_hook("after forward", hook, prepend, with_kwargs)
 
     def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Hook:
         """Call `hook(module, grad_output)` as backward reaches the module. It may return other gradients."""
-        return self._add_hook("before backward", hook, prepend)
+        return self._add_call_hook("before backward", hook, prepend)
 
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Hook:
         """Call `hook(module, grad_input, grad_output)` as backward leaves. It may return a new `grad_input`."""
-        return self._add_hook("after backward", hook, prepend)
+        return self._add_call_hook("after backward", hook, prepend)
 
     register_backward_hook = register_full_backward_hook
 
@@ -333,13 +327,23 @@ class Module(Holder):
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows between the brackets."""
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._shown)
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._repr_fields)
 
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
         lines = self.extra_repr().splitlines()
-        children = [f"({name}): {child!r}" for name, child in self._named((MODULE,), "", False, False)]
+        children = [
+            f"({name}): {child!r}" for name, child in self._named_members((MODULE,), "", False, False)
+        ]
         if not children and len(lines) <= 1:
             return f"{type(self).__name__}({''.join(lines)})"
         body = textwrap.indent("\n".join(lines + children), "  ")
         return f"{type(self).__name__}(\n{body}\n)"
+
+
+def _apply(module: Module, fn: Callable[[Module], Any], seen: set[int]) -> None:
+    seen.add(id(module))
+    for child in module.children():
+        if id(child) not in seen:
+            _apply(child, fn, seen)
+    fn(module)

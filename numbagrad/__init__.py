@@ -3,7 +3,7 @@
 The code lives in `autograd`, `nn` and `optim`. The names here are the same objects.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import autograd as autograd
 import nn as nn
@@ -17,14 +17,14 @@ from numbagrad import utils as utils
 
 aliases.install()
 
-if not TYPE_CHECKING:
+if TYPE_CHECKING:
+    __version__: str
+else:
 
-    def __getattr__(name: str) -> Any:
-        """The version, and the names that `autograd` loads on first use."""
-        if name == "__version__":
-            from importlib.metadata import version
-
-            return version("numbagrad")
-        if name.startswith("_") or not hasattr(autograd, name):
+    def __getattr__(name: str) -> str:
+        """`__version__`, which is slow to look up."""
+        if name != "__version__":
             raise AttributeError(f"module 'numbagrad' has no attribute {name!r}")
-        return getattr(autograd, name)
+        from importlib.metadata import version
+
+        return version("numbagrad")

@@ -39,7 +39,7 @@ class ReLU6(_MayOverwrite):
 class LeakyReLU(_MayOverwrite):
     """x where it is positive, else `negative_slope` times x."""
 
-    _shown = ("negative_slope",)
+    _repr_fields = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -52,7 +52,7 @@ class LeakyReLU(_MayOverwrite):
 class PReLU(Module):
     """Leaky ReLU with a learned slope: one in all, or one for each channel."""
 
-    _shown = ("num_parameters",)
+    _repr_fields = ("num_parameters",)
 
     def __init__(
         self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
@@ -68,7 +68,7 @@ class PReLU(Module):
 class ELU(_MayOverwrite):
     """x where it is positive, else alpha (exp(x) - 1)."""
 
-    _shown = ("alpha",)
+    _repr_fields = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -81,7 +81,7 @@ class ELU(_MayOverwrite):
 class GELU(Module):
     """x times the normal distribution function at x. `approximate` is "none" or "tanh"."""
 
-    _shown = ("approximate",)
+    _repr_fields = ("approximate",)
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -136,7 +136,7 @@ class Softsign(Module):
 class Softplus(Module):
     """log(1 + exp(beta x)) / beta, or x itself once beta x passes `threshold`."""
 
-    _shown = ("beta", "threshold")
+    _repr_fields = ("beta", "threshold")
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
@@ -149,7 +149,7 @@ class Softplus(Module):
 class Hardtanh(_MayOverwrite):
     """x clamped between `min_val` and `max_val`."""
 
-    _shown = ("min_val", "max_val")
+    _repr_fields = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -197,7 +197,7 @@ class LogSigmoid(Module):
 class GLU(Module):
     """The first half along `dim`, times the sigmoid of the second half."""
 
-    _shown = ("dim",)
+    _repr_fields = ("dim",)
 
     def __init__(self, dim: int = -1) -> None:
         super().__init__()
@@ -208,7 +208,7 @@ class GLU(Module):
 
 
 class _AlongDimension(Module):
-    _shown = ("dim",)
+    _repr_fields = ("dim",)
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
@@ -230,7 +230,7 @@ class LogSoftmax(_AlongDimension):
 
 
 class _Dropout(_MayOverwrite):
-    _shown = ("p",)
+    _repr_fields = ("p",)
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__(inplace)

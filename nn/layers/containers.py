@@ -20,7 +20,7 @@ class _Container(Module):
 
     def _values(self) -> list[Any]:
         attributes, item_kind = vars(self), self._item_kind
-        return [attributes[name] for name, kind in self._kinds.items() if kind == item_kind]
+        return [attributes[name] for name, kind in self._member_kinds.items() if kind == item_kind]
 
     def _set(self, name: str, item: Any) -> None:
         if self._item_kind == MODULE:
@@ -57,7 +57,7 @@ class _List(_Container):
         if isinstance(index, slice):
             return self._like(self._values()[index])
         # Looking up by name keeps `for i in range(n): layers[i]` linear.
-        if type(index) is int and self._kinds.get(str(index)) == self._item_kind:
+        if type(index) is int and self._member_kinds.get(str(index)) == self._item_kind:
             return vars(self)[str(index)]
         return vars(self)[self._name_at(index)]
 
@@ -86,7 +86,7 @@ class _List(_Container):
         """Add items at the end."""
         position = len(self)
         for item in list(items):
-            while str(position) in self._kinds:  # a slice of a Sequential keeps its names
+            while str(position) in self._member_kinds:  # a slice of a Sequential keeps its names
                 position += 1
             self._set(str(position), item)
         return self

@@ -43,7 +43,7 @@ class Maxout(Module):
     Rows `pieces * i` to `pieces * (i + 1)` of `linear.weight` are the pieces of output `i`.
     """
 
-    _shown = ("pieces",)
+    _repr_fields = ("pieces",)
 
     def __init__(
         self, in_features: int, out_features: int, pieces: int = 2, device: Any = None, dtype: Any = None
@@ -61,7 +61,7 @@ class Maxout(Module):
 class Embedding(Module):
     """A table of vectors, looked up by index. Row `padding_idx` starts at 0 and gets no gradient."""
 
-    _shown = ("num_embeddings", "embedding_dim", "padding_idx")
+    _repr_fields = ("num_embeddings", "embedding_dim", "padding_idx")
 
     def __init__(
         self,

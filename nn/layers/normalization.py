@@ -32,7 +32,7 @@ class _RunningNorm(_Affine):
     """Normalises each channel, and can keep running statistics to use in evaluation."""
 
     input_ranks: tuple[int, ...] = ()  # empty for any
-    _shown = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+    _repr_fields = ("num_features", "eps", "momentum", "affine", "track_running_stats")
 
     def __init__(
         self,
@@ -174,7 +174,7 @@ def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
 class LayerNorm(_Affine):
     """Normalises over the last dimensions, whose sizes are `normalized_shape` (Ba et al. 2016)."""
 
-    _shown = ("normalized_shape", "eps", "elementwise_affine")
+    _repr_fields = ("normalized_shape", "eps", "elementwise_affine")
 
     def __init__(
         self,
@@ -196,7 +196,7 @@ class LayerNorm(_Affine):
 class RMSNorm(_Affine):
     """Divides by the root mean square over the last dimensions, and scales."""
 
-    _shown = LayerNorm._shown
+    _repr_fields = LayerNorm._repr_fields
 
     def __init__(
         self,
@@ -217,7 +217,7 @@ class RMSNorm(_Affine):
 class GroupNorm(_Affine):
     """Normalises each example over each of `num_groups` groups of channels (Wu and He 2018)."""
 
-    _shown = ("num_groups", "num_channels", "eps", "affine")
+    _repr_fields = ("num_groups", "num_channels", "eps", "affine")
 
     def __init__(
         self,
@@ -242,7 +242,7 @@ class GroupNorm(_Affine):
 class CosineSimilarity(Module):
     """The cosine of the angle between two tensors along `dim`."""
 
-    _shown = ("dim", "eps")
+    _repr_fields = ("dim", "eps")
 
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__()

@@ -13,7 +13,7 @@ from nn.module import Module
 
 class _MaxPool(Module):
     function: Callable[..., Any]
-    _shown = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    _repr_fields = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
     def __init__(
         self,
@@ -53,7 +53,7 @@ class MaxPool3d(_MaxPool):
 
 
 class _AvgPool(Module):
-    _shown = ("kernel_size", "stride", "padding")
+    _repr_fields = ("kernel_size", "stride", "padding")
 
     def __init__(
         self,
@@ -111,7 +111,7 @@ class AvgPool3d(_AvgPoolWithDivisor):
 
 class _AdaptiveAvgPool(Module):
     function: Callable[..., Tensor]
-    _shown = ("output_size",)
+    _repr_fields = ("output_size",)
 
     def __init__(self, output_size: Any) -> None:
         super().__init__()
@@ -141,7 +141,7 @@ class AdaptiveAvgPool3d(_AdaptiveAvgPool):
 
 class _AdaptiveMaxPool(Module):
     function: Callable[..., Any]
-    _shown = ("output_size",)
+    _repr_fields = ("output_size",)
 
     def __init__(self, output_size: Any, return_indices: bool = False) -> None:
         super().__init__()

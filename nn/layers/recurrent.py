@@ -27,7 +27,7 @@ class _Recurrence(Module):
 
     gates = 1
     proj_size = 0
-    _shown: tuple[str, ...] = ("input_size", "hidden_size")
+    _repr_fields: tuple[str, ...] = ("input_size", "hidden_size")
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -167,7 +167,7 @@ class RNNBase(_Recurrence):
     as (layers x directions, batch, size).
     """
 
-    _shown = (*_Recurrence._shown, "num_layers", "batch_first", "dropout", "bidirectional")
+    _repr_fields = (*_Recurrence._repr_fields, "num_layers", "batch_first", "dropout", "bidirectional")
 
     def __init__(
         self,

@@ -25,7 +25,7 @@ class Identity(Module):
 class Flatten(Module):
     """Merges the dimensions from `start_dim` to `end_dim`: by default, all but the batch."""
 
-    _shown = ("start_dim", "end_dim")
+    _repr_fields = ("start_dim", "end_dim")
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class Flatten(Module):
 class Unflatten(Module):
     """Splits one dimension into several."""
 
-    _shown = ("dim", "unflattened_size")
+    _repr_fields = ("dim", "unflattened_size")
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class Unflatten(Module):
 class Upsample(Module):
     """Resizes to `size`, or by `scale_factor`. `mode` is "nearest", "linear" or "bilinear"."""
 
-    _shown = ("size", "scale_factor", "mode")
+    _repr_fields = ("size", "scale_factor", "mode")
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Upsample(Module):
 class PixelShuffle(Module):
     """Trades channels for resolution: (c r², h, w) becomes (c, h r, w r)."""
 
-    _shown = ("upscale_factor",)
+    _repr_fields = ("upscale_factor",)
 
     def __init__(self, upscale_factor: int) -> None:
         super().__init__()
@@ -86,7 +86,7 @@ class PixelShuffle(Module):
 class PixelUnshuffle(Module):
     """The inverse of `PixelShuffle`."""
 
-    _shown = ("downscale_factor",)
+    _repr_fields = ("downscale_factor",)
 
     def __init__(self, downscale_factor: int) -> None:
         super().__init__()
@@ -97,7 +97,7 @@ class PixelUnshuffle(Module):
 
 
 class _Patches(Module):
-    _shown: tuple[str, ...] = ("kernel_size", "dilation", "padding", "stride")
+    _repr_fields: tuple[str, ...] = ("kernel_size", "dilation", "padding", "stride")
 
     def __init__(
         self, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
@@ -116,7 +116,7 @@ class Unfold(_Patches):
 class Fold(_Patches):
     """The transpose of `Unfold`: adds each column to its patch of an `output_size` image."""
 
-    _shown = ("output_size", *_Patches._shown)
+    _repr_fields = ("output_size", *_Patches._repr_fields)
 
     def __init__(
         self,
@@ -139,7 +139,7 @@ class _Pad(Module):
     rank: int
     mode = "constant"
     value: float | None = None
-    _shown: tuple[str, ...] = ("padding",)
+    _repr_fields: tuple[str, ...] = ("padding",)
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
@@ -150,7 +150,7 @@ class _Pad(Module):
 
 
 class _ConstantPad(_Pad):
-    _shown = ("padding", "value")
+    _repr_fields = ("padding", "value")
 
     def __init__(self, padding: Sizes, value: float) -> None:
         super().__init__(padding)

@@ -93,7 +93,7 @@ def resnet152(**options: Any) -> ResNet:
 class PaddedShortcut(Module):
     """A shortcut without parameters: every second pixel, with `added` channels of zeros."""
 
-    _shown = ("added",)
+    _repr_fields = ("added",)
 
     def __init__(self, added: int) -> None:
         super().__init__()

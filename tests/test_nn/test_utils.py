@@ -1,0 +1,60 @@
+import math
+
+import pytest
+
+import autograd as ag
+import nn
+
+
+def with_grad(*values):
+    parameter = nn.Parameter(ag.zeros(len(values)))
+    parameter.grad = ag.tensor(values)
+    return parameter
+
+
+@pytest.mark.parametrize("scale", [1.0, 1e20, 8e37])
+def test_clipping_the_norm_does_not_overflow(scale):
+    a, b = with_grad(3 * scale, 0.0), with_grad(4 * scale)
+    norm = nn.utils.clip_grad_norm_([a, b, a, nn.Parameter(ag.ones(1))], 1.0)
+    assert norm.item() == pytest.approx(5 * scale if scale < 1e30 else math.inf)
+    assert a.grad.tolist() + b.grad.tolist() == pytest.approx([0.6, 0, 0.8], rel=1e-5)
+
+
+def test_small_gradients_are_left_alone():
+    parameter = with_grad(3.0, 4.0)
+    nn.utils.clip_grad_norm_(parameter, 6)
+    assert parameter.grad.tolist() == [3, 4]
+
+
+def test_clipping_values():
+    parameter = with_grad(-3.0, 0.5, 4.0)
+    nn.utils.clip_grad_value_(parameter, 1)
+    assert parameter.grad.tolist() == [-1, 0.5, 1]
+
+
+def test_bad_limits_and_gradients_are_refused():
+    for clip in (nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_):
+        with pytest.raises(ValueError, match="0 or more"):
+            clip(with_grad(1.0), -1.0)
+    with pytest.raises(RuntimeError, match="nan"):
+        nn.utils.clip_grad_norm_(with_grad(math.nan), 1, error_if_nonfinite=True)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "value", "grad"),
+    [(nn.utils.l1_penalty, 5, [1, -1, 0]), (nn.utils.l2_penalty, 13, [4, -6, 0])],
+)
+def test_penalties(penalty, value, grad):
+    model = nn.ParameterList([ag.tensor([2.0, -3.0, 0.0])])
+    total = penalty(model)
+    total.backward()
+    assert (total.item(), model[0].grad.tolist()) == (value, grad)
+
+
+def test_vectors_follow_the_logical_order():
+    layer = nn.Conv2d(2, 2, 2)
+    nn.utils.vector_to_parameters(ag.arange(18.0), layer.parameters())
+    assert layer.weight[1, 0].tolist() == [[8, 9], [10, 11]]
+    assert nn.utils.parameters_to_vector(layer.parameters()).tolist() == list(range(18))
+    with pytest.raises(ValueError, match="18 values"):
+        nn.utils.vector_to_parameters(ag.zeros(17), layer.parameters())
