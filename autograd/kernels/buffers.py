@@ -6,6 +6,7 @@ a shelf. The pool grows only when no idle block fits, and first drops idle block
 """
 
 import contextlib
+import functools
 import itertools
 import math
 import mmap
@@ -51,6 +52,15 @@ def _block_size(size: int) -> int:
     return -(-size // step) * step
 
 
+@functools.lru_cache(4096)
+def _shelves_for(size: int) -> list[_Shelf]:
+    """The shelves whose blocks may hold `size` bytes: up to twice the least that would do."""
+    sizes = [_block_size(size)]
+    while sizes[-1] < 2 * sizes[0]:
+        sizes.append(_block_size(sizes[-1] + 1))
+    return [_shelves.setdefault(block_size, _Shelf(block_size)) for block_size in sizes]
+
+
 def memory_in_use() -> tuple[int, int]:
     """The bytes of the pool that arrays hold, and the bytes that lie idle."""
     shelves = list(_shelves.values())
@@ -76,11 +86,7 @@ def _make_room(size: int) -> None:
             excess -= shelf.size
 
 
-def _find_block(size: int) -> tuple[_Shelf, mmap.mmap]:
-    """An idle block of up to twice the size, or else a new one."""
-    for larger in sorted(key for key in list(_shelves) if size < key <= 2 * size):
-        with contextlib.suppress(IndexError):
-            return _shelves[larger], _shelves[larger].idle.pop()
+def _new_block(size: int) -> mmap.mmap:
     _make_room(size)
     try:
         block = mmap.mmap(-1, size, **_PRIVATE)
@@ -90,7 +96,19 @@ def _find_block(size: int) -> tuple[_Shelf, mmap.mmap]:
     if size >= _HUGE_PAGE and hasattr(mmap, "MADV_HUGEPAGE"):
         with contextlib.suppress(OSError):
             block.madvise(mmap.MADV_HUGEPAGE)
-    return _shelves.setdefault(size, _Shelf(size)), block
+    return block
+
+
+def _take_block(size: int) -> tuple[_Shelf, mmap.mmap]:
+    """The smallest idle block that fits, or else a new one."""
+    shelves = _shelves_for(size)
+    for shelf in shelves:
+        if shelf.idle:
+            try:
+                return shelf, shelf.idle.pop()
+            except IndexError:  # another thread was quicker
+                continue
+    return shelves[0], _new_block(shelves[0].size)
 
 
 def empty(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
@@ -99,12 +117,7 @@ def empty(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
     size = int(math.prod(shape) if isinstance(shape, (tuple, list)) else shape) * dtype.itemsize  # type: ignore[arg-type]
     if size < POOLED_BYTES:
         return np.empty(shape, dtype)
-    size = _block_size(size)
-    try:
-        shelf = _shelves[size]
-        block = shelf.idle.pop()
-    except LookupError:
-        shelf, block = _find_block(size)
+    shelf, block = _take_block(size)
     array = np.ndarray(shape, dtype, block)
     loan = weakref.ref(array, shelf.take_back)
     shelf.lent[id(loan)] = loan, block

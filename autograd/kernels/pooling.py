@@ -7,17 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from autograd.kernels import buffers
 from autograd.kernels.addressing import on_stack
 from autograd.kernels.copies import packed
 from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import any_lane, emit_call, lanes, load, select, splat, store
-from autograd.kernels.strided import check_shape, float_dtype
+from autograd.kernels.simd import any_lane, lanes, load, select, splat, store
+from autograd.kernels.strided import check_shape, float_dtype, prefetch
 from autograd.kernels.team import share
 from autograd.kernels.threads import get_num_threads, split
 
@@ -61,24 +57,6 @@ def _windows(size: int, window: int, stride: int, pad: int, dilation: int, ceil:
     return np.stack([first, np.minimum(starts + (window - 1) * dilation + 1, size)], 1)
 
 
-@intrinsic
-def _prefetch(typing: Any, array: Any, offset: Any) -> Any:
-    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        read, level_two, data = map(ir.IntType(32), (0, 2, 1))
-        emit_call(
-            builder,
-            "llvm.prefetch.p0",
-            ir.VoidType(),
-            builder.bitcast(address, cgutils.voidptr_t),
-            read,
-            level_two,
-            data,
-        )
-
-    return types.void(array, types.intp), codegen
-
-
 @helper
 def _scan(x: Any, start: int, count: int, window: Any, channels: int, argmax: Any, mind_nan: bool) -> Any:
     """A window's largest values, their places, and the lanes with a NaN, which only `mind_nan` gets right."""
@@ -90,7 +68,7 @@ def _scan(x: Any, start: int, count: int, window: Any, channels: int, argmax: An
         while place < row + right:
             value = load(x, start + place * channels, count)
             if len(x) > _CACHED:
-                _prefetch(x, start + place * channels + _READ_AHEAD)
+                prefetch(x, start + place * channels + _READ_AHEAD)
             wins = (value > best) | (value != value) if mind_nan else value > best
             best, winner = select(wins, value, best), select(wins, splat(argmax, place), winner)
             has_nan |= value != value

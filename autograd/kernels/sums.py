@@ -22,7 +22,7 @@ from autograd.kernels.simd import (
     sum_lanes,
     widen,
 )
-from autograd.kernels.strided import float_dtype
+from autograd.kernels.strided import float_dtype, prefetch
 from autograd.kernels.threads import TASK_ELEMENTS, split
 
 _BAND = 1024  # the columns of one task: their sums stay in the first cache
@@ -38,7 +38,7 @@ def folded_width(rows: int, columns: int) -> int:
     return width * -(-64 // width)
 
 
-def _column_kernel(terms: Any, count_of_terms: int) -> Callable[..., None]:
+def _column_kernel(terms: Any, count_of_terms: int, reads_b: bool = False) -> Callable[..., None]:
     @kernel
     def add_columns(lo: int, hi: int, sums: Any, a: Any, b: Any, shifts: Any, sizes: Any) -> None:
         """`sums` is (matrices, groups of rows, terms, width). A matrix's last row may be short."""
@@ -57,6 +57,9 @@ def _column_kernel(terms: Any, count_of_terms: int) -> Callable[..., None]:
                     total, products, i = zero, zero, run + column
                     # Lanes past the end of a row hold the next row's values, and are not stored.
                     while i < min(run_end, end - lanes(a) + 1):
+                        prefetch(a, i + _RUN * width)
+                        if reads_b:
+                            prefetch(b, i + _RUN * width)
                         u, v = terms(widen(load(a, i)), widen(load(b, i)), shift)
                         total, products, i = total + u, fma(u, v, products), i + width
                     while i < run_end:
@@ -73,7 +76,7 @@ def _column_kernel(terms: Any, count_of_terms: int) -> Callable[..., None]:
 
 _add_values = _column_kernel(helper(lambda a, b, shift: (a, a)), 1)
 _add_squares = _column_kernel(helper(lambda a, b, shift: (a - shift, a - shift)), 2)
-_add_products = _column_kernel(helper(lambda a, b, shift: (a, b - shift)), 2)
+_add_products = _column_kernel(helper(lambda a, b, shift: (a, b - shift)), 2, reads_b=True)
 _NO_SHIFT = np.zeros(0)
 
 
