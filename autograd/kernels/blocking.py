@@ -53,7 +53,9 @@ def cuts(total: int, unit: int, longest: int, beside: int, threads: int) -> Iter
 def tile_cycles(rows: float, vectors: int, depth: int, blocks: int) -> float:
     """The time of the register tiles for `rows` by a panel of `vectors`, with the depth in `blocks` blocks."""
     lowest = tuning.TILE_ROWS[vectors][-1]
-    each_row = vectors * depth * tuning.FMA[vectors] + blocks * (tuning.TILE_ROW + vectors * tuning.TILE_STORE)
+    each_row = vectors * depth * tuning.FMA[vectors] + blocks * (
+        tuning.TILE_ROW + vectors * tuning.TILE_STORE
+    )
     return math.ceil(rows / lowest) * lowest * each_row
 
 
@@ -125,9 +127,14 @@ def divide(sizes: Sizes, costs: Costs, most_rows: int, most_depth: int | None) -
     batch, rows, columns, depth = sizes
     options, vectors = [], ceil_div(columns, costs.lanes)
     for panels in {ceil_div(vectors, width) for width in tuning.TILE_ROWS}:
-        by_columns, row_unit = Cut(columns, costs.lanes, panels), tuning.TILE_ROWS[ceil_div(vectors, panels)][0]
+        by_columns, row_unit = (
+            Cut(columns, costs.lanes, panels),
+            tuning.TILE_ROWS[ceil_div(vectors, panels)][0],
+        )
         beside = batch * panels * ceil_div(rows, most_rows)
-        depths = cuts(depth, costs.lanes, most_depth, beside, costs.threads) if most_depth else [Cut(depth, 1, 1)]
+        depths = (
+            cuts(depth, costs.lanes, most_depth, beside, costs.threads) if most_depth else [Cut(depth, 1, 1)]
+        )
         for by_depth in depths:
             for by_rows in cuts(rows, row_unit, most_rows, batch * panels * by_depth.parts, costs.threads):
                 options.append(_divide(sizes, Blocking(by_rows, by_columns, by_depth), costs))

@@ -27,7 +27,18 @@ from autograd.kernels.addressing import (
     pointer,
     reader,
 )
-from autograd.kernels.blocking import LONGEST_SUM, Blocking, Costs, Cut, Division, Sizes, ceil_div, divide, divide_long_sum, part
+from autograd.kernels.blocking import (
+    LONGEST_SUM,
+    Blocking,
+    Costs,
+    Cut,
+    Division,
+    Sizes,
+    ceil_div,
+    divide,
+    divide_long_sum,
+    part,
+)
 from autograd.kernels.buffers import empty
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.packing import Border, copy_block, pad_lines
@@ -124,7 +135,9 @@ def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, add
         first, length = part(by_depth, depth_part)
 
         if window_lines:
-            loops, pixel, pixels = (job.a_depth, first, length) if pixels_are_depth else (job.a_rows, row, rows)
+            loops, pixel, pixels = (
+                (job.a_depth, first, length) if pixels_are_depth else (job.a_rows, row, rows)
+            )
             line, last = border.padded_width * border.channels, pixel + pixels - 1
             lines = offset_at(loops, pixel) // line, offset_at(loops, last) // line + window_lines
             if lines != padded_lines:
@@ -138,14 +151,19 @@ def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, add
         target = pointer(zero, out) + (offset_at(job.out_batch, batch) + partial_sum * job.out_size + column)
         # Packing gains nothing if b already is a panel, or if few tiles read it.
         width, b_step = -(-columns // lanes(packed)) * lanes(packed), job.b_depth.inner_step
-        in_place = columns == width and job.b_column_step == 1 and job.b_depth.inner == ENDLESS
-        in_place &= rows <= tuning.UNPACKED_ROWS or b_step == width and b % VECTOR_BYTES == 0
+        is_panel = b_step == width and b % VECTOR_BYTES == 0
+        few_rows = tuning.UNPACKED_NARROW_ROWS if b_step <= width else tuning.UNPACKED_ROWS
+        unpacked = job.b_column_step == 1 and job.b_depth.inner == ENDLESS and (is_panel or rows <= few_rows)
 
         blocks = Cut(length, lanes(packed), -(-length // MAX_DEPTH))
         for block in range(blocks.parts):
             start, depth = part(blocks, block)
             start += first
             fill_offsets(a_depths, job.a_depth, start, depth)
+            # The tile reads whole vectors, which must not reach past the last row of b.
+            in_place = unpacked and width - columns <= max(
+                0, (job.blocking.depth.total - start - depth) * b_step
+            )
             if not in_place:
                 _pack(right, job.b_depth, job.b_column_step, (start, depth, columns), packed, width)
             panel = (right + start * b_step, b_step) if in_place else (packed, width)
@@ -185,7 +203,11 @@ def _best_division(loops: Loops, sizes: Sizes, costs: Costs, padding: PadInTasks
         else:
             most_rows = min(most_rows, pixels)
     division = divide(sizes, costs, most_rows, most_depth if loops.dense else None)
-    if loops.dense and sizes.depth > 2 * max(sizes.rows, sizes.columns) and (not padding or padding.pixels_are_depth):
+    if (
+        loops.dense
+        and sizes.depth > 2 * max(sizes.rows, sizes.columns)
+        and (not padding or padding.pixels_are_depth)
+    ):
         for chunked in divide_long_sum(sizes, costs, chunk):
             if chunked.cycles < division.cycles * tuning.CHUNKING_GAIN:
                 return chunked
@@ -195,17 +217,27 @@ def _best_division(loops: Loops, sizes: Sizes, costs: Costs, padding: PadInTasks
 class Contraction:
     """The plan of one contraction. `cycles` is its estimated time."""
 
-    def __init__(self, loops: Loops, dtype: np.dtype, threads: int, padding: PadInTasks | None = None) -> None:
+    def __init__(
+        self, loops: Loops, dtype: np.dtype, threads: int, padding: PadInTasks | None = None
+    ) -> None:
         batch, rows, depth, columns, _, bias_step = loops
-        sizes = Sizes(*(math.prod(loop.length for loop in index) for index in (batch, rows, [columns], depth)))
-        b_depth, column_step, lanes = _nest_of(depth, "b"), columns.b if columns.length > 1 else 1, lane_count(dtype)
+        sizes = Sizes(
+            *(math.prod(loop.length for loop in index) for index in (batch, rows, [columns], depth))
+        )
+        b_depth, column_step, lanes = (
+            _nest_of(depth, "b"),
+            columns.b if columns.length > 1 else 1,
+            lane_count(dtype),
+        )
         pack = tuning.PACK_TRANSPOSED if b_depth.inner_step == 1 else tuning.PACK_GATHERED
         costs = Costs(lanes, tuning.PACK if column_step == 1 else pack, threads)
         self.cycles, self.blocking, self.tasks, parts = _best_division(loops, sizes, costs, padding)
 
         self.room = 0
         if padding:
-            pixels, cut = (depth, self.blocking.depth) if padding.pixels_are_depth else (rows, self.blocking.rows)
+            pixels, cut = (
+                (depth, self.blocking.depth) if padding.pixels_are_depth else (rows, self.blocking.rows)
+            )
             lines = _most_lines(_nest_of(pixels, "a"), cut, padding)
             vectors = ceil_div(lines * padding.border.padded_width * padding.border.channels, lanes)
             copies = max(cut.parts, min(self.tasks, CLAIMS_PER_SHARE * threads))
@@ -217,7 +249,9 @@ class Contraction:
         a = _nest_of(batch, "a"), _nest_of(rows, "a"), _nest_of(depth, "a")
         b = _nest_of(batch, "b"), b_depth, column_step
         out = _nest_of(batch, "out"), _nest_of(rows, "out"), size
-        self.words = as_words(_Job(*tasks, *a, *b, *out, bias_step, columns.a, padding or PadInTasks(), self.room))
+        self.words = as_words(
+            _Job(*tasks, *a, *b, *out, bias_step, columns.a, padding or PadInTasks(), self.room)
+        )
         self.zero, self.threads = dtype.type(0), threads
         self.partial_sums = PartialSums(parts, size, dtype, threads) if parts > 1 else None
 
@@ -235,7 +269,9 @@ class PartialSums:
 
     def __init__(self, parts: int, size: int, dtype: np.dtype, threads: int) -> None:
         self.shape, self.one = (parts, size), np.ones(1, dtype)
-        self.plan = Contraction(Loops([], [], [Loop(parts, b=size)], Loop(size, b=1), dense=False), dtype, threads)
+        self.plan = Contraction(
+            Loops([], [], [Loop(parts, b=size)], Loop(size, b=1), dense=False), dtype, threads
+        )
 
     def buffer(self) -> np.ndarray:
         """An uninitialised array with a row for each part."""

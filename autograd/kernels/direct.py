@@ -56,13 +56,17 @@ def conv_loops(x: Layout, w: Layout, y: Layout, geometry: ConvGeometry) -> ConvL
         pixels.append(Loop(y.shape[axis], a=stride * x.steps[axis], out=y.steps[axis]))
         taps.append(Loop(w.shape[axis], a=dilation * x.steps[axis], b=w.steps[axis]))
     taps.append(Loop(inputs, a=1, b=w.steps[2]))
-    return ConvLoops(Loop(groups, inputs, w.steps[0], outputs), pixels, taps, Loop(outputs, b=w.steps[1], out=1))
+    return ConvLoops(
+        Loop(groups, inputs, w.steps[0], outputs), pixels, taps, Loop(outputs, b=w.steps[1], out=1)
+    )
 
 
-class _PaddedProduct:
+class PaddedProduct:
     """A contraction whose first operand is x with its padding: copied beforehand, or by each task."""
 
-    def __init__(self, problem: Problem, pad: ChannelsLast, loops: Loops, pixels_are_depth: bool = False) -> None:
+    def __init__(
+        self, problem: Problem, pad: ChannelsLast, loops: Loops, pixels_are_depth: bool = False
+    ) -> None:
         self.pad: ChannelsLast | None = pad
         self.product = Contraction(loops, problem.dtype, problem.threads)
         self.cycles = pad.cycles + self.product.cycles
@@ -74,11 +78,12 @@ class _PaddedProduct:
                 self.pad, self.product, self.cycles = None, fused, fused.cycles
 
     def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
+        """Fill `out`."""
         self.product(self.pad(x) if self.pad else x, b, out, bias)
         return True
 
 
-class Direct(_PaddedProduct):
+class Direct(PaddedProduct):
     """Rows are pixels, columns are output channels, and the sum runs over the window."""
 
     @staticmethod
@@ -90,7 +95,9 @@ class Direct(_PaddedProduct):
         pad = problem.padded_x()
         group, pixels, taps, outputs = conv_loops(pad.layout, problem.w, problem.y, problem.geometry)
         batch, columns = ([], group) if problem.is_depthwise else ([group], outputs)
-        super().__init__(problem, pad, Loops(batch, pixels, taps, columns, problem.y.is_dense, outputs.length))
+        super().__init__(
+            problem, pad, Loops(batch, pixels, taps, columns, problem.y.is_dense, outputs.length)
+        )
 
 
 def _to_weight(loops: list[Loop]) -> list[Loop]:
@@ -98,7 +105,7 @@ def _to_weight(loops: list[Loop]) -> list[Loop]:
     return [Loop(loop.length, loop.a, loop.out, loop.b) for loop in loops]
 
 
-class DirectWeightGrad(_PaddedProduct):
+class DirectWeightGrad(PaddedProduct):
     """Rows are the window's taps and channels, columns are output channels, and the sum runs over pixels."""
 
     suits = Direct.suits

@@ -11,7 +11,7 @@ from autograd.kernels import tuning
 from autograd.kernels.addressing import Layout
 from autograd.kernels.buffers import empty, empty_channels_last
 from autograd.kernels.contraction import Contraction, Loop, Loops
-from autograd.kernels.direct import Direct, DirectWeightGrad, Problem, conv_loops
+from autograd.kernels.direct import Direct, DirectWeightGrad, PaddedProduct, Problem, conv_loops
 from autograd.kernels.simd import lane_count
 
 _CHANNELS_LAST = 0, 2, 3, 1
@@ -28,37 +28,32 @@ class TapsInLanes:
     def suits(problem: Problem) -> bool:
         """Where there are taps, and room for at least two in a vector."""
         groups, outputs, _, _, width = problem.w.shape
-        uncropped = min(problem.geometry.padding[1]) >= 0
-        return groups == 1 < width and 2 * outputs <= lane_count(problem.dtype) and uncropped
+        return groups == 1 < width and 2 * outputs <= lane_count(problem.dtype)
 
     def __init__(self, problem: Problem) -> None:
         x, w, y, geometry, dtype, threads = problem
-        (_, outputs, inputs, height, width), (vertical, (left, right)) = w.shape, geometry.padding
-        shape = y.shape[0], width * outputs, y.shape[2], left + x.shape[3] + right
-        self.shares, self.inside = Layout.dense(shape, _CHANNELS_LAST), slice(left, left + x.shape[3])
-
+        (_, outputs, inputs, height, width), (vertical, horizontal) = w.shape, geometry.padding
+        self.shares = Layout.dense((y.shape[0], width * outputs, y.shape[2], x.shape[3]), _CHANNELS_LAST)
         tall = Layout.dense((1, width * outputs, inputs, height, 1), _OUTPUTS_LAST)
-        inside = self.shares._replace(shape=(*shape[:3], x.shape[3]))
         down = geometry._replace(stride=(geometry.stride[0], 1), padding=(vertical, (0, 0)))
-        self.product = Direct(Problem(x, tall, inside, down, dtype, threads))
+        self.product = Direct(Problem(x, tall, self.shares, down, dtype, threads))
 
-        pixels = conv_loops(self.shares, w, y, geometry._replace(stride=(1, geometry.stride[1]))).pixels
-        shifts = [Loop(width, a=geometry.dilation[1] * self.shares.steps[3] + outputs)]
-        self.fold = Contraction(Loops([], pixels, shifts, Loop(outputs, a=1), dense=False), dtype, threads)
-        self.ones = np.ones(outputs, dtype)
-        moving = 2 * math.prod(shape) / lane_count(dtype) * tuning.FAR_VECTOR / threads
-        self.cycles = self.product.cycles + self.fold.cycles + moving + 2 * tuning.LAUNCH
+        across = geometry._replace(stride=(1, geometry.stride[1]), padding=((0, 0), horizontal))
+        folding = Problem(self.shares, w._replace(shape=(1, outputs, 1, 1, width)), y, across, dtype, threads)
+        pad = folding.padded_x()
+        pixels, (_, shift, _) = conv_loops(pad.layout, folding.w, y, across)[1:3]
+        loops = Loops([], pixels, [Loop(width, a=shift.a + outputs)], Loop(outputs, a=1), dense=False)
+        self.fold, self.ones = PaddedProduct(folding, pad, loops), np.ones(outputs, dtype)
+        moving = math.prod(self.shares.shape) / lane_count(dtype) * tuning.FAR_VECTOR / threads
+        self.cycles = self.product.cycles + self.fold.cycles + moving + tuning.LAUNCH
 
     def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None) -> bool:
-        """Fill y, unless a weight is not finite: the border of the shares stands for its product with zero."""
+        """Fill y, unless a weight is not finite: the shares' padding stands for its product with zero."""
         tall = np.ascontiguousarray(w[0].transpose(2, 1, 3, 0))
         if not np.isfinite(tall).all():
             return False
         shares = empty_channels_last(self.shares.shape, y.dtype)
-        shares[..., : self.inside.start] = shares[..., self.inside.stop :] = 0
-        self.product(x, tall, shares[..., self.inside], None)
-        self.fold(shares, self.ones, y, bias)
-        return True
+        return self.product(x, tall, shares, None) and self.fold(shares, self.ones, y, bias)
 
 
 class WindowInLanes:
@@ -69,18 +64,26 @@ class WindowInLanes:
         """Where a row of the window is wider than the outputs, and lies in one piece."""
         groups, outputs, inputs, _, width = problem.w.shape
         in_one_piece = problem.padded_x().layout.steps[3] * problem.geometry.dilation[1] == inputs
-        return (width == 1 or groups == 1 and in_one_piece) and outputs < min(width * inputs, lane_count(problem.dtype) // 2)
+        return (width == 1 or groups == 1 and in_one_piece) and outputs < min(
+            width * inputs, lane_count(problem.dtype) // 2
+        )
 
     def __init__(self, problem: Problem) -> None:
         _, w, y, geometry, dtype, threads = problem
         groups, outputs, inputs, height, width = w.shape
-        self.pad, self.shape, row = problem.padded_x(), (groups, outputs, height, width, inputs), width * inputs
+        self.pad, self.shape, row = (
+            problem.padded_x(),
+            (groups, outputs, height, width, inputs),
+            width * inputs,
+        )
         group, pixels, taps, _ = conv_loops(self.pad.layout, w, y, geometry)
         batch = [Loop(groups, outputs, inputs, outputs * height * row), Loop(height, b=taps[0].a, out=row)]
         depth = [Loop(loop.length, a=loop.out, b=loop.a) for loop in pixels]
         loops = Loops(batch, [Loop(outputs, a=1, out=height * row)], depth, Loop(row, b=1))
         self.product = Contraction(loops, dtype, threads)
-        self.cycles = self.pad.cycles + self.product.cycles + tuning.LAUNCH + math.prod(w.shape) * tuning.NUMPY
+        self.cycles = (
+            self.pad.cycles + self.product.cycles + tuning.LAUNCH + math.prod(w.shape) * tuning.NUMPY
+        )
 
     def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> bool:
         """Fill w."""
@@ -117,7 +120,9 @@ class PixelsInLanes:
         self.product = self.algorithm(
             problem._replace(
                 w=Layout.dense((1, count * outputs, inputs, *self.shape[:2]), _OUTPUTS_LAST),
-                y=Layout((images, count * outputs, down, across // count), (steps[0], 1, steps[2], count * outputs)),
+                y=Layout(
+                    (images, count * outputs, down, across // count), (steps[0], 1, steps[2], count * outputs)
+                ),
                 geometry=problem.geometry._replace(stride=(vertical, count * stride)),
             )
         )

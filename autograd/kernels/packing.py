@@ -136,16 +136,21 @@ def pad_lines(border: Border, source: Pointer, target: Pointer, lines: Pair, pix
     """Write a range of pixels in a range of lines of the padded copy that starts at `target`."""
     channels, steps, (start, end) = border.channels, (border.column_step, border.channel_step), pixels
     one_run = border.column_step == channels * border.channel_step
+    image, row = lines[0] // border.padded_height, lines[0] % border.padded_height - border.top
     for line in range(*lines):
-        image, row = line // border.padded_height, line % border.padded_height - border.top
         first = min(max(start, border.left), end) if 0 <= row < border.height else end
         count = max(0, min(end, border.left + border.width) - first)
-        offset = image * border.image_step + row * border.row_step + (first - border.left) * border.column_step
+        offset = (
+            image * border.image_step + row * border.row_step + (first - border.left) * border.column_step
+        )
         out = target + (line * border.padded_width + first) * channels
         rows, columns = (1, count * channels) if one_run else (count, channels)
         _clear(out + (start - first) * channels, (first - start) * channels)
         copy_block(source + offset, steps, out, channels, rows, columns, columns)
         _clear(out + count * channels, (end - first - count) * channels)
+        row += 1
+        if row + border.top == border.padded_height:
+            image, row = image + 1, -border.top
 
 
 class _Job(NamedTuple):

@@ -68,7 +68,9 @@ _SHARE_A, _SHARE_B, _MULTIPLY = range(3)
 
 
 @kernel
-def _winograd(lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero: float, addresses: tuple) -> None:
+def _winograd(
+    lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero: float, addresses: tuple
+) -> None:
     """One kernel for all stages, so that the transforms are compiled once."""
     job = _read_job(words)
     a, b, out = pointer(zero, addresses[0]), pointer(zero, addresses[1]), pointer(zero, addresses[2])
@@ -81,7 +83,15 @@ def _winograd(lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero
             group, panel = divmod(task, -(-stack.channels // planes.width))
             item = group * SHARING_ITEMS
             target = shared + (planes.start + panel * planes.panel_step + item * planes.width)
-            sweep(stack, pixels, planes, target, (item, SHARING_ITEMS, panel * planes.width, planes.width), own, nothing)
+            sweep(
+                stack,
+                pixels,
+                planes,
+                target,
+                (item, SHARING_ITEMS, panel * planes.width, planes.width),
+                own,
+                nothing,
+            )
         return
 
     (by_rows, by_columns, by_depth), width = job.blocking, job.b_planes.width
@@ -108,18 +118,27 @@ def _winograd(lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero
                 sweep(job.a, a, job.a_planes, left, a_block, own, nothing)
             next_start = first if is_last else start + depth
             next_row = row + rows if is_last and column_part == by_columns.parts - 1 else row
-            a_block = (next_start, depth, next_row, rows) if job.sums_tiles else (next_row, rows, next_start, depth)
+            a_block = (
+                (next_start, depth, next_row, rows) if job.sums_tiles else (next_row, rows, next_start, depth)
+            )
             next_a = memory_of(job.a, a, a_block)
 
             for panel in range(panels):
                 column = first_column + panel * width
                 if job.b_planes.shared:
-                    right = shared + (job.b_planes.start + column // width * job.b_planes.panel_step + start * width)
+                    right = shared + (
+                        job.b_planes.start + column // width * job.b_planes.panel_step + start * width
+                    )
                 else:
                     right = own + job.b_planes.start
                     sweep(job.b, b, job.b_planes, right, (start, depth, column, width), own, nothing)
                 next_column = column + width if is_last or panel + 1 < panels else first_column
-                b_block = start if panel + 1 < panels else next_start, depth, next_column % (-(-job.b.channels // width) * width), width
+                b_block = (
+                    start if panel + 1 < panels else next_start,
+                    depth,
+                    next_column % (-(-job.b.channels // width) * width),
+                    width,
+                )
                 out_block = row, rows, column, width
                 next_b, next_out = memory_of(job.b, b, b_block), memory_of(job.out, target, out_block)
 
@@ -134,7 +153,9 @@ def _winograd(lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero
                     if is_last:
                         fetch(next_out, plane, job.planes)
                     factors = left + plane * a_step, a_rows, a_depths, right + plane * b_step, width
-                    multiply((*factors, sums + plane * out_step, out_rows, rows, depth, columns, nothing, block))
+                    multiply(
+                        (*factors, sums + plane * out_step, out_rows, rows, depth, columns, nothing, block)
+                    )
 
                 bias = pointer(zero, addresses[3]) + column if addresses[3] else nothing
                 if is_last and sweep(job.out, target, job.out_planes, sums, out_block, own, bias):

@@ -51,7 +51,9 @@ def _blockings(product: Product, block_depth: int, threads: int) -> Iterator[Blo
 def schedules(product: Product, threads: int) -> Iterator[Schedule]:
     """The schedules worth trying."""
     lanes, limit = product.lanes, tuning.MAX_SHARED_BYTES // VECTOR_BYTES
-    a_fits, b_fits = (product.planes * product.depth * n <= limit * lanes for n in (product.rows, product.columns))
+    a_fits, b_fits = (
+        product.planes * product.depth * n <= limit * lanes for n in (product.rows, product.columns)
+    )
     vectors = ceil_div(product.depth, lanes)
     for block_depth in {Cut.evenly(vectors, 1, n // lanes).longest * lanes for n in tuning.WINOGRAD_DEPTHS}:
         for blocking in set(_blockings(product, block_depth, threads)):
@@ -80,6 +82,8 @@ def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float
     products = one_panel * vectors / by_columns.parts / width + panels * blocks * tuning.TILE_CALL
     transforms = (a * (not share_a) + out) * tuning.TRANSFORM + b * (not share_b) * b_transform
     far = a * share_a / 2 + spilt * (a * (panels + (not share_a)) + b * (not share_b))
+    if not (sums_tiles or share_b) and block_depth * taps > tuning.STRIDED_ROWS:
+        far += b * taps / planes
     mean = planes * (products + transforms + far * tuning.FAR_VECTOR)
     skew = by_rows.longest * by_columns.longest * by_depth.longest * tasks / (rows * columns * depth)
 

@@ -38,7 +38,9 @@ class Stack(NamedTuple):
         """The stack of (N, C, H, W) images, with (top, left) padding."""
         (images, channels, height, width), (image_step, channel_step, row_step, column_step) = layout
         steps = image_step, channel_step if channels > 1 else 1, row_step, column_step
-        return Stack(transform, images * math.prod(grid), channels, *steps, height, width, *padding, stride, *grid)
+        return Stack(
+            transform, images * math.prod(grid), channels, *steps, height, width, *padding, stride, *grid
+        )
 
 
 class Planes(NamedTuple):
@@ -100,4 +102,10 @@ def memory_of(stack: Stack, pixels: Pointer, block: Block) -> tuple:
     end_image, end_down = divmod(-(-(first + items) // stack.across), stack.down)
     line = image * stack.height + down * stack.stride
     lines = end_image * stack.height + end_down * stack.stride + stack.top * (end_down > 0) - line
-    return pixels + channel, Nest(stack.image_step, *within), line * stack.width, lines * stack.width, channels
+    return (
+        pixels + channel,
+        Nest(stack.image_step, *within),
+        line * stack.width,
+        lines * stack.width,
+        channels,
+    )

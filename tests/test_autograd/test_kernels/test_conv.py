@@ -1,0 +1,241 @@
+import itertools
+from unittest import mock
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from autograd.kernels import conv, winograd
+from autograd.kernels.conv import conv2d, conv2d_input_grad, conv2d_weight_grad
+from autograd.kernels.direct import Direct, DirectWeightGrad
+from autograd.kernels.geometry import ConvGeometry, conv_weight_layout
+from autograd.kernels.narrow import PixelsInLanes, PixelsInLanesWeightGrad, TapsInLanes, WindowInLanes
+from autograd.kernels.simd import lane_count
+from autograd.kernels.winograd import Winograd, WinogradWeightGrad
+from autograd.kernels.winograd_blocking import schedules
+from tests.test_autograd.test_kernels import conv_oracle as oracle
+from tests.test_autograd.test_kernels.guarded import DTYPES, STYLES, THREADS, assert_close, guarded
+
+SAME = ConvGeometry(padding=((1, 1), (1, 1)))
+IMAGE_ORDERS = st.sampled_from([(0, 2, 3, 1), (0, 1, 2, 3)]) | st.permutations(range(4))
+WEIGHT_ORDERS = st.sampled_from([(2, 3, 1, 0), (0, 1, 2, 3), (0, 2, 3, 1)]) | st.permutations(range(4))
+
+
+def pairs(least, most):
+    return st.tuples(st.integers(least, most), st.integers(least, most))
+
+
+@st.composite
+def cases(draw, channels, kernel=None, stride=None, dilation=None, groups=None, width=None):
+    """The shapes of x and the weight, and a geometry. The result's size is drawn, and the input's follows."""
+    (inputs, outputs), groups = draw(channels), draw(st.just(1) if groups is None else groups)
+    kernel, stride, dilation = (
+        draw(pairs(1, 4) if given is None else given) for given in (kernel, stride, dilation)
+    )
+    results = draw(st.integers(1, 11)), draw(st.integers(1, 11) if width is None else width)
+    size, padding = [], []
+    for axis in 0, 1:
+        padded = (results[axis] - 1) * stride[axis] + (kernel[axis] - 1) * dilation[axis] + 1
+        padded += draw(st.integers(0, stride[axis] - 1))
+        before = draw(st.integers(-1, min(3, padded - 1)))
+        padding.append((before, draw(st.integers(-1, min(3, padded - 1 - before)))))
+        size.append(padded - sum(padding[axis]))
+    x_shape = draw(st.integers(1, 3)), groups * inputs, *size
+    return (
+        x_shape,
+        (groups * outputs, inputs, *kernel),
+        ConvGeometry(stride, tuple(padding), dilation, groups),
+    )
+
+
+def narrow(**options):
+    return cases(st.tuples(st.integers(2, 9), st.integers(1, max(1, lane_count(np.float32) // 2))), **options)
+
+
+ONES = st.just((1, 1))
+FAMILIES = {
+    "direct": (Direct, DirectWeightGrad, cases(pairs(1, 70))),
+    "grouped": (Direct, DirectWeightGrad, cases(pairs(1, 20), groups=st.integers(2, 4))),
+    "depthwise": (Direct, DirectWeightGrad, cases(ONES, groups=st.integers(2, 90))),
+    "taps in lanes": (TapsInLanes, WindowInLanes, narrow()),
+    "pixels in lanes": (
+        PixelsInLanes,
+        PixelsInLanesWeightGrad,
+        narrow(dilation=ONES, width=st.sampled_from([2, 6, 12])),
+    ),
+    "winograd": (
+        Winograd,
+        WinogradWeightGrad,
+        cases(pairs(1, 90), st.sampled_from([(3, 3), (3, 3), (5, 5)]), ONES, ONES),
+    ),
+}
+
+
+def forcing(forward, weight_grad, rng, used):
+    """Patches that make two algorithms win wherever they apply, and Winograd take any of its schedules."""
+
+    def free(algorithm):
+        class Free(algorithm):
+            def __init__(self, problem):
+                super().__init__(problem)
+                self.cycles = -1
+                used.add(algorithm)
+
+        return Free
+
+    def any_schedule(product, threads):
+        options = sorted(schedules(product, threads))
+        return rng.random(), options[rng.integers(len(options))]
+
+    lists = {"FORWARD": (Direct, free(forward)), "WEIGHT_GRAD": (DirectWeightGrad, free(weight_grad))}
+    return mock.patch.multiple(conv, **lists), mock.patch.object(winograd, "choose_schedule", any_schedule)
+
+
+def check_trio(x, w, bias, grad, geometry):
+    dtype, size, kernel = x.dtype.type, x.shape[2:], w.shape[2:]
+    with np.errstate(invalid="ignore"):
+        y = oracle.forward(x, w, bias, geometry)
+        dx, dw = oracle.input_grad(grad, w, geometry, size), oracle.weight_grad(x, grad, geometry, kernel)
+    assert_close(conv2d(x, w, bias, geometry), y, dtype)
+    assert_close(conv2d_input_grad(grad, w, geometry, size), dx, dtype)
+    assert_close(conv2d_weight_grad(x, grad, geometry, kernel), dw, dtype)
+
+
+def draw_operands(data, guards, rng, x_shape, w_shape, geometry):
+    dtype, y_shape = (
+        data.draw(DTYPES),
+        (x_shape[0], w_shape[0], *geometry.output_size(x_shape[2:], w_shape[2:])),
+    )
+    kinds = (
+        (x_shape, IMAGE_ORDERS),
+        (w_shape, WEIGHT_ORDERS),
+        (w_shape[:1], st.none()),
+        (y_shape, IMAGE_ORDERS),
+    )
+    return [guards.random(rng, shape, dtype, data.draw(orders), data.draw(STYLES)) for shape, orders in kinds]
+
+
+@pytest.mark.parametrize("spoil", [False, True], ids=["finite", "inf and nan"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_algorithm_agrees_with_the_definition(family, spoil):
+    forward, weight_grad, geometries = FAMILIES[family]
+    used = set()
+
+    @settings(max_examples=25 if spoil else 50)
+    @given(st.data(), geometries, THREADS, st.integers(0, 99))
+    def check(data, case, threads, seed):
+        rng = np.random.default_rng(seed)
+        with guarded(threads, *forcing(forward, weight_grad, rng, used)) as guards:
+            operands = draw_operands(data, guards, rng, *case)
+            if spoil:
+                which = rng.integers(4)
+                operands[which] = operands[which].copy("K")
+                operands[which].flat[rng.integers(operands[which].size)] = rng.choice(
+                    [np.inf, -np.inf, np.nan]
+                )
+            check_trio(*operands, case[2])
+
+    check()
+    assert used == {forward, weight_grad}
+
+
+@pytest.mark.parametrize(
+    "family, x_shape, w_shape, stride, groups",
+    [
+        ("direct", (5, 3, 45, 41), (70, 3, 3, 3), 1, 1),
+        ("direct", (2, 100, 17, 17), (20, 100, 3, 3), 2, 1),
+        ("depthwise", (4, 70, 30, 30), (70, 1, 3, 3), 1, 70),
+        ("winograd", (1, 300, 9, 9), (140, 300, 3, 3), 1, 1),
+        ("winograd", (6, 20, 33, 33), (18, 20, 3, 3), 1, 1),
+    ],
+)
+@settings(max_examples=4)
+@given(st.data(), THREADS, st.integers(0, 99))
+def test_problems_of_many_blocks(family, x_shape, w_shape, stride, groups, data, threads, seed):
+    rng, geometry = np.random.default_rng(seed), SAME._replace(stride=(stride, stride), groups=groups)
+    with guarded(threads, *forcing(*FAMILIES[family][:2], rng, set())) as guards:
+        check_trio(*draw_operands(data, guards, rng, x_shape, w_shape, geometry), geometry)
+
+
+@pytest.mark.parametrize("family", ["direct", "winograd"])
+@pytest.mark.parametrize("value", [0.1, 0.7])
+def test_a_weight_gradient_over_a_million_pixels_does_not_drift(family, value):
+    """Equal terms round the same way each time, which is the worst case for a float32 sum."""
+    x = np.broadcast_to(np.float32(value), (16, 2, 256, 256))
+    meetings = 16 * np.outer([255, 256, 255], [255, 256, 255])
+    with guarded(2, *forcing(*FAMILIES[family][:2], np.random.default_rng(0), set())):
+        result = conv2d_weight_grad(x, x, SAME, (3, 3))
+    assert_close(result, np.broadcast_to(meetings * float(x[0, 0, 0, 0]) ** 2, result.shape), np.float32)
+
+
+def test_large_finite_values_do_not_overflow_inside_winograd():
+    x, w = np.full((1, 1, 8, 8), 3e38, np.float32), np.zeros((1, 1, 3, 3), np.float32)
+    w[0, 0, 1, 1] = 1
+    with guarded(1, *forcing(Winograd, WinogradWeightGrad, np.random.default_rng(0), set())):
+        assert_close(conv2d(x, w, None, SAME), x, np.float32)
+
+
+def test_the_same_call_gives_the_same_bits():
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((8, 48, 20, 20), np.float32), rng.standard_normal((48, 48, 3, 3), np.float32)
+
+    def trio():
+        y = conv2d(x, w, None, SAME)
+        return [
+            r.tobytes()
+            for r in (y, conv2d_input_grad(y, w, SAME, (20, 20)), conv2d_weight_grad(x, y, SAME, (3, 3)))
+        ]
+
+    first = trio()
+    assert all(trio() == first for _ in range(5))
+
+
+def test_results_lie_in_the_promised_order():
+    x, w = np.ones((2, 3, 5, 5), np.float32), np.arange(108, dtype=np.float32).reshape(4, 3, 3, 3)
+    y = conv2d(x, w, None, SAME)
+    for images in y, conv2d_input_grad(y, w, SAME, (5, 5)):
+        assert images.transpose(0, 2, 3, 1).flags.c_contiguous
+    stored = conv_weight_layout(w)
+    assert np.array_equal(stored, w) and not np.shares_memory(stored, w)
+    assert conv2d_weight_grad(x, y, SAME, (3, 3)).strides == stored.strides
+
+
+@pytest.mark.parametrize("images, inputs, outputs, height", list(itertools.product([0, 2], repeat=4))[:-1])
+def test_empty_operands(images, inputs, outputs, height):
+    geometry = ConvGeometry(padding=((2, 2), (2, 2)))
+    x, w, grad = map(
+        np.ones, [(images, inputs, height, 4), (outputs, inputs, 3, 3), (images, outputs, height + 2, 6)]
+    )
+    with guarded(2):
+        check_trio(x, w, np.arange(outputs, dtype=float), grad, geometry)
+
+
+@pytest.mark.parametrize(
+    "x_shape, w_shape, geometry, message",
+    [
+        ((1, 1, 2, 2), (1, 1, 3, 3), ConvGeometry(), "kernel spans"),
+        ((1, 1, 4, 4), (1, 1, 3, 3), ConvGeometry(dilation=(2, 1)), "kernel spans"),
+        ((1, 2, 4, 4), (1, 3, 3, 3), SAME, "does not fit"),
+        ((1, 4, 4, 4), (3, 2, 3, 3), ConvGeometry(groups=2), "does not fit"),
+        ((1, 1, 4, 4), (1, 1, 3, 3), ConvGeometry(stride=(0, 1)), "positive"),
+        ((1, 1, 4, 4), (1, 1, 3, 3), ConvGeometry(groups=0), "positive"),
+        ((1, 1, 4, 4), (1, 1, 0, 3), SAME, "positive"),
+        ((1, 4, 4), (1, 1, 3, 3), SAME, "4-d"),
+    ],
+)
+def test_bad_geometry_is_refused(x_shape, w_shape, geometry, message):
+    with pytest.raises(ValueError, match=message):
+        conv2d(np.ones(x_shape), np.ones(w_shape), None, geometry)
+
+
+def test_mismatched_operands_are_refused():
+    x, w = np.ones((1, 2, 4, 4)), np.ones((2, 2, 3, 3))
+    with pytest.raises(ValueError, match="bias"):
+        conv2d(x, w, np.ones(3), SAME)
+    with pytest.raises(TypeError, match="float32"):
+        conv2d(x, w.astype(np.float32), None, SAME)
+    with pytest.raises(ValueError, match="give shape"):
+        conv2d_input_grad(x, w, SAME, (5, 4))
+    with pytest.raises(ValueError, match="give shape"):
+        conv2d_weight_grad(x, np.ones((2, 2, 4, 4)), SAME, (3, 3))
