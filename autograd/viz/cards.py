@@ -14,7 +14,7 @@ import numpy as np
 from autograd.core.op import Kind
 from autograd.viz import formulas, text
 from autograd.viz.findings import Finding
-from autograd.viz.folding import MOST_USES, Folding
+from autograd.viz.folding import MOST_USES, Folding, Unit
 from autograd.viz.graph import Use, Vertex
 from autograd.viz.outline import Group, kind_of, span_of
 from autograd.viz.picture import Bar, Card, Cell, Row, Scale
@@ -22,6 +22,7 @@ from autograd.viz.summary import Summary, joined
 
 _MOST_BARS = 50
 _LONGEST_NAME = 40
+_LABEL = 48  # points, the width of the column of labels
 
 
 def fits_card(summary: Summary | None) -> bool:
@@ -42,11 +43,13 @@ def _gradient_cell(words: str, bad: bool, step: int, **options: Any) -> Cell:
 
 
 class Cards:
-    """Writes the cards of one graph."""
+    """Writes the cards of one graph. The colours of norms are fitted to the cards of `units`."""
 
-    def __init__(self, folding: Folding, findings: Sequence[Finding]) -> None:
+    def __init__(self, folding: Folding, findings: Sequence[Finding], units: Sequence[Unit]) -> None:
         self.folding, self.graph, self.findings = folding, folding.graph, findings
-        known = [vertex.grad.norm for vertex in self.graph.vertices if vertex.grad and vertex.shape]
+        shown = [self.graph.ops[span_of(unit.member)[-1]] for unit in units]
+        shown += [vertex for unit in units for side in folding.sides(unit.member) for vertex in side.vertices]
+        known = [vertex.grad.norm for vertex in shown if vertex.grad and vertex.shape]
         self.scale = Scale(known) if folding.by_module and known else None
         self.tainted = frozenset().union(*(finding.reached for finding in findings))
         floats = collections.Counter(v.dtype for v in self.graph.vertices if v.dtype.kind == "f" and v.shape)
@@ -99,12 +102,12 @@ class Cards:
         size = sum(math.prod(x.shape) for x in parameters.values())
         card = Card("leaf", stem or "parameters", text.count(size, "parameter"))
         labels = [text.shorten(name.removeprefix(stem + "."), 24) for name in parameters]
-        width = max(42, round(6.2 * max(map(len, labels[:6]))) + 6)
+        width = max(_LABEL, round(6.2 * max(map(len, labels[:6]))) + 6)
         for label, x in list(zip(labels, parameters.values(), strict=True))[:6]:
             if isinstance(x, Vertex):
                 right = [Cell("frozen")] if x.constant else self._norm_cells(x.grad, x.complete_at)
             else:
-                right = [Cell("grad"), Cell("None", "muted", 62)] if x.requires_grad else [Cell("frozen")]
+                right = [Cell("grad"), Cell("None", "muted", 78)] if x.requires_grad else [Cell("frozen")]
             card.rows.append(Row([Cell(label, width=width), Cell(text.shape(x.shape), "value")], right))
         if len(parameters) > 6:
             card.rows.append(Row([Cell(f"and {len(parameters) - 6} more")]))
@@ -173,7 +176,7 @@ class Cards:
             self._detail(vertex, role * (role != vertex.name), not self.folding.by_module),
         )
         if self.folding.by_module and not constant.value.bad:
-            card.rows = [Row([Cell("shape", width=42), Cell(text.shape(vertex.shape), "muted")])]
+            card.rows = [Row([Cell("shape", width=_LABEL), Cell(text.shape(vertex.shape), "muted")])]
         else:
             card.rows = self._value_rows(constant.value, "muted", self._bad_columns(vertex))
         if cut is not None:
@@ -184,14 +187,15 @@ class Cards:
         rows = self._output_rows(last)
         if group.kind == "rest":
             return Card("rest", f"… {text.count(len(group.span), 'op')}", "folded", rows)
-        name = (group.name.removeprefix(frame.name + ".") if group.is_layer else group.name) or (
-            last.name if last.named or group.is_layer and len(group.span) == 1 else group.type_name
-        )
-        if name.isdigit() and frame.name:
+        name = group.name.removeprefix(frame.name + ".")
+        if name[:1].isdigit():
             name = group.name
+        elif not name:  # a module that the model has no name for, such as the loss
+            name = last.name if last.named and group.is_layer else group.type_name
         detail = self._layer_detail(group, last) if group.is_layer else kind_of(group)
         if group.kind == "repeat":
-            detail, rows = f"{detail} ×{len(group.members):,}", rows + self._sparkline(group)
+            detail = f"{detail * (detail != name)} ×{len(group.members):,}".strip()
+            rows += self._sparkline(group) if len(group.span) > 4 else []
         opens = group.can_open and not (group.is_layer and len(group.span) < 4)
         return Card(
             "op", "▸ " * opens + name, detail, rows, group=(group.whole or group) if group.can_open else None
@@ -204,7 +208,12 @@ class Cards:
         card.state = "tainted" * (not self.tainted.isdisjoint(indices))
         warnings = []
         for finding in self.findings:
-            if not indices.isdisjoint(finding.marked):
+            held = indices.intersection(finding.marked)
+            if finding.kind in ("vanishing", "exploding") and finding.marked[0] not in held:
+                held = (
+                    held if any(row.bars for row in card.rows) else set()
+                )  # along the way, only by a sparkline
+            if held:
                 if finding.is_fault:
                     card.state, card.name = "origin", "✖ " + card.name.removeprefix("✖ ")
                 else:
@@ -320,14 +329,14 @@ class Cards:
             ]
         if value is not None and not value.shape:
             left = [
-                Cell("value", width=42),
+                Cell("value", width=_LABEL),
                 Cell(text.number(value.item()), "fault" if value.bad else "value"),
             ]
         else:
-            left = [Cell(label, width=42), Cell(text.shape(vertex.shape), "value")]
+            left = [Cell(label, width=_LABEL), Cell(text.shape(vertex.shape), "value")]
         rows = [Row(left, self._norm_cells(vertex.grad, vertex.complete_at))]
         if value is not None and value.shape and value.bad and vertex.index in self.tainted:
-            rows.append(Row([Cell("", width=42), Cell(text.damage(value), "fault")]))
+            rows.append(Row([Cell("", width=_LABEL), Cell(text.damage(value), "fault")]))
         return rows
 
     def _norm_cells(self, grad: Summary | None, step: int) -> list[Cell]:
@@ -336,7 +345,7 @@ class Cards:
         level = self.scale.level(grad.norm) if self.scale and not grad.bad else None
         words = text.badness(grad) if grad.bad else text.number(grad.norm)
         style = "fault" if grad.bad else "norm" if self.scale else "gradient"
-        return [Cell("‖grad‖"), _gradient_cell(words, grad.bad, step, style=style, width=56, level=level)]
+        return [Cell("‖grad‖"), _gradient_cell(words, grad.bad, step, style=style, width=62, level=level)]
 
     def _total_row(self, label: str, leaves: Sequence[Vertex]) -> Row:
         size, grads = (
@@ -345,7 +354,7 @@ class Cards:
         )
         step = max(leaf.complete_at for leaf in leaves)
         return Row(
-            [Cell(label, width=42), Cell(f"{size:,}", "value")],
+            [Cell(label, width=_LABEL), Cell(f"{size:,}", "value")],
             self._norm_cells(joined(grads) if grads else None, step),
         )
 
@@ -411,8 +420,13 @@ def _in_columns(rows: list[Row]) -> list[Row]:
     def has_elements(row: Row) -> bool:
         return len(row.right) > 1 and row.right[0].style != "label"
 
-    width = 14 + 7 * max((len(cell.text) for row in rows if has_elements(row) for cell in row.right), default=0)
-    return [row._replace(right=[cell._replace(width=width) for cell in row.right]) if has_elements(row) else row for row in rows]
+    width = 14 + 7 * max(
+        (len(cell.text) for row in rows if has_elements(row) for cell in row.right), default=0
+    )
+    return [
+        row._replace(right=[cell._replace(width=width) for cell in row.right]) if has_elements(row) else row
+        for row in rows
+    ]
 
 
 def _partial_sums(vertex: Vertex) -> tuple[tuple[int, str], ...]:

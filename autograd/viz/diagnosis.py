@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import collections
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from autograd.viz import nonfinite, text
@@ -78,19 +78,19 @@ def _idle_units(graph: Graph) -> Iterator[Finding]:
             )
 
 
-def _uses_weight(vertex: Vertex) -> bool:
-    """Whether a leaf, or a view of one, is an input beside another."""
+def _weight_of(vertex: Vertex) -> Vertex | None:
+    """The leaf that makes an op a layer. One that is only added, or scales a normalization, does not."""
+    if len(vertex.operands) > 1 and vertex.op.name != "add" and "norm" not in vertex.op.name:
+        for source in (use.source for use in vertex.inputs):
+            while source.op is not None and source.op.view:
+                source = source.inputs[0].source
+            if source.role in ("leaf", "parameter"):
+                return source
+    return None
 
-    def is_weight(source: Vertex) -> bool:
-        while source.op is not None and source.op.view:
-            source = source.inputs[0].source
-        return source.role in ("leaf", "parameter")
 
-    return len(vertex.operands) > 1 and any(is_weight(use.source) for use in vertex.inputs)
-
-
-def _deepest_chain(graph: Graph) -> list[Vertex]:
-    """The layers along the longest path that carries a gradient, in forward order."""
+def _deepest_chain(graph: Graph) -> tuple[list[Vertex], str]:
+    """The time steps, layers or alike ops on the longest path that carries a gradient; and which they are."""
     depth: dict[Vertex, tuple[int, Vertex | None]] = {}
     for vertex in graph.ops:
         if vertex.grad is not None:
@@ -105,17 +105,25 @@ def _deepest_chain(graph: Graph) -> list[Vertex]:
         path.append(end)
         end = depth[end][1]
     path = [vertex for vertex in reversed(path) if vertex.grad and vertex.grad.norm > 0]
-    weighted = [vertex for vertex in path if _uses_weight(vertex)]
-    layers = [vertex for vertex in weighted if vertex.op.name != "add" and "norm" not in vertex.op.name]
-    if len(layers) >= SHORTEST_CHAIN or not path:
-        return layers
-    commonest = collections.Counter((vertex.op, vertex.shape) for vertex in path).most_common(1)[0][0]
-    return [vertex for vertex in path if (vertex.op, vertex.shape) == commonest]
+    layers = [vertex for vertex in path if _weight_of(vertex)]
+    steps = _commonest(layers, _weight_of)
+    if len(steps) >= SHORTEST_CHAIN:
+        return steps, "step"
+    if len(layers) >= SHORTEST_CHAIN:
+        return layers, "layer"
+    return _commonest(path, lambda vertex: (vertex.op, vertex.shape)), "op"
+
+
+def _commonest(vertices: list[Vertex], key: Callable[[Vertex], Any]) -> list[Vertex]:
+    alike = collections.defaultdict(list)
+    for vertex in vertices:
+        alike[key(vertex)].append(vertex)
+    return max(alike.values(), key=len, default=[])
 
 
 def _drift(graph: Graph) -> Iterator[Finding]:
     """A gradient that vanishes or explodes on its way back."""
-    chain = _deepest_chain(graph)
+    chain, noun = _deepest_chain(graph)
     if len(chain) < SHORTEST_CHAIN or not (first := chain[0].grad) or not (last := chain[-1].grad):
         return
     # A norm grows with a tensor's size and an RMS shrinks with it. What both agree on is not a matter of size.
@@ -125,9 +133,7 @@ def _drift(graph: Graph) -> Iterator[Finding]:
     if abs(decades) < math.log10(DRIFT):
         return
     kind, verb, sign = ("vanishing", "shrinks", "÷") if decades < 0 else ("exploding", "grows", "×")
-    through_time = len({graph.path_at(v.record.calls) or v.record.site for v in chain}) * 2 < len(chain)
-    fold, hops = text.factor(10 ** min(abs(by_rms), 300)), len(chain) - 1
-    span = text.count(hops, "step" if through_time and not graph.scalar else "layer")
+    fold, span = text.factor(10 ** min(abs(by_rms), 300)), text.count(len(chain) - 1, noun)
     advice = {
         "vanishing": "Try skip connections or gates, normalization, ReLU, or larger initial weights.",
         "exploding": "Try smaller initial weights, normalization, or nn.utils.clip_grad_norm_.",
@@ -136,7 +142,7 @@ def _drift(graph: Graph) -> Iterator[Finding]:
         graph,
         kind,
         f"The gradient is {kind}: it {verb} {fold}-fold on its way back over {span}",
-        [chain[0]],
+        chain,
         details=(f"Its RMS goes from {text.number(last.rms)} at the last to {text.number(first.rms)} here.",),
         advice=advice[kind],
         mark=f"{kind}: {sign}{fold} over {span}",

@@ -83,7 +83,8 @@ def _text_width(words: str, style: str) -> int:
     """A slight overestimate for DejaVu. If a font is wider still, Graphviz widens the card."""
     size, _, mono, bold = STYLES[style]
     ems = sum(
-        0.61 if mono else 0.36 if c in " .,:;'()[]ijlftr|" else 0.98 if c in "mwMW%@…" else 0.64 for c in words
+        0.61 if mono else 0.36 if c in " .,:;'()[]ijlftr|" else 0.98 if c in "mwMW%@…" else 0.64
+        for c in words
     )
     return round(ems * size * (1.13 if bold and not mono else 1)) + 2
 
@@ -104,9 +105,9 @@ def _table(*rows: str, **attributes: Any) -> str:
     return _tag("TABLE", "".join(f"<TR>{row}</TR>" for row in rows), **plain | attributes)
 
 
-def _block(width: float, height: float, colour: str, border: str = "") -> str:
+def _block(width: float, height: float, colour: str, border: str = "", valign: str = "") -> str:
     size = {"width": round(width), "height": max(1, round(height)), "fixedsize": "TRUE"}
-    return _table(_td(), bgcolor=colour, border=int(bool(border)), color=border, **size)
+    return _table(_td(), bgcolor=colour, border=int(bool(border)), color=border, valign=valign, **size)
 
 
 def _cell_width(cell: Cell) -> int:
@@ -154,7 +155,11 @@ class _Writer:
         words = _font(cell.text, cell.style)
         if words and STYLES[cell.style][2:] == (True, True):  # Graphviz sets these a point too high
             words = _table(_td(height=2), _td(words, align=align))
-        return _td(width=gap) * bool(gap) + _td(words, align=align, width=width - gap, bgcolor=fill, **attributes) + swatch
+        return (
+            _td(width=gap) * bool(gap)
+            + _td(words, align=align, width=width - gap, bgcolor=fill, **attributes)
+            + swatch
+        )
 
     def row(self, row: Row, width: int) -> tuple[str, int]:
         """The cells of a row that fill `width` exactly, since a table spreads what is spare over all; and its height."""
@@ -162,15 +167,19 @@ class _Writer:
             each = _bar_width(row.bars)
             gap = 1 + (each > 6)
             bars = [
-                _block(each - gap, _SPARKLINE * bar.height, FAULT if bar.level is None else RAMP[bar.level])
+                _block(
+                    each - gap,
+                    _SPARKLINE * bar.height,
+                    FAULT if bar.level is None else RAMP[bar.level],
+                    "",
+                    "BOTTOM",
+                )
                 for bar in row.bars
             ]
             words = _table(
                 *(self.cell(cell, "LEFT", width - each * len(bars), height=16) for cell in row.left)
             )
-            return _td(words) + "".join(
-                _td(bar, valign="BOTTOM", align="RIGHT", width=each) for bar in bars
-            ), _SPARKLINE + 6
+            return _td(words) + "".join(_td(bar, width=each) for bar in bars), _SPARKLINE + 6
         spare = width - sum(map(_cell_width, (*row.left, *row.right)))
         left = [self.cell(cell, "LEFT") for cell in row.left[:-1]]
         left.append(self.cell(row.left[-1], "LEFT", _cell_width(row.left[-1]) + spare))
@@ -213,7 +222,7 @@ class _Writer:
 
 def _legend(picture: Picture) -> str:
     def entry(mark: str, words: str, style: str = "label") -> str:
-        return _td(mark) + _td(width=5) + _td(_font(words, style)) + _td(width=16)
+        return _td(mark) + _td(width=5, height=20) + _td(_font(words, style), align="LEFT") + _td(width=16)
 
     def dashes(colour: str, width: float, dash: str) -> str:
         piece, count = (6, 3) if dash == "dashed" else (2, 6)
@@ -222,10 +231,8 @@ def _legend(picture: Picture) -> str:
     lines, cards = [], []
     if picture.scale is not None:
         steps = zip(RAMP, WIDTHS, picture.scale.labels(), strict=True)
-        lines = [
-            entry("", "‖grad‖", "words"),
-            *(entry(_block(26, width, colour), words) for colour, width, words in steps),
-        ]
+        lines = [entry(_block(26, width, colour), words) for colour, width, words in steps]
+        lines[0] = entry(_block(26, WIDTHS[0], RAMP[0]), f"‖grad‖ {picture.scale.labels()[0]}")
     used = {link.style for link in picture.links}
     if "tainted" in used and "gradient" in used and picture.scale is None:
         lines.append(entry(_block(26, 2, BLUE), "finite gradient"))
@@ -240,9 +247,7 @@ def _legend(picture: Picture) -> str:
     if any(card.kind == "chip" and len(card.rows) == 3 for card in picture.cards):
         lines.append(entry("", "on each arrow: local derivative × upstream gradient = contribution", "words"))
     rows = [cards + lines] if picture.sideways or len(lines) < 3 else [lines, cards]
-    return _table(
-        _td(height=14), *(_td(_table("".join(row)), align="LEFT", height=20) for row in rows if row)
-    )
+    return _table(_td(height=14), *("".join(row) for row in rows if row))
 
 
 def _heading(picture: Picture) -> str:
@@ -299,7 +304,9 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
             )
 
     cards_in, clusters_in, rows_in = (collections.defaultdict(list) for _ in range(3))
-    for card in picture.cards:
+    # Graphviz starts from the order of declaration, and may put a card on the wrong side if that is far off.
+    at_left = {link.tail for link in picture.links if link.beside == "before"}
+    for card in sorted(picture.cards, key=lambda card: (card.id not in at_left, not card.on_spine)):
         cards_in[card.cluster].append(card)
     for cluster in picture.clusters:
         clusters_in[cluster.parent].append(cluster)
@@ -307,7 +314,9 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
     edges = [_edge(link, index, picture.sideways) for index, link in enumerate(picture.links)]
     for link, edge in zip(picture.links, edges, strict=True):
         if link.beside:
-            rows_in[cluster_of[link.head] if cluster_of[link.head] == cluster_of[link.tail] else ""].append(edge)
+            rows_in[cluster_of[link.head] if cluster_of[link.head] == cluster_of[link.tail] else ""].append(
+                edge
+            )
 
     def fill(graph: Any, cluster_id: str, depth: int) -> None:
         for card in cards_in[cluster_id]:
@@ -315,10 +324,10 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
             if card.kind == "chip":
                 look = {"shape": "box", "style": "rounded,filled", "fillcolor": CHIP, "penwidth": "0"}
                 size = {"width": "0", "height": "0", "margin": "0.1,0.05"}
-                graph.node(card.id, f"<{writer.chip(card)}>", {"class": "chip"} | common | look | size)
+                graph.node(card.id, f"<{writer.chip(card)}>", **{"class": "chip"} | common | look | size)
             else:
                 classes = "note" if card.kind == "note" else f"card {card.kind} {card.state}".strip()
-                graph.node(card.id, f"<{writer.card(card, widths[card.id])}>", {"class": classes} | common)
+                graph.node(card.id, f"<{writer.card(card, widths[card.id])}>", **{"class": classes} | common)
         for tail, head, attributes in rows_in[cluster_id]:
             with graph.subgraph(graph_attr={"rank": "same"}) as row:
                 row.edge(tail, head, **attributes)
@@ -341,6 +350,7 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
     )
     top.attr(
         newrank="true",
+        remincross="false",
         rankdir="LR" if picture.sideways else "TB",
         ranksep="0.25" if picture.sideways else "0.3",
         nodesep="0.3" if picture.sideways else "0.45",
@@ -348,7 +358,9 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
     with top.subgraph(name="cluster_page") as page:
         page.attr(id="legend", label=f"<{_legend(picture)}>", labelloc="b", margin="0", peripheries="0")
         fill(page, "", 0)
-        for link, (tail, head, attributes) in zip(picture.links, edges, strict=True):
+        for link, (tail, head, attributes) in sorted(
+            zip(picture.links, edges, strict=True), key=lambda pair: not pair[0].on_spine
+        ):
             if not link.beside:
                 page.edge(tail, head, **attributes)
     return top.source, writer.timelines

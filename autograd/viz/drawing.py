@@ -64,9 +64,11 @@ class Drawing:
     ) -> None:
         self.findings, self.timeout, self._title = examine(graph), timeout, title
         folding = Folding(graph, self.findings, depth)
-        self._cards, self._opened = Cards(folding, self.findings), folding.choose(depth, expand)
+        self._opened = folding.choose(depth, expand)
         budget = MOST_CARDS if depth is not None or expand else BUDGET + BUDGET // 4
-        self.picture = describe(self._cards, folding.trimmed(folding.units(self._opened), budget), title)
+        units = folding.trimmed(folding.units(self._opened), budget)
+        self._cards = Cards(folding, self.findings, units)
+        self.picture = describe(self._cards, units, title)
 
     def __repr__(self) -> str:
         return f"<Drawing {self.picture.title!r}: save it as .svg, .png, .pdf, .dot or .html>"

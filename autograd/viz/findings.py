@@ -40,7 +40,7 @@ class Finding:
         return self.kind in ("forward", "backward")
 
     def __str__(self) -> str:
-        where = f", in {self.path}" * bool(self.path)
+        where = f", in module {self.path}" * bool(self.path)
         if self.site is not None:
             where += f", at {self.site}" + f" (`{self.site.text}`)" * bool(self.site.text)
         product = [f"There, {self.product}."] * bool(self.product)

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 from autograd.viz import text
 from autograd.viz.findings import Finding
 from autograd.viz.graph import Graph, Vertex
-from autograd.viz.outline import FEWEST_REPEATS, Group, outline, repeat_of, span_of
+from autograd.viz.outline import FEWEST_REPEATS, Group, kind_of, outline, repeat_of, span_of
 from autograd.viz.recording import is_parameter
 
 BUDGET = 60  # cards, unless the user asks for more
-TALLEST = 36  # rows; opening a module that makes the drawing taller is left to the user
+TALLEST = 31  # rows; opening a module that makes the drawing taller is left to the user
 MOST_CARDS = 1200  # whatever the user asks for
 MOST_USES = 6  # of one card; beyond that it is redrawn at each use
 
@@ -83,12 +83,12 @@ class Folding:
 
         while (level := [group for group in closed() if group.kind != "repeat"]) and fits(level):
             opened.update(level)
-        for group in closed()[:BUDGET]:
-            example = group.members[0] if group.kind == "repeat" else group
-            if isinstance(example, Group) and example.can_open and not example.is_layer:
-                is_new = all(kind(example) != kind(other) for other in opened)
-                if is_new and (self.by_module or not self.origins) and fits([example]):
-                    opened.add(example)
+        firsts = [group.members[0] if group.kind == "repeat" else group for group in closed()[:BUDGET]]
+        examples = [group for group in firsts if isinstance(group, Group) and not group.is_layer]
+        for example in sorted(examples, key=lambda group: -len(group.span)):
+            kinds = {(group.type_name, kind_of(group)) for group in opened}
+            if (example.type_name, kind_of(example)) not in kinds and fits([example]):
+                opened.add(example)
         return opened
 
     def units(self, opened: Collection[Group]) -> list[Unit]:
@@ -217,11 +217,6 @@ class Folding:
         return around(
             max(1, bisect.bisect(range(budget), budget, key=lambda reach: self.cost(around(reach))) - 1)
         )
-
-
-def kind(group: Group) -> tuple[str, int]:
-    """Groups of one kind hold the same ops, though perhaps on other shapes."""
-    return group.type_name, len(group.span)
 
 
 def _level(group: Group) -> int:

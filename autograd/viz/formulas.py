@@ -200,21 +200,15 @@ def _index(pattern: Sequence[Any], arrays: Sequence[str]) -> str:
     return ", ".join(map(write, pattern[:-1] if len(pattern) > 1 and pattern[-1] is ... else pattern))
 
 
-def whole_formula(root: Vertex, most: int = 64) -> str | None:
-    """A small graph as one formula in its leaves, such as `tanh(w·x + b)·x`. None if it is too long."""
-
-    def write(x: Any, depth: int) -> Term:
-        if not isinstance(x, Vertex):
-            return _number(x)
-        if x.op is None:
-            return Term(x.name)
-        terms = [write(y, depth + 1) for y in x.operands if y is not None] if depth < most else []
-        term = _write(x.op.name, terms) if terms else None
-        if term is None or len(term.text) > most:
-            raise OverflowError
-        return term
-
-    try:
-        return write(root, 0).text
-    except OverflowError:
-        return None
+def whole_formula(ops: Sequence[Vertex], most: int = 64) -> str | None:
+    """The last of some ops as one formula in the leaves, such as `tanh(w·x + b)·x`, if that is short."""
+    terms: dict[Any, Term] = {}
+    for vertex in ops:
+        if vertex.op.name in _INFIX and None in vertex.operands:
+            return None  # a constant that was not recorded
+        operands = [x for x in vertex.operands if x is not None]
+        written = [terms.get(x, Term(x.name)) if isinstance(x, Vertex) else _number(x) for x in operands]
+        terms[vertex] = _write(vertex.op.name, written)
+        if len(terms[vertex].text) > most:
+            return None
+    return terms[ops[-1]].text if ops else None

@@ -61,7 +61,7 @@ def _distinct(findings: list[Finding]) -> list[Finding]:
     """The first of those that one line of a loop made."""
     firsts: dict[object, Finding] = {}
     for finding in findings:
-        firsts.setdefault((finding.what, finding.site, finding.path), finding)
+        firsts.setdefault((finding.what, str(finding.site), finding.path), finding)
     return list(firsts.values())[:_MOST]
 
 

@@ -1,10 +1,11 @@
-// The page's behaviour. page.py writes the data. Text only ever enters the page through textContent.
-"use strict";
+// The page's behaviour. page.py writes the data. Its text only ever enters the page through textContent.
 
 const byId = (id) => document.getElementById(id);
 const data = JSON.parse(byId("data").textContent);
 const stage = byId("stage");
 const pictures = [stage.firstElementChild];
+const zipped = Uint8Array.from(atob(byId("others").textContent), (character) => character.charCodeAt(0));
+const others = await new Response(new Blob([zipped]).stream().pipeThrough(new DecompressionStream("gzip"))).json();
 const lastPosition = data.steps.length + 1; // 0 is the seed alone, and this is the finished pass
 
 let viewIndex = 0;
@@ -70,7 +71,7 @@ function reveal(id) {
 // Opening and closing
 
 function show(index) {
-  pictures[index] ??= document.importNode(byId(`view${index}`).content.firstElementChild, true);
+  pictures[index] ??= document.createRange().createContextualFragment(others[index - 1]).firstElementChild;
   viewIndex = index;
   selected = inspected = null;
   stage.replaceChildren(svg());
@@ -129,7 +130,7 @@ function litBySelection() {
   const isChip = (id) => view().cards[id].kind === "chip";
   for (const touches of [(id) => id === selected, (id) => isChip(id) && lit.has(id)]) {
     view().links.forEach((link, index) => {
-      if (link.ends.some(touches)) [`e${index}`, ...link.ends].forEach((id) => lit.add(id));
+      if (byId(`e${index}`) && link.ends.some(touches)) [`e${index}`, ...link.ends].forEach((id) => lit.add(id));
     });
   }
   return lit;
@@ -195,7 +196,7 @@ function describeCard(id, step) {
   }
   const around = groupAround(id);
   if (around !== undefined) parts.push(button(`Close ${data.groups[around].name}`, () => closeGroup(around)));
-  if (parts.length && indices.length) parts.push(make("h3", ops > 1 && inspected === null ? "its last op" : ""));
+  if (parts.length && indices.length) parts.push(make("h3", ops > 1 && inspected === null ? "its last op" : "in it"));
   parts.push(...card.parameters.map((name) => make("pre", name)));
   return [...parts, ...indices.flatMap((index) => describeVertex(data.vertices[index], step))];
 }
@@ -204,7 +205,7 @@ function describeVertex(vertex, step) {
   const list = (pairs) => make("dl", "", ...pairs.flatMap(([name, value]) => [make("dt", name), make("dd", value)]));
   const facts = [["op", vertex.op], ["module", vertex.path], ["type", vertex.type]].filter(([, value]) => value);
   const parts = [make("h2", vertex.name), list(facts)];
-  if (vertex.place) parts.push(make("h3", vertex.place), ...(vertex.line ? [make("pre", vertex.line)] : []));
+  if (vertex.place) parts.push(make("h3", "source"), make("pre", `${vertex.place}\n${vertex.line}`));
   parts.push(make("h3", "value"), vertex.value ? list(vertex.value) : make("p", "not recorded"));
   const absent = !vertex.wanted ? "needs none" : !data.steps.length ? "backward has not run" : vertex.grad ? "not reached yet" : "not recorded";
   parts.push(make("h3", "gradient"), vertex.grad && vertex.complete <= step ? list(vertex.grad) : make("p", absent));
@@ -269,6 +270,7 @@ function toggleTheme() {
 function openCard(id) {
   const group = view().cards[id]?.group ?? null;
   if (group !== null) openGroup(group);
+  else if (view().cards[id]?.kind === "rest" && viewIndex) show(0);
 }
 
 const keys = {

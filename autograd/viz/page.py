@@ -5,6 +5,8 @@ A page cannot run Graphviz, so it carries a picture for each group, with that gr
 
 from __future__ import annotations
 
+import base64
+import gzip
 import html
 import json
 import re
@@ -80,7 +82,7 @@ def write_page(
         style=files.joinpath("page.css").read_text("utf-8"),
         script=files.joinpath("page.js").read_text("utf-8"),
         overview=svgs[0],
-        others="".join(f'<template id="view{at}">{svg}</template>\n' for at, svg in enumerate(svgs[1:], 1)),
+        others=base64.b64encode(gzip.compress(json.dumps(svgs[1:]).encode(), 6, mtime=0)).decode(),
         data=json.dumps(data, separators=(",", ":")).replace("<", "\\u003c"),
     )
     return page.encode(errors="replace").decode()
@@ -173,7 +175,7 @@ def _chain_rule(use: Use) -> str:
         return start + formulas.rule(use)
     if target.op.kind is Kind.ELEMENTWISE and not target.shape and use.local is not None:
         numbers = f"{text.elements(use.local)} × {text.brief(upstream)} = {text.brief(part)}"
-        return f"{start}∂{target.name}/∂{source.name} × {target.name}.grad = {numbers}"
+        return f"{start}∂{target.name}/∂{source.name} × {target.name}.grad\n  = {numbers}"
     return f"{start}{formulas.rule(use)}\n{text.brief(upstream)}  →  {text.brief(part)}"
 
 

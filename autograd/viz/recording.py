@@ -116,7 +116,7 @@ class Recorder(Observer):
 
     def _leaf(self, x: Any, node: Any, site: Site | None) -> LeafRecord:
         owner = node if isinstance(node, ValueBase) else node.variable
-        version = node.data if owner is node else x._memory.writes
+        version = node.data if owner is node else (x._memory, x._memory.writes)
         earlier = self.leaves.get(node)
         if earlier is not None and not earlier.moment and earlier.version == version:
             return earlier

@@ -70,7 +70,7 @@ class _Scene:
         self._add_unreached()
         if rest := sum(len(card.span) for card in self.cards if card.kind == "rest"):
             self.picture.notice = (
-                f"Too large to read whole: {rest:,} of {len(self.graph.ops):,} ops are folded away."
+                f"{rest:,} of {len(self.graph.ops):,} ops are folded into “…” cards, to keep this readable."
             )
 
     def _add(self, card: Card, cluster: str) -> Card:
@@ -97,7 +97,8 @@ class _Scene:
         at = len(self.units) - 1 if self.units else None
         while at is not None:
             self.cards[at].on_spine = True
-            spine[at] = at = max(self.incoming[at], key=lambda source: self.rows[source], default=None)
+            deepest = [source for source in self.incoming[at] if self.rows[source] == self.rows[at] - 1]
+            spine[at] = at = deepest[(len(deepest) - 1) // 2] if deepest else None
         return spine
 
     def _place_beside(self, card: Card, *sides: str) -> str:
@@ -108,6 +109,11 @@ class _Scene:
 
     def _link_units(self, at: int) -> None:
         head = self.cards[at]
+        if not self.incoming[at] and head.cluster:  # or it would stand level with a card above its frame
+            before = [card for card in self.cards[:at] if card.on_spine][-1:]
+            self.picture.links += [
+                Link(card.id, head.id, "invisible") for card in before if card.cluster != head.cluster
+            ]
         for source, uses in self.incoming[at].items():
             tail, on_spine = self.cards[source], self.spine.get(at) == source
             if self.fan_out[source] > MOST_USES and not on_spine and self.rows[at] - self.rows[source] > 2:
@@ -119,7 +125,11 @@ class _Scene:
             else:
                 is_skip = self.fan_out[source] > 1 and len(self.incoming[at]) > 1 and not on_spine
                 self._link(
-                    tail, head, uses, on_spine=on_spine, skipped=(self.rows[at] - self.rows[source]) * is_skip
+                    tail,
+                    head,
+                    uses,
+                    on_spine=on_spine,
+                    is_skip=is_skip and self.rows[at] > self.rows[source] + 1,
                 )
 
     def _add_sides(self, at: int) -> None:
@@ -190,7 +200,7 @@ class _Scene:
         head: Card,
         uses: Sequence[Use],
         chip_side: str = "",
-        skipped: int = 0,
+        is_skip: bool = False,
         **options: Any,
     ) -> None:
         links, scale = self.picture.links, self.writer.scale
@@ -224,19 +234,33 @@ class _Scene:
                 link([use], chip, head, arrow=False, beside=beside)
             return
         part, exact = _carried(uses)
-        if skipped > 1 and scale and part is not None:
+        if is_skip and scale and part is not None:
             label = "skip ‖grad‖" if exact else "largest ‖grad‖"
             chip = self.writer.norm_chip(label, part, max(use.target.step for use in uses))
-            self._add(
-                chip, head.cluster if self._within(tail.cluster, head.cluster) or head.cluster else ""
-            ).vertices = [uses[0].target.index]
-            link(uses, tail, chip, length=max(1, skipped // 2))
-            link(uses, chip, head, arrow=False, length=max(1, skipped - skipped // 2))
+            chip.vertices = [uses[0].target.index]
+            placed = self._stand_beside_spine(self._add(chip, head.cluster), tail, head)
+            link(
+                uses,
+                tail,
+                chip,
+                tail_port="e" * (placed and tail.on_spine and tail.cluster in ("", chip.cluster)),
+            )
+            link(uses, chip, head, arrow=False, head_port="e" * (placed and head.on_spine))
         else:
             link(uses, tail, head)
 
-    def _within(self, inner: str, outer: str) -> bool:
-        return inner == outer
+    def _stand_beside_spine(self, chip: Card, tail: Card, head: Card) -> bool:
+        """Put a skip connection's chip halfway along it, on the side that the parameters leave free."""
+        between = self.cards[self._unit_at(tail.span.start) + 1 : self._unit_at(head.span.start)]
+        free = [card for card in between if card.on_spine and (card.id, "after") not in self.taken]
+        if free := [card for card in free if card.cluster == head.cluster]:
+            neighbour = free[len(free) // 2]
+            side = self._place_beside(neighbour, "after")
+            self.picture.links.append(Link(chip.id, neighbour.id, "invisible", beside=side))
+        self.taken.update(
+            (card.id, "after") for card in (tail, *between, head) if free
+        )  # the link passes there
+        return bool(free)
 
     def _add_cuts_and_notes(self) -> None:
         for vertex, card in self.card_of_source.items():
@@ -291,16 +315,9 @@ class _Scene:
             return fault.what
         if self.folding.by_module:
             return text.listing([type(model).__name__ for model in graph.models])
-        formula = (
-            formulas.whole_formula(root) if root.op and all(leaf.named for leaf in graph.leaves) else None
-        )
-        if (
-            formula is None
-            or not graph.scalar
-            and len(graph.ops) > 5
-            or not graph.scalar
-            and not graph.recorded
-        ):
+        is_simple = graph.scalar or (graph.recorded and len(graph.ops) <= 5)
+        formula = formulas.whole_formula(graph.ops) if is_simple else None
+        if formula is None or not all(leaf.named for leaf in graph.leaves):
             return f"The graph of {root.name}"
         return f"{root.name} = {formula}" if root.named else formula
 

@@ -76,6 +76,7 @@ def summarize(x: Any) -> Summary:
             return _padded(part, x.shape)
     x = numbers_of(x)
     if isinstance(x, float) and math.isfinite(x):
+        x = float(x)
         return Summary((), float64, x, x, x, abs(x), int(x == 0), np.float64(x))
     with np.errstate(all="ignore"):
         return _of_array(np.asarray(x))

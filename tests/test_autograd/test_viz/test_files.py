@@ -1,0 +1,103 @@
+import html.parser
+import json
+
+import pytest
+
+import autograd as ag
+import nn
+from autograd.viz import layout
+from tests.test_autograd.test_viz.reading import neuron, recorded_step, svg_texts
+
+AWKWARD = [
+    '<b>&amp;"</b>',
+    r"a\Nb\n\\",
+    "x[0]",
+    "</script><img src=x>",
+    "<!-- $title -->",
+    "{a|b} é 重",
+    "a -> b;",
+    "'",
+]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "start"),
+    [
+        (".svg", b"<svg"),
+        (".PNG", b"\x89PNG"),
+        (".pdf", b"%PDF"),
+        (".dot", b"digraph"),
+        (".html", b"<!DOCTYPE"),
+    ],
+)
+def test_formats_need_no_graphviz_program(tmp_path, monkeypatch, suffix, start):
+    monkeypatch.setenv("PATH", "")
+    assert ag.draw(neuron()).save(tmp_path / f"y{suffix}").read_bytes().startswith(start)
+
+
+def test_an_unknown_format_and_a_timeout_write_nothing(tmp_path):
+    with pytest.raises(ValueError, match="must end in .svg"):
+        ag.draw(neuron()).save(tmp_path / "y.jpg")
+    with pytest.raises(TimeoutError, match="smaller depth="):
+        ag.draw(neuron(), timeout=0.001).save(tmp_path / "y.svg")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_label_that_graphviz_cannot_read_is_an_error():
+    with pytest.raises(RuntimeError, match="Graphviz could not"):
+        layout.render(["digraph { a [label=<<B>\x01</B>>] }"], "svg", 30)
+
+
+def test_the_source_is_the_same_each_time_and_jupyter_gets_the_picture():
+    drawing = ag.draw(neuron())
+    assert drawing.source == ag.draw(neuron()).source
+    assert drawing._repr_svg_() == drawing.svg and "DejaVu Sans Mono,monospace" in drawing.svg
+
+
+class Tags(html.parser.HTMLParser):
+    def __init__(self, page):
+        super().__init__()
+        self.tags, self.texts = [], []
+        self.feed(page)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append((tag, dict(attributes)))
+
+    def handle_data(self, data):
+        self.texts.append(data)
+
+
+def test_names_stay_text():
+    y = sum(ag.Value(1.0, name) for name in [*AWKWARD, "bell\x07\n\ud800"])
+    y.backward()
+    drawing = ag.draw(y, title="<i>\\G & co</i>")
+    assert {texts[0] for texts in svg_texts(drawing, "leaf")} == {*AWKWARD, "bell\ufffd\ufffd\ufffd"}
+    page = Tags(drawing.html)
+    assert [tag for tag, _ in page.tags if tag in ("script", "img", "b", "i")] == ["script"] * 3
+    assert page.texts.count("<i>\\G & co</i>") == 2
+    data = json.loads(next(text for text in page.texts if text.startswith('{"views"')))
+    assert set(AWKWARD) <= {vertex["name"] for vertex in data["vertices"].values()}
+    assert Tags(drawing.interactive()._repr_html_()).tags[0][1]["srcdoc"] == drawing.html
+
+
+def test_module_names_stay_text():
+    model = nn.Sequential()
+    model.add_module('<a href="x">\\N', nn.Sequential(nn.Linear(6, 4), nn.Tanh()))
+    drawing = ag.draw(recorded_step(model, ag.randn(4, 6)), model)
+    assert ['▾ <a href="x">\\N', "Sequential"] in svg_texts(drawing, "cluster")
+
+
+@pytest.mark.parametrize(
+    "root",
+    [
+        lambda: ag.Value(1.0),
+        lambda: ag.Value(1.0).detach(),
+        lambda: ag.ones(2, requires_grad=True),
+        lambda: ag.arange(3),
+        lambda: ag.ones(0, 3, requires_grad=True) * 2,
+    ],
+)
+def test_the_smallest_graphs(root):
+    with ag.record():
+        drawing = ag.draw(root())
+    assert 'class="node card' in drawing.html
