@@ -49,6 +49,7 @@ from autograd.devices import (
     mps,
     preserve_format,
     set_default_device,
+    strided,
 )
 from autograd.files import load, save
 from autograd.func import vmap

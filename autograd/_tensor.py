@@ -30,7 +30,7 @@ from autograd.functions import (
 from autograd.functions import in_place as writing
 from autograd.functions import softmax as probabilities
 from autograd.functions.arguments import Size, dim_of, in_dtype
-from autograd.functions.in_place import in_place
+from autograd.functions.in_place import in_place, rearranging
 
 _Operator = Callable[[Any, Any], "Tensor"]
 
@@ -48,19 +48,19 @@ def _is_numeric(x: Any) -> bool:
 class Tensor(TensorBase):
     """An array that remembers how it was computed.
 
-    Make one with `ag.tensor`, `ag.zeros` and the like. As in PyTorch, `Tensor([1, 2])` holds floats of the default
-    dtype, and `Tensor(2, 3)` has that shape.
+    Make one with `ag.tensor`, `ag.zeros` and the like. As in PyTorch, `Tensor([1, 2])` holds floats
+    of the default dtype, and `Tensor(2, 3)` has that shape.
     """
 
     name: str | None = None  # what drawings call it
-    device = devices.CPU
+    device, layout = devices.CPU, devices.strided
     is_cpu, is_cuda, is_sparse = True, False, False
 
     def __init__(self, *data_or_sizes: Any, device: Any = None, requires_grad: builtins.bool = False) -> None:
         made = creation.TypedTensor(dtypes.get_default_dtype())(*data_or_sizes, device=device)
         self._view = None
         base.become(self, made.clone() if builtins.any(made is x for x in data_or_sizes) else made)
-        creation.created(self, requires_grad=requires_grad)
+        creation.with_options(self, requires_grad=requires_grad)
 
     @property
     def requires_grad(self) -> builtins.bool:
@@ -130,7 +130,7 @@ class Tensor(TensorBase):
         gradients.retain_grad(self)
 
     def register_hook(self, hook: Callable[[Tensor], Any]) -> gradients.Hook:
-        """Call `hook(grad)` when this tensor's gradient is complete. What it returns replaces the gradient."""
+        """Call `hook(grad)` when this tensor's gradient is complete. A result replaces the gradient."""
         return gradients.GradientHook(self, hook)
 
     def register_post_accumulate_grad_hook(self, hook: Callable[[Tensor], Any]) -> gradients.Hook:
@@ -439,6 +439,11 @@ class Tensor(TensorBase):
     view = shapes.view
     view_as = shapes.view_as
 
+    squeeze_ = rearranging(squeeze)
+    t_ = rearranging(t)
+    transpose_ = rearranging(transpose)
+    unsqueeze_ = rearranging(unsqueeze)
+
     # Copies
     clone = copies.clone
     contiguous = copies.contiguous
@@ -642,14 +647,21 @@ class Tensor(TensorBase):
         return twin
 
     def __reduce__(self) -> tuple[Any, ...]:
-        arguments = builtins.type(self), array_of(self).copy("K"), self.requires_grad
+        arguments = builtins.type(self), array_of(self), self.requires_grad
         return conversion.rebuild, arguments, conversion.attributes(self)
 
     def __array__(self, dtype: Any = None, copy: builtins.bool | None = None) -> np.ndarray:
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self.numpy().__dlpack__(**options)
+        array = self.numpy()
+        if min(array.strides, default=0) < 0:  # PyTorch cannot take these
+            if options.get("copy") is False:
+                raise BufferError(
+                    "a tensor that was sliced with a negative step can be exported only as a copy"
+                )
+            array = array.copy()
+        return array.__dlpack__(**options)
 
     def __dlpack_device__(self) -> tuple[builtins.int, builtins.int]:
         return array_of(self).__dlpack_device__()

@@ -24,7 +24,7 @@ iinfo = np.iinfo
 
 
 def finfo(type: Any = None) -> Any:
-    """The limits of a float dtype, as Python numbers: `bits`, `eps`, `max`, `min`, `tiny` and `resolution`."""
+    """A float dtype's `bits`, `eps`, `max`, `min`, `tiny` and `resolution`, as Python numbers."""
     info = np.finfo(get_default_dtype() if type is None else type)
     names = "eps", "max", "min", "resolution", "smallest_normal", "tiny"
     limits = {name: getattr(info, name).item() for name in names}

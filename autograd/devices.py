@@ -55,6 +55,7 @@ class memory_format(enum.Enum):
 
 
 contiguous_format, channels_last, preserve_format = memory_format
+strided = "strided"  # the only `layout`: there are no sparse tensors
 
 
 class Absent(types.ModuleType):

@@ -46,7 +46,7 @@ def _square(name: str, A: Any) -> Tensor:
 
 
 def solve(A: Any, B: Any, *, left: bool = True) -> Tensor:
-    """The X with `A @ X == B`, or `X @ A == B` if not `left`. `B` holds vectors if its shape is `A.shape[:-1]`."""
+    """The X with `A @ X == B`, or `X @ A == B` if not `left`. A `B` of shape `A.shape[:-1]` is vectors."""
     A, B = _square("solve", A), as_tensor(B)
     vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     if B.ndim == 0 or B.shape[-2 if left and not vectors else -1] != A.shape[-1] or (vectors and not left):
@@ -93,7 +93,7 @@ def cross(input: Any, other: Any, *, dim: int = -1) -> Tensor:
 def vector_norm(
     x: Any, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
-    """The `ord`-norm of the elements along `dim`. It does not overflow on the way, and has gradient 0 at 0."""
+    """The `ord`-norm of the elements along `dim`, with no overflow on the way. Its gradient at 0 is 0."""
     if isinstance(ord, str):
         raise OpError(f"vector_norm: the order must be a number, not {ord!r}")
     return reductions.norm(x, ord, dim, keepdim, dtype=dtype)
@@ -120,7 +120,7 @@ def matrix_norm(
 def norm(
     input: Any, ord: Any = None, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
-    """`vector_norm` over one dimension, or `matrix_norm` over two. With no `ord`, the 2-norm of the elements."""
+    """`vector_norm` over one dimension, `matrix_norm` over two. With no `ord`, the elements' 2-norm."""
     input = as_tensor(input)
     if ord is None:
         return vector_norm(input, 2, dim, keepdim, dtype=dtype)

@@ -1,7 +1,7 @@
 """NumPy's functions on tensors and `Value`s.
 
-Those in the two tables run as ops, with NumPy's arguments and our dtypes. Any other call runs on plain arrays,
-unless that would cut a graph, which is an error.
+Those in the two tables run as ops, with NumPy's arguments and our dtypes. Any other call runs on plain
+arrays, unless that would cut a graph, which is an error.
 """
 
 from __future__ import annotations
@@ -88,7 +88,7 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
     np.reciprocal: elementwise.reciprocal,
     np.remainder: elementwise.remainder,
     np.rint: elementwise.round,
-    np.sign: elementwise.sign,
+    np.sign: lambda x: indexing.where(x != x, x, elementwise.sign(x)),
     np.sin: elementwise.sin,
     np.sinh: elementwise.sinh,
     np.sqrt: elementwise.sqrt,
@@ -185,7 +185,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.take_along_axis: lambda arr, indices, axis=-1: indexing.take_along_dim(arr, indices, axis),
     np.tensordot: lambda a, b, axes=2: products.tensordot(a, b, axes),
     np.tile: lambda A, reps: copies.tile(A, reps),
-    np.trace: lambda a, offset=0, axis1=0, axis2=1: shapes.diagonal(a, offset, axis1, axis2).sum(-1),
+    np.trace: lambda a, offset=0, axis1=0, axis2=1: reduce.sum(shapes.diagonal(a, offset, axis1, axis2), -1),
     np.transpose: lambda a, axes=None: shapes.reverse_dims(a) if axes is None else shapes.permute(a, axes),
     np.tril: lambda m, k=0: copies.tril(m, k),
     np.triu: lambda m, k=0: copies.triu(m, k),
@@ -217,6 +217,7 @@ def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any)
     ours = _FUNCTIONS.get(function)
     if ours is not None and _accepts(ours, args, kwargs):
         return ours(*args, **kwargs)
+    # Past the dispatch, which a tensor in a container that we do not open would bring back here.
     return _on_arrays(function.__name__, getattr(function, "_implementation", function), args, kwargs)
 
 
@@ -235,9 +236,10 @@ def _on_arrays(name: str, function: Callable[..., Any], args: Any, kwargs: Any) 
         if not isinstance(x, (TensorBase, ValueBase)):
             return x
         if is_tracked(tensor := as_tensor(x)):
+            call = f"numpy.{name} with {', '.join(kwargs)}" if kwargs else f"numpy.{name}"
             raise RuntimeError(
-                f"numpy.{name}{' with ' + ', '.join(kwargs) if kwargs else ''} cannot be tracked, and its input of "
-                f"shape {x.shape} requires grad: use numbagrad's functions, or detach() it if no gradient should flow"
+                f"{call} cannot be tracked, and its input of shape {x.shape} requires grad: "
+                "use numbagrad's functions, or detach() it if no gradient should flow"
             )
         array = share(tensor).view()
         array.flags.writeable = False  # backward would not notice a write

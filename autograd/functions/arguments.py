@@ -45,6 +45,8 @@ def numpy_names(function: Callable[..., _Result]) -> Callable[..., _Result]:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> _Result:
+        if not kwargs:
+            return function(*args)
         if "axis" in kwargs or "keepdims" in kwargs:
             renamed = {_NUMPY_NAMES.get(name, name): value for name, value in kwargs.items()}
             if len(renamed) < len(kwargs):
@@ -71,6 +73,8 @@ def dims_of(name: str, dims: Any, shape: Shape) -> tuple[int, ...]:
     """One dimension or several, counted from 0. None stands for all of them."""
     if dims is None:
         return tuple(range(len(shape)))
+    if type(dims) is int and 0 <= dims < len(shape):
+        return (dims,)
     if not isinstance(dims, (tuple, list, range)):
         dim = dim_of(name, dims, shape)
         return (dim,) if shape else ()
@@ -84,7 +88,7 @@ def integers(name: str, given: Sequence[Any], by_keyword: Any = None) -> Shape:
     """Integers that were passed one by one, as one sequence, or by keyword."""
     if by_keyword is not None:
         given = (*given, by_keyword)
-    if len(given) == 1 and (isinstance(given[0], (tuple, list, range)) or getattr(given[0], "ndim", 0)):
+    if len(given) == 1 and (isinstance(given[0], (tuple, list, range)) or getattr(given[0], "shape", None)):
         given = given[0]
     try:
         return tuple(map(operator.index, given))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import devices
-from autograd.core import OpError, array_of, as_tensor, base, wrap
+from autograd.core import OpError, array_of, as_tensor, base, dtypes, wrap
 from autograd.core.base import TensorBase
 from autograd.core.modes import state
 from autograd.functions.arguments import in_dtype
@@ -42,7 +42,7 @@ def to(
     copy: bool = False,
     memory_format: Any = None,
 ) -> Tensor:
-    """The tensor with a dtype, or with another tensor's. A device must be the CPU. It copies only if it must."""
+    """The tensor in a dtype, or in another tensor's; itself if it has that. A device must be the CPU."""
     switches = [target for target in targets if type(target) is bool]  # non_blocking, then copy
     for target in targets[: len(targets) - len(switches)]:
         if isinstance(target, (str, int, devices.device)):
@@ -65,8 +65,8 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
     """An array that shares the tensor's memory. Backward does not notice writes to it."""
     if not force and is_tracked(input):
         raise RuntimeError(
-            f"an array would cut this tensor of shape {input.shape}, which requires grad, off from its graph: "
-            "use .detach().numpy() if you mean that"
+            f"an array would cut this tensor of shape {input.shape}, which requires grad, off from its "
+            "graph: use .detach().numpy() if you mean that"
         )
     return base.share(input).view()
 
@@ -80,7 +80,7 @@ def item(input: Tensor) -> Any:
 
 
 # What the engine keeps on a tensor. All other attributes are the user's, and go with a copy.
-_ENGINE_FIELDS = frozenset(TensorBase.__annotations__) | {"_unchecked", "_retains_grad"}
+_ENGINE_FIELDS = frozenset(TensorBase.__annotations__) | set(vars(TensorBase))
 
 
 def attributes(tensor: Tensor) -> dict[str, Any]:
@@ -89,9 +89,9 @@ def attributes(tensor: Tensor) -> dict[str, Any]:
 
 
 def rebuild(cls: type[Tensor], data: Any, requires_grad: bool) -> Tensor:
-    """A leaf of any subclass around an array or a tensor. Pickles name this function, so it must stay here."""
+    """A leaf of any subclass around an array or a tensor. Pickles name this function: it must not move."""
     if isinstance(data, np.ndarray):
-        data = wrap(np.require(data, requirements="W"))
+        data = wrap(np.require(data, requirements="W").view(dtypes.as_dtype(data.dtype)))
     tensor = object.__new__(cls)
     tensor._view = data._view
     base.become(tensor, data)
@@ -105,7 +105,7 @@ def deep_copy(input: Tensor, memo: dict[int, Any]) -> Tensor:
         raise RuntimeError(
             f"only a leaf can be deep-copied, not this result of {input.grad_fn.name()}: use clone()"
         )
-    view = input._view
+    view = input._view  # up to date, after `is_leaf`
     data = array_of(input).copy("K") if view is None else view.replay(copy.deepcopy(view.base, memo))
     twin = memo[id(input)] = rebuild(type(input), data, input.requires_grad)
     twin.grad = None if input.grad is None else input.grad.detach().clone()

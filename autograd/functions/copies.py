@@ -44,12 +44,13 @@ def _several(name: str, tensors: Iterable[Any]) -> list[Tensor]:
 def cat(tensors: Iterable[Any], dim: int = 0) -> Tensor:
     """Join tensors along a dimension that they have. One of shape (0,) fits beside any."""
     parts = _several("cat", tensors)
-    shape = next((x.shape for x in parts if x.shape != (0,)), None)
-    if shape is None:
-        return ops.cat.apply(*parts, dim=0)
-    dim = dim_of("cat", dim, shape)
-    nothing = (*shape[:dim], 0, *shape[dim + 1 :])
-    return ops.cat.apply(*[view(x, nothing) if x.shape == (0,) else x for x in parts], dim=dim)
+    shapes = [x.shape for x in parts]
+    if (0,) in shapes:
+        shape = max(shapes, key=len)
+        dim = 0 if set(shapes) == {(0,)} else dim_of("cat", dim, shape)
+        nothing = (*shape[:dim], 0, *shape[dim + 1 :])
+        parts = [view(x, nothing) if x.shape == (0,) else x for x in parts]
+    return ops.cat.apply(*parts, dim=dim_of("cat", dim, parts[0].shape))
 
 
 @numpy_names
@@ -106,9 +107,7 @@ def repeat_interleave(
     dim, counts = dim_of("repeat_interleave", dim or 0, input.shape), array_of(as_tensor(repeats))
     size = input.shape[dim]
     if counts.dtype.kind not in "iu" or counts.shape not in ((), (1,), (size,)) or (counts < 0).any():
-        raise OpError(
-            f"repeat_interleave of shape {input.shape} needs 1 or {size} integer counts, none negative"
-        )
+        raise OpError(f"repeat_interleave of shape {input.shape} needs 1 or {size} integer counts >= 0")
     positions = np.repeat(np.arange(size), counts)
     if output_size not in (None, len(positions)):
         raise OpError(f"repeat_interleave: the counts add up to {len(positions)}, not to {output_size}")
@@ -124,7 +123,7 @@ def flip(input: Any, *which: Any, dims: Any = None) -> Tensor:
 
 
 def roll(input: Any, shifts: Any, dims: Dims = None) -> Tensor:
-    """Shift elements along `dims`, or in the flattened tensor. Those that fall off come in at the other end."""
+    """Shift elements along `dims`, or in the flattened tensor. What falls off comes in at the other end."""
     input, shifts = as_tensor(input), integers("roll", (shifts,))
     along = () if dims is None else integers("roll", (dims,))
     if len(shifts) != (len(along) or 1):

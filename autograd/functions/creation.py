@@ -9,9 +9,10 @@ import numpy as np
 
 from autograd.core import OpError, base, dtypes, wrap
 from autograd.core.base import TensorBase, ValueBase, array_of
+from autograd.core.modes import state
 from autograd.core.op import quiet
 from autograd.core.writes import detach
-from autograd.devices import check_device
+from autograd.devices import check_device, strided
 from autograd.functions.arguments import Size, in_dtype, sizes
 from autograd.kernels import buffers
 
@@ -19,16 +20,19 @@ if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
 
-def created(
+def with_options(
     tensor: Tensor,
     *,
     device: Any = None,
     requires_grad: bool = False,
+    layout: Any = None,
     pin_memory: bool = False,
     memory_format: Any = None,
 ) -> Tensor:
     """Apply the `options` that every function which makes a tensor takes. The last two change nothing."""
     check_device(device)
+    if layout not in (None, strided):
+        raise ValueError(f"the only layout is ag.strided, not {layout!r}")
     if requires_grad:
         base.set_requires_grad(tensor, True)
     return tensor
@@ -51,21 +55,39 @@ def number_of(x: Any) -> Any:
 def tensor(data: Any, dtype: Any = None, **options: Any) -> Tensor:
     """A new leaf with a copy of `data`: a number, nested lists, an array or a tensor.
 
-    Python's floats become the default dtype, and arrays keep theirs. The `options`, here and in every function
-    that makes a tensor, are `requires_grad`, and `device`, which must be the CPU.
+    Python's floats become the default dtype, and arrays keep theirs. The `options`, here and in every
+    function that makes a tensor, are `requires_grad`, and `device`, which must be the CPU.
     """
     if isinstance(data, (TensorBase, ValueBase)):
-        return created(in_dtype(detach(base.as_tensor(data)), dtype).clone(), **options)
-    if dtype is None:
-        return created(wrap(np.array(dtypes.to_array(data))), **options)
-    array = np.asarray(data)
+        return with_options(in_dtype(detach(base.as_tensor(data)), dtype).clone(), **options)
+    try:
+        array = dtypes.to_array(data) if dtype is None else np.asarray(data)
+    except RuntimeError:  # a tensor in a list refused to become an array
+        if not isinstance(data, (list, tuple)):
+            raise
+        return tensor(_finished(data), dtype, **options)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a tensor holds real numbers, not {array.dtype}")
-    return created(wrap(quiet().run(array.astype, dtypes.as_dtype(dtype))), **options)
+    return with_options(wrap(quiet().run(array.astype, dtype_or(dtype, array.dtype))), **options)
+
+
+def _finished(data: Any) -> Any:
+    """Nested lists with their tensors detached, such as losses that backward has been through."""
+    if isinstance(data, (list, tuple)):
+        return [_finished(item) for item in data]
+    if isinstance(data, TensorBase) and state.grad_enabled and base.would_cut_graph(data):
+        raise RuntimeError("ag.tensor would cut the tensors in this list off from their graph: use ag.stack")
+    return (
+        array_of(data)
+        if isinstance(data, TensorBase)
+        else np.asarray(data)
+        if hasattr(data, "shape")
+        else data
+    )
 
 
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
-    """`data` as a tensor, with no copy if it is a tensor or array of that dtype. A tensor stays in its graph."""
+    """`data` as a tensor. A tensor or array of that dtype is not copied, and a tensor stays in its graph."""
     check_device(device)
     shareable = isinstance(data, (TensorBase, ValueBase, np.ndarray))
     return in_dtype(data, dtype) if shareable else tensor(data, dtype)
@@ -96,12 +118,12 @@ def full(size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Te
         quiet().run(array.fill, number)
     except (OverflowError, ValueError):
         raise OpError(f"full: {number!r} does not fit a tensor of {array.dtype}") from None
-    return created(wrap(array), **options)
+    return with_options(wrap(array), **options)
 
 
 def zeros(*shape: Any, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor of zeros. The sizes go one by one, or as a sequence."""
-    return created(wrap(np.zeros(sizes("zeros", shape, size), dtype_or(dtype))), **options)
+    return with_options(wrap(np.zeros(sizes("zeros", shape, size), dtype_or(dtype))), **options)
 
 
 def ones(*shape: Any, size: Any = None, dtype: Any = None, **options: Any) -> Tensor:
@@ -122,7 +144,7 @@ def full_like(input: Any, fill_value: Any, *, dtype: Any = None, **options: Any)
     # In the input's memory order, since the two are likely to meet in an elementwise op.
     array = buffers.empty_like(array_of(input), dtype_or(dtype, input.dtype))
     array[...] = array_of(full((), fill_value, dtype=array.dtype))
-    return created(wrap(array), **options)
+    return with_options(wrap(array), **options)
 
 
 def zeros_like(input: Any, **options: Any) -> Tensor:
@@ -143,7 +165,7 @@ def empty_like(input: Any, **options: Any) -> Tensor:
 def eye(n: int, m: int | None = None, *, dtype: Any = None, **options: Any) -> Tensor:
     """An `n` by `m` matrix with ones on its diagonal."""
     n, m = sizes("eye", (n, n if m is None else m))
-    return created(wrap(np.eye(n, m, dtype=dtype_or(dtype))), **options)
+    return with_options(wrap(np.eye(n, m, dtype=dtype_or(dtype))), **options)
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None, **options: Any) -> Tensor:
@@ -159,7 +181,7 @@ def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None,
 
 def linspace(start: Any, end: Any, steps: int, *, dtype: Any = None, **options: Any) -> Tensor:
     """`steps` evenly spaced numbers from `start` to `end`, both included."""
-    array = np.linspace(number_of(start), number_of(end), *sizes("linspace", (steps,)))
+    array = np.linspace(number_of(start), number_of(end), sizes("linspace", (steps,))[0])
     return tensor(array, dtype_or(dtype), **options)
 
 

@@ -28,6 +28,7 @@ def einsum(*args: Any) -> Tensor:
     """
     if len(args) < 2:
         raise OpError("einsum needs an equation and at least one operand")
+    inputs: Sequence[Any]
     if isinstance(args[0], str):
         operands = args[1] if len(args) == 2 and _holds_tensors(args[1]) else args[1:]
         inputs, output = _parse(args[0])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from autograd import ops
 from autograd.core import OpError
 from autograd.core.base import NUMBERS
+from autograd.core.dtypes import boolean
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -96,7 +97,8 @@ def reciprocal(input: Any) -> Tensor:
 
 def square(input: Any) -> Tensor:
     """`input * input`."""
-    return ops.square.apply(input)
+    is_mask = getattr(input, "dtype", None) is boolean
+    return pow(input, 2) if is_mask else ops.square.apply(input)
 
 
 def sqrt(input: Any) -> Tensor:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from autograd.core import OpError, as_tensor, writes
+from autograd import ops
+from autograd.core import OpError, as_tensor, base, writes
+from autograd.core.modes import setting, state
 from autograd.functions.creation import full
 from autograd.functions.shapes import diagonal
 
@@ -19,6 +22,38 @@ def in_place(function: Callable[..., Any]) -> Callable[..., Tensor]:
     def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
         return writes.update(input, function, *args, **kwargs)
 
+    return _named_after(function, method)
+
+
+def rearranging(function: Callable[..., Any]) -> Callable[..., Tensor]:
+    """The form of `transpose` or `squeeze` that changes the tensor's own shape. Its views keep theirs."""
+
+    def method(input: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        is_parameter = input.requires_grad and input.is_leaf
+        if is_parameter and state.grad_enabled:
+            raise RuntimeError(
+                f"{function.__name__}_ cannot change a leaf of shape {input.shape} that requires grad: "
+                f"use {function.__name__}"
+            )
+        with setting("grad_enabled", True):
+            view = function(input, *args, **kwargs)
+        if input._view is not None:
+            input._view = view._view
+        else:
+            op, settings, _ = view._view.last_step
+            inverse = {"shape": input.shape} if op is ops.reshape else settings  # a swap undoes itself
+            input._rearranged += ((input._memory.writes, functools.partial(op, **inverse)),)
+            input._memory.writes += 1
+        base.become(input, view)
+        if is_parameter:
+            input._node = input._grad = None
+            input.requires_grad = True
+        return input
+
+    return _named_after(function, method)
+
+
+def _named_after(function: Callable[..., Any], method: Callable[..., Tensor]) -> Callable[..., Tensor]:
     method.__name__ = method.__qualname__ = f"{function.__name__}_"
     method.__doc__ = f"`{function.__name__}` in place: {function.__doc__}"
     return method

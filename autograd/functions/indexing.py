@@ -40,9 +40,10 @@ def _values(values: Any, dtype: np.dtype) -> Tensor:
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:
-    """`input` where `condition` holds, else `other`. The branch not taken adds nothing to a gradient, not even NaN.
+    """`input` where `condition` holds, else `other`.
 
-    With a condition alone, it is `nonzero(condition, as_tuple=True)`.
+    The branch not taken adds nothing to a gradient, not even NaN. With a condition alone, this is
+    `nonzero(condition, as_tuple=True)`.
     """
     if input is None and other is None:
         return nonzero(condition, as_tuple=True)
@@ -64,7 +65,7 @@ def masked_select(input: Any, mask: Any) -> Tensor:
 
 
 def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
-    """The positions of the nonzero elements: one row for each, or a tuple with one vector for each dimension."""
+    """The positions of the nonzero elements: a row for each, or a tuple of a vector for each dimension."""
     array = array_of(as_tensor(input))
     if as_tuple:
         return tuple(wrap(np.array(line)) for line in np.atleast_1d(array).nonzero())

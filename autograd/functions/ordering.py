@@ -1,4 +1,4 @@
-"""Choosing elements by rank. NaN ranks above every number, and elements that are not chosen get gradient 0."""
+"""Choosing elements by rank. NaN ranks above every number. An element not chosen gets gradient 0."""
 
 from __future__ import annotations
 
@@ -133,7 +133,7 @@ def unique(
     return_counts: bool = False,
     dim: int | None = None,
 ) -> Any:
-    """The distinct elements (or slices along `dim`), always in order. Each one's first copy gets the gradient."""
+    """The distinct elements (or slices along `dim`), in order. Each one's first copy gets the gradient."""
     input = as_tensor(input)
     axis = None if dim is None else dim_of("unique", dim, input.shape)
     _, first, inverse, counts = np.unique(array_of(input), True, True, True, axis, equal_nan=False)

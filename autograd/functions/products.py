@@ -94,7 +94,7 @@ def tensordot(a: Any, b: Any, dims: Any = 2) -> Tensor:
 
 
 def cross(input: Any, other: Any, dim: int | None = None) -> Tensor:
-    """The cross product of the 3-vectors along `dim`, which may be left out if only one dimension has size 3."""
+    """The cross product of the 3-vectors along `dim`: by default the only dimension of size 3."""
     input, other = as_tensor(input), as_tensor(other)
     shape = broadcast_shape("cross", input.shape, other.shape)
     if dim is None and shape.count(3) == 1:

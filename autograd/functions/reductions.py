@@ -1,7 +1,7 @@
 """Reductions and running totals.
 
-`dim` is one dimension or several. None reduces all of them, and an empty sequence reduces none. With `keepdim`,
-the reduced dimensions stay, at size 1.
+`dim` is one dimension or several. None reduces all of them, and an empty sequence reduces none. With
+`keepdim`, the reduced dimensions stay, at size 1.
 """
 
 from __future__ import annotations

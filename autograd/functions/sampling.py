@@ -12,7 +12,7 @@ from autograd.core.base import NUMBERS
 from autograd.core.random import Generator, sample
 from autograd.core.writes import assign, detach
 from autograd.functions.arguments import broadcast_shape, floats, in_dtype, integers, sizes
-from autograd.functions.creation import created, dtype_or
+from autograd.functions.creation import dtype_or, with_options
 from autograd.functions.indexing import every_element
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ def rand(
 ) -> Tensor:
     """Uniform numbers in [0, 1)."""
     dtype, size = _float_dtype("rand", dtype), sizes("rand", shape, size)
-    return created(sample(lambda rng, shape: rng.random(shape, dtype), size, generator), **options)
+    return with_options(sample(lambda rng, shape: rng.random(shape, dtype), size, generator), **options)
 
 
 def randn(
@@ -39,7 +39,9 @@ def randn(
 ) -> Tensor:
     """Normal numbers with mean 0 and variance 1."""
     dtype, size = _float_dtype("randn", dtype), sizes("randn", shape, size)
-    return created(sample(lambda rng, shape: rng.standard_normal(shape, dtype), size, generator), **options)
+    return with_options(
+        sample(lambda rng, shape: rng.standard_normal(shape, dtype), size, generator), **options
+    )
 
 
 def randint(
@@ -64,7 +66,7 @@ def randint(
     drawn = sample(
         lambda rng, shape: rng.integers(low, high, shape, drawn_as), sizes("randint", (size,)), generator
     )
-    return created(in_dtype(drawn, dtype), **options)
+    return with_options(in_dtype(drawn, dtype), **options)
 
 
 def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, **options: Any) -> Tensor:
@@ -73,7 +75,7 @@ def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, *
     def shuffle(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
         return rng.permuted(np.broadcast_to(np.arange(shape[-1]), shape), axis=-1)
 
-    return created(in_dtype(sample(shuffle, sizes("randperm", (n,)), generator), dtype), **options)
+    return with_options(in_dtype(sample(shuffle, sizes("randperm", (n,)), generator), dtype), **options)
 
 
 def rand_like(input: Any, *, dtype: Any = None, **options: Any) -> Tensor:
@@ -113,7 +115,7 @@ def normal(
     if size is None:
         size = broadcast_shape("normal", *[x.shape for x in tensors])
     dtype = dtype_or(dtype, tensors[0].dtype if tensors else None)
-    return created(randn(size, generator=generator, dtype=dtype) * std + mean, **options)
+    return with_options(randn(size, generator=generator, dtype=dtype) * std + mean, **options)
 
 
 def bernoulli(input: Any, p: Any = None, *, generator: Generator | None = None) -> Tensor:

@@ -43,7 +43,7 @@ def _fitted(name: str, wanted: Shape, shape: Shape) -> Shape:
 
 
 def view(input: Any, *sizes: Any, size: Any = None) -> Tensor:
-    """The elements in another shape, in which one size may be -1. Always a view, whatever the memory layout."""
+    """The elements in another shape, in which one size may be -1. A view, whatever the memory layout."""
     input = as_tensor(input)
     return ops.reshape.apply(input, shape=_fitted("view", integers("view", sizes, size), input.shape))
 
@@ -130,7 +130,7 @@ def transpose(input: Any, dim0: int, dim1: int) -> Tensor:
     input = as_tensor(input)
     a, b = dim_of("transpose", dim0, input.shape), dim_of("transpose", dim1, input.shape)
     return ops.permute.apply(
-        input, dims=tuple(b if d == a else a if d == b else d for d in range(input.ndim))
+        input, dims=tuple([b if d == a else a if d == b else d for d in range(input.ndim)])
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import elementwise, with_kernel
-from autograd.core.primitives import binary, is_large, mul, where
+from autograd.core.primitives import binary, is_large, mul, times, where
 from autograd.ops.logic import isfinite
 
 
@@ -24,8 +24,7 @@ def in_one_pass(name: str, rule: Callable[..., Any]) -> Callable[..., Any]:
     return with_kernel(rule, lambda *arrays: kernels.elementwise(name, *arrays), kernels.SMALL)
 
 
-# `*`, `/` and `-` for the rules that training spends its time in.
-times = in_one_pass("mul", operator.mul)
+# `/` and `-`, as `times` is `*`.
 over = in_one_pass("div", operator.truediv)
 minus = in_one_pass("neg", operator.neg)
 
@@ -156,8 +155,18 @@ nan_to_num = elementwise(
     lambda grad, x: where(isfinite(x), grad, 0),
     selects=True,
 )
+
+
+def _relu_rule_on_arrays(grad: np.ndarray, out: np.ndarray) -> Any:
+    if is_large(grad):
+        return kernels.elementwise("relu_grad", grad, out)
+    # `np.where` branches, which is slow on random signs. Unlike floats, bits times 0 are always 0.
+    bits = grad.view(np.int32 if grad.itemsize == 4 else np.int64)
+    return (bits * out.astype(bool)).view(grad.dtype)
+
+
 relu = elementwise(
     "relu",
     unary("relu", lambda x: np.maximum(x, 0)),
-    in_one_pass("relu_grad", lambda grad, out: where(out <= 0, 0, grad)),
+    with_kernel(lambda grad, out: where(out <= 0, 0, grad), _relu_rule_on_arrays),
 )

@@ -74,7 +74,7 @@ slogdet = _on_matrices(
 
 
 def _cholesky_rule(grad: Any, out: Any) -> Any:
-    """With L = out and Φ the lower triangle with half its diagonal: the symmetric part of L⁻ᵀ Φ(Lᵀ grad) L⁻¹."""
+    """The symmetric part of L⁻ᵀ Φ(Lᵀ grad) L⁻¹. L is `out`; Φ keeps the lower triangle, diagonal halved."""
     n, upper = out.shape[-1], transposed(out)
     phi = matmul(upper, grad) * (np.tri(n) - np.eye(n) / 2).astype(out.dtype)
     half = solve(upper, transposed(solve(upper, phi))) / 2

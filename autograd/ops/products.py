@@ -26,11 +26,11 @@ def transposed(x: Any) -> Any:
 
 def as_columns(x: Any) -> Any:
     """Each vector in `x` as a matrix of one column."""
-    return reshape(x, shape=(*x.shape, 1))
+    return x[..., None]
 
 
 def _as_rows(x: Any) -> Any:
-    return reshape(x, shape=(*x.shape[:-1], 1, x.shape[-1]))
+    return x[..., None, :]
 
 
 def _without(x: Any, dim: int) -> Any:
@@ -47,7 +47,8 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
     if not (x.ndim and y.ndim) or x.shape[-1] != y.shape[-2 if y.ndim > 1 else 0]:
         raise ValueError("the first must have as many columns as the second has rows")
     if x.size * y.size <= SMALL_MATMUL or x.dtype.kind != "f":
-        return np.matmul(x, y)
+        # `dot` starts sooner, but takes a single element for a scalar, and then makes 0 of 0 times inf.
+        return x.dot(y) if x.ndim == y.ndim == 2 and x.size > 1 < y.size else np.matmul(x, y)
     if x.ndim == 1:
         return total(mul(x, y), dims=(0,)) if y.ndim == 1 else _matmul(x[None], y)[..., 0, :]
     if y.ndim == 1:
@@ -57,20 +58,29 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
     return kernels.matmul(x, y)
 
 
+def _product(x: Any, y: Any) -> Any:
+    """`matmul` in a rule. The shapes are known to fit, so small arrays need none of its checks."""
+    if type(x) is type(y) is np.ndarray and x.size * y.size <= SMALL_MATMUL:
+        return x @ y
+    return matmul(x, y)
+
+
 def _to_left(grad: Any, x_shape: Shape, y: Any) -> Any:
     if len(y.shape) == 1:
         return as_columns(grad) * y
-    return matmul(_as_rows(grad) if len(x_shape) == 1 else grad, transposed(y))
+    return _product(_as_rows(grad) if len(x_shape) == 1 else grad, transposed(y))
 
 
 def _to_right(grad: Any, x: Any, y_shape: Shape) -> Any:
     if len(y_shape) == 1:
-        return matmul(reshape(grad, shape=(math.prod(grad.shape),)), _stacked(x))
+        return _product(
+            grad if len(grad.shape) == 1 else reshape(grad, shape=(math.prod(grad.shape),)), _stacked(x)
+        )
     if len(x.shape) == 1:
         return as_columns(x) * _as_rows(grad)
-    if len(y_shape) == 2:  # one product sums over the batch too
+    if len(y_shape) == 2 < len(x.shape):  # one product sums over the batch too
         x, grad = _stacked(x), _stacked(grad)
-    return matmul(transposed(x), grad)
+    return _product(transposed(x), grad)
 
 
 def _batch_matmul(batched: Sequence[bool], x: Any, y: Any) -> Any:
@@ -114,8 +124,8 @@ def _batch_linear(batched: Sequence[bool], x: Any, weight: Any, bias: Any) -> An
 linear = Op(
     "linear",
     _linear,
-    lambda grad, weight: matmul(grad, weight),
-    lambda grad, x: matmul(transposed(_stacked(grad)), _stacked(x)),
+    lambda grad, weight: _product(grad, weight),
+    lambda grad, x: _product(transposed(_stacked(grad)), _stacked(x)),
     lambda grad: grad,
     batch=_batch_linear,
 )

@@ -9,8 +9,9 @@ from typing import Any
 import numpy as np
 
 from autograd.core import Kind, Op
-from autograd.core.primitives import cast, reshape, spread, total, where
-from autograd.ops.arithmetic import abs, over, sign, square, sub, times
+from autograd.core.shortcuts import Linear
+from autograd.core.primitives import cast, reshape, spread, times, total, where
+from autograd.ops.arithmetic import abs, over, sign, square, sub
 from autograd.ops.transcendental import exp, pow
 
 Dims = tuple[int, ...]
@@ -22,7 +23,7 @@ def reduction(name: str, forward: Callable[..., Any], *rules: Callable[..., Any]
     def batch(_: Sequence[bool], x: Any, dims: Dims, **settings: Any) -> Any:
         return op(x, dims=tuple(dim + 1 for dim in dims), **settings)
 
-    op = Op(name, forward, *rules, batch=batch, **options)
+    op = (Linear if options.get("kind") is Kind.MOVES else Op)(name, forward, *rules, batch=batch, **options)
     return op
 
 
@@ -35,17 +36,17 @@ def kept(result: Any, shape: Sequence[int], dims: Dims) -> Any:
     """A reduction's result, or its gradient, shaped to broadcast against the input's `shape`."""
     if not 0 < len(result.shape) < len(shape):
         return result
-    return reshape(result, shape=tuple(1 if dim in dims else size for dim, size in enumerate(shape)))
+    return reshape(result, shape=tuple([1 if dim in dims else size for dim, size in enumerate(shape)]))
 
 
 def _dropped(result: Any, dims: Dims, keepdim: bool) -> Any:
-    return result if keepdim else np.squeeze(result, dims)
+    return result if keepdim else result.squeeze(dims)
 
 
 mean = reduction(
     "mean",
     lambda x, *, dims, keepdim=False: total.forward(x, dims=dims, keepdim=keepdim) / count(x.shape, dims),
-    lambda grad, x_shape, dims: spread(grad / count(x_shape, dims), x_shape, dims),
+    lambda grad, x_shape, dims: spread(grad / (count(x_shape, dims) or 1), x_shape, dims),
     kind=Kind.MOVES,  # up to a positive factor, which changes no mark
 )
 
@@ -168,27 +169,29 @@ def _position(find: Callable[..., Any]) -> Callable[..., Any]:
 
 
 # These four reduce a single dimension.
-argmax = reduction("argmax", _position(np.argmax))
-argmin = reduction("argmin", _position(np.argmin))
+argmax = reduction("argmax", _position(np.ndarray.argmax))
+argmin = reduction("argmin", _position(np.ndarray.argmin))
 
 
-def _with_position(find: Op) -> Callable[..., Any]:
+def _with_position(extreme: Op, find: Op) -> Callable[..., Any]:
     def forward(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
-        indices = find(x, dims=dims, keepdim=True)
-        return _dropped(np.take_along_axis(x, indices, *dims), dims, keepdim), _dropped(
-            indices, dims, keepdim
-        )
+        return extreme.forward(x, dims=dims, keepdim=keepdim), find.forward(x, dims=dims, keepdim=keepdim)
 
     return forward
 
 
 def _to_the_chosen(grad: Any, indices: Any, x_shape: Dims, dims: Dims) -> Any:
-    positions = np.indices(x_shape, sparse=True)[dims[0]]
+    (dim,) = dims
+    positions = np.arange(x_shape[dim]).reshape(-1, *(1,) * (len(x_shape) - 1 - dim))
     return where(kept(indices, x_shape, dims) == positions, kept(grad, x_shape, dims), 0)
 
 
-max_along = reduction("max", _with_position(argmax), _to_the_chosen, outputs=("out", "indices"), selects=True)
-min_along = reduction("min", _with_position(argmin), _to_the_chosen, outputs=("out", "indices"), selects=True)
+max_along = reduction(
+    "max", _with_position(amax, argmax), _to_the_chosen, outputs=("out", "indices"), selects=True
+)
+min_along = reduction(
+    "min", _with_position(amin, argmin), _to_the_chosen, outputs=("out", "indices"), selects=True
+)
 
 all = reduction("all", lambda x, *, dims, keepdim: np.all(x, dims, keepdims=keepdim))
 any = reduction("any", lambda x, *, dims, keepdim: np.any(x, dims, keepdims=keepdim))

@@ -44,7 +44,7 @@ def _in_64_bits(accumulate: Callable[..., Any], x: np.ndarray, dim: int, **optio
     return accumulate(x, dim, np.float64, **options).astype(x.dtype, copy=False)
 
 
-cumsum = scan(
+cumsum: Op = scan(
     "cumsum",
     lambda x, *, dim: _in_64_bits(np.cumsum, x, dim),
     lambda grad, dim: _flipped(cumsum(_flipped(grad, dim), dim=dim), dim),
@@ -57,7 +57,7 @@ def _product_before(x: Any, dim: int) -> Any:
 
 
 def _cumprod_rule(grad: Any, x: Any, dim: int) -> Any:
-    """x[i] gets the product before it, times s[i] = grad[i] + x[i+1] * s[i+1]. No division, so zeros are safe."""
+    """x[i] gets the product before it, times s[i] = grad[i] + x[i+1] * s[i+1]. Nothing divides by zeros."""
     sums, factors = _flipped(grad, dim), _delayed(_flipped(x, dim), dim, 1, 0)
     reach = 1
     while reach < x.shape[dim]:  # each round doubles the number of terms in every sum

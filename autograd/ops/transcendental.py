@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from autograd.core import Op, elementwise, with_kernel
-from autograd.core.primitives import mul, where
-from autograd.ops.arithmetic import hypot, in_one_pass, over, rsqrt, times, unary
+from autograd.core.primitives import mul, times, where
+from autograd.ops.arithmetic import hypot, in_one_pass, over, rsqrt, unary
 from autograd.ops.logic import isinf
 
 
@@ -34,14 +34,14 @@ log10 = real("log10", np.log10, lambda grad, x: grad / (x * math.log(10)))
 log1p = real("log1p", np.log1p, lambda grad, x: grad / (1 + x))
 
 sin = real("sin", np.sin, lambda grad, x: times(grad, cos(x)))
-cos = real("cos", np.cos, lambda grad, x: times(grad, -sin(x)))
+cos: Op = real("cos", np.cos, lambda grad, x: times(grad, -sin(x)))
 tan = real("tan", np.tan, lambda grad, out: grad * (1 + out * out))
 asin = real("asin", np.arcsin, lambda grad, x: grad * rsqrt((1 - x) * (1 + x)))
 acos = real("acos", np.arccos, lambda grad, x: -grad * rsqrt((1 - x) * (1 + x)))
 atan = real("atan", np.arctan, lambda grad, x: grad / (1 + x * x))
 
 sinh = real("sinh", np.sinh, lambda grad, x: grad * cosh(x))
-cosh = real("cosh", np.cosh, lambda grad, x: grad * sinh(x))
+cosh: Op = real("cosh", np.cosh, lambda grad, x: grad * sinh(x))
 tanh = real(
     "tanh", unary("tanh", np.tanh), in_one_pass("tanh_grad", lambda grad, out: grad * (1 - out * out))
 )
@@ -90,7 +90,8 @@ logaddexp = real(
 def _pow(x: Any, y: Any) -> Any:
     if getattr(y, "ndim", 0) == 0 and float(y) == 2:
         return mul.forward(x, x)
-    return np.power(x, y)
+    out = np.power(x, y)
+    return out.astype(bool) if x.dtype.kind == "b" else out
 
 
 def _pow_rule(grad: Any, x: Any, y: Any) -> Any:

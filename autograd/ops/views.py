@@ -11,7 +11,7 @@ from autograd.core import Kind, Op
 from autograd.core.indexing import ALL, ARRAY, scatter
 from autograd.core.primitives import is_large
 
-contiguous = Op(
+contiguous: Op = Op(
     "contiguous",
     lambda x: kernels.copy(x) if is_large(x) else np.array(x, order="C"),
     lambda grad: grad,
@@ -27,7 +27,7 @@ def on_diagonal(x: Any, shape: tuple[int, ...], offset: int) -> Any:
     return scatter(x, steps + max(-offset, 0), steps + max(offset, 0), index=index, shape=shape)
 
 
-diagonal = Op(
+diagonal: Op = Op(
     "diagonal",
     lambda x, *, offset: x.diagonal(offset, -2, -1),
     lambda grad, x_shape, offset: on_diagonal(grad, x_shape, offset),
