@@ -318,7 +318,7 @@ class Module(Holder):
         return self._add_call_hook("before backward", hook, prepend)
 
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Hook:
-        """Call `hook(module, grad_input, grad_output)` as backward leaves. It may return a new `grad_input`."""
+        """Call `hook(module, grad_input, grad_output)` as backward leaves. It may return a `grad_input`."""
         return self._add_call_hook("after backward", hook, prepend)
 
     register_backward_hook = register_full_backward_hook

@@ -37,7 +37,7 @@ def real_name(name: str) -> str | None:
 
 
 class AliasImporter(importlib.abc.MetaPathFinder, importlib.abc.Loader):
-    """Answers the import of an alias. Python's own importer would run the file again, and make twin classes."""
+    """Answers the import of an alias. Python's own importer would run the file a second time."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> importlib.machinery.ModuleSpec | None:
         real = real_name(name)

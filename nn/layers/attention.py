@@ -109,8 +109,8 @@ class MultiheadAttention(Module):
         ):
             raise ValueError(
                 f"MultiheadAttention: query {tuple(query.shape)}, key {tuple(key.shape)} and value "
-                f"{tuple(value.shape)} must share a batch and have {self.embed_dim}, {self.kdim} and {self.vdim} "
-                "features, with a value for each key"
+                f"{tuple(value.shape)} must share a batch and have {self.embed_dim}, {self.kdim} "
+                f"and {self.vdim} features, with a value for each key"
             )
 
     def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Any:

@@ -54,7 +54,7 @@ class BasicBlock(Module):
 
 
 class Bottleneck(Module):
-    """A residual block that narrows to `channels`, convolves 3x3 with the stride, and widens to 4 times that."""
+    """A residual block that narrows to `channels`, convolves 3x3 with the stride, and widens fourfold."""
 
     expansion = 4
 

@@ -101,7 +101,7 @@ class BatchNormNd(_RunningNorm):
         use_batch_statistics: bool,
         momentum: float,
     ) -> Tensor:
-        """Normalise by the running statistics, or by the batch's while moving the running ones towards them."""
+        """Normalise by the running statistics, or by the batch's, which then update the running ones."""
         return F.batch_norm(
             input, mean, var, self.weight, self.bias, use_batch_statistics, momentum, self.eps
         )

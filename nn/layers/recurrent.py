@@ -1,4 +1,4 @@
-"""Recurrent layers. Each kind is one update rule, which its cell applies once and its layer along a sequence."""
+"""Recurrent layers. Each kind is one update rule: its cell applies it once, its layer along a sequence."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from nn import init
 from nn.layers.convolution import Conv2d, Sizes
 from nn.module import Module
 from nn.parameter import blank
+from nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 
@@ -164,7 +165,7 @@ class RNNBase(_Recurrence):
     """Runs a rule along (time, batch, features), or with `batch_first` along (batch, time, features).
 
     It returns the top layer's h at every step, and the last state of every layer and direction,
-    as (layers x directions, batch, size).
+    as (layers x directions, batch, size). In a `PackedSequence`, each sequence stops at its own end.
     """
 
     _repr_fields = (*_Recurrence._repr_fields, "num_layers", "batch_first", "dropout", "bidirectional")
@@ -202,33 +203,49 @@ class RNNBase(_Recurrence):
     def flatten_parameters(self) -> None:
         """Nothing: only a GPU library wants the weights in one block."""
 
-    def forward(self, input: Tensor, hx: Any = None) -> tuple[Tensor, Any]:
+    def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        if isinstance(input, PackedSequence):
+            return self._run_packed(input, hx)
         self._check_input(input, 3)
         sequence, batched = ag.as_tensor(input), input.ndim == 3
         if batched and self.batch_first:
             sequence = sequence.transpose(0, 1)
         if not len(sequence):
             raise ValueError(f"{type(self).__name__} needs a sequence of at least one step")
-        runs = self.num_layers * len(self._directions)
-        first = self._first_state(hx, (runs, *sequence.shape[1:-1]), self.weight_ih_l0.dtype)
+        first = self._start(sequence, hx)
         if not batched:
             sequence, last = self._run_layers(sequence[:, None], tuple(part[:, None] for part in first))
             return sequence[:, 0], _unwrapped(tuple(part[:, 0] for part in last))
         sequence, last = self._run_layers(sequence, first)
         return sequence.transpose(0, 1) if self.batch_first else sequence, _unwrapped(last)
 
-    def _run_layers(self, sequence: Tensor, first: State) -> tuple[Tensor, State]:
+    def _start(self, sequence: Tensor, hx: Any) -> State:
+        runs = self.num_layers * len(self._directions)
+        return self._first_state(hx, (runs, *sequence.shape[1:-1]), self.weight_ih_l0.dtype)
+
+    def _run_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
+        sequence, lengths = pad_packed_sequence(packed)
+        self._check_input(sequence, 3)
+        running = ag.arange(len(sequence))[:, None, None] < lengths[:, None]
+        sequence, last = self._run_layers(sequence, self._start(sequence, hx), running)
+        return packed._replace(data=sequence[packed.places()]), _unwrapped(last)
+
+    def _run_layers(
+        self, sequence: Tensor, first: State, running: Tensor | None = None
+    ) -> tuple[Tensor, State]:
         starts = zip(*(part.unbind() for part in first), strict=True)
         ends: list[State] = []
         for layer in range(self.num_layers):
             if layer and self.dropout:
                 sequence = F.dropout(sequence, self.dropout, self.training)
-            runs = [self._run(sequence, next(starts), layer, direction) for direction in self._directions]
+            runs = [self._run(sequence, next(starts), layer, way, running) for way in self._directions]
             sequence = ag.cat([outputs for outputs, _ in runs], 2) if self.bidirectional else runs[0][0]
             ends += [state for _, state in runs]
         return sequence, tuple(ag.stack(parts) for parts in zip(*ends, strict=True))
 
-    def _run(self, sequence: Tensor, state: State, layer: int, direction: str) -> tuple[Tensor, State]:
+    def _run(
+        self, sequence: Tensor, state: State, layer: int, direction: str, running: Tensor | None
+    ) -> tuple[Tensor, State]:
         names = "weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr"
         w_ih, b_ih, w_hh, b_hh, projection = (
             getattr(self, f"{name}_l{layer}{direction}", None) for name in names
@@ -236,10 +253,14 @@ class RNNBase(_Recurrence):
         order = slice(None, None, -1 if direction else 1)
         outputs = []
         # The input's share of every step does not wait for the state, so it is one large product.
-        for from_input in F.linear(sequence, w_ih, b_ih).unbind()[order]:
-            state = self.update(from_input, F.linear(state[0], w_hh, b_hh), state)
+        for step, from_input in list(enumerate(F.linear(sequence, w_ih, b_ih).unbind()))[order]:
+            before, state = state, self.update(from_input, F.linear(state[0], w_hh, b_hh), state)
             if projection is not None:
                 state = F.linear(state[0], projection), state[1]
+            if running is not None:
+                state = tuple(
+                    ag.where(running[step], new, old) for new, old in zip(state, before, strict=True)
+                )
             outputs.append(state[0])
         return ag.stack(outputs[order]), state
 
@@ -297,9 +318,9 @@ class ConvLSTMCell(Module):
 
 
 class ConvLSTM(Module):
-    """Stacked `ConvLSTMCell`s, along (time, batch, channels, height, width) or with `batch_first` its transpose.
+    """Stacked `ConvLSTMCell`s, along (time, batch, channels, height, width) unless `batch_first`.
 
-    Like `LSTM` it returns (outputs, (h, c)), where h and c are (layers, batch, hidden_channels, height, width).
+    Like `LSTM` it returns (outputs, (h, c)), with states of (layers, batch, hidden_channels, height, width).
     """
 
     def __init__(

@@ -40,8 +40,8 @@ class _Unit(Linear):
             (count, self.out_features),
         ):
             raise ValueError(
-                f"{type(self).__name__}.fit needs (n, {self.in_features}) inputs and (n, {self.out_features}) "
-                f"targets, not {tuple(inputs.shape)} and {tuple(targets.shape)}"
+                f"{type(self).__name__}.fit needs (n, {self.in_features}) inputs and "
+                f"(n, {self.out_features}) targets, not {tuple(inputs.shape)} and {tuple(targets.shape)}"
             )
         self._check_targets(targets)
         lr = self.default_lr if lr is None else lr
@@ -50,8 +50,8 @@ class _Unit(Linear):
             total = 0.0
             for x, target in zip(inputs, targets, strict=True):
                 error = target - self(x)
-                self.weight += lr * ag.outer(error, x)
-                self.bias += lr * error
+                self.weight.add_(lr * ag.outer(error, x))
+                self.bias.add_(lr * error)
                 total += error.square().mean().item()
             history.append(total / count)
         return history

@@ -88,8 +88,9 @@ def dcgan(
     width: float = 1.0,
     batch_norm: bool = True,
 ) -> GAN:
-    """A DCGAN (Radford et al. 2015): (batch, latent) noise to pixels in [-1, 1], and images to (batch, 1) logits.
+    """A DCGAN (Radford et al. 2015): a generator and a discriminator.
 
+    They take (batch, latent) noise to pixels in [-1, 1], and images to (batch, 1) logits.
     `batch_norm=False` takes batch norm out of the discriminator, as a gradient penalty requires.
     """
     shapes = _halvings("dcgan", channels, image_size, width)

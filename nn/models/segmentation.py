@@ -46,7 +46,7 @@ def _cropped(x: Tensor, like: Tensor) -> Tensor:
 
 
 class UNet(_Pyramid):
-    """U-Net (Ronneberger et al. 2015): on the way up, each level is joined with its twin from the way down."""
+    """U-Net (Ronneberger et al. 2015): on the way up, each level joins its twin from the way down."""
 
     def __init__(self, in_channels: int, num_classes: int, widths: Sequence[int]) -> None:
         super().__init__(in_channels, widths)

@@ -54,3 +54,15 @@ def test_a_state_that_would_broadcast_is_refused():
         nn.LSTMCell(4, 2)(ag.zeros(3, 4), ag.zeros(3, 2))
     with pytest.raises(ValueError, match="size 4"):
         nn.RNN(4, 2)(ag.zeros(5, 3, 1))
+
+
+def test_a_packed_batch_gives_what_each_sequence_gives_alone():
+    layer, sequences = nn.GRU(3, 2, 2, bidirectional=True), [ag.randn(length, 3) for length in (2, 4, 1)]
+    packed, state = layer(nn.utils.rnn.pack_sequence(sequences))
+    padded, lengths = nn.utils.rnn.pad_packed_sequence(packed, batch_first=True)
+    alone = [layer(sequence) for sequence in sequences]
+    assert lengths.tolist() == [2, 4, 1]
+    assert ag.allclose(padded, nn.utils.rnn.pad_sequence([outputs for outputs, _ in alone], True), atol=1e-6)
+    assert ag.allclose(state, ag.stack([last for _, last in alone], 1), atol=1e-6)
+    with pytest.raises(ValueError, match="lengths from 1 to 4"):
+        nn.utils.rnn.pack_padded_sequence(padded, [2, 5, 1], batch_first=True)

@@ -49,9 +49,11 @@ def stack(features, classifier):
 
 
 def googlenet_layers():
-    blocks = "3a 3b 4a 4b 4c 4d 4e 5a 5b".split()
+    blocks = ["3a", "3b", "4a", "4b", "4c", "4d", "4e", "5a", "5b"]
     units = [
-        f"inception{block}.branch{branch}" for block in blocks for branch in "1 2.0 2.1 3.0 3.1 4.1".split()
+        f"inception{block}.branch{branch}"
+        for block in blocks
+        for branch in ["1", "2.0", "2.1", "3.0", "3.1", "4.1"]
     ]
     units += ["conv1", "conv2", "conv3", "aux1.conv", "aux2.conv"]
     dense = {"fc", "aux1.fc1", "aux1.fc2", "aux2.fc1", "aux2.fc2"}

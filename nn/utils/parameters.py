@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
 
 import autograd as ag
 from autograd import Tensor
+from autograd.core.base import array_of
 from nn.module import Module
 
 Parameters = Module | Tensor | Iterable[Tensor]
@@ -15,7 +19,7 @@ Parameters = Module | Tensor | Iterable[Tensor]
 def _each_once(parameters: Parameters) -> list[Tensor]:
     if isinstance(parameters, Tensor):
         return [parameters]
-    tensors = parameters.parameters() if isinstance(parameters, Module) else parameters
+    tensors: Any = parameters.parameters() if isinstance(parameters, Module) else parameters
     return list({id(tensor): tensor for tensor in tensors}.values())
 
 
@@ -37,19 +41,22 @@ def clip_grad_norm_(
     order, grads = float(norm_type), [grad for grad in _gradients(parameters) if grad.numel()]
     if not grads:
         return ag.tensor(0.0)
-    norms = ag.stack([ag.linalg.vector_norm(grad, order) for grad in grads])
-    norm = ag.linalg.vector_norm(norms, order)
+    norm = ag.linalg.vector_norm(ag.tensor([_norm(grad, order) for grad in grads], dtype=ag.float64), order)
     total = norm.item()
-    if math.isinf(total):  # finite gradients can have a norm that only float64 holds
-        norms = ag.stack([ag.linalg.vector_norm(grad.double(), order) for grad in grads])
-        total = ag.linalg.vector_norm(norms, order).item()
     if error_if_nonfinite and not math.isfinite(total):
         raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total}, so they cannot be clipped")
     scale = float(max_norm) / (total + 1e-6)
     if scale < 1 or math.isnan(total):
         for grad in grads:
             grad.mul_(scale)
-    return norm
+    return norm.to(np.result_type(*{grad.dtype for grad in grads}))
+
+
+def _norm(grad: Tensor, order: float) -> float:
+    if order != 2 or grad.dtype != ag.float32:
+        return ag.linalg.vector_norm(grad.double(), order).item()
+    flat = array_of(grad).ravel("K")  # float32 squares cannot overflow in float64, so one pass does
+    return math.sqrt(np.einsum("i,i->", flat, flat, dtype=np.float64))
 
 
 @ag.no_grad()
