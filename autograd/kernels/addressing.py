@@ -4,6 +4,7 @@ An operand arrives as an address, and its strides as part of a plan. So one comp
 any layout, read-only and broadcast ones included, and none is copied to make it fit.
 """
 
+import ctypes
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, get_type_hints
@@ -48,9 +49,13 @@ class Layout(NamedTuple):
         return Layout(shape, tuple(steps))
 
 
+# NumPy's ABI puts the data pointer right after the object's header. `array.ctypes.data` takes ten times as long.
+_DATA_FIELD, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
+
+
 def addresses_of(*arrays: np.ndarray | None) -> tuple[int, ...]:
     """The address of each array's first element, and 0 for None. The caller must keep the arrays alive."""
-    return tuple([0 if array is None else array.ctypes.data for array in arrays])
+    return tuple([0 if array is None else _word_at(id(array) + _DATA_FIELD).value for array in arrays])
 
 
 @intrinsic

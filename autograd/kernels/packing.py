@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from autograd.kernels.addressing import Layout, Pointer, as_words, pointer, reader
+from autograd.kernels.addressing import Layout, Pointer, addresses_of, as_words, pointer, reader
 from autograd.kernels.blocking import Cut, part
 from autograd.kernels.buffers import empty_channels_last
 from autograd.kernels.geometry import NO_PADDING, Padding, Pair
@@ -198,5 +198,5 @@ class ChannelsLast:
         if not self.tasks:
             return source
         target = empty_channels_last(self.layout.shape, source.dtype)
-        _pad(self.tasks, self.words, source.dtype.type(0), source.ctypes.data, target.ctypes.data)
+        _pad(self.tasks, self.words, source.dtype.type(0), *addresses_of(source, target))
         return target
