@@ -503,6 +503,7 @@ class Tensor(TensorBase):
     softmax = probabilities.softmax
 
     # New tensors
+    new = creation.new
     new_full = creation.new_full
     new_ones = creation.new_ones
     new_tensor = creation.new_tensor
@@ -560,7 +561,7 @@ class Tensor(TensorBase):
     # Operators
     __add__, __radd__ = _operators(ops.add)
     __sub__, __rsub__ = _operators(ops.sub)
-    __mul__, __rmul__ = _operators(ops.mul)
+    __mul__ = _operators(ops.mul)[0]
     __truediv__, __rtruediv__ = _operators(ops.div)
     __floordiv__, __rfloordiv__ = _operators(ops.floor_divide)
     __mod__, __rmod__ = _operators(ops.remainder)
@@ -587,6 +588,11 @@ class Tensor(TensorBase):
     __neg__, __abs__, __invert__ = neg, abs, bitwise_not
     __getitem__, __setitem__ = getitem, writes.setitem
     __hash__ = object.__hash__
+
+    def __rmul__(self, other: Any) -> Tensor:
+        if isinstance(other, (list, tuple, str)) and self.dtype.kind != "f" and self.numel() == 1:
+            return NotImplemented  # `[0] * count` repeats the list
+        return ops.mul.apply(other, self)
 
     def __pos__(self) -> Self:
         return self

@@ -12,7 +12,7 @@ from autograd import ops
 from autograd.core import OpError, array_of, as_tensor, writes
 from autograd.core.indexing import ALL
 from autograd.functions.arguments import Dims, dim_of, dims_of, integers, numpy_names, sizes
-from autograd.functions.indexing import index_select
+from autograd.functions.indexing import every_element, index_select
 from autograd.functions.shapes import at_least_1d, diagonal, flatten, movedim, narrow, unsqueeze, view
 from autograd.ops.views import on_diagonal
 
@@ -26,9 +26,14 @@ def clone(input: Any, *, memory_format: Any = None) -> Tensor:
 
 
 def contiguous(input: Any, memory_format: Any = None) -> Tensor:
-    """The tensor itself if `is_contiguous`, and otherwise a copy. No op needs it."""
+    """The elements in C order in memory, as some libraries need. No op here does.
+
+    It is a copy unless the tensor `is_contiguous`.
+    """
     input = as_tensor(input)
-    return input if writes.is_contiguous(input) else ops.contiguous.apply(input)
+    if not writes.is_contiguous(input):
+        return ops.contiguous.apply(input)
+    return input if every_element(input).flags.c_contiguous else ops.in_c_order.apply(input)
 
 
 def _several(name: str, tensors: Iterable[Any]) -> list[Tensor]:

@@ -68,7 +68,11 @@ def tensor(data: Any, dtype: Any = None, **options: Any) -> Tensor:
         return tensor(_finished(data), dtype, **options)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"a tensor holds real numbers, not {array.dtype}")
-    return with_options(wrap(quiet().run(array.astype, dtype_or(dtype, array.dtype))), **options)
+    converted = quiet().run(array.astype, dtype_or(dtype, array.dtype))
+    narrowed = array.dtype.kind == "i" and converted.dtype.kind in "iu" and converted.dtype != array.dtype
+    if narrowed and not isinstance(data, np.ndarray) and (lost := array[converted != array]).size:
+        raise OpError(f"tensor: {lost[0]} does not fit a tensor of {converted.dtype}")
+    return with_options(wrap(converted), **options)
 
 
 def _finished(data: Any) -> Any:
@@ -100,7 +104,7 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
     if dtypes.as_dtype(ndarray.dtype) != ndarray.dtype:
         raise TypeError("from_numpy cannot share an array of another byte order: use ag.tensor")
     result = wrap(np.asarray(ndarray).view())
-    base.share(result)
+    result._memory.shared = result._memory.exported = True
     return result
 
 
@@ -210,6 +214,11 @@ def new_zeros(input: Tensor, *shape: Any, dtype: Any = None, **options: Any) -> 
 def new_ones(input: Tensor, *shape: Any, dtype: Any = None, **options: Any) -> Tensor:
     """`ones`, by default with this tensor's dtype."""
     return ones(*shape, dtype=dtype_or(dtype, input.dtype), **options)
+
+
+def new(input: Tensor, *data_or_sizes: Any, device: Any = None) -> Tensor:
+    """A tensor of this one's dtype, from data or from sizes."""
+    return TypedTensor(input.dtype)(*data_or_sizes, device=device)
 
 
 class TypedTensor:

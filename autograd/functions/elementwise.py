@@ -13,22 +13,23 @@ if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
 
-def _scaled(x: Any, factor: Any) -> Any:
-    if not isinstance(factor, NUMBERS):
-        return ops.mul.apply(x, factor)
-    if factor == 1:
-        return x
-    return x * factor if isinstance(x, NUMBERS) else ops.mul.apply(x, factor)
+def _scaled(x: Any, factor: Any, beside: Any) -> Any:
+    """`x * factor`, in the dtype that `x` will have beside the other operand."""
+    if isinstance(factor, NUMBERS) and (factor == 1 or isinstance(x, NUMBERS)):
+        return x if factor == 1 else x * factor
+    if getattr(x, "dtype", None) is not getattr(beside, "dtype", None) and hasattr(x, "dtype"):
+        x = ops.where.apply(True, x, beside)
+    return ops.mul.apply(x, factor)
 
 
 def add(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     """`input + alpha * other`."""
-    return ops.add.apply(input, _scaled(other, alpha))
+    return ops.add.apply(input, _scaled(other, alpha, input))
 
 
 def sub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     """`input - alpha * other`."""
-    return ops.sub.apply(input, _scaled(other, alpha))
+    return ops.sub.apply(input, _scaled(other, alpha, input))
 
 
 def mul(input: Any, other: Any) -> Tensor:

@@ -105,6 +105,8 @@ def gather(input: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Te
     input = as_tensor(input)
     dim = dim_of("gather", dim, input.shape)
     index = _positions("gather", index, input.shape, dim)
+    if 0 in index.shape:
+        return take(input, index)
     arrays = _coordinates("gather", input.shape, dim, at_least_1d(index))
     out = ops.take.apply(at_least_1d(input), *arrays, index=(ARRAY,) * len(arrays))
     return out if index.shape else view(out, ())

@@ -62,12 +62,21 @@ def _cofactors_of_array(x: np.ndarray) -> np.ndarray:
 
 
 _cofactor_matrix = with_kernel(_cofactors, _cofactors_of_array)
+
+
+def _or_nan(results: Any, x: np.ndarray) -> Any:
+    """LAPACK can take a matrix that holds NaN for a singular one."""
+    return np.where(np.isnan(x).any((-2, -1)), np.nan, results)
+
+
 det = _on_matrices(
-    "det", lambda x: np.linalg.det(x), lambda grad, x: _for_each_matrix(grad) * _cofactor_matrix(x)
+    "det",
+    lambda x: _or_nan(np.linalg.det(x), x),
+    lambda grad, x: _for_each_matrix(grad) * _cofactor_matrix(x),
 )
 slogdet = _on_matrices(
     "slogdet",
-    lambda x: tuple(np.linalg.slogdet(x))[::-1],
+    lambda x: tuple(_or_nan(part, x) for part in np.linalg.slogdet(x)[::-1]),
     lambda grad, x: _for_each_matrix(grad) * transposed(inv(x)),
     outputs=("out", "sign"),
 )

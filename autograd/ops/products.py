@@ -43,12 +43,16 @@ def _stacked(x: Any) -> Any:
     return x if len(x.shape) == 2 else reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
 
 
+def _small_product(x: np.ndarray, y: np.ndarray) -> Any:
+    # `dot` starts sooner, but takes a single element for a scalar, and then makes 0 of 0 times inf.
+    return x.dot(y) if x.ndim <= 2 >= y.ndim and x.size > 1 < y.size else np.matmul(x, y)
+
+
 def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
     if not (x.ndim and y.ndim) or x.shape[-1] != y.shape[-2 if y.ndim > 1 else 0]:
         raise ValueError("the first must have as many columns as the second has rows")
     if x.size * y.size <= SMALL_MATMUL or x.dtype.kind != "f":
-        # `dot` starts sooner, but takes a single element for a scalar, and then makes 0 of 0 times inf.
-        return x.dot(y) if x.ndim == y.ndim == 2 and x.size > 1 < y.size else np.matmul(x, y)
+        return _small_product(x, y)
     if x.ndim == 1:
         return total(mul(x, y), dims=(0,)) if y.ndim == 1 else _matmul(x[None], y)[..., 0, :]
     if y.ndim == 1:
@@ -61,7 +65,7 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
 def _product(x: Any, y: Any) -> Any:
     """`matmul` in a rule. The shapes are known to fit, so small arrays need none of its checks."""
     if type(x) is type(y) is np.ndarray and x.size * y.size <= SMALL_MATMUL:
-        return x @ y
+        return _small_product(x, y)
     return matmul(x, y)
 
 
@@ -105,7 +109,7 @@ def _linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.nd
     if x.size * len(weight) > SMALL_MATMUL and x.dtype.kind == "f":
         out = kernels.matmul(_stacked(x), weight.T, bias)
         return out.reshape(*x.shape[:-1], len(weight))
-    out = np.matmul(x, weight.T)
+    out = _small_product(x, weight.T)
     if bias is not None:
         out += bias
     return out

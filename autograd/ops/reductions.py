@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from autograd.core import Kind, Op
-from autograd.core.shortcuts import Linear
 from autograd.core.primitives import cast, reshape, spread, times, total, where
+from autograd.core.shortcuts import Linear
 from autograd.ops.arithmetic import abs, over, sign, square, sub
 from autograd.ops.transcendental import exp, pow
 
@@ -151,6 +151,8 @@ def shared_by_ties(grad: Any, x: Any, out: Any, dims: Dims) -> Any:
 
 
 def _median(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
+    if x.size == 0 and x.dtype.kind == "f":
+        return mean(x, dims=dims, keepdim=keepdim)  # NaN
     _check_not_empty(x, dims)
     return np.quantile(x, 0.5, dims, method="lower", keepdims=keepdim)
 

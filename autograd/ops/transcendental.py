@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from autograd.core import Op, elementwise, with_kernel
-from autograd.core.primitives import mul, times, where
-from autograd.ops.arithmetic import hypot, in_one_pass, over, rsqrt, unary
+from autograd.core.primitives import times, where
+from autograd.ops.arithmetic import hypot, in_one_pass, over, rsqrt, sqrt, square, unary
 from autograd.ops.logic import isinf
 
 
@@ -87,11 +87,24 @@ logaddexp = real(
 )
 
 
+# The exponents that models use. `np.power` can take a hundred times as long, when bases are negative.
+_COMMON_POWERS: dict[float, Callable[[Any], Any]] = {
+    -2: lambda x: square.forward(1 / x),
+    -1: np.reciprocal,
+    -0.5: rsqrt.forward,
+    0.5: sqrt.forward,
+    2: square.forward,
+    3: lambda x: times(square.forward(x), x),
+    4: lambda x: square.forward(square.forward(x)),
+}
+
+
 def _pow(x: Any, y: Any) -> Any:
-    if getattr(y, "ndim", 0) == 0 and float(y) == 2:
-        return mul.forward(x, x)
-    out = np.power(x, y)
-    return out.astype(bool) if x.dtype.kind == "b" else out
+    if x.dtype.kind != "f":
+        return np.power(x, y).astype(x.dtype)
+    if getattr(y, "ndim", 0) == 0 and (common := _COMMON_POWERS.get(float(y))):
+        return common(x)
+    return np.power(x, y)
 
 
 def _pow_rule(grad: Any, x: Any, y: Any) -> Any:

@@ -1,4 +1,4 @@
-"""The two ops on layout that the core does not need: a copy in C order, and the diagonal."""
+"""The ops on layout that the core does not need: C order, and the diagonal."""
 
 from __future__ import annotations
 
@@ -17,6 +17,15 @@ contiguous: Op = Op(
     lambda grad: grad,
     kind=Kind.MOVES,
     batch=lambda _, x: contiguous(x),
+)
+# The same as a view, which writes go through, for a tensor that only counts as contiguous.
+in_c_order: Op = Op(
+    "contiguous",
+    lambda x: x if x.flags.c_contiguous else contiguous(x),
+    lambda grad: grad,
+    kind=Kind.MOVES,
+    view=True,
+    batch=lambda _, x: in_c_order(x),
 )
 
 

@@ -79,6 +79,7 @@ def test_as_a_sequence():
     assert [row.tolist() for row in x] == [[0, 1], [2, 3], [4, 5]]
     assert (len(x), 4 in x, 9 in x) == (3, True, False)
     assert (x.size(), x.size(-1), x.size()[1:].numel(), x.dim(), x.numel()) == ((3, 2), 2, 2, 2, 6)
+    assert ["a"] * x[1, 0] == ["a", "a"]
     assert len({x, x, x.clone()}) == 2
     assert operator.eq(x, None) is False and operator.ne(x, "text") is True
 
@@ -90,11 +91,14 @@ def test_constructors():
     assert ag.tensor([ag.tensor(1), ag.tensor(2)]).dtype == ag.int64
     assert isinstance(ag.ones(1), ag.FloatTensor) and not isinstance(ag.ones(1), ag.LongTensor)
     assert ag.ones(1).type(ag.LongTensor).dtype == ag.long
+    assert (ag.arange(2).new(2, 3).shape, ag.arange(2).new([1.5]).tolist()) == ((2, 3), [1])
     array = np.ones(2)
     for make in ag.tensor, ag.DoubleTensor, ag.Tensor:
         assert not np.shares_memory(make(array).numpy(), array)
     with pytest.raises(RuntimeError, match="floating"):
         ag.tensor([1, 2], requires_grad=True)
+    with pytest.raises(RuntimeError, match="300"):
+        ag.tensor([1, 300], dtype=ag.uint8)
     with pytest.raises(TypeError, match="float16"):
         ag.from_numpy(np.ones(2, np.float16))
 
@@ -199,7 +203,15 @@ def test_reshape_aliases_as_if_memory_were_in_c_order():
     x.flatten(1)[0, 1] = 1
     x.transpose(0, 1).reshape(-1).fill_(5)
     assert x.nonzero().tolist() == [[0, 0, 0, 1]]
-    assert x.contiguous() is x and not x.mT.is_contiguous()
+    assert x.is_contiguous() and not x.mT.is_contiguous()
+
+
+def test_contiguous_is_in_c_order_and_aliases_as_in_pytorch():
+    x = ag.from_numpy(np.zeros((3, 2)).T)
+    assert x.contiguous().numpy().flags.c_contiguous and x.T.contiguous().numpy().flags.c_contiguous
+    x.contiguous().view(-1)[1] = 1
+    x.T.contiguous().fill_(5)
+    assert x.tolist() == [[0, 1, 0], [0, 0, 0]]
 
 
 @pytest.mark.parametrize("function", [ag.relu, ag.tanh, ag.abs, ag.sin, lambda x: x**3 / 2 - x.clamp(0, 1)])
@@ -232,3 +244,8 @@ y = ag.cat([(x @ x).relu().erf(), x.T.reshape(4, 4).sigmoid() ** 2]).max(1).valu
 assert "numba" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_all_lists_every_public_name():
+    names = {name for name, value in vars(ag).items() if name[0] != "_" and not hasattr(value, "__file__")}
+    assert set(ag.__all__) == names | {"func", "linalg"}

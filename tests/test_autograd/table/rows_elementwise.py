@@ -63,7 +63,13 @@ ROWS = [
     binary(
         "add",
         lambda x, y, alpha=None: x + (y if alpha is None else alpha * y),
-        more=[S(T(3), T(3), alpha=-0.5), S(T(3), 2, alpha=3), S(INTEGERS, T(3)), S(MASK, MASK[::-1])],
+        more=[
+            S(T(3), T(3), alpha=-0.5),
+            S(T(3), 2, alpha=3),
+            S(T(3), INTEGERS, alpha=0.1),
+            S(INTEGERS, T(3)),
+            S(MASK, MASK[::-1]),
+        ],
         numbers="right",
         kernel=True,
     ),
@@ -86,10 +92,10 @@ ROWS = [
         np.power,
         low=0.3,
         more=[
-            *[S(T(*shape), n) for n in (0, 1, 2, 3, -1, -2) for shape in [(), (4,)]],
+            *[S(T(*shape), n) for n in (0, 1, 2, 3, 4, 5, -1, -2) for shape in [(), (4,)]],
             *[S(At([0.0, 2.0]), n) for n in (0, 1, 2, 3)],
-            S(T(3, low=0.3), 0.5),
-            S(T(*LARGE), 2),
+            *[S(T(3, low=0.3), n) for n in (0.5, -0.5)],
+            *[S(T(*LARGE), n) for n in (2, 3)],
             S(0.0, At([1.0, 2.0])),
             S(At(0.0), At(0.0)).ours_only(),
             S(INTEGERS, 2),

@@ -170,7 +170,7 @@ ROWS = [
             S(T(3, 3), 0, INDEX),
             S(T(2, 3, 3), -1, INDEX[None]),
             S(T(), 0, a(0)),
-            S(T(3), 0, NONE),
+            S(T(2, 3), 1, NONE),
         ],
         [
             S(T(2, 2), 1, INDEX),

@@ -126,7 +126,7 @@ def kthvalue(x, k, dim=-1, keepdim=False):
 
 def median(x, dim=None, keepdim=False):
     if dim is None:
-        return nan if np.isnan(x).any() else np.sort(x, None)[(x.size - 1) // 2]
+        return nan if np.isnan(x).any() or not x.size else np.sort(x, None)[(x.size - 1) // 2]
     return kthvalue(x, ((x.shape or (1,))[dim] + 1) // 2, dim, keepdim)
 
 
@@ -227,7 +227,7 @@ ROWS = [
     Row(
         "median",
         median,
-        [*one_dim(), S(T()), S(T(2, 3)), S(T(7)), S(TIED), S(WITH_NAN), S(INTEGERS)],
+        [*one_dim(), S(T()), S(T(2, 3)), S(T(7)), S(T(0)).ours_only(), S(TIED), S(WITH_NAN), S(INTEGERS)],
         BAD_DIMS,
     ),
     Row(

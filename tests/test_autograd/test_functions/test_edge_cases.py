@@ -86,6 +86,15 @@ def test_determinant_has_derivatives_at_a_singular_matrix():
     assert hessian.tolist() == np.fliplr(np.diag([1, -1, -1, 1])).tolist()
 
 
+def test_nan_reaches_the_determinant():
+    x = ag.tensor([[nan, 1.0], [1.0, 1.0]])
+    assert ag.det(x).isnan() and ag.slogdet(x).logabsdet.isnan()
+
+
+def test_alpha_scales_in_the_results_dtype():
+    assert ag.tensor([0]).add(ag.tensor([200], dtype=ag.uint8), alpha=10).item() == 2000
+
+
 @pytest.mark.parametrize("size", [2, 40000])
 @pytest.mark.parametrize(("dtype", "unit"), [("float32", 1e20), ("float32", 1e-30), ("float64", 1e200)])
 @pytest.mark.parametrize("norm", [ag.norm, ag.linalg.norm, lambda x: ag.linalg.matrix_norm(x[None])])
