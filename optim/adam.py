@@ -1,6 +1,6 @@
 """Adam (Kingma and Ba 2015), AMSGrad (Reddi et al. 2018) and AdamW (Loshchilov and Hutter 2019)."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numpy import maximum, sqrt
@@ -93,3 +93,8 @@ class AdamW(Adam):
             decoupled_weight_decay=True,
             **hints,
         )
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        for group in self.param_groups:
+            group["decoupled_weight_decay"] = True  # even if the state is a plain Adam's

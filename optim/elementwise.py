@@ -9,6 +9,7 @@ vectors inside the one loop of `autograd/kernels/update.py`, which serves large 
 """
 
 import functools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -16,7 +17,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import array_of, wrap, writable
-from autograd.core.base import ValueBase, as_tensor
+from autograd.core.base import TensorBase, ValueBase, as_tensor
 from autograd.core.modes import enable_grad
 from autograd.kernels.buffers import empty_like
 from optim.optimizer import Group, Optimizer, Params, State, check_range
@@ -24,6 +25,7 @@ from optim.parameters import gradient_of, values_of
 
 Number = Any  # a float, an array or a SIMD vector
 Rule = Callable[..., tuple[Number, ...]]
+Update = Callable[[np.ndarray, tuple, tuple], None]  # of a gradient, and two tuples of settings
 
 _HINTS = {"foreach", "fused", "capturable", "differentiable"}  # PyTorch's choices of implementation
 
@@ -52,6 +54,7 @@ class ElementwiseOptimizer(Optimizer):
             raise TypeError(f"{type(self).__name__} has no hyperparameter {', '.join(unknown)}")
         super().__init__(params, defaults)
         self._check_group(defaults | hints)
+        self._updates: dict[tuple[int, bool], tuple[list[Any], Update]] = {}
 
     def slots(self, group: Group) -> Sequence[str | None]:
         """The key in the state of each of the rule's slots. One that is None is 0, and is not kept."""
@@ -76,7 +79,6 @@ class ElementwiseOptimizer(Optimizer):
     def _step_group(self, group: Group) -> None:
         work = [(p, g) for p in group["params"] if (g := gradient_of(p)) is not None]
         large = sum(g.size for _, g in work) >= kernels.SMALL
-        update = (_compiled if large else _on_arrays)(self.rule)
         keys = self.slots(group)
         decay = (
             group["lr"],
@@ -89,18 +91,31 @@ class ElementwiseOptimizer(Optimizer):
             state, scalar = self.state[p], isinstance(p, ValueBase)
             values = values_of(p) if scalar else writable(p)
             settings = tuple(map(float, self.settings(group, state)))
-            slots = [self._slot(group, state, key, values) if key else None for key in keys]
-            update(values, g, slots, penalty, settings)
+            arrays = [values, *[self._slot(group, state, key, values) if key else None for key in keys]]
+            self._update_for(p, arrays, large)(g, penalty, settings)
             if scalar:
                 p.data = float(values)
 
     def _slot(self, group: Group, state: State, key: str, values: np.ndarray) -> np.ndarray:
-        if state.get(key) is None:
-            state[key] = wrap(empty_like(values))
-            writable(state[key]).fill(self.initial_value(group))
-        elif isinstance(state[key], np.ndarray) or state[key].dtype != values.dtype:
-            state[key] = wrap(array_of(as_tensor(state[key])).astype(values.dtype))
-        return writable(state[key])
+        slot = state.get(key)
+        if isinstance(slot, TensorBase) and (array := writable(slot)).dtype == values.dtype:
+            return array
+        # It is new, or the model has changed its dtype.
+        array = empty_like(values)
+        array[...] = self.initial_value(group) if slot is None else array_of(as_tensor(slot))
+        state[key] = wrap(array)
+        return array
+
+    def _update_for(self, p: Any, arrays: list[Any], large: bool) -> Update:
+        """The rule, bound to a parameter's values and slots. It is kept for as long as those are."""
+        kept = self._updates.get((id(p), large))
+        if kept is None or not all(map(operator.is_, kept[0], arrays)):
+            update = _compiled(self.rule)(*arrays) if large else _on_arrays(self.rule, *arrays)
+            kept = self._updates[id(p), large] = arrays, update
+        return kept[1]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_updates": {}}  # a copy must not update the original's arrays
 
     def _check_group(self, group: Group) -> None:
         if group.get("differentiable"):
@@ -131,17 +146,17 @@ def count_step(state: State) -> int:
 
 
 @functools.cache
-def _compiled(rule: Rule) -> Callable[..., None]:
+def _compiled(rule: Rule) -> Callable[..., Update]:
     from autograd.kernels.update import compile_update
 
     return compile_update(penalise, rule)
 
 
-@functools.cache
-def _on_arrays(rule: Rule) -> Callable[..., None]:
+def _on_arrays(rule: Rule, p: np.ndarray, *slots: np.ndarray | None) -> Update:
+    remembered = [0.0 if slot is None else slot for slot in slots]
+
     @np.errstate(all="ignore")
-    def update(p: np.ndarray, g: np.ndarray, slots: list, penalty: tuple, settings: tuple) -> None:
-        remembered = [0.0 if slot is None else slot for slot in slots]
+    def update(g: np.ndarray, penalty: tuple, settings: tuple) -> None:
         new_p, *new_slots = rule(*penalise(p, g, *penalty), *remembered, *settings)
         for target, values in zip((*slots, p), (*new_slots, new_p), strict=True):
             if target is not None:

@@ -1,7 +1,8 @@
 """An optimizer's step as one pass over memory, with its update rule compiled into the loop."""
 
+import functools
 import types
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -11,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels import simd
-from autograd.kernels.buffers import memory_order
+from autograd.kernels.buffers import empty, memory_order
 from autograd.kernels.copies import copy, packed
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.simd import lanes, load, select, store
@@ -44,13 +45,14 @@ def _load_each(typing: Any, arrays: Any, offset: Any, count: Any) -> Any:
     return result(arrays, numba.types.intp, numba.types.intp), codegen
 
 
-def compile_update(prepare: Callable[..., tuple], rule: Callable[..., tuple]) -> Callable[..., None]:
-    """Make `update(p, g, slots, first, second)`, which does this to every element, in place:
+def compile_update(
+    prepare: Callable[..., tuple], rule: Callable[..., tuple]
+) -> Callable[..., Callable[..., None]]:
+    """Make `bind(p, *slots)`, whose result `update(g, first, second)` does this to every element, in place:
 
         p, *slots = rule(*prepare(p, g, *first), *slots, *second)
 
-    The slots have the dtype of `p`. Layouts may differ, at the price of a copy. A slot that is None reads
-    as 0. The last two arguments are tuples of floats.
+    `first` and `second` are tuples of floats. A slot has the dtype of `p`, or is None and reads as 0.
     """
     prepare_vectors, rule_vectors = _on_vectors(prepare), _on_vectors(rule)
 
@@ -69,23 +71,37 @@ def compile_update(prepare: Callable[..., tuple], rule: Callable[..., tuple]) ->
                     # A dead unit's momentum would decay to a denormal and stay there, slowing every step.
                     store(slots[k], i, select(abs(new[k + 1]) < smallest, 0, new[k + 1]), count)
 
-    def update(p: np.ndarray, g: np.ndarray, slots: Sequence[Any], first: tuple, second: tuple) -> None:
-        arrays = [p, g, *slots]
-        for array in arrays:
-            if array is not None and array.shape != p.shape:
-                raise ValueError(
-                    f"a parameter of shape {p.shape} has a gradient or state of shape {array.shape}"
-                )
-        if not p.flags.c_contiguous:
-            order = memory_order(p)
-            arrays = [array if array is None else array.transpose(order) for array in arrays]
-        rows = [_ABSENT[p.dtype] if array is None else packed(array, p.dtype) for array in arrays]
-        update_elements(*split(p.size), rows[0], rows[1], tuple(rows[2:]), first, second)
-        for i, array in enumerate(arrays):
-            if i != 1 and array is not None and not array.flags.carray:  # so `packed` made a copy
-                copy(rows[i].reshape(array.shape), array)
+    return functools.partial(_bind, update_elements)
+
+
+def _bind(
+    update_elements: Callable[..., None], p: np.ndarray, *slots: np.ndarray | None
+) -> Callable[..., None]:
+    """Work out once how the arrays lie in memory. One with gaps, or in another order, costs copies."""
+    order, (tasks, step) = memory_order(p), split(p.size)
+    rows, copied = [], []
+    for array in p, *slots:
+        if array is None:
+            rows.append(np.empty(0, p.dtype))
+            continue
+        _check_fits(array, p)
+        array = array.transpose(order)
+        rows.append(array.ravel() if array.flags.carray else empty(array.size, p.dtype))
+        if not array.flags.carray:
+            copied.append((array, rows[-1].reshape(array.shape)))
+    p_row, slot_rows = rows[0], tuple(rows[1:])
+
+    def update(g: np.ndarray, first: tuple, second: tuple) -> None:
+        _check_fits(g, p)
+        for array, twin in copied:
+            copy(array, twin)
+        update_elements(tasks, step, p_row, packed(g, p.dtype, order), slot_rows, first, second)
+        for array, twin in copied:
+            copy(twin, array)
 
     return update
 
 
-_ABSENT = {np.dtype(dtype): np.empty(0, dtype) for dtype in (np.float32, np.float64)}
+def _check_fits(array: np.ndarray, p: np.ndarray) -> None:
+    if array.shape != p.shape:
+        raise ValueError(f"a parameter of shape {p.shape} has a gradient or state of shape {array.shape}")

@@ -97,6 +97,14 @@ def test_a_failed_load_changes_nothing(other, complaint):
     assert optimizer.state[p]["exp_avg"].tolist() == pytest.approx([0.1, 0.1])
 
 
+def test_adamw_stays_decoupled_on_adams_state():
+    p = leaf([1.0])
+    optimizer = optim.AdamW([p])
+    optimizer.load_state_dict(optim.Adam([p], lr=0.5, weight_decay=0.5).state_dict())
+    step_with(optimizer, 0)
+    assert p.item() == 0.75
+
+
 def test_state_follows_a_model_that_changes_dtype():
     model = nn.Linear(1, 1, bias=False)
     nn.init.zeros_(model.weight)

@@ -1,6 +1,7 @@
 """The update rules, on NumPy arrays and compiled."""
 
 import os
+import pickle
 import subprocess
 import sys
 
@@ -104,6 +105,21 @@ def test_centred_rmsprop_survives_a_constant_gradient():
     gradient = np.linspace(0.1, 5, 200, dtype=np.float32)
     p, _ = descend("RMSprop", {"alpha": 0.6, "centered": True}, np.zeros(200, np.float32), [gradient] * 60)
     assert (p < 0).all()
+
+
+@pytest.mark.parametrize("size", [1, LARGE])
+def test_a_step_follows_arrays_that_were_replaced(size):
+    p = ag.zeros(size, requires_grad=True)
+    optimizer, p.grad = optim.SGD([p], lr=1, momentum=0.5), ag.ones(size)
+    optimizer.step()
+    p.data = ag.full((size,), 10.0)
+    optimizer.step()
+    optimizer.state[p]["momentum_buffer"] = ag.full((size,), 4.0)
+    optimizer.step()
+    q, twin = pickle.loads(pickle.dumps((p, optimizer)))
+    q.grad = ag.ones(size)
+    twin.step()
+    assert (p[-1].item(), q[-1].item()) == (10 - 1.5 - 3, 10 - 1.5 - 3 - 2.5)
 
 
 def test_state_of_another_shape_is_refused_before_the_kernel_runs():
