@@ -5,6 +5,7 @@ docs/files.md gives the format.
 """
 
 import contextlib
+import io
 import json
 import math
 import os
@@ -23,6 +24,7 @@ from autograd.core import array_of, wrap
 from autograd.value import Value
 
 FORMAT_VERSION = 1
+DEEPEST = 64
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -47,11 +49,11 @@ def save(obj: Any, f: File) -> None:
     bytes and None. A flat dict of tensors gives a plain safetensors file with the same keys.
     """
     arrays: dict[str, np.ndarray] = {}
+    description = json.dumps({"version": FORMAT_VERSION, "state": _encode(obj, (), arrays)})
     try:
-        description = json.dumps({"version": FORMAT_VERSION, "state": _encode(obj, (), arrays)})
-    except RecursionError:
-        raise ValueError("cannot save a state that contains itself, or is nested hundreds deep") from None
-    content = safetensors.numpy.save(arrays, {_METADATA_KEY: description})
+        content = safetensors.numpy.save(arrays, {_METADATA_KEY: description})
+    except safetensors.SafetensorError as error:  # its header is limited to 100 MB
+        raise ValueError(f"cannot save this state ({error}): keep long lists of numbers in arrays") from None
     if isinstance(f, (str, os.PathLike)):
         with replacing(f) as draft:
             draft.write_bytes(content)
@@ -121,6 +123,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 def _encode(item: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> Any:
     """`item` as JSON. Its arrays go into `arrays`."""
+    if len(path) > DEEPEST:
+        raise ValueError(f"cannot save a state that contains itself, or is nested more than {DEEPEST} deep")
     if isinstance(item, Tensor):
         return {"leaf" if item.requires_grad else "tensor": _store(array_of(item), path, arrays)}
     if isinstance(item, Value):
@@ -195,6 +199,8 @@ def _tensor(array: np.ndarray) -> Tensor:
 
 def _read(file: IO[bytes], name: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """The arrays and the metadata of a safetensors file: 8 bytes of length, a JSON header, the data."""
+    if isinstance(file, io.TextIOBase):
+        raise TypeError(f'{name} is open as text: open it with mode "rb"')
     start = file.read(9)
     if start[8:] != b"{":
         if start.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):

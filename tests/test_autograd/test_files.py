@@ -145,6 +145,11 @@ def test_foreign_files(content, complaint):
         ag.load(io.BytesIO(content))
 
 
+def test_a_file_opened_as_text_is_an_error():
+    with pytest.raises(TypeError, match='"rb"'):
+        ag.load(io.StringIO())
+
+
 def test_another_device_is_an_error():
     with pytest.raises(ValueError, match="cuda"):
         ag.load(io.BytesIO(), map_location="cuda:0")
