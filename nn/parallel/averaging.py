@@ -46,7 +46,7 @@ class Bucket:
         """Make the parts of `array` the gradients. A parameter that no rank used keeps None."""
         for (p, order, place), users in zip(self.members, array[self.size :], strict=True):
             if users:
-                p.grad = wrap(_shaped(array[place], p.shape, order))
+                p._grad = wrap(_shaped(array[place], p.shape, order))  # assigning to .grad would copy
 
 
 def _shaped(values: np.ndarray, shape: Sequence[int], order: Order) -> np.ndarray:
@@ -66,13 +66,16 @@ def fill_buckets(parameters: Sequence[Tensor], orders: Sequence[Order], most_byt
 
 
 class Averaging:
-    """One backward pass. A bucket sets off once it and all before it are complete, so ranks agree."""
+    """One backward pass. Buckets set off in a fixed order, on which all ranks agree, and one at a time.
+
+    MPICH takes fresh memory for each sum under way, so several at once are three times as slow.
+    """
 
     def __init__(self, job: Job, buckets: list[Bucket]) -> None:
         self.job, self.buckets = job, buckets
         self.awaited = [{id(p) for p, _, _ in bucket.members if p.requires_grad} for bucket in buckets]
         self.arrays: list[np.ndarray] = []  # of the buckets that have set off
-        self.requests: list[Any] = []
+        self.under_way: Any = None
 
     def mark_ready(self, p: Tensor, bucket: int) -> None:
         """Take note that a parameter in bucket number `bucket` has its whole gradient."""
@@ -82,18 +85,23 @@ class Averaging:
                 "run a backward pass that is nested in another inside no_sync()"
             )
         self.awaited[bucket].discard(id(p))
-        while len(self.arrays) < len(self.buckets) and not self.awaited[len(self.arrays)]:
+        idle = self.under_way is None or self.under_way.Test()  # MPI works on a sum only when it is called
+        if idle and not self.awaited[len(self.arrays)]:
             self._send_next()
-        self.job.advance(self.requests)
 
-    def finish(self) -> None:
-        """Send the buckets that were waiting on unused parameters, and store the averages."""
+    def complete(self) -> None:
+        """Send the other buckets, among them those that waited on unused parameters, and wait for all."""
+        if self.under_way is not None:
+            self.job.wait(self.under_way, "gradients")
         while len(self.arrays) < len(self.buckets):
             self._send_next()
-        self.job.wait(*self.requests)
+            self.job.wait(self.under_way, "gradients")
+
+    def store(self) -> None:
+        """Make the averages the gradients."""
         for bucket, array in zip(self.buckets, self.arrays, strict=True):
             bucket.unpack(array)
 
     def _send_next(self) -> None:
         self.arrays.append(self.buckets[len(self.arrays)].pack(1 / self.job.size))
-        self.requests.append(self.job.start_sum(self.arrays[-1], self.job.gradients))
+        self.under_way = self.job.start_sum(self.arrays[-1], "gradients")

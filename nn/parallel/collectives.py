@@ -28,7 +28,7 @@ def world_size() -> int:
 def _sum_over_ranks(x: np.ndarray) -> np.ndarray:
     total = np.array(x, np.int64 if x.dtype == bool else None, order="C")
     if job := current_job():
-        job.wait(job.start_sum(total, job.main))
+        job.wait(job.start_sum(total))
     return total
 
 
@@ -44,8 +44,10 @@ def all_sum(x: Any) -> Any:
     return int(total) if isinstance(x, (int, np.integer)) and total % 1 == 0 else float(total)
 
 
-def broadcast(obj: _T, root: int = 0) -> _T:
+def broadcast(obj: Any, root: int = 0) -> Any:
     """The object that rank `root` passed. It travels as a pickle."""
+    if not 0 <= root < world_size():
+        raise ValueError(f"broadcast: there is no rank {root} among {world_size()}")
     job = current_job()
     if job is None:
         return obj
@@ -66,10 +68,10 @@ def barrier() -> None:
 def on_rank_zero(function: Callable[[], _T]) -> _T:
     """Call `function` on rank 0 alone. Every rank returns its result, or raises its exception."""
     if rank() != 0:
-        result, error = broadcast((None, None))
+        result, error = broadcast(None)
         if error is not None:
             raise error
-        return result  # type: ignore[return-value]
+        return result
     try:
         outcome = function()
     except Exception as error:

@@ -114,7 +114,7 @@ class _Replica:
     def prepare(self) -> None:
         """Catch up with what has happened since the last pass."""
         if self.averaging and state.at_end_of_backward is None:  # that pass raised, and the caller went on
-            self.job.wait(*self.averaging.requests)
+            self.averaging.complete()
             self.averaging = None
         if any(p.requires_grad and p._node not in self.leaves for p in self.module.parameters()):
             self.connect()  # a parameter was unfrozen, replaced or converted
@@ -140,7 +140,8 @@ class _Replica:
     def _finish(self) -> None:
         averaging, self.averaging = self.averaging, None
         if averaging:
-            averaging.finish()
+            averaging.complete()
+            averaging.store()
         if self.broadcast_buffers:
             _copy_from_rank_zero(self.job, list(self.module.buffers()))
 

@@ -1,19 +1,22 @@
 """This process's part in an MPI job: joining it, waiting for the others, and ending it.
 
-MPI by itself waits for ever on a rank that has raised or exited. So every exchange here is non-blocking, and
-a rank that leaves tells the others how many it took part in: one that waits on a later exchange ends the job.
+MPI by itself waits for ever on a rank that has raised, exited or gone on to something else. So every exchange
+here is non-blocking, and a rank that leaves or is stuck tells the others how many exchanges it has started.
+From that, a waiting rank can see that its wait will never end, and it ends the job.
 """
 
 import atexit
 import contextlib
 import functools
+import math
 import os
+import signal
 import socket
 import subprocess
 import sys
 import time
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -23,8 +26,6 @@ from autograd.kernels.threads import usable_cores
 PATIENCE = 1.0  # seconds of eager polling, after which a waiting rank naps between polls
 GRACE = 3.0  # seconds that a failing rank waits to see if all are failing
 NAP = 0.001
-
-_yield_core = getattr(os, "sched_yield", lambda: None)
 
 
 def _launched_size() -> int:
@@ -71,54 +72,74 @@ def fail(message: str) -> NoReturn:
     sys.exit(1)
 
 
+@functools.cache
+def end_job_on_exception() -> None:
+    """Have an exception that nothing catches end the whole job, even before this rank has joined it."""
+    show, pid = sys.excepthook, os.getpid()
+
+    def hook(kind: type[BaseException], error: BaseException, traceback: Any) -> None:
+        show(kind, error, traceback)
+        if os.getpid() != pid:
+            return
+        job = current_job() if current_job.cache_info().currsize else None
+        if job and not job.mpi.Is_finalized():
+            job.abort(f"rank {job.rank} failed with {kind.__name__}: {error}")
+        elif not job and "PMI_RANK" in os.environ and _launched_size() > 1:
+            # MPICH's launcher ignores an exit at this stage, and the others would wait. It heeds a signal.
+            _report(f"rank {os.environ['PMI_RANK']} failed with {kind.__name__}: {error}")
+            os.kill(pid, signal.SIGKILL)
+
+    sys.excepthook = hook
+
+
+class _Notice(NamedTuple):
+    """The exchanges that a rank has started on each channel. It has left, or waits for gradients."""
+
+    rank: int
+    main: int
+    gradients: int
+    has_left: bool
+
+
 class Job:
     """The ranks of `MPI.COMM_WORLD`. All must start the same exchanges on a channel in the same order."""
 
     def __init__(self, mpi: Any) -> None:
         self.mpi, self.rank, self.size = mpi, mpi.COMM_WORLD.rank, mpi.COMM_WORLD.size
-        self.exchanges = 0
-        self.departed: dict[int, int] = {}  # each rank that has left, and its count of exchanges
-        self._pid, self._report_exception = os.getpid(), sys.excepthook
+        self._started = {"main": 0, "gradients": 0}
+        self._notices: dict[int, _Notice] = {}  # the latest from each other rank
+        self._outbox: list[Any] = []
+        self.pid = os.getpid()
         self._witness = _start_witness(self.rank)
-        sys.excepthook = self._on_exception
+        end_job_on_exception()
         # Gradients have a channel of their own, since ranks may have them ready at different moments.
-        self.main, self.gradients, self.failures = (mpi.COMM_WORLD.Dup() for _ in range(3))
+        self._channels = {name: mpi.COMM_WORLD.Dup() for name in self._started}
+        self.failures = mpi.COMM_WORLD.Dup()
         self._share_cores()
         atexit.register(self._leave)
 
-    def start_sum(self, array: np.ndarray, channel: Any) -> Any:
+    def start_sum(self, array: np.ndarray, channel: str = "main") -> Any:
         """Start replacing a contiguous array by its sum over all ranks."""
-        self.exchanges += 1
-        return channel.Iallreduce(self.mpi.IN_PLACE, array)
+        self._started[channel] += 1
+        return self._channels[channel].Iallreduce(self.mpi.IN_PLACE, array)
 
     def start_broadcast(self, array: np.ndarray, root: int) -> Any:
         """Start replacing a contiguous array by that of rank `root`."""
-        self.exchanges += 1
-        return self.main.Ibcast(array, root)
+        self._started["main"] += 1
+        return self._channels["main"].Ibcast(array, root)
 
-    def advance(self, requests: list[Any]) -> bool:
-        """Let MPI work on exchanges, which it does only when called, and say whether they are complete."""
-        return self.mpi.Request.Testall(requests)
-
-    def wait(self, *requests: Any) -> None:
-        """Return when the exchanges are complete, or end the job if they never can be."""
-        pending = list(requests)
-
-        def done() -> bool:
-            if self.advance(pending):
-                return True
-            for rank, exchanges in self._read_goodbyes().items():
-                if exchanges < self.exchanges:
-                    self.abort(f"rank {rank} exited while rank {self.rank} was waiting for it")
-            return False
-
-        _poll(done)
+    def wait(self, exchange: Any, channel: str = "main") -> None:
+        """Return when an exchange is complete, or end the job if it never can be."""
+        if _poll(exchange.Test, PATIENCE):
+            return
+        if channel == "gradients":
+            self._tell_others(has_left=False)
+        while not _poll(exchange.Test, PATIENCE / 10, NAP):
+            self._check_others(channel)
 
     def all_are_failing(self) -> bool:
         """Whether every rank calls this within a moment."""
-        everyone, deadline = self.failures.Ibarrier(), time.monotonic() + GRACE
-        _poll(lambda: everyone.Test() or time.monotonic() > deadline)
-        return everyone.Test()
+        return _poll(self.failures.Ibarrier().Test, GRACE, NAP)
 
     def abort(self, message: str) -> NoReturn:
         """Print a message and end every rank."""
@@ -131,31 +152,45 @@ class Job:
     def _share_cores(self) -> None:
         """Divide the cores among the ranks that may run on them, unless the user chose a thread count."""
         mine = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else {0}
-        host = self.main.Split_type(self.mpi.COMM_TYPE_SHARED)
+        host = self.mpi.COMM_WORLD.Split_type(self.mpi.COMM_TYPE_SHARED)
         sharers = sum(not mine.isdisjoint(theirs) for theirs in host.allgather(mine))
         host.Free()
         chosen = os.environ.get("NUMBAGRAD_NUM_THREADS") or os.environ.get("OMP_NUM_THREADS")
         if not chosen and kernels.get_num_threads() == usable_cores():
             kernels.set_num_threads(max(1, usable_cores() // sharers))
 
-    def _on_exception(self, kind: type[BaseException], error: BaseException, traceback: Any) -> None:
-        self._report_exception(kind, error, traceback)
-        if os.getpid() == self._pid and not self.mpi.Is_finalized():
-            self.abort(f"rank {self.rank} of {self.size} failed with {kind.__name__}: {error}")
+    def _tell_others(self, has_left: bool) -> None:
+        notice = _Notice(self.rank, self._started["main"], self._started["gradients"], has_left)
+        self._outbox = [letter for letter in self._outbox if not letter.Test()]
+        self._outbox += [self.failures.isend(notice, rank) for rank in range(self.size) if rank != self.rank]
 
-    def _read_goodbyes(self) -> dict[int, int]:
+    def _read_notices(self) -> list[_Notice]:
         while self.failures.iprobe():
-            rank, exchanges = self.failures.recv()
-            self.departed[rank] = exchanges
-        return self.departed
+            notice = self.failures.recv()
+            self._notices[notice.rank] = notice
+        return list(self._notices.values())
+
+    def _check_others(self, channel: str) -> None:
+        for other in self._read_notices():
+            if getattr(other, channel) >= self._started[channel]:
+                continue
+            if other.has_left:
+                self.abort(f"rank {other.rank} exited while rank {self.rank} was waiting for it")
+            if other.gradients > self._started["gradients"]:
+                self.abort(
+                    f"rank {other.rank} is in a backward pass that rank {self.rank} has skipped: "
+                    "every rank must take the same number of steps"
+                )
 
     def _leave(self) -> None:
-        if os.getpid() != self._pid:
+        if os.getpid() != self.pid:
             return
         if not self.mpi.Is_finalized():
-            others = [rank for rank in range(self.size) if rank != self.rank]
-            sent = [self.failures.isend((self.rank, self.exchanges), rank) for rank in others]
-            _poll(lambda: len(self._read_goodbyes()) == len(others) and self.advance(sent))
+            self._tell_others(has_left=True)
+            _poll(
+                lambda: sum(other.has_left for other in self._read_notices()) == self.size - 1, math.inf, NAP
+            )
+            self.mpi.Request.Waitall(self._outbox)
         self._dismiss_witness()
 
     def _dismiss_witness(self) -> None:
@@ -164,14 +199,17 @@ class Job:
             self._witness = None
 
 
-def _poll(done: Callable[[], bool]) -> None:
-    """Wait without holding on to the core, which the rank that is waited for may need."""
-    start = time.monotonic()
+def _poll(done: Callable[[], bool], seconds: float, nap: float = 0) -> bool:
+    """Whether `done()` comes true in time. It yields the core, which the awaited rank may need."""
+    deadline = time.monotonic() + seconds
     while not done():
-        if time.monotonic() - start < PATIENCE:
-            _yield_core()
+        if time.monotonic() > deadline:
+            return False
+        if nap or not hasattr(os, "sched_yield"):
+            time.sleep(nap)
         else:
-            time.sleep(NAP)
+            os.sched_yield()
+    return True
 
 
 def _start_witness(rank: int) -> subprocess.Popen[bytes] | None:
@@ -183,12 +221,27 @@ def _start_witness(rank: int) -> subprocess.Popen[bytes] | None:
         return None
     last_words = f"rank {rank} (process {os.getpid()} on {socket.gethostname()}) died"
     command = ["/bin/sh", "-c", 'read -r _ || echo "$0" >&2', last_words]
-    with contextlib.suppress(OSError):
-        return subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[int(os.environ["PMI_FD"])])
-    return None
+    launcher = int(os.environ["PMI_FD"])
+    try:
+        witness = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[launcher])
+    except OSError:
+        return None
+
+    def let_go() -> None:  # or a forked child that outlives the rank would hide its death
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), launcher)
+        if witness.stdin:
+            witness.stdin.close()
+
+    os.register_at_fork(after_in_child=let_go)
+    return witness
 
 
 def _report(message: str) -> None:
     sys.stdout.flush()
     sys.stderr.write(message + "\n")  # one write, so that the lines of two ranks do not mix
     sys.stderr.flush()
+
+
+if "PMI_RANK" in os.environ:
+    end_job_on_exception()

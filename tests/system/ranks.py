@@ -1,9 +1,11 @@
 """Programs for every rank to run: `mpiexec -n N python -m tests.system.ranks NAME`."""
 
 import copy
+import multiprocessing
 import os
 import signal
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -14,7 +16,7 @@ import nn.functional as F
 import optim
 from autograd.kernels.threads import usable_cores
 from nn import parallel
-from nn.parallel import DistributedDataParallel, rank, world_size
+from nn.parallel import DistributedDataParallel, job, rank, world_size
 
 
 def assert_same(model, reference):
@@ -124,6 +126,25 @@ def check_unfreezing_and_buffers():
         copy.deepcopy(replica)
 
 
+def check_a_slow_rank_is_waited_for():
+    replica = DistributedDataParallel(layer := nn.Linear(1, 1))
+    loss = replica(ag.full((1, 1), 3.0)).sum()
+    for late, call in (1, loss.backward), (0, parallel.barrier):
+        time.sleep(1.3 * job.PATIENCE * (rank() == late))
+        call()
+    assert layer.weight.grad.item() == pytest.approx(3)
+
+
+def check_training_goes_on_after_a_backward_pass_that_raised():
+    model = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
+    replica, x = DistributedDataParallel(model, bucket_cap_mb=0), ag.full((1, 1), float(rank()))
+    with model[0].bias.register_hook(lambda grad: 1 / 0), pytest.raises(ZeroDivisionError):
+        replica(x).sum().backward()
+    model.zero_grad()
+    replica(x).sum().backward()
+    assert model[0].weight.grad.item() == pytest.approx(model[1].weight.item() * (world_size() - 1) / 2)
+
+
 def check_different_models():
     odd = rank() == world_size() - 1
     for model, complaint in [
@@ -143,14 +164,19 @@ def checks():
 
 
 def mishap(kind):
-    """Rank 1 drops out in the middle of training."""
+    """Rank 1 drops out, before it has joined the job or in the middle of training."""
+    if kind == "early" and os.environ["PMI_RANK"] == "1":
+        raise OSError("no data")
     replica = DistributedDataParallel(nn.Linear(1, 1))
+    if kind == "kill":  # a worker of the user's, which must not keep the job alive
+        multiprocessing.get_context("fork").Process(target=time.sleep, args=[3600]).start()
     for step in range(5):
         if (rank(), step) == (1, 2):
             {
                 "raise": lambda: {}["missing"],
                 "exit": lambda: sys.exit(0),
                 "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+                "skip": parallel.barrier,
                 "fail": lambda: parallel.fail("out of tea"),
             }[kind]()
         replica(ag.ones(1, 1)).sum().backward()

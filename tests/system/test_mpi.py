@@ -20,7 +20,7 @@ def mpiexec(ranks, *command, **variables):
         cwd=Path(__file__).parents[2],
         capture_output=True,
         text=True,
-        timeout=600,
+        timeout=300,
     )
 
 
@@ -33,9 +33,11 @@ def test_the_library(ranks):
 @pytest.mark.parametrize(
     ("kind", "last_words"),
     [
-        ("raise", "rank 1 of 3 failed with KeyError: 'missing'"),
+        ("raise", "rank 1 failed with KeyError: 'missing'"),
+        ("early", "rank 1 failed with OSError: no data"),
         ("exit", "rank 1 exited while"),
         ("kill", "rank 1 (process"),
+        ("skip", "in a backward pass that rank 1 has skipped"),
         ("fail", "rank 1: out of tea"),
     ],
 )
