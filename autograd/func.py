@@ -16,6 +16,7 @@ from autograd.core import trees
 from autograd.core.base import TensorBase, ValueBase, as_tensor, current, snapshot, wrap
 from autograd.core.levels import Batch, Forward, pullback, zeros_like
 from autograd.core.primitives import cat, expand, move_dim, reshape
+from autograd.core.writes import assign
 
 __all__ = ["functional_call", "grad", "grad_and_value", "hessian", "jacfwd", "jacrev", "jvp", "vjp", "vmap"]
 
@@ -79,12 +80,16 @@ def jvp(
     inputs, layout = _float_leaves(primals, "the primals"), _Layout(has_aux)
     directions = _like(inputs, trees.match(primals, tangents, "the tangents"))
     with Forward() as level:
-        boxes = [level.box(snapshot(x), snapshot(t)) for x, t in zip(inputs, directions, strict=True)]
+        starts = [snapshot(x) for x in inputs]
+        boxes = [level.box(x, snapshot(t)) for x, t in zip(starts, directions, strict=True)]
         outputs = layout.flatten(func(*trees.rebuild(primals, boxes)))
         if strict and not all(map(level.owns, outputs[: layout.count])):
             raise RuntimeError("jvp with strict=True: an output does not depend on the primals")
         pushed = [y._tangent.clone() if level.owns(y) else zeros_like(y) for y in outputs[: layout.count]]
         outputs = [y._data if level.owns(y) else y for y in outputs]
+    for x, start, box in zip(inputs, starts, boxes, strict=True):
+        if box._data is not start and not x._memory.borrowed:  # the function wrote to its argument
+            assign(x, box._data if box._level is level else box)
     result, *aux = layout.unflatten(outputs)
     return result, trees.rebuild(layout.result, pushed), *aux
 
@@ -122,13 +127,16 @@ def vmap(
 
         def run(start: int, count: int) -> list[Any]:
             with Batch(count, randomness) as level:
-                part = slice(start, start + count)
-                boxes = [
-                    x if d is None else wrap(x[part], level=level) for x, d in zip(inputs, dims, strict=True)
+                parts = [
+                    x if d is None else x[start : start + count] for x, d in zip(inputs, dims, strict=True)
                 ]
+                boxes = [x if d is None else wrap(x, level=level) for x, d in zip(parts, dims, strict=True)]
                 outputs = layout.flatten(func(*trees.rebuild(args, boxes), **kwargs))
                 places = trees.match(layout.result, out_dims, "out_dims", spread=True)
                 outputs = [_unbatch(y, level, place) for y, place in zip(outputs, places, strict=True)]
+            for part, box in zip(parts, boxes, strict=True):
+                if box is not part and box._data is not part:  # the function wrote to its argument
+                    assign(part, box._data if box._level is level else box)
             return outputs
 
         step = chunk_size or max(size, 1)

@@ -10,7 +10,8 @@ import numpy as np
 
 from autograd.core.base import TensorBase, ValueBase, array_of, as_tensor, borrow, requires_grad, wrap
 from autograd.core.modes import setting, state
-from autograd.core.op import Op, Rule
+from autograd.core.op import Op
+from autograd.core.rules import Rule
 
 
 class Context:

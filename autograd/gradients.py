@@ -15,7 +15,7 @@ from autograd.core.backward import Backward, as_own_tensor
 from autograd.core.base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
-from autograd.core.primitives import add_in_place, is_large
+from autograd.core.primitives import add_in_place
 from autograd.core.writes import writable
 from autograd.kernels.buffers import empty_like, memory_order
 
@@ -41,7 +41,7 @@ def backward(
     targets = None if inputs is None else {_node_of(x, "backward: an input"): x for x in _as_list(inputs)}
 
     def store(node: Node, grad: Any, owned: bool) -> None:
-        tensor = node.variable if targets is None else targets[node]
+        tensor = node.saved["tensor"]() if targets is None else targets[node]
         if tensor is not None and tensor._node is node and not tensor._retains_grad:
             _accumulate(tensor, grad, owned)
         if node.op is None:
@@ -102,16 +102,14 @@ def _run(
     create_graph: bool,
 ) -> dict[Any, Any]:
     """Run the pass through tensors, then the one through `Value`s, whose gradients it returns."""
-    if isinstance(outputs, (TensorBase, ValueBase)):
-        outputs, grads = [outputs], grads if _holds_gradients(grads) else [grads]
-    outputs = list(outputs)
-    grads = [None] * len(outputs) if grads is None else _as_list(grads)
-    if len(grads) != len(outputs):
-        raise ValueError(f"{name}: got {len(grads)} gradients for {len(outputs)} outputs")
-    seeds = [
-        (_node_of(y, f"{name}: the output"), _seed(name, y, g, create_graph))
-        for y, g in zip(outputs, grads, strict=True)
-    ]
+    if isinstance(outputs, (TensorBase, ValueBase)) and (grads is None or not _holds_gradients(grads)):
+        seeds = [_seed(name, outputs, grads, create_graph)]
+    else:
+        outputs = _as_list(outputs)
+        grads = [None] * len(outputs) if grads is None else _as_list(grads)
+        if len(grads) != len(outputs):
+            raise ValueError(f"{name}: got {len(grads)} gradients for {len(outputs)} outputs")
+        seeds = [_seed(name, y, g, create_graph) for y, g in zip(outputs, grads, strict=True)]
     retain_graph = create_graph if retain_graph is None else retain_graph
 
     outer = state.grad_enabled, state.at_end_of_backward
@@ -120,14 +118,7 @@ def _run(
     try:
         values = Backward(seeds, deliver, targets, retain_graph, create_graph).run()
         if values:
-            values = {
-                value: g if isinstance(g, (TensorBase, ValueBase)) else float(g)
-                for value, g in values.items()
-            }
-            with np.errstate(all="ignore"):
-                values = scalars.backpropagate(values, create_graph)
-            for value in values:
-                value.passed = True
+            values = scalars.backpropagate(values, create_graph)
         for callback in callbacks:
             callback()
         return values
@@ -158,7 +149,11 @@ def _node_of(x: Any, what: str) -> Any:
     return node
 
 
-def _seed(name: str, output: Any, given: Any, create_graph: bool) -> Any:
+def _seed(name: str, output: Any, given: Any, create_graph: bool) -> tuple[Any, Any]:
+    return _node_of(output, name + ": the output"), _first_gradient(name, output, given, create_graph)
+
+
+def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> Any:
     if isinstance(output, ValueBase) and not isinstance(given, TensorBase):
         if isinstance(given, ValueBase):
             return given if create_graph else np.float64(given.data)
@@ -168,7 +163,7 @@ def _seed(name: str, output: Any, given: Any, create_graph: bool) -> Any:
             raise RuntimeError(
                 f"{name}: an output of shape {output.shape} is not a scalar, so it needs a gradient"
             )
-        seed = np.ones(output.shape, output.dtype)
+        seed = np.array(1, output._data.dtype, ndmin=output._data.ndim)
         return as_tensor(seed) if create_graph else seed
     given = current(
         as_tensor(np.array(given, output.dtype) if isinstance(given, (list, float, int)) else given)
@@ -186,15 +181,19 @@ def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
         raise RuntimeError("backward() cannot store a transform's tensor in .grad: use ag.grad")
     with _storing:
         so_far = tensor._grad
-        if so_far is None and is_large(grad) and memory_order(grad) != memory_order(tensor._data):
+        if so_far is not None and (isinstance(grad, TensorBase) or so_far._node is not None):
+            tensor._grad = so_far + (grad if isinstance(grad, TensorBase) else np.asarray(grad))
+        elif so_far is not None:
+            add_in_place(writable(so_far), grad)
+        elif isinstance(grad, TensorBase):
+            tensor._grad = as_tensor(grad).clone()
+        elif grad.size < kernels.SMALL:
+            tensor._grad = wrap(grad if owned else np.array(grad))
+        elif owned and memory_order(grad) == memory_order(tensor._data):
+            tensor._grad = wrap(grad)
+        else:
             # In the leaf's own memory order, so that an optimizer updates both in one pass.
             tensor._grad = wrap(kernels.copy(grad, out=empty_like(tensor._data)))
-        elif so_far is None:
-            tensor._grad = as_own_tensor(grad, owned)
-        elif isinstance(grad, TensorBase) or so_far._node is not None:
-            tensor._grad = so_far + as_tensor(np.asarray(grad) if isinstance(grad, np.generic) else grad)
-        else:
-            add_in_place(writable(so_far), grad)
 
 
 class Hook(Listener):

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from autograd import gradients, numpy_protocols, ops
-from autograd.core.base import NUMBERS, ValueBase, as_tensor, classes
+from autograd.core.base import NUMBERS, ValueBase, classes
 from autograd.core.modes import state
 from autograd.core.node import next_number
 from autograd.core.primitives import add, mul

@@ -2,9 +2,10 @@
 
 from autograd.core.backward import after_backward
 from autograd.core.base import array_of, as_tensor, share, wrap
-from autograd.core.elementwise_op import elementwise
 from autograd.core.fused import Fused
-from autograd.core.op import Kind, Op, OpError, with_kernel
+from autograd.core.op import Kind, Op, OpError
+from autograd.core.rules import with_kernel
+from autograd.core.shortcuts import elementwise
 from autograd.core.writes import writable
 
 __all__ = [

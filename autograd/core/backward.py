@@ -62,18 +62,50 @@ class Backward:
         for node, gradient in seeds:
             self.receive(node, gradient, False)
 
+    @np.errstate(all="ignore")
     def run(self) -> dict[Any, Any]:
         """Visit every node. Returns the gradients that reached `Value`s, where the scalar pass takes over."""
-        gradients, heap = self.gradients, self.heap
-        with np.errstate(all="ignore"):
-            while heap:
-                self.visit(heappop(heap)[2])
-            for leaf in [node for node in gradients if type(node) is Node]:
-                self.visit(leaf)
-        return {value: grad for value, grad in gradients.items() if self._was_selected(value, grad)}
+        gradients, heap, marks, owned = self.gradients, self.heap, self.marks, self.owned
+        ordinary, ndarray = self.targets is None and not self.create_graph, np.ndarray
+        while heap:
+            node = heappop(heap)[2]
+            op = node.op
+            special = op is None or op.joint or (op.selects and _has_use_for_marks(node.parents))
+            if special or node.listeners or marks or not ordinary or node in owned:
+                self.visit(node)
+                continue
+
+            # The chain rule, with none of the special cases of `visit`.
+            grad, saved, node.passed = gradients.pop(node), node.saved, True
+            if node.checks is not None:
+                check_saved(node)
+                if not self.retain_graph:
+                    node.saved, node.checks = None, []
+            position = -1
+            for parent in node.parents:
+                position += 1
+                if parent is None:
+                    continue
+                part = op.rules[position].run(grad, saved)
+                if type(part) is not ndarray or part.shape != parent.shape or part.dtype is not parent.dtype:
+                    part = fit(part, parent)
+                if type(part) is ndarray and part.size >= _WORTH_OWNING:
+                    self.receive(parent, part, _has_own_memory(part, (), grad, False))
+                elif part is not None:
+                    self.receive(parent, part, False)
+
+        values = {}
+        for node, grad in gradients.items():  # leaves wait for nothing, so they stayed off the heap
+            if type(node) is not Node:
+                if self._was_selected(node, grad):
+                    values[node] = grad
+            elif self.targets is None or node in self.targets:
+                node.passed = True
+                self.deliver(node, grad, node in self.owned)
+        return values
 
     def visit(self, node: Node) -> None:
-        """Pass a node's complete gradient on to its parents."""
+        """Pass a node's complete gradient on to its parents, whatever is special about it."""
         grad, owned = self.gradients.pop(node), node in self.owned
         mark = self.marks.pop(node, None) if self.marks else None
         node.passed = True
@@ -114,44 +146,45 @@ class Backward:
     def _send(
         self, node: Node, grad: Any, owned: bool, parents: Sequence[Any], contributions: Sequence[Any]
     ) -> None:
-        sent = [
-            None if parent is None or part is None else fit(part, parent)
-            for parent, part in zip(parents, contributions, strict=False)
-        ]
+        sent = list(map(fit, contributions, parents))
         for listener in node.listeners:
             listener.sent(node, sent)
-        for parent, part in zip(parents, sent, strict=False):
+        for position, part in enumerate(sent):
             if part is not None:
                 large = type(part) is np.ndarray and part.size >= _WORTH_OWNING
-                self.receive(parent, part, large and _has_own_memory(part, sent, grad, owned))
+                self.receive(parents[position], part, large and _has_own_memory(part, sent, grad, owned))
 
     def receive(self, node: Any, part: Any, owned: bool) -> None:
         """Add one contribution to a node's gradient."""
         so_far = self.gradients.get(node)
         if so_far is None:
-            if type(node) is Node and node.op is not None:
-                heappush(self.heap, (-node.number, 0, node))
-            elif type(node) is Node and node.listeners:
-                heappush(self.heap, (0.5 - self._first_use(node), node.number, node))
+            if type(node) is Node:
+                if node.op is not None:
+                    heappush(self.heap, (-node.number, 0, node))
+                elif node.listeners:
+                    heappush(self.heap, (0.5 - self._first_use(node), node.number, node))
             if type(part) is Scattered:
                 part, owned = part.dense(), True
+        elif (
+            type(part) is type(so_far) is np.ndarray and part.size < _WORTH_OWNING and node not in self.owned
+        ):
+            part, owned = so_far + part, False
         elif type(part) is dict:  # the gradients of an op's several outputs
             part = so_far | part | {i: so_far[i] + part[i] for i in so_far.keys() & part.keys()}
-        elif isinstance(so_far, TensorBase) or isinstance(part, TensorBase):
-            part, owned = add(so_far, part.dense() if type(part) is Scattered else part), False
-            self.owned.discard(node)
-        elif type(part) is Scattered:
+        elif type(part) is Scattered and not isinstance(so_far, TensorBase):
             buffer = so_far if node in self.owned else copy_array(so_far)
             part.add_to(buffer)
             part, owned = buffer, True
+        elif type(so_far) is not np.ndarray or type(part) is not np.ndarray:
+            part, owned = so_far + (part.dense() if type(part) is Scattered else part), False
+            self.owned.discard(node)
         elif node in self.owned:
             add_in_place(so_far, part)
             return
         elif owned:
             add_in_place(part, so_far)
         else:
-            part = add(so_far, part)
-            owned = type(part) is np.ndarray
+            part, owned = add(so_far, part), True
         self.gradients[node] = part
         if owned:
             self.owned.add(node)
@@ -169,7 +202,8 @@ class Backward:
         op = node.op
         marked = op.selects or (mark is not None and op.kind in (Kind.ELEMENTWISE, Kind.MOVES))
         by_rule = op.selects or op.kind is Kind.MOVES
-        for position, (parent, part) in enumerate(zip(parents, contributions, strict=False)):
+        for position, part in enumerate(contributions):
+            parent = parents[position]
             if parent is None or part is None or (parent.op is None and type(parent) is Node):
                 continue
             if not marked:
@@ -185,8 +219,15 @@ class Backward:
         return value not in self.marks or bool(grad != 0) or bool(self.marks[value].selected())
 
 
+def _has_use_for_marks(parents: Sequence[Any]) -> bool:
+    """Only a rule applies a mark, and a leaf has no rule."""
+    return len(parents) > 1 or parents[0].op is not None
+
+
 def fit(contribution: Any, parent: Any) -> Any:
     """Give a contribution the shape and dtype of the input that it is for."""
+    if contribution is None or parent is None:
+        return None
     if type(contribution) is Scattered:
         return (
             contribution

@@ -24,15 +24,13 @@ class Memory:
     writes = 0  # a view that has seen fewer replays its steps
     version = 0  # the writes that spoil a saved value: all but those through `.data`
     shared = False  # something other than a view sees the block, so a write must land in this very block
+    exported = False  # NumPy code holds the block, so it must stay where it is
+    holders: Any = None  # the tensors that would have to move with a block that is not in C order, by id
     borrowed = False  # its owner may change it unseen, so backward must keep a copy
 
 
-class Step(NamedTuple):
-    """One of the view ops that lead from a base to a view, linked to the one before."""
-
-    op: Op
-    settings: dict[str, Any]
-    previous: Step | None
+# One of the view ops that lead from a base to a view: the op, its settings, and the step before or None.
+Step = tuple["Op", dict[str, Any], Any]
 
 
 class View(NamedTuple):
@@ -45,8 +43,8 @@ class View(NamedTuple):
     def steps(self) -> list[Step]:
         """The steps, from the base on."""
         steps: list[Step] = [self.last_step]
-        while steps[-1].previous is not None:
-            steps.append(steps[-1].previous)
+        while steps[-1][2] is not None:
+            steps.append(steps[-1][2])
         return steps[::-1]
 
     def replay(self, source: Any) -> Any:
@@ -70,6 +68,7 @@ class TensorBase:
     _grad: Any = None
     _unchecked = False  # made by `.data`
     _retains_grad = False
+    _rearranged: tuple[tuple[int, Any], ...] = ()  # for `t_()` and the like: the write count, and the inverse
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -142,7 +141,7 @@ def wrap(data: Any, node: Any = None, memory: Memory | None = None, level: Any =
 def borrow(array: np.ndarray, node: Any = None) -> Tensor:
     """A tensor around an array that someone else may change."""
     tensor = wrap(array, node)
-    tensor._memory.shared = tensor._memory.borrowed = True
+    tensor._memory.shared = tensor._memory.exported = tensor._memory.borrowed = True
     return tensor
 
 
@@ -160,6 +159,8 @@ def become(tensor: TensorBase, other: TensorBase) -> None:
     tensor._data, tensor._memory, tensor._level = other._data, other._memory, other._level
     if other._level is not None:
         tensor._tangent = other._tangent
+    if other._memory.holders is not None:
+        other._memory.holders[id(tensor)] = tensor
     set_node(tensor, other._node)
 
 
@@ -175,10 +176,23 @@ def current(tensor: TensorBase) -> Tensor:
     view = tensor._view
     if view is not None and view.writes_seen != tensor._memory.writes:
         with setting("grad_enabled", True):
-            fresh = view.replay(view.base)
+            source = view.base
+            for writes, undo in reversed(source._rearranged):
+                source = undo(source) if view.writes_seen <= writes else source
+            fresh = view.replay(source)
+        if fresh._level is None and _leads_from(source._node, tensor._node, len(view.steps())):
+            fresh._node = tensor._node  # only the values changed, so its hooks and its users stay with it
         become(tensor, fresh)
         tensor._view = fresh._view
     return tensor  # type: ignore[return-value]
+
+
+def _leads_from(start: Any, node: Any, steps: int) -> bool:
+    for _ in range(steps):
+        if node is None or not node.parents:
+            return False
+        node = node.parents[0]
+    return node is start
 
 
 def array_of(tensor: TensorBase) -> np.ndarray:
@@ -188,11 +202,37 @@ def array_of(tensor: TensorBase) -> np.ndarray:
     return tensor._data
 
 
+def note_sharing(tensor: TensorBase, other: TensorBase) -> None:
+    """`other` has taken the array of `tensor`, and is not a view of it."""
+    memory = tensor._memory
+    memory.shared = True
+    if tensor._level is None and (tensor._view is not None or not tensor._data.flags.c_contiguous):
+        if memory.holders is None:
+            memory.holders = weakref.WeakValueDictionary()
+        for holder in tensor if tensor._view is None else tensor._view.base, other:
+            memory.holders[id(holder)] = holder
+
+
 def share(tensor: TensorBase) -> np.ndarray:
-    """The tensor's array, for someone who may keep it, and expects to see later writes in it."""
-    array = array_of(tensor)
-    tensor._memory.shared = True
-    return array
+    """The tensor's array, for NumPy code that may keep it, and expects to see later writes in it.
+
+    Such code can see memory order, and some of it is silently wrong on anything but C order. So the base
+    moves to C order first, along with everything that shares it.
+    """
+    array_of(tensor)
+    base, memory = tensor if tensor._view is None else tensor._view.base, tensor._memory
+    if base._level is None and not memory.exported and not base._data.flags.c_contiguous:
+        holders = [
+            base,
+            *(x for x in (memory.holders or {}).values() if x._memory is memory and x._view is None),
+        ]
+        if all(holder._data is base._data for holder in holders):
+            moved = base._data.copy("C")
+            for holder in holders:
+                holder._data = moved
+            memory.writes += 1
+    memory.shared = memory.exported = True
+    return array_of(tensor)
 
 
 def requires_grad(tensor: TensorBase) -> bool:
@@ -233,7 +273,8 @@ def set_requires_grad(tensor: TensorBase, wanted: bool) -> None:
     if tensor.dtype.kind != "f":
         raise RuntimeError(f"only a floating-point tensor can require grad, and this one is {tensor.dtype}")
     if tensor._view is not None:
-        tensor._view, tensor._memory.shared = None, True
+        note_sharing(tensor, tensor)
+        tensor._view = None
     leaf = tensor._leaf
     if leaf is None or (leaf.shape, leaf.dtype) != (tensor.shape, tensor.dtype):
         tensor._leaf = Node(None, (), {"tensor": weakref.ref(tensor)}, None, tensor.shape, tensor.dtype)

@@ -34,7 +34,7 @@ def as_dtype(dtype: Any) -> np.dtype:
     dtype = np.dtype(dtype)
     if dtype.kind not in "biu" and dtype.type not in (np.float32, np.float64):
         raise TypeError(f"a tensor holds float32, float64, integers or bool, not {dtype}")
-    return dtype.newbyteorder("=")
+    return np.dtype(dtype.type)  # in native byte order, and the one object that the short cuts test for
 
 
 def to_array(data: Any) -> np.ndarray:

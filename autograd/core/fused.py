@@ -7,7 +7,8 @@ from typing import Any
 
 from autograd.core.base import TensorBase, as_tensor
 from autograd.core.levels import pullback
-from autograd.core.op import Op, Rule
+from autograd.core.op import Op
+from autograd.core.rules import Rule
 
 
 class Fused(Op):

@@ -5,6 +5,7 @@ An index is split into a pattern, which is a setting, and its arrays, which are 
 
 from __future__ import annotations
 
+import math
 import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,10 +15,12 @@ import numpy as np
 from autograd.core.base import TensorBase, array_of, as_tensor, wrap
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import add_in_place, align, batch_all, copy_array, move_dim, reshape, where
+from autograd.core.shortcuts import Linear
 
 ARRAY = "array"  # in a pattern, the place of the next index array
 ALL = slice(None)
 Pattern = tuple[Any, ...]
+_PLAIN = (int, type(None))
 
 
 def fill_in(index: Pattern, arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
@@ -45,14 +48,21 @@ class Scattered(NamedTuple):
 
     def dense(self) -> np.ndarray:
         """The whole gradient."""
-        buffer = np.zeros_like(self.values, shape=self.shape, order="C" if self.arrays else "K")
+        if self.arrays or self.values.flags.c_contiguous:
+            buffer = np.zeros(self.shape, self.values.dtype)
+        else:
+            buffer = np.zeros_like(self.values, shape=self.shape)  # a part of an image keeps its memory order
         self.add_to(buffer)
         return buffer
 
 
 def _scatter_back(grad: Any, x_shape: tuple[int, ...], index: Pattern, arrays: Sequence[Any] = ()) -> Any:
-    if isinstance(grad, TensorBase) or any(isinstance(array, TensorBase) for array in arrays):
+    if isinstance(grad, TensorBase) or (arrays and isinstance(arrays[0], TensorBase)):
         return scatter(grad, *arrays, index=index, shape=x_shape)
+    if not arrays and math.prod(x_shape) < 256:
+        dense = np.zeros(x_shape, grad.dtype)
+        dense[index] = grad
+        return dense
     return Scattered(grad, index, arrays, x_shape)
 
 
@@ -90,7 +100,7 @@ def _batch_scatter(
     )
 
 
-select = Op(
+select = Linear(
     "index",
     lambda x, *, index: x[index],
     lambda grad, x_shape, index: _scatter_back(grad, x_shape, index),
@@ -220,6 +230,9 @@ def _parse_part(part: Any) -> Any:
     if type(part) is int or part is None or part is ...:
         return part
     if type(part) is slice:
+        if type(part.start) in _PLAIN and type(part.stop) in _PLAIN and type(part.step) in _PLAIN:
+            return part
+        # A bound that is a tensor may change later, and a view replays its index.
         return slice(
             *[end if end is None else operator.index(end) for end in (part.start, part.stop, part.step)]
         )
@@ -252,6 +265,8 @@ def _positions(mask: Any, shape: tuple[int, ...], dim: int) -> list[Any]:
 
 def getitem(x: Any, index: Any) -> Any:
     """`x[index]`: a view if the index holds no arrays, and otherwise a copy."""
+    if type(index) is int or type(index) is slice:
+        return select.apply(x, index=(_parse_part(index), ...))
     return read(*parse(x, index))
 
 

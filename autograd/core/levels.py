@@ -106,7 +106,7 @@ class Reverse(Level):
         tracking = state.grad_enabled
         with setting("grad_enabled", tracking and self.outer_grad_enabled):
             outputs = _outputs(op.apply(*unboxed, **settings))
-        parents = [x._node if self.owns(x) else None for x in inputs]
+        parents = tuple(x._node if self.owns(x) else None for x in inputs)
         node = (
             op.track(unboxed, outputs, parents, settings, _keep) if tracking and op.differentiable else None
         )
@@ -159,7 +159,7 @@ class Forward(Level):
 
     def lift(self, op: Op, inputs: Sequence[Any], unboxed: list[Any], settings: dict[str, Any]) -> list[Any]:
         outputs = _outputs(op.apply(*unboxed, **settings))
-        tangents = [x._tangent if self.owns(x) else None for x in inputs]
+        tangents = tuple(x._tangent if self.owns(x) else None for x in inputs)
         node = op.track(unboxed, outputs, tangents, settings, lambda x: x) if op.differentiable else None
         if node is not None:
             for i, tangent in enumerate(_push(node, unboxed, outputs[: op.differentiable], settings)):
@@ -186,7 +186,7 @@ def _push(node: Node, inputs: list[Any], outputs: list[Any], settings: dict[str,
     if op.kind is Kind.MULTILINEAR:
         return [_total([at({i: tangent}) for i, tangent in given.items()])]
     if op.kind is Kind.ELEMENTWISE and not op.joint:  # its Jacobian is diagonal, and so its own transpose
-        return [_total([op.rules[i].function(t, *op.rules[i].pick(node.saved)) for i, t in given.items()])]
+        return [_total([op.rules[i].run(t, node.saved) for i, t in given.items()])]
 
     # The reverse rule is a linear map of `grad`. Reverse mode through it gives its transpose: the forward rule.
     def reverse_rule(*grads: Any) -> list[Any]:

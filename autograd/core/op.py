@@ -10,18 +10,17 @@ from __future__ import annotations
 
 import contextvars
 import enum
-import functools
 import inspect
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd.core.base import NUMBERS, Step, TensorBase, ValueBase, View, snapshot, wrap
+from autograd.core.base import NUMBERS, TensorBase, ValueBase, View, note_sharing, snapshot, wrap
 from autograd.core.modes import state
 from autograd.core.node import Node
-from autograd.core.operands import prepare
+from autograd.core.operands import highest_level, prepare, ready_arrays
+from autograd.core.rules import Rule
 
 # Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a copy of
 # a prepared context costs far less than entering `np.errstate` for each op.
@@ -44,22 +43,8 @@ class Kind(enum.Enum):
     GENERAL = "anything else"
 
 
-class Rule:
-    """A derivative rule, and the names of what it needs after its first `given` parameters."""
-
-    def __init__(
-        self, function: Callable[..., Any], given: int = 1, needs: Sequence[str] | None = None
-    ) -> None:
-        self.function = function
-        self.needs = tuple(inspect.signature(function).parameters)[given:] if needs is None else tuple(needs)
-        # From the saved values to the arguments. With a single name, itemgetter would not give a tuple.
-        self.pick: Callable[[dict[str, Any]], Sequence[Any]]
-        if len(self.needs) > 1:
-            self.pick = operator.itemgetter(*self.needs)
-        elif self.needs:
-            self.pick = lambda saved, name=self.needs[0]: (saved[name],)  # type: ignore[misc]
-        else:
-            self.pick = lambda saved: ()
+# Named once here, since looking them up costs as much as a small op's arithmetic.
+_ELEMENTWISE, _TRACKED = Kind.ELEMENTWISE, (TensorBase, ValueBase)
 
 
 class Op:
@@ -126,104 +111,108 @@ class Op:
                 name for name, rule in zip(self.inputs, rules, strict=False) if rule
             }
         self._promoted = tuple(name not in self.constants for name in self.inputs)
-        self._plans: dict[tuple[bool, ...], list[tuple[str, str, Any]]] = {}
+        self._plans: dict[int, list[tuple[str, str, Any]]] = {}
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         """Arrays give an array, and tensors a tensor. That lets one rule serve for derivatives of any order."""
-        raw = True
         for x in inputs:
             if type(x) is not np.ndarray and x is not None:
-                if isinstance(x, (TensorBase, ValueBase)):
-                    return self.apply(*inputs, **settings)
-                raw = raw and self.kind is Kind.ELEMENTWISE and isinstance(x, NUMBERS)
-        if raw:
-            return self.forward(*inputs, **settings)
-        return self.forward(*[None if x is None else np.asarray(x) for x in inputs], **settings)
+                return self._call_on_others(inputs, settings)
+        return self.forward(*inputs, **settings) if settings else self.forward(*inputs)
+
+    def _call_on_others(self, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:
+        takes_numbers = self.kind is _ELEMENTWISE
+        arrays = []
+        for x in inputs:
+            if isinstance(x, _TRACKED):
+                return self.apply(*inputs, **settings)
+            as_is = type(x) is np.ndarray or x is None or (takes_numbers and isinstance(x, NUMBERS))
+            arrays.append(x if as_is else np.asarray(x))
+        return self.forward(*arrays, **settings)
 
     def apply(self, *inputs: Any, **settings: Any) -> Any:
         """Run the op on tensors, arrays, lists or numbers, add it to the graph, and return tensors."""
-        tensors = quiet().run(prepare, self, inputs)
-        level = None
-        for x in tensors:
-            if x is not None and x._level is not None and (level is None or x._level.number > level.number):
-                level = x._level
-        result = self._compute(tensors, settings) if level is None else level.apply(self, tensors, settings)
-        if self.view:
-            _link_view(result, tensors[0], self, settings)
-        return result
+        tensors: Sequence[Any] = inputs
+        arrays = ready_arrays(inputs)
+        if arrays is None:
+            tensors = quiet().run(prepare, self, inputs)
+            if (level := highest_level(tensors)) is not None:
+                result = level.apply(self, tensors, settings)
+                return link_view(result, tensors[0], self, settings) if self.view else result
+            arrays = [x if x is None else x._data for x in tensors]
 
-    def _compute(self, tensors: list[Any], settings: dict[str, Any]) -> Any:
         observers = state.observers
         for observer in observers:
             observer.before(self)
         try:
-            result = quiet().run(self.forward, *[x if x is None else x._data for x in tensors], **settings)
+            result = quiet().run(self.forward, *arrays, **settings)
         except (ValueError, IndexError, TypeError) as error:
             raise self.explain(error, tensors) from None
         if type(result) is tuple:
-            outputs = [wrap(np.asarray(array)) for array in result]
+            outputs = result = tuple([wrap(np.asarray(array)) for array in result])
         else:
-            outputs = [wrap(np.asarray(result), None, tensors[0]._memory if self.view else None)]
+            result = wrap(np.asarray(result), None, tensors[0]._memory if self.view else None)
+            outputs = (result,)
 
         node = None
         if self.differentiable and state.grad_enabled:
-            node = self.track(
-                tensors, outputs, [x if x is None else x._node for x in tensors], settings, _keep_array
-            )
-            if node is not None:
-                for output, output_node in zip(outputs, self.output_nodes(node, outputs), strict=False):
-                    output._node = output_node
-        for observer in reversed(observers):
-            observer.after(self, tuple(tensors), settings, tuple(outputs), node)
-        return tuple(outputs) if type(result) is tuple else outputs[0]
+            parents = tuple([x if x is None else x._node for x in tensors])
+            node = self.track(tensors, outputs, parents, settings, _keep_array)
+            if self.differentiable == 1:
+                outputs[0]._node = node
+            elif node is not None:
+                for output, place in zip(outputs, self.output_nodes(node, outputs), strict=False):
+                    output._node = place
+        if observers:
+            for observer in reversed(observers):
+                observer.after(self, tuple(tensors), settings, outputs, node)
+        return link_view(result, tensors[0], self, settings) if self.view else result
 
     def track(
         self,
         inputs: Sequence[Any],
         outputs: Sequence[Any],
-        parents: Sequence[Any],
+        parents: tuple[Any, ...],
         settings: dict[str, Any],
         keep: Callable[[Any], Any],
     ) -> Node | None:
         """The node for one use of the op, holding what the wanted rules need; None if none is wanted."""
         if self.constants:
             flags = self.promoted(len(parents))
-            parents = [parent if flag else None for parent, flag in zip(parents, flags, strict=False)]
-        wanted = [parent is not None for parent in parents]
-        first = outputs[0]
-        if True not in wanted or (first._data.dtype.kind != "f" and self.differentiable == 1):
+            parents = tuple([parent if flag else None for parent, flag in zip(parents, flags, strict=False)])
+        wanted, bit = 0, 1
+        for parent in parents:
+            if parent is not None:
+                wanted |= bit
+            if self.rules:
+                bit *= 2
+        first = outputs[0]._data if outputs[0]._level is None else outputs[0]
+        if not wanted or (first.dtype.kind != "f" and self.differentiable == 1):
             return None
 
-        saved, checks = {}, []
-
-        def save(tensor: Any) -> Any:
-            if tensor is None:
-                return None
-            checks.append((tensor._memory, tensor._memory.version))
-            return keep(tensor)
-
-        for name, source, place in self.plan(tuple(wanted[: len(self.rules)])):
+        saved: dict[str, Any] = {}
+        checks: list[tuple[Any, int]] = []
+        for name, source, place in self._plans.get(wanted) or self.plan(wanted):
             if source == "setting":
                 saved[name] = settings[name] if name in settings else self.defaults[name]
-            elif source == "output":
-                saved[name] = save(outputs[place])
+            elif type(place) is slice:
+                parts = inputs[place]
+                saved[name] = tuple([x.shape if source == "shape" else _save(x, keep, checks) for x in parts])
             else:
-                take = save if source == "input" else _shape_or_none
-                saved[name] = take(inputs[place]) if type(place) is int else tuple(map(take, inputs[place]))
-        return Node(self, tuple(parents), saved, checks or None, first.shape, first._data.dtype)
+                x = outputs[place] if source == "output" else inputs[place]
+                saved[name] = x if x is None else x.shape if source == "shape" else _save(x, keep, checks)
+        return Node(self, parents, saved, checks or None, first.shape, first.dtype)
 
-    def plan(self, wanted: tuple[bool, ...]) -> list[tuple[str, str, Any]]:
-        """What the wanted rules need, as (name, source, place) triples."""
+    def plan(self, wanted: int) -> list[tuple[str, str, Any]]:
+        """What the rules of the inputs whose bits are set need, as (name, source, place) triples."""
         if wanted not in self._plans:
-            rules = (
-                [self.joint]
-                if self.joint
-                else [r for r, w in zip(self.rules, wanted, strict=False) if r and w]
+            rules = [rule for i, rule in enumerate(self.rules) if rule and wanted >> i & 1]
+            names = dict.fromkeys(
+                name for rule in ([self.joint] if self.joint else rules) for name in rule.needs
             )
-            names = dict.fromkeys(name for rule in rules for name in rule.needs)
             self._plans[wanted] = [(name, *self.locate(name)) for name in names]
         return self._plans[wanted]
 
@@ -255,7 +244,7 @@ class Op:
                 grad, [parent is not None for parent in parents], *self.joint.pick(saved)
             )
         return [
-            None if parent is None else rule.function(grad, *rule.pick(saved))  # type: ignore[union-attr]
+            None if parent is None else rule.run(grad, saved)  # type: ignore[union-attr]
             for parent, rule in zip(parents, self.rules, strict=False)
         ]
 
@@ -275,19 +264,23 @@ def _keep_array(tensor: TensorBase) -> np.ndarray:
     return tensor._data.copy("K") if tensor._memory.borrowed else tensor._data
 
 
-def _shape_or_none(tensor: Any) -> tuple[int, ...] | None:
-    return None if tensor is None else tensor.shape
+def _save(tensor: Any, keep: Callable[[Any], Any], checks: list[tuple[Any, int]]) -> Any:
+    checks.append((tensor._memory, tensor._memory.version))
+    return keep(tensor)
 
 
-def _link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> None:
+def link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> Any:
+    """Make `view` remember its base and its steps."""
     base, previous = (source, None) if source._view is None else source._view[:2]
     if base._node is not None and not state.grad_enabled:
         # Cut off from the graph now, so it must stay cut off when it replays its steps.
-        base._memory.shared = True
-        base, unchecked = snapshot(base), base._unchecked
-        base._node, base._unchecked = None, unchecked
+        untracked = snapshot(base)
+        untracked._node, untracked._unchecked = None, base._unchecked
+        note_sharing(base, untracked)
+        base = untracked
     view._memory = base._memory
-    view._view = View(base, Step(op, settings, previous), base._memory.writes)
+    view._view = tuple.__new__(View, (base, (op, settings, previous), base._memory.writes))
+    return view
 
 
 # Hands the gradient of one output of several to the op that made them all.
@@ -299,21 +292,3 @@ def output_node(node: Node, position: int, value: Any) -> Node | None:
     if value.dtype.kind != "f":
         return None
     return Node(output, (node,), {"position": position}, None, value.shape, value.dtype)
-
-
-def with_kernel(
-    rule: Callable[..., Any], kernel: Callable[..., Any], smallest: int = 0
-) -> Callable[..., Any]:
-    """`rule`, computed by `kernel` when its arguments are plain arrays with at least `smallest` elements."""
-
-    @functools.wraps(rule)
-    def choose(first: Any, *rest: Any, **settings: Any) -> Any:
-        if (
-            type(first) is np.ndarray
-            and first.size >= smallest
-            and not any(isinstance(x, TensorBase) for x in rest)
-        ):
-            return kernel(first, *rest, **settings)
-        return rule(first, *rest, **settings)
-
-    return choose

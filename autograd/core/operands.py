@@ -14,6 +14,34 @@ if TYPE_CHECKING:
     from autograd.core.op import Op
 
 
+def ready_arrays(inputs: Sequence[Any]) -> list[Any] | None:
+    """The inputs' arrays, if they are plain float tensors of one dtype and need no preparing."""
+    arrays: list[Any] = []
+    dtype = None
+    for x in inputs:
+        if x is None:
+            arrays.append(None)
+            continue
+        if not isinstance(x, TensorBase):
+            return None
+        if x._view is not None:
+            current(x)
+        if x._level is not None or (dtype is not None and x._data.dtype is not dtype):
+            return None
+        dtype = x._data.dtype
+        arrays.append(x._data)
+    return arrays if dtype is None or dtype.kind == "f" else None
+
+
+def highest_level(tensors: Sequence[Any]) -> Any:
+    """The innermost transform that has a box among the tensors, or None."""
+    level = None
+    for x in tensors:
+        if x is not None and x._level is not None and (level is None or x._level.number > level.number):
+            level = x._level
+    return level
+
+
 def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
     """Each input as an up-to-date tensor (None stays None), with all but the op's constants promoted."""
     tensors, dtype, uniform = list(inputs), None, True

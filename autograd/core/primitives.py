@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import itertools
-import operator
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from autograd import kernels
-from autograd.core.elementwise_op import elementwise
-from autograd.core.op import Kind, Op, with_kernel
+from autograd.core.base import TensorBase
+from autograd.core.op import Kind, Op
+from autograd.core.shortcuts import Linear, elementwise
 from autograd.kernels import buffers
 
 
@@ -22,17 +23,16 @@ def is_large(x: Any) -> bool:
 
 def copy_array(x: Any) -> np.ndarray:
     """A copy in the same memory order."""
-    return kernels.copy(x, out=buffers.empty_like(x)) if is_large(x) else np.array(x, order="K")
+    return kernels.copy(x, out=buffers.empty_like(x)) if is_large(x) else np.array(x)
 
 
 def binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
     """A NumPy function of two operands, which hands large arrays to the kernel of that name."""
-    small = kernels.SMALL
+    small, ndarray = kernels.SMALL, np.ndarray
 
     def compute(x: Any, y: Any) -> Any:
-        if (getattr(x, "size", 0) >= small and is_large(x)) or (
-            getattr(y, "size", 0) >= small and is_large(y)
-        ):
+        big = (type(x) is ndarray and x.size >= small) or (type(y) is ndarray and y.size >= small)
+        if big and (is_large(x) or is_large(y)):
             return kernels.elementwise(name, x, y)
         return ufunc(x, y)
 
@@ -52,10 +52,17 @@ def _passes(grad: Any) -> Any:
 
 
 _multiply = binary("mul", np.multiply)
-_times = with_kernel(operator.mul, _multiply, kernels.SMALL)
+
+
+def times(x: Any, y: Any) -> Any:
+    """`x * y`, for the rules that training spends its time in: large arrays go to the kernel."""
+    if type(x) is np.ndarray and x.size >= kernels.SMALL and not isinstance(y, TensorBase):
+        return _multiply(x, y)
+    return x * y
+
 
 add = elementwise("add", binary("add", np.add), _passes, _passes)
-mul = elementwise("mul", _multiply, lambda grad, y: _times(grad, y), lambda grad, x: _times(grad, x))
+mul = elementwise("mul", _multiply, lambda grad, y: times(grad, y), lambda grad, x: times(grad, x))
 clone = elementwise("clone", lambda x: copy_array(x), _passes)
 cast = elementwise("to", lambda x, *, dtype: np.asarray(x).astype(dtype), _passes)  # the engine casts back
 where = elementwise(
@@ -69,7 +76,7 @@ where = elementwise(
 
 
 def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
-    if x.flags.c_contiguous or not is_large(x):
+    if x.size < kernels.SMALL or not is_large(x):
         return x.reshape(shape)
     try:
         return x.reshape(shape, copy=False)
@@ -78,15 +85,15 @@ def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
 
 
 # Settings arrive checked: dimensions count from 0, and a shape holds no -1.
-reshape = Op(
+reshape = Linear(
     "reshape",
     _reshape,
-    lambda grad, x_shape: reshape(grad, shape=x_shape),
+    lambda grad, x_shape: (_reshape if type(grad) is np.ndarray else reshape)(grad, shape=x_shape),
     kind=Kind.MOVES,
     view=True,
     batch=lambda _, x, shape: reshape(x, shape=(x.shape[0], *shape)),
 )
-permute = Op(
+permute = Linear(
     "permute",
     lambda x, *, dims: x.transpose(dims),
     lambda grad, dims: permute(grad, dims=tuple(map(dims.index, range(len(dims))))),
@@ -94,7 +101,7 @@ permute = Op(
     view=True,
     batch=lambda _, x, dims: permute(x, dims=(0, *(dim + 1 for dim in dims))),
 )
-expand = Op(
+expand = Linear(
     "expand",
     lambda x, *, shape: np.broadcast_to(x, shape),
     _passes,  # the engine undoes every broadcast
@@ -126,15 +133,15 @@ def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.n
 def spread(grad: Any, shape: tuple[int, ...], dims: Sequence[int]) -> Any:
     """Repeat a reduction's result, or its gradient, over the `dims` that it removed from `shape`."""
     if 0 < len(grad.shape) < len(shape):
-        grad = reshape(grad, shape=tuple(1 if dim in dims else size for dim, size in enumerate(shape)))
-    if isinstance(grad, (np.ndarray, np.generic)) and sum(shape) < 64 and len(shape) < 3:
+        grad = reshape(grad, shape=tuple([1 if dim in dims else size for dim, size in enumerate(shape)]))
+    if not isinstance(grad, TensorBase) and math.prod(shape) < 1024:
         repeated = np.empty(shape, grad.dtype)  # for a handful of elements, faster than making a view
         repeated[...] = grad
         return repeated
     return expand(grad, shape=shape)
 
 
-total = Op(
+total = Linear(
     "sum",
     _sum,
     lambda grad, x_shape, dims: spread(grad, x_shape, dims),

@@ -12,16 +12,20 @@ from typing import Any
 import numpy as np
 
 from autograd.core.backward import tell_arrival
-from autograd.core.base import ValueBase
-from autograd.core.elementwise_op import elementwise
+from autograd.core.base import TensorBase, ValueBase
 from autograd.core.primitives import add, clone, mul
+from autograd.core.shortcuts import elementwise
 
 # The number that an op saw, in the place of a `Value` whose `.data` has been assigned since.
 _as_it_was = elementwise("as_it_was", lambda x, *, number: np.float64(number), clone.rules[0].function)
 
 
-def backpropagate(gradients: dict[Any, Any], create_graph: bool) -> dict[Any, Any]:
+@np.errstate(all="ignore")
+def backpropagate(seeds: dict[Any, Any], create_graph: bool) -> dict[Any, Any]:
     """Extend the gradients of some `Value`s to all that those came from."""
+    gradients = {
+        value: g if isinstance(g, (TensorBase, ValueBase)) else float(g) for value, g in seeds.items()
+    }
     heap = [(-value.number, value) for value in gradients if value.parents]
     heapify(heap)
     while heap:
@@ -46,8 +50,10 @@ def backpropagate(gradients: dict[Any, Any], create_graph: bool) -> dict[Any, An
                 if parent.parents:
                     heappush(heap, (-parent.number, parent))
 
-    for value in [value for value in gradients if value.listeners and not value.parents]:
-        gradients[value] = tell_arrival(value, gradients[value])
+    for value in gradients:
+        value.passed = True
+        if value.listeners and not value.parents:
+            gradients[value] = tell_arrival(value, gradients[value])
     return gradients
 
 

@@ -19,16 +19,17 @@ from autograd.core.base import (
     as_tensor,
     become,
     current,
+    note_sharing,
     set_node,
     set_requires_grad,
     snapshot,
     wrap,
 )
-from autograd.core.elementwise_op import elementwise
 from autograd.core.indexing import ARRAY, Pattern, put, read, select
 from autograd.core.modes import setting, state
 from autograd.core.op import OpError, quiet
 from autograd.core.primitives import cast, expand, reshape, total, where
+from autograd.core.shortcuts import elementwise
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -54,8 +55,8 @@ def get_data(tensor: Any) -> Tensor:
 
 
 def _untracked_twin(tensor: Any, unchecked: bool) -> Tensor:
-    tensor._memory.shared = True
     twin = wrap(tensor._data, None, tensor._memory)
+    note_sharing(tensor, twin)
     if tensor._view is not None:
         twin._view = tensor._view._replace(base=_untracked_twin(tensor._view.base, unchecked))
     elif unchecked:
@@ -74,7 +75,7 @@ def set_data(tensor: Any, data: Any) -> None:
             f"cannot give a {tensor.dtype} tensor of shape {tensor.shape} that requires grad "
             f"{data.dtype} data of shape {data.shape}"
         )
-    data._memory.shared = True
+    note_sharing(data, tensor)
     tensor._data, tensor._memory, tensor._view = data._data, data._memory, None
     if tracked and reshaped:
         tensor._node = None
@@ -275,7 +276,7 @@ def _in_base(
     positions = [
         read(view._view.replay(line.reshape(base.shape)), index, arrays) for line in _coordinates(shape)
     ]
-    if not arrays and any(step.op is expand for step in view._view.steps()):
+    if not arrays and any(op is expand for op, _, _ in view._view.steps()):
         places = np.ravel_multi_index(positions, shape)
         if len(np.unique(places)) < places.size:
             raise OpError(

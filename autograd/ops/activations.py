@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,19 +10,22 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core.elementwise_op import elementwise
-from autograd.core.op import with_kernel
+from autograd.core import elementwise
 from autograd.core.primitives import mul, where
+from autograd.ops.thresholds import worth_fusing
 from autograd.ops.transcendental import erf, exp, sigmoid
 
 
 def _fast(name: str, formula: Callable[..., Any]) -> Callable[..., Any]:
     """`formula`, which hands large arrays to the elementwise kernel of that name."""
 
-    def kernel(*operands: Any, **settings: Any) -> Any:
-        return kernels.elementwise(name, *operands, *settings.values())
+    @functools.wraps(formula)
+    def compute(*operands: Any, **settings: Any) -> Any:
+        if all(type(x) in (np.ndarray, float) for x in operands) and worth_fusing(operands[0]):
+            return kernels.elementwise(name, *operands, *settings.values())
+        return formula(*operands, **settings)
 
-    return with_kernel(formula, kernel, kernels.SMALL)
+    return compute
 
 
 leaky_relu = elementwise(

@@ -138,8 +138,16 @@ def test_writes_inside_transforms():
 
     batch = ag.tensor(np.stack([X, -X]))
     check(vmap(grad(function))(batch), [[1.2, 1.3, 3], [0.8, 2.7, 1]])
-    check(vmap(jacfwd(function))(batch), [[1.2, 1.3, 3], [0.8, 2.7, 1]])
+    check(vmap(jacfwd(lambda x: function(x * 1)))(batch), [[1.2, 1.3, 3], [0.8, 2.7, 1]])
     check(batch, [X, -X])
+
+
+def test_vmap_and_jvp_write_to_their_arguments():
+    x = ag.zeros(2, 3)
+    vmap(lambda column, step: column.add_(step) * 1, (1, 0), chunk_size=2)(x, ag.arange(3.0))
+    check(x, [[0, 1, 2]] * 2)
+    jvp(lambda x: x.mul_(2), (x,), (ag.ones(2, 3),))
+    check(x, [[0, 2, 4]] * 2)
 
 
 def test_a_tensor_from_outside_does_not_stay_a_box():

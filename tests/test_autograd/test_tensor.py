@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import autograd as ag
+from autograd.core import array_of
 
 
 class Tagged(ag.Tensor):
@@ -219,7 +220,7 @@ def test_elementwise_results_and_gradients_stay_channels_last(function):
     x = ag.from_numpy(np.ones((2, 40, 40, 8), np.float32).transpose(0, 3, 1, 2)).requires_grad_()
     y = function(x)
     for result in y, *ag.grad(y, x, ag.ones_like(x)):
-        assert result.detach().numpy().transpose(0, 2, 3, 1).flags.c_contiguous
+        assert array_of(result).transpose(0, 2, 3, 1).flags.c_contiguous
 
 
 def test_numpys_names_for_arguments():

@@ -26,14 +26,20 @@ def no_collector():
 
 
 def growth(step, count):
+    """The bytes that each step leaves behind."""
+
+    def in_use_after(steps):
+        for _ in range(steps):
+            step()
+        assert gc.collect() == 0  # no cycles; it also empties the interpreter's lists of spare objects
+        return tracemalloc.get_traced_memory()[0]
+
+    step()
+    gc.collect()
     tracemalloc.start()
     try:
-        for _ in range(5):
-            step()
-        before = tracemalloc.get_traced_memory()[0]
-        for _ in range(count):
-            step()
-        return (tracemalloc.get_traced_memory()[0] - before) / count
+        before = in_use_after(5)
+        return (in_use_after(count) - before) / count
     finally:
         tracemalloc.stop()
 
@@ -60,7 +66,7 @@ def test_a_training_loop_stays_flat(no_collector):
         F.cross_entropy(ag.checkpoint(model, x)[:, :3], labels).backward()
         optimizer.step()
 
-    assert growth(step, 300) < 100  # bytes a step: less than one node
+    assert growth(step, 100) < 100  # bytes a step: less than one node
 
 
 def test_a_running_total_of_losses_keeps_no_array(no_collector):

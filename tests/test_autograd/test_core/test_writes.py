@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 
 import autograd as ag
+import nn
 import nn.functional as F
 from tests.test_autograd.test_core.helpers import check, leaf, random_leaf
 
@@ -178,6 +179,28 @@ def test_everything_that_shares_memory_sees_a_write():
     y += leaf([1.0, 1.0])
     assert array.tolist() == [1, 1]
     assert [watcher.tolist() for watcher in watchers] == [[1, 1]] * 5
+
+
+def test_numpy_sees_c_order_and_still_shares_the_memory():
+    layer = nn.Conv2d(2, 3, 2)
+    y = layer(ag.ones(1, 2, 3, 3))
+    flat, weights = y.view(-1), layer.state_dict()["weight"]
+    loss = (flat * 2).sum()
+    for tensor, sharers in (y, [flat]), (weights, [layer.weight, layer.weight.data]):
+        before = tensor.tolist()
+        array = tensor.detach().numpy()
+        assert array.flags.c_contiguous
+        assert array.tolist() == before
+        array[...] = 7
+        assert all((x == 7).all() for x in (tensor, *sharers))
+    check(ag.grad(loss, flat)[0], [2] * 12)
+
+
+def test_a_tensor_that_shares_part_of_a_block_stays_with_it():
+    x = ag.zeros(2, 3)
+    transposed = nn.Parameter(x.T)
+    transposed.detach().numpy()[0, 1] = 5
+    assert x[1, 0] == 5
 
 
 def test_the_last_write_wins_and_alone_gets_a_gradient():

@@ -1,0 +1,58 @@
+"""Derivative rules: plain functions whose parameter names say what they need."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.core.base import TensorBase
+
+
+class Rule:
+    """A derivative rule, and the names of what it needs after its first `given` parameters."""
+
+    def __init__(
+        self, function: Callable[..., Any], given: int = 1, needs: Sequence[str] | None = None
+    ) -> None:
+        self.function = function
+        self.needs = tuple(list(inspect.signature(function).parameters)[given:] if needs is None else needs)
+        self.run = _bind(function, self.needs)
+
+    def pick(self, saved: dict[str, Any]) -> list[Any]:
+        """What it needs, in order."""
+        return [saved[name] for name in self.needs]
+
+
+def _bind(function: Callable[..., Any], needs: tuple[str, ...]) -> Callable[[Any, dict[str, Any]], Any]:
+    """The rule as a function of the gradient and the saved values."""
+    if not needs:
+        return lambda grad, saved: function(grad)
+    if len(needs) == 1:
+        (name,) = needs
+        return lambda grad, saved: function(grad, saved[name])
+    pick = operator.itemgetter(*needs)
+    return lambda grad, saved: function(grad, *pick(saved))
+
+
+def with_kernel(
+    rule: Callable[..., Any], kernel: Callable[..., Any], smallest: int = 0
+) -> Callable[..., Any]:
+    """`rule`, computed by `kernel` when it is given only arrays, the first of at least `smallest` elements."""
+
+    @functools.wraps(rule)
+    def choose(*args: Any) -> Any:
+        first = args[0]
+        if type(first) is np.ndarray and first.size >= smallest:
+            for x in args:
+                if isinstance(x, TensorBase):
+                    break
+            else:
+                return kernel(*args)
+        return rule(*args)
+
+    return choose
