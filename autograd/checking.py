@@ -53,8 +53,9 @@ def gradcheck(
             row, column = np.argwhere(wrong)[0]
             place = tuple(map(int, np.unravel_index(column, x.shape)))
             raise GradcheckError(
-                f"the derivative of output element {row} by input {i} at {place} is {found[row, column]:.9g}, "
-                f"but finite differences give {expected[row, column]:.9g} ({wrong.sum()} of {wrong.size} differ)"
+                f"the derivative of output element {row} by input {i} at {place} is "
+                f"{found[row, column]:.9g}, but finite differences give {expected[row, column]:.9g} "
+                f"({wrong.sum()} of {wrong.size} differ)"
             )
         if wrong.any():
             return False

@@ -1,7 +1,7 @@
 """`checkpoint`: trade time for memory, by computing a function's saved values again during backward.
 
-The function builds its graph as usual, but each node gives up its arrays at once. When backward reaches one of
-them, the function runs again, from the same random state and the same buffers, and the nodes get them back.
+The function builds its graph as usual, but each node gives up its arrays at once. When backward reaches
+one of them, the function runs again from the same random state and buffers, and the nodes get them back.
 """
 
 from __future__ import annotations
@@ -112,8 +112,8 @@ class _FirstRun(_Run):
         name, shape, saved = self.recomputed.pop(position, (None, None, None))
         if (name, shape) != (node.op.name, node.shape):
             raise RuntimeError(
-                f"checkpoint: the function did something else when run again ({node.op.name} of shape {node.shape} "
-                f"became {name} of shape {shape}); it must not depend on state that changes before backward"
+                f"checkpoint: the function did something else when run again ({node.op.name} of shape "
+                f"{node.shape} became {name} of shape {shape}); it must not depend on state that changes"
             )
         return saved
 

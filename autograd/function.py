@@ -102,8 +102,8 @@ def _map_items(function: Callable[[Any], Any], value: Any) -> Any:
 class _Call:
     """One use of a Function, as an op on arrays.
 
-    Every array that `forward` leaves on `ctx` becomes an input or an output of that op. The engine then saves,
-    checks, frees and batches it like any other.
+    Every array that `forward` leaves on `ctx` becomes an input or an output of that op. The engine then
+    saves, checks, frees and batches it like any other.
     """
 
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
@@ -152,7 +152,7 @@ class _Call:
                 and all(y is not z for z in ctx._non_differentiable)
             )
 
-        self.results = [add_output(y) if has_gradient(y) else y for y in results]
+        self.results: list[Any] = [add_output(y) if has_gradient(y) else y for y in results]
         self.op.differentiable = len(outputs)
         self.results = [add_output(y) if isinstance(y, TensorBase) else y for y in self.results]
         self.result_types = [(y.shape, y.dtype) if isinstance(y, TensorBase) else None for y in results]
@@ -182,7 +182,7 @@ class _Call:
         for key, value in (self.attributes or {}).items():
             setattr(ctx, key, _map_items(lambda item: _look_up(item, named), value))
         grads = {f"y{i}": g for i, g in (grad if type(grad) is dict else {0: grad}).items()}
-        given = []
+        given: list[Any] = []
         for result, kind in zip(self.results, self.result_types, strict=True):
             if kind is not None and result in grads:
                 given.append(as_tensor(grads[result]).clone())  # a copy, which backward may change

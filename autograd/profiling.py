@@ -20,8 +20,8 @@ from autograd.core.node import Listener
 
 Shape = tuple[int, ...]
 
-# The multiply-adds of each product, from its inputs' shapes and its output's. A convolution counts as the direct
-# one, whatever algorithm ran. Each factor's gradient costs as much again.
+# The multiply-adds of each product, from its inputs' shapes and its output's. A convolution counts as the
+# direct one, whatever algorithm ran. Each factor's gradient costs as much again.
 _MULTIPLY_ADDS: dict[str, Callable[[Sequence[Shape], Shape], int]] = {
     "matmul": lambda inputs, out: math.prod(out) * inputs[0][-1],
     "linear": lambda inputs, out: math.prod(out) * inputs[0][-1],
@@ -79,7 +79,7 @@ class Profile(Observer):
         return sorted(rows.values(), key=lambda row: -row.seconds)
 
     def table(self, limit: int | None = 20) -> str:
-        """The slowest `limit` rows as text, then the rest and the time outside ops, so that all of it adds up."""
+        """The slowest `limit` rows as text, then the rest and the time outside ops, so that it adds up."""
         rows, whole = self.rows(), self.seconds or time.perf_counter() - self._began
         shown, rest = rows[:limit], rows[len(rows[:limit]) :]
         lines = [("op", "pass", "input shapes", "calls", "ms", "%", "GFLOP/s", "MB made")]
@@ -171,7 +171,7 @@ def _describe(shapes: Sequence[Shape]) -> str:
 
 @contextlib.contextmanager
 def profile() -> Iterator[Profile]:
-    """Measure the time, arithmetic and memory of each op that this thread runs in the block, and of its backward.
+    """Measure the time, arithmetic and memory of each op that this thread runs, forward and backward.
 
     Run the code once beforehand, or the first call of each kernel includes loading or compiling it.
     """

@@ -17,8 +17,8 @@ _new = object.__new__
 class Value(ValueBase):
     """A scalar that remembers how it was computed.
 
-    `data` and `grad` are floats, and both can be assigned. After `backward()` a leaf has added the gradient to
-    its `grad`, and every other `Value` on the way holds the gradient of that pass. Beside a `Tensor`, a `Value`
+    `data` and `grad` are floats, and both can be assigned. After `backward()` a leaf has added the gradient
+    to its `grad`, and every other `Value` on the way holds the gradient of that pass. Beside a `Tensor`, it
     acts as a 0-d tensor. It gives inf and NaN as tensors do, where Python's floats would raise.
 
     >>> a, b = Value(2.0), Value(-3.0)
@@ -50,7 +50,7 @@ class Value(ValueBase):
     def backward(
         self, gradient: Any = None, retain_graph: bool | None = None, create_graph: bool = False
     ) -> None:
-        """Fill in `grad` for everything that this was computed from. A graph of `Value`s is always retained."""
+        """Fill in `grad` for all that this was computed from. A graph of `Value`s is always retained."""
         gradients.backward(self, gradient, retain_graph, create_graph)
 
     def detach(self) -> Value:

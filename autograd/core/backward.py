@@ -17,8 +17,9 @@ from autograd.core.indexing import Scattered
 from autograd.core.marks import Mark, Source
 from autograd.core.modes import state
 from autograd.core.node import Node, ancestors
-from autograd.core.op import Kind, output_node
+from autograd.core.op import Kind
 from autograd.core.primitives import add, add_in_place, cast, copy_array, sum_to
+from autograd.core.saved import check_saved, saved_as_tensors
 
 _WORTH_OWNING = 1024  # a smaller array is cheaper to copy than to keep track of
 
@@ -130,7 +131,7 @@ class Backward:
         if node.checks is not None:
             check_saved(node)
             if self.create_graph:
-                saved = _as_tensors(node)
+                saved = saved_as_tensors(node)
         if op.overwrites_grad and not owned and isinstance(grad, (np.ndarray, np.generic)):
             grad, owned = copy_array(grad), True
         contributions = op.contributions(grad, saved, parents)
@@ -190,7 +191,7 @@ class Backward:
             self.owned.add(node)
 
     def _first_use(self, leaf: Node) -> float:
-        """The number of the node after which a leaf's gradient is complete, so that its hooks need not wait."""
+        """The number of the node that completes a leaf's gradient. The leaf's hooks need wait no longer."""
         if not self.first_uses:
             for node in reversed(ancestors(self.roots)):
                 self.first_uses.update(dict.fromkeys(node.parents, node.number))
@@ -250,42 +251,6 @@ def tell_arrival(node: Any, grad: Any) -> Any:
     for listener in node.listeners:
         listener.settled(node, grad)
     return grad
-
-
-def check_saved(node: Node) -> None:
-    """Refuse to run a rule on values that are gone, or are no longer those of the forward pass."""
-    if node.saved is None:
-        raise RuntimeError(
-            f"backward reached {node.op.name} (result of shape {node.shape}) a second time, after its saved values "
-            "were freed: pass retain_graph=True to the first backward, or detach() what is carried between steps"
-        )
-    for memory, version in node.checks or ():
-        if memory.version != version:
-            raise RuntimeError(
-                f"a value that the gradient of {node.op.name} (result of shape {node.shape}) needs was modified "
-                "by an in-place operation: write to a clone(), or use the form that returns a new tensor"
-            )
-
-
-def _as_tensors(node: Node) -> dict[str, Any]:
-    """The saved arrays as tensors again, each at its old place in the graph."""
-    memories = (memory for memory, _ in node.checks or ())
-
-    def restore(array: Any, place: Any) -> Any:
-        return None if array is None else wrap(array, place, next(memories))
-
-    op, saved = node.op, dict(node.saved)
-    for name, value in node.saved.items():
-        source, place = op.locate(name)
-        if source == "input" and type(place) is int:
-            saved[name] = restore(value, node.parents[place])
-        elif source == "input":
-            saved[name] = tuple(map(restore, value, node.parents[place]))
-        elif source == "output" and place >= op.differentiable:
-            saved[name] = restore(value, None)
-        elif source == "output":
-            saved[name] = restore(value, node if op.differentiable == 1 else output_node(node, place, value))
-    return saved
 
 
 def _has_own_memory(part: np.ndarray, sent: Sequence[Any], grad: Any, grad_is_owned: bool) -> bool:

@@ -243,7 +243,7 @@ def requires_grad(tensor: TensorBase) -> bool:
 
 
 def would_cut_graph(tensor: TensorBase) -> bool:
-    """Whether a gradient or tangent that is still to come would be lost if the tensor became plain numbers."""
+    """Whether a derivative that is still to come would be lost if the tensor became plain numbers."""
     while current(tensor)._level is not None:
         if tensor._level.running and (tensor._node is not None or tensor._tangent is not None):
             return True

@@ -32,7 +32,7 @@ def fill_in(index: Pattern, arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
 
 
 class Scattered(NamedTuple):
-    """A gradient that is zero but at one index. Kept so, a loop over rows costs its rows and not their square."""
+    """A gradient that is zero but at one index. A dense one would make a loop over rows quadratic."""
 
     values: np.ndarray
     pattern: Pattern
@@ -41,7 +41,12 @@ class Scattered(NamedTuple):
 
     def add_to(self, buffer: np.ndarray) -> None:
         """Add the values at their places, each time that a place is named."""
-        if self.arrays:
+        if buffer.flags.c_contiguous and self.pattern == (ARRAY, *[ALL] * (buffer.ndim - 1)):
+            # Whole rows, as an embedding has. NumPy is several times faster with one flat index.
+            width = math.prod(self.shape[1:])
+            places = self.arrays[0].astype(np.intp)[..., None] * width + np.arange(width)
+            np.add.at(buffer.reshape(-1), places.ravel(), self.values.ravel())
+        elif self.arrays:
             np.add.at(buffer, fill_in(self.pattern, self.arrays), self.values)
         else:
             add_in_place(buffer[self.pattern], self.values)
@@ -100,7 +105,7 @@ def _batch_scatter(
     )
 
 
-select = Linear(
+select: Op = Linear(
     "index",
     lambda x, *, index: x[index],
     lambda grad, x_shape, index: _scatter_back(grad, x_shape, index),

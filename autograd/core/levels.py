@@ -188,7 +188,7 @@ def _push(node: Node, inputs: list[Any], outputs: list[Any], settings: dict[str,
     if op.kind is Kind.ELEMENTWISE and not op.joint:  # its Jacobian is diagonal, and so its own transpose
         return [_total([op.rules[i].run(t, node.saved) for i, t in given.items()])]
 
-    # The reverse rule is a linear map of `grad`. Reverse mode through it gives its transpose: the forward rule.
+    # The reverse rule is linear in `grad`. Reverse mode through it gives its transpose: the forward rule.
     def reverse_rule(*grads: Any) -> list[Any]:
         parts = op.contributions(dict(enumerate(grads)) if len(grads) > 1 else grads[0], node.saved, tangents)
         return [None if parts[i] is None else as_tensor(fit(parts[i], inputs[i])) for i in given]
@@ -217,8 +217,8 @@ class Batch(Level):
         if not self.running:
             raise RuntimeError("this tensor escaped from vmap: return it from the function instead")
         raise RuntimeError(
-            "vmap cannot read a batched tensor's values, as `if`, item(), numpy(), nonzero() and indexing by a "
-            "mask do: use ag.where"
+            "vmap cannot read a batched tensor's values, as `if`, item(), numpy(), nonzero() and indexing "
+            "by a mask do: use ag.where"
         )
 
     def hand_back(self, survivors: list[tuple[weakref.ref, Any]]) -> None:
@@ -226,8 +226,8 @@ class Batch(Level):
             gc.collect()
         if any(reference() is not None for reference, _ in survivors):
             raise RuntimeError(
-                "vmap cannot write each example's own values into a tensor from outside the function (such as "
-                "batch norm's running statistics): pass that tensor in with a batch dimension, or use eval()"
+                "vmap cannot write each example's own values into a tensor from outside the function (such "
+                "as batch norm's statistics): pass that tensor in with a batch dimension, or use eval()"
             )
 
     def lift(self, op: Op, inputs: Sequence[Any], unboxed: list[Any], settings: dict[str, Any]) -> list[Any]:

@@ -52,7 +52,8 @@ class Mark:
         return self._selected
 
     def _union(self) -> Any:
-        counts, others = np.zeros(self.shape, np.float32), 0
+        counts = np.zeros(self.shape, np.float32)
+        others: Any = 0
         for node, saved, position, mark in self.sources:
             part = np.ones(node.shape, np.float32) if mark is None else cast(mark._selected, dtype=np.float32)
             if saved is not None:

@@ -21,8 +21,8 @@ next_number = itertools.count(1).__next__
 class Listener:
     """Hears about one node during backward. Hooks, `retain_grad` and recording are all listeners.
 
-    A gradient is an array or, when backward is itself tracked or transformed, a tensor (for a `Value`: a float
-    or a `Value`). The engine may reuse its memory, so a listener copies what it keeps.
+    A gradient is an array or, when backward is itself tracked or transformed, a tensor (for a `Value`, a
+    float or a `Value`). The engine may reuse its memory, so a listener copies what it keeps.
     """
 
     def arrived(self, node: Any, grad: Any) -> Any:

@@ -22,8 +22,8 @@ from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
 from autograd.core.rules import Rule
 
-# Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a copy of
-# a prepared context costs far less than entering `np.errstate` for each op.
+# Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a
+# copy of a prepared context costs far less than entering `np.errstate` for each op.
 _quiet = contextvars.Context()
 _quiet.run(np.seterr, all="ignore")
 quiet = _quiet.copy
@@ -117,7 +117,7 @@ class Op:
         return f"<op {self.name}>"
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
-        """Arrays give an array, and tensors a tensor. That lets one rule serve for derivatives of any order."""
+        """Arrays give an array, and tensors a tensor. So one rule serves derivatives of any order."""
         for x in inputs:
             if type(x) is not np.ndarray and x is not None:
                 return self._call_on_others(inputs, settings)
@@ -238,7 +238,7 @@ class Op:
         return [output_node(node, i, out) for i, out in enumerate(outputs[: self.differentiable])]
 
     def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
-        """Run the rules: what each input's node gets from the output's gradient, before undoing broadcasts."""
+        """Run the rules: what each input gets of the output's gradient, before undoing broadcasts."""
         if self.joint:
             return self.joint.function(
                 grad, [parent is not None for parent in parents], *self.joint.pick(saved)

@@ -65,7 +65,7 @@ add = elementwise("add", binary("add", np.add), _passes, _passes)
 mul = elementwise("mul", _multiply, lambda grad, y: times(grad, y), lambda grad, x: times(grad, x))
 clone = elementwise("clone", lambda x: copy_array(x), _passes)
 cast = elementwise("to", lambda x, *, dtype: np.asarray(x).astype(dtype), _passes)  # the engine casts back
-where = elementwise(
+where: Op = elementwise(
     "where",
     lambda condition, x, y: np.where(condition, x, y),
     None,
@@ -85,7 +85,7 @@ def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
 
 
 # Settings arrive checked: dimensions count from 0, and a shape holds no -1.
-reshape = Linear(
+reshape: Op = Linear(
     "reshape",
     _reshape,
     lambda grad, x_shape: (_reshape if type(grad) is np.ndarray else reshape)(grad, shape=x_shape),
@@ -93,7 +93,7 @@ reshape = Linear(
     view=True,
     batch=lambda _, x, shape: reshape(x, shape=(x.shape[0], *shape)),
 )
-permute = Linear(
+permute: Op = Linear(
     "permute",
     lambda x, *, dims: x.transpose(dims),
     lambda grad, dims: permute(grad, dims=tuple(map(dims.index, range(len(dims))))),
@@ -101,7 +101,7 @@ permute = Linear(
     view=True,
     batch=lambda _, x, dims: permute(x, dims=(0, *(dim + 1 for dim in dims))),
 )
-expand = Linear(
+expand: Op = Linear(
     "expand",
     lambda x, *, shape: np.broadcast_to(x, shape),
     _passes,  # the engine undoes every broadcast
@@ -127,7 +127,8 @@ def move_dim(x: Any, source: int, destination: int) -> Any:
 def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.ndarray:
     if is_large(x) and dims:
         return kernels.sum_over(x, dims, keepdim)  # NumPy's long float32 sums stall at 2**24
-    return np.add.reduce(x, dims, None if x.dtype.kind == "f" else np.int64, keepdims=keepdim)
+    dtype = None if x.dtype.kind == "f" else np.int64
+    return np.add.reduce(x, dims, dtype, None, keepdim)  # type: ignore[call-overload]
 
 
 def spread(grad: Any, shape: tuple[int, ...], dims: Sequence[int]) -> Any:
@@ -141,7 +142,7 @@ def spread(grad: Any, shape: tuple[int, ...], dims: Sequence[int]) -> Any:
     return expand(grad, shape=shape)
 
 
-total = Linear(
+total: Op = Linear(
     "sum",
     _sum,
     lambda grad, x_shape, dims: spread(grad, x_shape, dims),
@@ -182,14 +183,14 @@ def batch_all(batched: Sequence[bool], xs: Sequence[Any]) -> list[Any]:
     ]
 
 
-cat = Op(
+cat: Op = Op(
     "cat",
     _cat,
     joint=_split,
     kind=Kind.MOVES,
     batch=lambda batched, *xs, dim: cat(*batch_all(batched, xs), dim=dim + 1),
 )
-stack = Op(
+stack: Op = Op(
     "stack",
     lambda *xs, dim: _cat(*[x[(*(slice(None),) * dim, None)] for x in xs], dim=dim),
     joint=lambda grad, wanted, dim: [

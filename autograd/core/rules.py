@@ -42,7 +42,7 @@ def _bind(function: Callable[..., Any], needs: tuple[str, ...]) -> Callable[[Any
 def with_kernel(
     rule: Callable[..., Any], kernel: Callable[..., Any], smallest: int = 0
 ) -> Callable[..., Any]:
-    """`rule`, computed by `kernel` when it is given only arrays, the first of at least `smallest` elements."""
+    """`rule`, computed by `kernel` when given only arrays, the first of at least `smallest` elements."""
 
     @functools.wraps(rule)
     def choose(*args: Any) -> Any:

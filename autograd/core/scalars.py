@@ -13,11 +13,11 @@ import numpy as np
 
 from autograd.core.backward import tell_arrival
 from autograd.core.base import TensorBase, ValueBase
-from autograd.core.primitives import add, clone, mul
+from autograd.core.primitives import add, mul
 from autograd.core.shortcuts import elementwise
 
 # The number that an op saw, in the place of a `Value` whose `.data` has been assigned since.
-_as_it_was = elementwise("as_it_was", lambda x, *, number: np.float64(number), clone.rules[0].function)
+_as_it_was = elementwise("as_it_was", lambda x, *, number: np.float64(number), lambda grad: grad)
 
 
 @np.errstate(all="ignore")

@@ -1,7 +1,7 @@
 """Short cuts past `Op.apply`, whose chores cost more than the arithmetic of a small tensor.
 
-Each is `Op.apply` for one common form of op, with every question answered beforehand. It takes only plain float
-tensors of one dtype that nobody observes, and sends everything else to the general path.
+Each is `Op.apply` for one common form of op, with every question answered beforehand. It takes only plain
+float tensors of one dtype that nobody observes, and sends everything else to the general path.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from autograd.core.op import Kind, Op, link_view, quiet
 
 
 class Linear(Op):
-    """A linear op of one input `x`. Its rule needs no array: only settings that were passed, and `x_shape`."""
+    """A linear op of one input `x`. Its rule needs only `x_shape`, and settings that were passed."""
 
     def apply(self, x: Any, **settings: Any) -> Any:  # type: ignore[override]
         if not isinstance(x, TensorBase) or state.observers:

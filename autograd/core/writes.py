@@ -138,7 +138,7 @@ def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any)
     """The in-place form of any function: `target` becomes `function(target, *args, **kwargs)`."""
     base = _base_of(target)
     _announce_write(base, current(base)._level is not None)
-    # With nobody to see the old memory, the result need not be copied into it. If it is, the op must save a copy.
+    # If nobody sees the old memory, the result need not be copied into it. Otherwise the op saves a copy.
     movable = target is base and not base._memory.shared
     old = snapshot(target)
     if old._level is None:
@@ -227,8 +227,8 @@ def _converted(values: Any, dtype: np.dtype) -> Any:
 def _announce_write(base: Any, boxed: bool) -> None:
     if state.grad_enabled and base._node is not None and base._node is base._leaf:
         raise RuntimeError(
-            f"a leaf of shape {base.shape} that requires grad (or a view of it) cannot be changed by an in-place "
-            "operation: do it under ag.no_grad(), or on a clone()"
+            f"a leaf of shape {base.shape} that requires grad (or a view of it) cannot be changed by an "
+            "in-place operation: do it under ag.no_grad(), or on a clone()"
         )
     if not boxed:
         for observer in state.observers:
