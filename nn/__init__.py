@@ -1,6 +1,7 @@
 """Neural networks, spelled like `torch.nn`: modules and layers, and beside them models, data and training."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 from nn import functional, init, utils
@@ -140,3 +141,6 @@ __all__ = [
     "TransformerDecoderLayer", "TransformerEncoder", "TransformerDecoder", "Transformer", "Perceptron",
     "Adaline", "SyncBatchNorm", "data", "models", "parallel", "training",
 ]  # fmt: skip
+
+if "PMI_RANK" in os.environ:  # under mpiexec, an exception must end the job even before the ranks have met
+    importlib.import_module("nn.parallel")

@@ -35,9 +35,9 @@ def _blank_kernel(shape: tuple[int, ...], dtype: np.dtype) -> Parameter:
 
 
 class _Convolution(Module):
-    rank: int
+    _rank: int
     transposed: bool
-    function: Callable[..., Tensor]
+    _function: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -66,14 +66,14 @@ class _Convolution(Module):
         if padding_mode not in modes:
             raise ValueError(f"{name}: padding_mode must be one of {modes}, not {padding_mode!r}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size = per_dimension("kernel_size", kernel_size, self.rank)
-        self.stride = per_dimension("stride", stride, self.rank)
-        self.dilation = per_dimension("dilation", dilation, self.rank)
+        self.kernel_size = per_dimension("kernel_size", kernel_size, self._rank)
+        self.stride = per_dimension("stride", stride, self._rank)
+        self.dilation = per_dimension("dilation", dilation, self._rank)
         self.padding: Any = (
-            padding if isinstance(padding, str) else per_dimension("padding", padding, self.rank, 0)
+            padding if isinstance(padding, str) else per_dimension("padding", padding, self._rank, 0)
         )
         self.padding_mode = padding_mode
-        self.output_padding = (0,) * self.rank
+        self.output_padding = (0,) * self._rank
 
         first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         self.weight = _blank_kernel((first, second // groups, *self.kernel_size), float_dtype(device, dtype))
@@ -88,7 +88,7 @@ class _Convolution(Module):
         return [(size - 1) * step + 1 for size, step in zip(self.kernel_size, self.dilation, strict=True)]
 
     def extra_repr(self) -> str:
-        zeros, ones = (0,) * self.rank, (1,) * self.rank
+        zeros, ones = (0,) * self._rank, (1,) * self._rank
         usual = {
             "padding": zeros,
             "dilation": ones,
@@ -107,10 +107,14 @@ class ConvNd(_Convolution):
     transposed = False
 
     def forward(self, input: Tensor) -> Tensor:
+        return self._conv_forward(input, self.weight, self.bias)
+
+    def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        # PyTorch's name: subclasses call it with a weight that they have masked or standardised.
         padding = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
-            input, padding = F.pad(input, self._borders(input.shape[-self.rank :]), self.padding_mode), 0
-        return self.function(input, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
+            input, padding = F.pad(input, self._borders(input.shape[-self._rank :]), self.padding_mode), 0
+        return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
     def _borders(self, sizes: Sequence[int]) -> list[int]:
         """The padding as `F.pad` takes it: before and after, from the last dimension backwards."""
@@ -125,19 +129,19 @@ class ConvNd(_Convolution):
 class Conv1d(ConvNd):
     """Convolution of (batch, channels, length) signals."""
 
-    rank, function = 1, staticmethod(F.conv1d)
+    _rank, _function = 1, staticmethod(F.conv1d)
 
 
 class Conv2d(ConvNd):
     """Convolution of (batch, channels, height, width) images."""
 
-    rank, function = 2, staticmethod(F.conv2d)
+    _rank, _function = 2, staticmethod(F.conv2d)
 
 
 class Conv3d(ConvNd):
     """Convolution of (batch, channels, depth, height, width) volumes."""
 
-    rank, function = 3, staticmethod(F.conv3d)
+    _rank, _function = 3, staticmethod(F.conv3d)
 
 
 class ConvTransposeNd(_Convolution):
@@ -173,20 +177,20 @@ class ConvTransposeNd(_Convolution):
             device,
             dtype,
         )
-        self.output_padding = per_dimension("output_padding", output_padding, self.rank, 0)
+        self.output_padding = per_dimension("output_padding", output_padding, self._rank, 0)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
-        return self.function(
+        return self._function(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
     def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
-        steps = zip(input.shape[-self.rank :], self.stride, self.padding, self._spans(), strict=True)
+        steps = zip(input.shape[-self._rank :], self.stride, self.padding, self._spans(), strict=True)
         least = [(size - 1) * stride - 2 * padding + span for size, stride, padding, span in steps]
         most = [size + stride - 1 for size, stride in zip(least, self.stride, strict=True)]
-        wanted = list(output_size)[-self.rank :]
-        if len(wanted) < self.rank or not all(
+        wanted = list(output_size)[-self._rank :]
+        if len(wanted) < self._rank or not all(
             a <= b <= c for a, b, c in zip(least, wanted, most, strict=True)
         ):
             raise ValueError(f"{type(self).__name__}: output_size {wanted} is not between {least} and {most}")
@@ -196,10 +200,10 @@ class ConvTransposeNd(_Convolution):
 class ConvTranspose1d(ConvTransposeNd):
     """The transpose of `Conv1d`: each input adds a scaled copy of the kernel to the output."""
 
-    rank, function = 1, staticmethod(F.conv_transpose1d)
+    _rank, _function = 1, staticmethod(F.conv_transpose1d)
 
 
 class ConvTranspose2d(ConvTransposeNd):
     """The transpose of `Conv2d`: each pixel adds a scaled copy of the kernel to the output."""
 
-    rank, function = 2, staticmethod(F.conv_transpose2d)
+    _rank, _function = 2, staticmethod(F.conv_transpose2d)

@@ -18,7 +18,6 @@ class _Affine(Module):
         super().__init__()
         self.register_parameter("weight", blank(shape, device, dtype) if weight else None)
         self.register_parameter("bias", blank(shape, device, dtype) if weight and bias else None)
-        _Affine.reset_parameters(self)
 
     def reset_parameters(self) -> None:
         """Go back to a scale of 1 and a shift of 0."""
@@ -57,6 +56,7 @@ class _RunningNorm(_Affine):
         }
         for name, start in statistics.items():
             self.register_buffer(name, start if track_running_stats else None)
+        self.reset_parameters()
 
     def reset_running_stats(self) -> None:
         """Forget the batches seen so far."""
@@ -186,8 +186,9 @@ class LayerNorm(_Affine):
         dtype: Any = None,
     ) -> None:
         self.normalized_shape = _as_shape(normalized_shape)
-        self.eps, self.elementwise_affine = eps, elementwise_affine
         super().__init__(self.normalized_shape, elementwise_affine, bias, device, dtype)
+        self.eps, self.elementwise_affine = eps, elementwise_affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
@@ -209,6 +210,7 @@ class RMSNorm(_Affine):
         super().__init__(_as_shape(normalized_shape), elementwise_affine, False, device, dtype)
         self.normalized_shape, self.eps = _as_shape(normalized_shape), eps
         self.elementwise_affine = elementwise_affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -234,6 +236,7 @@ class GroupNorm(_Affine):
             raise ValueError(f"GroupNorm: {num_channels} channels do not divide into {num_groups} groups")
         super().__init__(num_channels, affine, bias, device, dtype)
         self.num_groups, self.num_channels, self.eps, self.affine = num_groups, num_channels, eps, affine
+        self.reset_parameters()
 
     def forward(self, input: Tensor) -> Tensor:
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)

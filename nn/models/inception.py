@@ -96,7 +96,7 @@ class GoogLeNet(Module):
         self.fc = Linear(channels, num_classes)
         for layer in self.modules():
             if init_weights and isinstance(layer, (Conv2d, Linear)):
-                init.normal_(layer.weight, std=0.01)
+                init.normal_(layer.weight, std=0.01 / width**0.5)
 
     def forward(self, x: Tensor) -> Tensor | GoogLeNetOutputs:
         x = self.maxpool2(self.conv3(self.conv2(self.maxpool1(self.conv1(x)))))

@@ -102,7 +102,7 @@ class VGG(_Stack):
             Linear(hidden, num_classes),
         )
         for linear in self.classifier[::3]:
-            init.normal_(linear.weight, std=0.01 / width**0.5)  # so that the signal's size ignores the width
+            init.normal_(linear.weight, std=0.01 / width**0.5)  # the same signal at any width
             init.zeros_(linear.bias)
 
 

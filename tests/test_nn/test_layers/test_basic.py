@@ -115,3 +115,21 @@ def test_numpy_arrays_are_accepted():
 def test_bad_arguments_are_named(attempt, words):
     with pytest.raises(ValueError, match=words):
         attempt()
+
+
+@pytest.mark.parametrize(
+    ("kind", "args"),
+    [
+        (nn.Linear, (1, 2)),
+        (nn.Conv1d, (1, 2, 1)),
+        (nn.BatchNorm1d, (2,)),
+        (nn.LayerNorm, (2,)),
+        (nn.GroupNorm, (1, 2)),
+    ],
+)
+def test_a_subclass_chooses_its_own_start(kind, args):
+    class Sevens(kind):
+        def reset_parameters(self):
+            nn.init.constant_(self.weight, 7)
+
+    assert Sevens(*args).weight.flatten().tolist() == [7, 7]
