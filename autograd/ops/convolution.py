@@ -1,6 +1,7 @@
 """Convolution and its two gradients: three bilinear ops, of which each one's derivatives are the other two.
 
 Images are (N, C, H, W) and weights (out, in / groups, height, width). All three ops share a `ConvGeometry`.
+The two that make images also add a bias, which may be None.
 """
 
 from __future__ import annotations
@@ -8,9 +9,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from autograd import kernels
 from autograd.core.op import Kind, Op
-from autograd.core.primitives import batch_all, move_dim, reshape, total
+from autograd.core.primitives import add_in_place, batch_all, move_dim, reshape, total
 from autograd.kernels.geometry import ConvGeometry
 from autograd.ops.images import merge_leading, split_leading
 
@@ -51,26 +54,41 @@ def _batch_correlate(batched: Sequence[bool], x: Any, y: Any, *, geometry: ConvG
     return split_leading(out, (examples, outputs))
 
 
+def _to_bias(grad: Any) -> Any:
+    return total(grad, dims=(0, 2, 3))
+
+
+def _transpose(
+    y: np.ndarray, weight: np.ndarray, bias: Any, *, geometry: ConvGeometry, size: Any
+) -> np.ndarray:
+    out = kernels.conv2d_input_grad(y, weight, geometry, size)
+    if bias is not None:
+        add_in_place(out, bias[:, None, None])
+    return out
+
+
 conv: Op = Op(
     "conv2d",
     lambda x, weight, bias, *, geometry: kernels.conv2d(x, weight, bias, geometry),
-    lambda grad, weight, x_shape, geometry: conv_transpose(grad, weight, geometry=geometry, size=x_shape[2:]),
+    lambda grad, weight, x_shape, geometry: conv_transpose(
+        grad, weight, None, geometry=geometry, size=x_shape[2:]
+    ),
     lambda grad, x, weight_shape, geometry: conv_weight_grad(
         x, grad, geometry=geometry, size=weight_shape[2:]
     ),
-    lambda grad: total(grad, dims=(0, 2, 3)),
+    _to_bias,
     floating=True,
     batch=lambda *inputs, **settings: _batch_filter(conv, *inputs, **settings),
 )
 # The gradient of images of `size`, when `y` is that of the convolution's result.
 conv_transpose: Op = Op(
     "conv_transpose2d",
-    lambda y, weight, *, geometry, size: kernels.conv2d_input_grad(y, weight, geometry, size),
+    _transpose,
     lambda grad, weight, geometry: conv(grad, weight, None, geometry=geometry),
     lambda grad, y, weight_shape, geometry: conv_weight_grad(
         grad, y, geometry=geometry, size=weight_shape[2:]
     ),
-    kind=Kind.MULTILINEAR,
+    _to_bias,
     floating=True,
     batch=lambda *inputs, **settings: _batch_filter(conv_transpose, *inputs, **settings),
 )
@@ -78,7 +96,7 @@ conv_transpose: Op = Op(
 conv_weight_grad: Op = Op(
     "conv2d_weight_grad",
     lambda x, y, *, geometry, size: kernels.conv2d_weight_grad(x, y, geometry, size),
-    lambda grad, y, x_shape, geometry: conv_transpose(y, grad, geometry=geometry, size=x_shape[2:]),
+    lambda grad, y, x_shape, geometry: conv_transpose(y, grad, None, geometry=geometry, size=x_shape[2:]),
     lambda grad, x, geometry: conv(x, grad, None, geometry=geometry),
     kind=Kind.MULTILINEAR,
     batch=_batch_correlate,

@@ -1,4 +1,4 @@
-"""Losses. Cross-entropy and the mean squared error are fused with their reduction; the rest are elementwise."""
+"""Losses. Those that end most training steps are fused with their reduction; the rest are elementwise."""
 
 from __future__ import annotations
 
@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core.elementwise_op import elementwise
-from autograd.core.fused import Fused
+from autograd.core import Fused, Op, elementwise
 from autograd.core.indexing import ARRAY, take
-from autograd.core.op import Op
-from autograd.core.primitives import cast, is_large, mul, total, where
-from autograd.ops.activations import logsigmoid
+from autograd.core.primitives import cast, mul, total, where
+from autograd.ops.activations import hardtanh, logsigmoid
 from autograd.ops.arithmetic import sub
+from autograd.ops.lookup import checked_index
 from autograd.ops.softmax import log_softmax, softmax
+from autograd.ops.thresholds import worth_fusing
 from autograd.ops.transcendental import log, log1p, sigmoid
 
 
@@ -25,7 +25,7 @@ def sum_all(x: Any) -> Any:
 
 
 def reduce(losses: Any, reduction: str, count: Any = None) -> Any:
-    """The losses as they are ("none"), their "sum", or their "mean": the sum over `count`, by default theirs."""
+    """The losses themselves ("none"), their "sum", or their "mean", which may divide by another `count`."""
     if reduction == "none":
         return losses
     if reduction == "sum":
@@ -46,38 +46,47 @@ def _mse_backward(grad: Any, wanted: list[bool], x: Any, y: Any, reduction: str)
 mse = Fused("mse_loss", _mse, _mse, _mse_backward, floating=True)
 
 
-def _check_classes(target: np.ndarray, count: int, ignore_index: int | None) -> None:
-    wrong = target[((target < 0) | (target >= count)) & (target != ignore_index)]
-    if wrong.size:
-        raise IndexError(f"index {wrong[0]} is out of range: there are {count} to choose from")
-
-
-def _class_index(target: np.ndarray, *, count: int, ignore_index: int | None = None) -> np.ndarray:
-    _check_classes(target, count, ignore_index)
-    return np.where(target == ignore_index, 0, target).astype(np.int64)
-
-
-# The classes, checked against their count, with 0 for an ignored one. As an op it also checks under `vmap`.
-class_index = elementwise("class_index", _class_index)
-
-
 def at_class(scores: Any, classes: Any) -> Any:
     """From scores (N, C, ...), that of each sample's class (N, ...)."""
     samples, *places = np.indices(classes.shape, sparse=True)
     return take(scores, samples, classes, *places, index=(ARRAY,) * len(scores.shape))
 
 
-def _cross_entropy(logits: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
+def _nll(log_p: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
     classes, counted = (
-        class_index(target, count=logits.shape[1], ignore_index=ignore_index),
+        checked_index(target, count=log_p.shape[1], ignore_index=ignore_index),
         target != ignore_index,
     )
-    losses = where(counted, -at_class(log_softmax(logits, dim=1), classes), 0)
-    return reduce(losses, reduction, cast(sum_all(counted), dtype=logits.dtype))
+    losses = where(counted, -at_class(log_p, classes), 0)
+    return reduce(losses, reduction, cast(sum_all(counted), dtype=log_p.dtype))
+
+
+def _to_samples(grad: Any, target: np.ndarray, ignore_index: int, reduction: str) -> np.ndarray:
+    """The gradient of each sample's loss, from that of the reduction."""
+    counted = target != ignore_index
+    return np.where(counted, grad / int(np.count_nonzero(counted)) if reduction == "mean" else grad, 0)
+
+
+def _nll_backward(
+    grad: Any, wanted: list[bool], log_p: Any, target: Any, ignore_index: int, reduction: str
+) -> list[Any]:
+    to_log_p, classes = np.zeros_like(log_p), np.where(target == ignore_index, 0, target)
+    np.put_along_axis(
+        to_log_p, classes[:, None], _to_samples(-grad, target, ignore_index, reduction)[:, None], 1
+    )
+    return [to_log_p, None]
+
+
+# Log-probabilities are (N, C, ...), and the target holds classes (N, ...).
+nll = Fused("nll_loss", _nll, _nll, _nll_backward, constants=["target"], floating=True)
+
+
+def _cross_entropy(logits: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
+    return _nll(log_softmax(logits, dim=1), target, ignore_index=ignore_index, reduction=reduction)
 
 
 def _cross_entropy_forward(logits: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
-    if not is_large(logits):
+    if not worth_fusing(logits):
         return _cross_entropy(logits, target, ignore_index=ignore_index, reduction=reduction)
     losses = kernels.cross_entropy(logits, target, ignore_index)
     return reduce(losses, reduction, int(np.count_nonzero(target != ignore_index)))
@@ -86,17 +95,14 @@ def _cross_entropy_forward(logits: Any, target: Any, *, ignore_index: int, reduc
 def _cross_entropy_backward(
     grad: Any, wanted: list[bool], logits: Any, target: Any, ignore_index: int, reduction: str
 ) -> list[Any]:
-    counted = target != ignore_index
-    if reduction == "mean":
-        grad = grad / max(int(np.count_nonzero(counted)), 1)
-    if is_large(logits):
-        return [kernels.cross_entropy_grad(grad, logits, target, ignore_index), None]
+    grads = _to_samples(grad, target, ignore_index, reduction)
+    if worth_fusing(logits):
+        return [kernels.cross_entropy_grad(grads, logits, target, ignore_index), None]
     one_hot = target[:, None] == np.arange(logits.shape[1]).reshape(-1, *(1,) * (target.ndim - 1))
     slope = softmax(logits, dim=1) - one_hot
-    return [np.where(counted[:, None], slope * (grad[:, None] if reduction == "none" else grad), 0), None]
+    return [np.where((target != ignore_index)[:, None], slope * grads[:, None], 0), None]
 
 
-# Logits are (N, C, ...) and the target holds classes (N, ...).
 cross_entropy = Fused(
     "cross_entropy",
     _cross_entropy,
@@ -106,27 +112,25 @@ cross_entropy = Fused(
     floating=True,
 )
 
-# `weight * x`, but a term of weight 0 adds nothing even if it is infinite, like an impossible class's logarithm.
+
+def _weigh(weight: Any, x: Any) -> Any:
+    product = mul(weight, x)
+    return np.where((weight == 0) & np.isinf(x), 0, product) if np.isnan(product).any() else product
+
+
+# `weight * x`, but a term of weight 0 adds nothing even if it is infinite, as log(0) is.
 weigh: Op = elementwise(
-    "weigh",
-    lambda weight, x: np.where((weight == 0) & np.isinf(x), 0, weight * x),
-    lambda grad, x: weigh(grad, x),
-    lambda grad, weight: weigh(weight, grad),
+    "weigh", _weigh, lambda grad, x: weigh(grad, x), lambda grad, weight: weigh(weight, grad)
 )
 
 
 def _huber(error: Any, *, delta: float) -> Any:
-    size = np.abs(error)
-    return np.where(size < delta, 0.5 * error * error, delta * (size - 0.5 * delta))
+    slope = np.clip(error, -delta, delta)
+    return slope * (error - 0.5 * slope)
 
 
 huber = elementwise(
-    "huber",
-    _huber,
-    lambda grad, error, delta: where(
-        error < -delta, -delta * grad, where(error > delta, delta * grad, error * grad)
-    ),
-    floating=True,
+    "huber", _huber, lambda grad, error, delta: grad * hardtanh(error, low=-delta, high=delta), floating=True
 )
 
 
@@ -135,7 +139,7 @@ def _at_least(x: Any, floor: float) -> Any:
 
 
 def _log_likelihoods(p: Any) -> tuple[Any, Any]:
-    """`log(p)` and `log(1 - p)`. As in PyTorch they stop at -100, so that a certain mistake has a finite loss."""
+    """`log(p)` and `log(1 - p)`. They stop at -100, so that a certain mistake has a finite loss."""
     return _at_least(log(p), -100), _at_least(log1p(-p), -100)
 
 
@@ -156,7 +160,7 @@ binary_cross_entropy = elementwise(
 )
 binary_cross_entropy_with_logits = elementwise(
     "binary_cross_entropy_with_logits",
-    lambda x, target: weigh(target, -logsigmoid(x)) + weigh(1 - target, -logsigmoid(-x)),
+    lambda x, target: weigh((x > 0) - target, x) - logsigmoid(abs(x)),
     lambda grad, x, target: grad * (sigmoid(x) - target),
     lambda grad, x: -grad * x,
     floating=True,

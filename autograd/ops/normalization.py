@@ -10,8 +10,9 @@ import numpy as np
 from autograd import kernels
 from autograd.core.dtypes import float64
 from autograd.core.fused import Fused
-from autograd.core.primitives import cast, is_large, reshape, total
+from autograd.core.primitives import cast, reshape, total
 from autograd.core.writes import detach
+from autograd.ops.thresholds import worth_fusing
 
 Dims = tuple[int, ...]
 
@@ -66,7 +67,7 @@ def _define_batch_norm(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[A
 
 
 def _batch_norm_forward(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[Any, Any, Any]:
-    if not is_large(x):
+    if not worth_fusing(x):
         return _batch_norm(x, weight, bias, eps=eps)
     mean, var = kernels.batch_norm_stats(x)
     return kernels.batch_norm(x, mean, var, weight, bias, eps), mean, var
@@ -75,7 +76,7 @@ def _batch_norm_forward(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[
 def _batch_norm_backward(
     grad: Any, x: Any, mean: Any, var: Any, weight: Any, eps: float, training: bool
 ) -> tuple[Any, Any, Any]:
-    if is_large(x):
+    if worth_fusing(x):
         return kernels.batch_norm_grad(grad, x, mean, var, weight, eps, training)
     dims, scaled = _all_but_channels(x), _scale(grad, per_channel(weight, x))
     var = per_channel(var, x).astype(float64)
@@ -104,7 +105,7 @@ def _batch_norm_with(x: Any, mean: Any, var: Any, weight: Any, bias: Any, *, eps
 
 
 def _batch_norm_with_forward(x: Any, mean: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
-    if is_large(x):
+    if worth_fusing(x):
         return kernels.batch_norm(x, mean, var, weight, bias, eps)
     return _batch_norm_with(x, mean, var, weight, bias, eps=eps)
 
@@ -133,7 +134,7 @@ def _layer_norm(x: Any, weight: Any, bias: Any, *, ndim: int, eps: float) -> Any
 
 
 def _layer_norm_forward(x: Any, weight: Any, bias: Any, *, ndim: int, eps: float) -> Any:
-    if is_large(x):
+    if worth_fusing(x):
         return kernels.layer_norm(x, ndim, weight, bias, eps)
     return _layer_norm(x, weight, bias, ndim=ndim, eps=eps)
 
@@ -141,7 +142,7 @@ def _layer_norm_forward(x: Any, weight: Any, bias: Any, *, ndim: int, eps: float
 def _layer_norm_backward(
     grad: Any, wanted: list[bool], x: Any, weight: Any, ndim: int, eps: float
 ) -> tuple[Any, ...]:
-    if is_large(x):
+    if worth_fusing(x):
         return kernels.layer_norm_grad(grad, x, ndim, weight, eps)
     dims = _last(x, ndim)
     normal, _, var = _standardize(x, dims, eps)

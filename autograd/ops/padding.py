@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from autograd.core.op import Kind, Op
+from autograd.kernels import buffers
 
 Widths = tuple[tuple[int, int], ...]  # (before, after) for every dimension
 
@@ -18,8 +19,10 @@ def _pad(x: np.ndarray, *, widths: Widths) -> np.ndarray:
         shape.append(before + size + after)
         source.append(slice(first, first + kept))
         target.append(slice(max(before, 0), max(before, 0) + kept))
-    out = np.zeros_like(x, shape=shape)
-    out[tuple(target)] = x[tuple(source)]
+    out = buffers.empty_in_order(shape, x.dtype, buffers.memory_order(x))
+    for dim, inside in enumerate(target):
+        out[*target[:dim], : inside.start] = out[*target[:dim], inside.stop :] = 0
+    out[*target, ...] = x[*source, ...]
     return out
 
 

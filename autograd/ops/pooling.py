@@ -1,4 +1,4 @@
-"""Max pooling. Once the winners are known it is linear: `pick` reads at their places, and `unpool` adds there.
+"""Max pooling. Given the winners it is linear: `pick` reads at their places, and `unpool` adds there.
 
 A place is `h * W + w` within one channel of one image, or -1 for a window that holds only padding.
 """

@@ -67,7 +67,8 @@ def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: b
     """`input`, clamped to a range. The gradient is 0 at its ends and beyond."""
     if min_val > max_val:
         raise ValueError(f"min_val {min_val} is greater than max_val {max_val}")
-    return run(ops.hardtanh.apply, input, inplace, low=float(min_val), high=float(max_val))
+    low, high = (int(end) if float(end).is_integer() else float(end) for end in (min_val, max_val))
+    return run(ops.hardtanh.apply, input, inplace, low=low, high=high)  # whole numbers keep integers integers
 
 
 def relu6(input: Any, inplace: bool = False) -> Tensor:

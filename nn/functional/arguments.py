@@ -36,6 +36,20 @@ def explained(function: Callable[_Parameters, _Result]) -> Callable[_Parameters,
     return call
 
 
+def remembered(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Check shapes and settings once, since a layer gives the same ones in every step."""
+    cached = functools.lru_cache(1024, typed=True)(function)
+
+    @functools.wraps(function)
+    def call(*args: Any) -> _Result:
+        try:
+            return cached(*args)
+        except TypeError:  # a list or an array cannot be a key
+            return function(*args)
+
+    return call
+
+
 def per_axis(name: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
     """An integer, or one for each of `rank` dimensions, as a tuple of `rank` integers from `least` up."""
     if type(value) is int:
@@ -86,9 +100,11 @@ def integers(name: str, value: Any) -> Tensor:
 def with_batch(input: Any, rank: int) -> tuple[Tensor, bool]:
     """The input as (N, C) and `rank` spatial dimensions, and whether it came with its N."""
     x = as_tensor(input)
-    if x.ndim not in (rank + 1, rank + 2):
+    if len(x.shape) == rank + 2:
+        return x, True
+    if x.ndim != rank + 1:
         raise ValueError(f"the input needs {rank + 2} dimensions (N, C, ...), or {rank + 1} without N")
-    return (x, True) if x.ndim == rank + 2 else (x.unsqueeze(0), False)
+    return x.unsqueeze(0), False
 
 
 def run(function: Callable[..., Any], input: Any, inplace: bool, *args: Any, **settings: Any) -> Any:

@@ -5,15 +5,14 @@ from __future__ import annotations
 from typing import Any
 
 from autograd import Tensor
-from autograd.core import as_tensor
+from autograd.core import Op, as_tensor
 from autograd.core.primitives import stack
 from autograd.kernels.geometry import ConvGeometry
 from autograd.ops import convolution as ops
-from autograd.ops.normalization import per_channel
-from autograd.ops.padding import pad
-from nn.functional.arguments import Sizes, check_choice, explained, per_axis, shaped, with_batch
+from autograd.ops.padding import Widths, pad
+from nn.functional.arguments import Sizes, check_choice, explained, per_axis, remembered, shaped, with_batch
 
-Widths = tuple[tuple[int, int], ...]
+Shape = tuple[int, ...]
 
 
 def same_padding(sizes: Any, kernel: Any, stride: Any, dilation: Any) -> Widths:
@@ -31,22 +30,64 @@ def _symmetric(padding: Any, rank: int) -> Widths:
 def _geometry(stride: Any, padding: Any, dilation: Any, groups: int) -> ConvGeometry:
     """The geometry of the last two dimensions. A line is an image of height 1."""
     if len(stride) == 1:
-        return ConvGeometry((1, *stride), ((0, 0), *padding), (1, *dilation), groups)
+        return ConvGeometry((1, stride[0]), ((0, 0), padding[0]), (1, dilation[0]), groups)
     return ConvGeometry(stride[-2:], padding[-2:], dilation[-2:], groups)
 
 
-def _operands(input: Any, weight: Any, groups: int, rank: int) -> tuple[Tensor, bool, Tensor, int]:
-    (x, batched), weight, (groups,) = (
-        with_batch(input, rank),
-        as_tensor(weight),
-        per_axis("groups", groups, 1),
-    )
-    shape = weight.shape
-    if len(shape) != rank + 2 or 0 in shape[2:]:
-        raise ValueError(f"the weight needs two channel dimensions and a {rank}-d kernel, not shape {shape}")
-    if shape[0] % groups:
-        raise ValueError(f"the weight's {shape[0]} filters do not divide into {groups} groups")
-    return x, batched, weight, groups
+def _steps(rank: int, weight: Shape, stride: Any, dilation: Any, groups: int) -> tuple[Shape, Shape, int]:
+    """The stride, dilation and groups, checked along with the weight's shape."""
+    (groups,) = per_axis("groups", groups, 1)
+    if len(weight) != rank + 2 or 0 in weight[2:]:
+        raise ValueError(f"the weight needs two channel dimensions and a {rank}-d kernel, not shape {weight}")
+    if weight[0] % groups:
+        raise ValueError(f"the weight's {weight[0]} filters do not divide into {groups} groups")
+    return per_axis("stride", stride, rank), per_axis("dilation", dilation, rank), groups
+
+
+@remembered
+def _plan(
+    x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int
+) -> tuple[ConvGeometry, tuple[Any, ...]]:
+    """The geometry, and the (taps, stride, padding, dilation) of the first spatial dimension."""
+    rank = len(x) - 2
+    stride, dilation, groups = _steps(rank, weight, stride, dilation, groups)
+    if x[1] != weight[1] * groups:
+        raise ValueError(f"the input has {x[1]} channels, and the weight expects {weight[1] * groups}")
+    if isinstance(padding, str):
+        check_choice("padding", padding, ("same", "valid"))
+        widths = same_padding(x[2:], weight[2:], stride, dilation) if padding == "same" else ((0, 0),) * rank
+    else:
+        widths = _symmetric(padding, rank)
+    return _geometry(stride, widths, dilation, groups), (weight[2], stride[0], widths[0], dilation[0])
+
+
+@remembered
+def _plan_transposed(
+    y: Shape, weight: Shape, stride: Any, padding: Any, extra: Any, groups: int, dilation: Any
+) -> tuple[ConvGeometry, Shape]:
+    """The geometry and the input's size of the convolution whose result has shape `y`."""
+    rank = len(y) - 2
+    stride, dilation, groups = _steps(rank, weight, stride, dilation, groups)
+    if y[1] != weight[0]:
+        raise ValueError(f"the input has {y[1]} channels, and the weight expects {weight[0]}")
+    extra = per_axis("output_padding", extra, rank, least=0)
+    sizes, widths = [], []
+    for size, taps, step, gap, (width, _), more in zip(
+        y[2:], weight[2:], stride, dilation, _symmetric(padding, rank), extra, strict=True
+    ):
+        if more >= max(step, gap):
+            raise ValueError(f"output_padding {extra} must be below stride {stride} or dilation {dilation}")
+        sizes.append((size - 1) * step + (taps - 1) * gap + 1 - 2 * width + more)
+        widths.append((width, width - more))  # the extra outputs take the place of padding
+    if min(*sizes, *y[2:]) < 1:
+        raise ValueError(f"an input of size {y[2:]} would give an output of size {tuple(sizes)}")
+    return _geometry(stride, tuple(widths), dilation, groups), (1, *sizes)[-2:]
+
+
+def _on_images(op: Op, x: Tensor, weight: Tensor, *bias: Any, **settings: Any) -> Tensor:
+    if len(x.shape) == 4:
+        return op.apply(x, weight, *bias, **settings)
+    return op.apply(x.unsqueeze(2), weight.unsqueeze(2), *bias, **settings).squeeze(2)
 
 
 def _stack_depth(x: Tensor, taps: int, stride: int, padding: tuple[int, int], dilation: int) -> Tensor:
@@ -61,76 +102,24 @@ def _stack_depth(x: Tensor, taps: int, stride: int, padding: tuple[int, int], di
     return stack(*seen, dim=3).flatten(2, 3)
 
 
-def _convolve(
-    rank: int, input: Any, weight: Any, bias: Any, stride: Any, padding: Any, dilation: Any, groups: int
-) -> Tensor:
-    x, batched, weight, groups = _operands(input, weight, groups, rank)
-    outputs, inputs, *kernel = weight.shape
-    if x.shape[1] != inputs * groups:
-        raise ValueError(f"the input has {x.shape[1]} channels, and the weight expects {inputs * groups}")
-    bias = shaped("the bias", bias, (outputs,))
-    stride, dilation = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
-    if isinstance(padding, str):
-        check_choice("padding", padding, ("same", "valid"))
-        widths = (
-            same_padding(x.shape[2:], kernel, stride, dilation) if padding == "same" else ((0, 0),) * rank
-        )
+def _convolve(rank: int, input: Any, weight: Any, bias: Any, *settings: Any) -> Tensor:
+    (x, batched), weight = with_batch(input, rank), as_tensor(weight)
+    geometry, depth = _plan(x.shape, weight.shape, *settings)
+    bias = shaped("the bias", bias, weight.shape[:1])
+    if rank < 3:
+        out = _on_images(ops.conv, x, weight, bias, geometry=geometry)
     else:
-        widths = _symmetric(padding, rank)
-    geometry = _geometry(stride, widths, dilation, groups)
-
-    if rank == 1:
-        out = ops.conv.apply(x.unsqueeze(2), weight.unsqueeze(2), bias, geometry=geometry).squeeze(2)
-    elif rank == 2:
-        out = ops.conv.apply(x, weight, bias, geometry=geometry)
-    else:
-        slabs = _stack_depth(x, kernel[0], stride[0], widths[0], dilation[0])
+        slabs = _stack_depth(x, *depth)
         out = ops.conv.apply(slabs.flatten(0, 1), weight.flatten(1, 2), bias, geometry=geometry)
         out = out.unflatten(0, slabs.shape[:2]).transpose(1, 2).contiguous()
     return out if batched else out.squeeze(0)
 
 
-def _convolve_transposed(
-    rank: int,
-    input: Any,
-    weight: Any,
-    bias: Any,
-    stride: Any,
-    padding: Any,
-    extra: Any,
-    groups: int,
-    dilation: Any,
-) -> Tensor:
-    x, batched, weight, groups = _operands(input, weight, groups, rank)
-    inputs, outputs, *kernel = weight.shape
-    if x.shape[1] != inputs:
-        raise ValueError(f"the input has {x.shape[1]} channels, and the weight expects {inputs}")
-    bias = shaped("the bias", bias, (outputs * groups,))
-    stride, dilation = per_axis("stride", stride, rank), per_axis("dilation", dilation, rank)
-    extra = per_axis("output_padding", extra, rank, least=0)
-    sizes, widths = [], []
-    for size, taps, step, gap, (width, _), more in zip(
-        x.shape[2:], kernel, stride, dilation, _symmetric(padding, rank), extra, strict=True
-    ):
-        if more >= max(step, gap):
-            raise ValueError(
-                f"output_padding {extra} must be less than stride {stride} or dilation {dilation}"
-            )
-        sizes.append((size - 1) * step + (taps - 1) * gap + 1 - 2 * width + more)
-        widths.append((width, width - more))  # the extra outputs take the place of padding
-    if min(*sizes, *x.shape[2:]) < 1:
-        raise ValueError(f"an input of size {x.shape[2:]} would give an output of size {tuple(sizes)}")
-    geometry = _geometry(stride, tuple(widths), dilation, groups)
-
-    if rank == 1:
-        out = ops.conv_transpose.apply(
-            x.unsqueeze(2), weight.unsqueeze(2), geometry=geometry, size=(1, *sizes)
-        )
-        out = out.squeeze(2)
-    else:
-        out = ops.conv_transpose.apply(x, weight, geometry=geometry, size=tuple(sizes))
-    if bias is not None:
-        out = out + per_channel(bias, out)
+def _convolve_transposed(rank: int, input: Any, weight: Any, bias: Any, *settings: Any) -> Tensor:
+    (x, batched), weight = with_batch(input, rank), as_tensor(weight)
+    geometry, size = _plan_transposed(x.shape, weight.shape, *settings)
+    bias = shaped("the bias", bias, (weight.shape[1] * geometry.groups,))
+    out = _on_images(ops.conv_transpose, x, weight, bias, geometry=geometry, size=size)
     return out if batched else out.squeeze(0)
 
 
@@ -158,7 +147,7 @@ def conv2d(
     dilation: Sizes = 1,
     groups: int = 1,
 ) -> Tensor:
-    """Slide filters (out, in / groups, kH, kW) over images (N, in, H, W) or (in, H, W), without flipping them.
+    """Slide filters (out, in / groups, kH, kW), not flipped, over images (N, in, H, W) or (in, H, W).
 
     `padding` is a number of zeros, "valid" for none, or "same" for `ceil(size / stride)` outputs.
     """
@@ -205,7 +194,7 @@ def conv_transpose2d(
     groups: int = 1,
     dilation: Sizes = 1,
 ) -> Tensor:
-    """The transpose of `conv2d`: each pixel adds a copy of its filters (in, out / groups, kH, kW) to the result.
+    """The transpose of `conv2d`: each pixel adds its filters (in, out / groups, kH, kW) to the result.
 
     Strided convolution maps several sizes to one; `output_padding` chooses which of them to go back to.
     """

@@ -10,9 +10,7 @@ import numpy as np
 import autograd as ag
 from autograd import Tensor
 from autograd.core import array_of, as_tensor
-from autograd.core.indexing import ARRAY, take
-from autograd.ops import products
-from autograd.ops.losses import class_index
+from autograd.ops import lookup, products
 from nn.functional.arguments import check_broadcasts, explained, integers
 from nn.functional.dropouts import dropout
 
@@ -51,11 +49,8 @@ def embedding(
     count = table.shape[0]
     if padding_idx is not None and not -count <= padding_idx < count:
         raise ValueError(f"padding_idx {padding_idx} is out of range for {count} rows")
-    indices = class_index.apply(integers("the input", input), count=count)
-    rows = take.apply(table, indices, index=(ARRAY, slice(None)))
-    if padding_idx is None:
-        return rows
-    return ag.where((indices == padding_idx % count).unsqueeze(-1), rows.detach(), rows)
+    padding_idx = None if padding_idx is None else padding_idx % count
+    return lookup.embedding.apply(table, integers("the input", input), padding_idx=padding_idx)
 
 
 @explained
@@ -66,7 +61,9 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         if not classes.numel():
             raise ValueError("an empty input needs num_classes")
         num_classes = int(array_of(classes).max()) + 1
-    return (class_index.apply(classes, count=num_classes).unsqueeze(-1) == np.arange(num_classes)).long()
+    return (
+        lookup.checked_index.apply(classes, count=num_classes).unsqueeze(-1) == np.arange(num_classes)
+    ).long()
 
 
 def _share_heads(x: Tensor, heads: int) -> Tensor:
@@ -100,8 +97,8 @@ def scaled_dot_product_attention(
 ) -> Tensor:
     """`softmax(query @ key.mT * scale + mask) @ value`, for shapes (..., L, E), (..., S, E) and (..., S, V).
 
-    A bool mask is True where a query may see a key; a query that may see none gives zeros. `scale` defaults to
-    `1 / sqrt(E)`. With `enable_gqa`, several query heads (dimension -3) share each key and value head.
+    A bool mask is True where a query may see a key; a query that may see none gives zeros. `scale` defaults
+    to `1 / sqrt(E)`. With `enable_gqa`, several query heads (dimension -3) share each key and value head.
     """
     q, k, v = as_tensor(query), as_tensor(key), as_tensor(value)
     if (

@@ -10,7 +10,8 @@ import numpy as np
 from autograd import Tensor, kernels
 from autograd.core import as_tensor, dtypes, random
 from autograd.ops import activations as ops
-from nn.functional.arguments import explained, run
+from autograd.ops.thresholds import FUSE_FROM
+from nn.functional.arguments import explained, run, with_batch
 
 
 def _drop(input: Any, p: float, training: bool, inplace: bool, spatial_rank: int = 0) -> Tensor:
@@ -23,7 +24,7 @@ def _drop(input: Any, p: float, training: bool, inplace: bool, spatial_rank: int
     dtype = x.dtype if x.dtype.kind == "f" else dtypes.get_default_dtype()
 
     def draw(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        if math.prod(shape) >= kernels.SMALL:
+        if math.prod(shape) >= FUSE_FROM:
             return kernels.dropout_mask(shape, dtype, p, int(generator.integers(2**63)))
         return (generator.random(shape) >= p) * dtype.type(1 / (1 - p) if p < 1 else 0)
 
@@ -32,10 +33,8 @@ def _drop(input: Any, p: float, training: bool, inplace: bool, spatial_rank: int
 
 
 def _drop_channels(input: Any, p: float, training: bool, inplace: bool, rank: int) -> Tensor:
-    x = as_tensor(input)
-    if x.ndim not in (rank + 1, rank + 2):
-        raise ValueError(f"the input needs {rank + 2} dimensions (N, C, ...), or {rank + 1} without N")
-    return _drop(x, p, training, inplace, rank)
+    with_batch(input, rank)
+    return _drop(input, p, training, inplace, rank)
 
 
 @explained

@@ -12,6 +12,7 @@ from autograd import Tensor
 from autograd.core import as_tensor
 from autograd.ops import losses as ops
 from autograd.ops.activations import logsigmoid
+from autograd.ops.lookup import checked_index
 from autograd.ops.normalization import per_channel
 from nn.functional.arguments import check_broadcasts, check_choice, explained, integers, shaped
 
@@ -131,7 +132,7 @@ def _negative_log_likelihood(
     log_p: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float = 0.0
 ) -> Tensor:
     count, counted = log_p.shape[1], target != ignore_index
-    classes = ops.class_index.apply(target, count=count, ignore_index=ignore_index)
+    classes = checked_index.apply(target, count=count, ignore_index=ignore_index)
     share = counted if weight is None else ag.where(counted, weight[classes], 0.0)
     terms = _weighted(ops.at_class(log_p, classes), None if weight is None else share)
     if smoothing:
@@ -162,7 +163,11 @@ def nll_loss(
     """Minus the log-probability (N, C, ...) of each sample's class (N, ...). See `cross_entropy`."""
     (log_p, weight), batched = _class_scores(input, weight), as_tensor(input).ndim > 1
     reduction = _reduction(reduction, size_average, reduce)
-    loss = _negative_log_likelihood(log_p, _classes(target, log_p, batched), weight, ignore_index, reduction)
+    classes = _classes(target, log_p, batched)
+    if weight is None:
+        loss = ops.nll.apply(log_p, classes, ignore_index=ignore_index, reduction=reduction)
+    else:
+        loss = _negative_log_likelihood(log_p, classes, weight, ignore_index, reduction)
     return loss if batched else loss.reshape(())
 
 
@@ -180,8 +185,8 @@ def cross_entropy(
     """Minus the log-softmax of logits (N, C, ...), at each sample's class.
 
     The target holds classes (N, ...), or probabilities of the input's shape. `weight` has an element for each
-    class. Samples of class `ignore_index` add nothing, and do not count towards the mean. `label_smoothing` is
-    the share of the target that is spread evenly over all classes.
+    class. Samples of class `ignore_index` add nothing, and do not count towards the mean. `label_smoothing`
+    is the share of the target that is spread evenly over all classes.
     """
     input, target, reduction = (
         as_tensor(input),
@@ -229,7 +234,7 @@ def binary_cross_entropy_with_logits(
     reduction: str = "mean",
     pos_weight: Any = None,
 ) -> Tensor:
-    """`binary_cross_entropy` of `sigmoid(input)`, exact for large logits. `pos_weight` scales the first term."""
+    """`binary_cross_entropy` of `sigmoid(input)`, also for huge logits. `pos_weight` weighs class 1."""
     x, y = _pair(input, target)
     if pos_weight is None:
         losses = ops.binary_cross_entropy_with_logits.apply(x, y)

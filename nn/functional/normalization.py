@@ -31,6 +31,7 @@ def _check_running(mean: Tensor | None, var: Tensor | None, training: bool) -> N
         raise ValueError(f"running statistics must be floating-point, not {mean.dtype} and {var.dtype}")
 
 
+@np.errstate(all="ignore")
 def _move_towards(running: Tensor, new: Tensor, momentum: float, correction: float = 1.0) -> None:
     """One step of the running average of `new * correction`, outside the graph."""
     if state.levels:
@@ -38,8 +39,8 @@ def _move_towards(running: Tensor, new: Tensor, momentum: float, correction: flo
             running.copy_((1 - momentum) * running.detach() + (momentum * correction) * new)
     else:
         array = writable(running)
-        with np.errstate(all="ignore"):
-            array[...] = (1 - momentum) * array + (momentum * correction) * array_of(new)
+        array *= 1 - momentum
+        array += (momentum * correction) * array_of(new)
 
 
 def _normalize_with(x: Tensor, mean: Tensor, var: Tensor, weight: Any, bias: Any, eps: float) -> Tensor:
@@ -96,7 +97,7 @@ def instance_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor:
-    """Normalise each channel of each example of (N, C, ...). The running statistics are as in `batch_norm`."""
+    """Normalise each channel of each example of (N, C, ...). Running statistics are as in `batch_norm`."""
     x, running_mean, running_var, weight, bias = _with_channels(
         input, 3, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )

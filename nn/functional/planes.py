@@ -1,4 +1,4 @@
-"""Pooling and resizing treat each spatial dimension on its own, so ops on images serve lines and volumes too."""
+"""Pooling and resizing act on each dimension apart, so the ops on images serve lines and volumes too."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def spatial_input(input: Any, rank: int) -> tuple[Tensor, bool]:
 
 
 def by_planes(x: Tensor, function: Callable[[Tensor, Plane], Tensor]) -> Tensor:
-    """Apply `function(images, plane)` along all spatial dimensions of (N, C, ...), of which there are 1 to 3."""
+    """Apply `function(images, plane)` along the one, two or three spatial dimensions of (N, C, ...)."""
     if x.ndim == 4:
         return function(x, _last_two)
     if x.ndim == 3:

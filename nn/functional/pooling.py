@@ -10,10 +10,11 @@ import numpy as np
 from autograd import Tensor
 from autograd.core.dtypes import float64, int64
 from autograd.ops import pooling, resampling
-from nn.functional.arguments import Sizes, explained, per_axis
+from nn.functional.arguments import Sizes, explained, per_axis, remembered
 from nn.functional.planes import Plane, by_planes, spatial_input
 
 
+@remembered
 def _window(rank: int, kernel_size: Any, stride: Any, padding: Any) -> tuple[tuple[int, ...], ...]:
     kernel = per_axis("kernel_size", kernel_size, rank)
     given = stride is not None and (type(stride) is int or np.size(stride))
@@ -152,8 +153,8 @@ def max_pool2d(
 ) -> Any:
     """The largest value in each window of images (N, C, H, W).
 
-    `stride` defaults to `kernel_size`. `ceil_mode` keeps a short last window, unless it starts in the padding.
-    NaN wins its window. `return_indices` adds each winner's place in its flattened channel.
+    `stride` defaults to `kernel_size`. `ceil_mode` keeps a short last window, unless it starts in the
+    padding. NaN wins its window. `return_indices` adds each winner's place in its flattened channel.
     """
     return _max_pool(2, input, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 

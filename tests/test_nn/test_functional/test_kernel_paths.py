@@ -28,6 +28,8 @@ LAYERS = {
     "cross_entropy": (lambda x: F.cross_entropy(x, LABELS, ignore_index=3),),
     "cross_entropy_sum": (lambda x: F.cross_entropy(x, LABELS, reduction="sum"),),
     "cross_entropy_none": (lambda x: F.cross_entropy(x, LABELS, ignore_index=0, reduction="none"),),
+    "nll_loss": (lambda x: F.nll_loss(x, LABELS, ignore_index=3),),
+    "embedding": (lambda x: F.embedding(LABELS, x.reshape(-1, 19), padding_idx=2),),
     "mse_loss": (F.mse_loss, SHAPE),
     "leaky_relu": (lambda x: F.leaky_relu(x, 0.2),),
     "elu": (lambda x: F.elu(x, 0.7),),
@@ -65,7 +67,7 @@ def test_kernels_agree_with_the_definition(name, dtype, tolerance):
     "function", [F.leaky_relu, F.elu, F.gelu, F.silu, lambda x: F.gelu(x, "tanh"), lambda x: F.softmax(x, 1)]
 )
 def test_a_large_batch_gives_what_its_small_examples_do(function):
-    x = ag.tensor(np.random.default_rng(0).normal(0, 3, SHAPE))
+    x = ag.tensor(np.random.default_rng(0).normal(0, 3, (20, 7, 19)))
     assert_allclose(function(x).numpy(), ag.cat([function(part) for part in x.split(1)]).numpy(), atol=1e-13)
 
 
