@@ -33,7 +33,7 @@ def compare(name, dtype, tolerance):
     build, reference, shape = CASES[name]
     ag.manual_seed(0)
     model, images, labels = build().to(dtype), ag.randn(shape, dtype=dtype), ag.randint(10, shape[:1])
-    state = {key: torch.tensor(tensor.double().numpy()) for key, tensor in model.state_dict().items()}
+    state = {key: torch.tensor(tensor.clone().double().numpy()) for key, tensor in model.state_dict().items()}
     for key, _ in model.named_parameters():
         state[key].requires_grad_()
 

@@ -4,6 +4,7 @@ import pytest
 import autograd as ag
 import nn
 import nn.functional as F
+from autograd.core.base import array_of
 from autograd.kernels.geometry import conv_weight_layout
 
 
@@ -28,7 +29,7 @@ def test_a_steep_sigmoid_nears_the_step_whose_gradient_is_zero():
 def test_a_kernel_keeps_its_memory_order():
     layer = nn.Conv2d(3, 4, 2)
     layer.load_state_dict({"weight": ag.randn(4, 3, 2, 2)}, strict=False)
-    for weight in (layer.weight.detach().numpy(), layer.double().weight.detach().numpy()):
+    for weight in (array_of(layer.weight), array_of(layer.double().weight)):
         assert weight.strides == conv_weight_layout(weight).strides
     layer.weight.data.view(-1)[5] = 7
     assert layer.weight[0, 1, 0, 1].item() == 7
