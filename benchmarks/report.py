@@ -1,6 +1,5 @@
 """Measurements as plain records, and those as a table and a chart."""
 
-import math
 import statistics
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -10,6 +9,7 @@ from typing import Any
 from benchmarks.harness import Case, Measurement
 
 Row = dict[str, Any]
+_LONGEST_BAR = 6  # a longer bar is cut short, so that the others stay legible
 HEADING = f"  {'':<16}{'median':>10}{'spread':>8}{'ratio':>8}{'GFLOP/s':>9}{'of peak':>9}{'memory':>10}"
 
 
@@ -80,15 +80,12 @@ def draw_chart(rows: Sequence[Row], title: str, path: Path) -> None:
         ticks.append(top + (len(row["entrants"]) - 1) / 2)
         for place, (label, one) in enumerate(row["entrants"].items(), top):
             colour = colours.setdefault(label, f"C{len(colours)}")
-            bar = axes.barh(place, one["ratio"], 0.9, xerr=one["ratio"] * one["spread"], color=colour)
-            axes.bar_label(
-                bar, [f"{one['ratio']:.2f}×  {label}, {_duration(one['seconds'])}"], padding=3, fontsize=7
-            )
+            length, cut = min(one["ratio"], _LONGEST_BAR), one["ratio"] > _LONGEST_BAR
+            bar = axes.barh(place, length, 0.9, xerr=0 if cut else length * one["spread"], color=colour)
+            text = f"{'… ' * cut}{one['ratio']:.2f}×  {label}, {_duration(one['seconds'])}"
+            axes.bar_label(bar, [text], padding=3, fontsize=7)
         top += len(row["entrants"]) + 1
-    ratios = [one["ratio"] for row in rows for one in row["entrants"].values()]
-    axes.set_xscale("log", base=2)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xlim(min(ratios) / 2, max(ratios) * 1.5 * math.sqrt(2 * max(ratios) / min(ratios)))
+    axes.set_xlim(0, 1.4 * axes.dataLim.x1)
     axes.set_ylim(top - 1, -1)
     axes.set_yticks(ticks, [row["name"] for row in rows], fontsize=8)
     axes.axvline(1, color="grey", linewidth=0.6, zorder=0)

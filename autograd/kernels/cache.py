@@ -52,8 +52,9 @@ def _read(file: Path) -> tuple[bytes, set[Path]]:
 
 
 def _captured(function: Any) -> list[Any]:
-    """The values in a function's closure, with plain functions in place of compiled ones."""
-    return [getattr(cell.cell_contents, "py_func", cell.cell_contents) for cell in function.__closure__ or ()]
+    """The values in a function's closure, with plain functions in place of compiled ones and intrinsics."""
+    values = [cell.cell_contents for cell in function.__closure__ or ()]
+    return [getattr(value, "py_func", None) or getattr(value, "_defn", value) for value in values]
 
 
 def _source_files(value: Any) -> set[Path]:

@@ -156,10 +156,12 @@ def elementwise(name: str, *operands: Any, out: np.ndarray | None = None) -> np.
     dtype = float_dtype(name, a if isinstance(a, np.ndarray) else b, b if isinstance(b, np.ndarray) else a)
     a = _operand(a, dtype)
     b = _operand(b, dtype) if count == 2 else a
+    if out is not None and not (out.dtype == dtype and out.flags.behaved):
+        return copy(elementwise(name, *operands), out)
     plan = _plan(name, a, b, out)
     if out is None:
         out, (redo_a, redo_b) = buffers.empty(plan.stored_shape, dtype).transpose(plan.axes), plan.misfits
-    elif out.dtype == dtype and out.flags.behaved and plan.suits_out:
+    elif plan.suits_out:
         redo_a, redo_b = plan.misfits[0] or _is_clobbered(a, out), plan.misfits[1] or _is_clobbered(b, out)
     else:
         return copy(elementwise(name, *operands), out)

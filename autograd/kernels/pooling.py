@@ -3,7 +3,7 @@
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -49,7 +49,13 @@ def window_starts(op: str, size: int, window: int, stride: int, pad: int, dilati
     return np.arange(count) * stride - pad
 
 
-@functools.lru_cache(1024)
+def cache_by_length(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Cache tables that grow with the first argument: many short ones, but only a few long ones."""
+    short, long = functools.lru_cache(512)(function), functools.lru_cache(8)(function)
+    return lambda length, *rest: (short if length <= 2048 else long)(length, *rest)
+
+
+@cache_by_length
 def _windows(size: int, window: int, stride: int, pad: int, dilation: int, ceil: bool) -> np.ndarray:
     """For each window along one axis, the range of the places that it covers inside the image."""
     starts = window_starts("max_pool", size, window, stride, pad, dilation, ceil)
@@ -166,7 +172,7 @@ def _scatter(lo: int, hi: int, out: Any, grad: Any, argmax: Any, ramp: Any, size
         _clear(out, target + cleared, target + size)
 
 
-@functools.lru_cache(256)
+@cache_by_length
 def _ramp(channels: int) -> np.ndarray:
     """The channel of each element, far enough for a chunk that starts at any channel."""
     return np.arange(channels + _CHUNK) % channels

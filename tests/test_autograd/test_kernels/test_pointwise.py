@@ -116,6 +116,13 @@ def test_in_place_reads_before_it_writes(view):
     np.testing.assert_array_equal(x, expected)
 
 
+def test_outputs_with_equal_strides_and_different_dtypes():
+    x, wide, gapped = normal(100), np.zeros(100), np.zeros(200, np.float32)
+    for out in wide, gapped[::2]:
+        np.testing.assert_array_equal(kernels.elementwise("neg", x, out=out), -x)
+    assert not gapped[1::2].any()
+
+
 def test_scalars_and_immutable_memory():
     assert kernels.elementwise("add", np.array(2.0), 1).tolist() == 3
     assert kernels.elementwise("neg", np.frombuffer(np.float32([1, 2]).tobytes(), np.float32)).tolist() == [

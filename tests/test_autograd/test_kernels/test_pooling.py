@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -139,6 +140,17 @@ def test_adaptive_avg_pool(x, size):
 def test_a_global_average_of_a_long_signal_is_accurate():
     x = np.full((1, 2, 1, 1_000_000), 0.1, np.float32)
     assert_close(kernels.adaptive_avg_pool2d(x, (1, 1)), x[..., :1], np.float32)
+
+
+def test_a_long_moving_average_needs_no_table_of_its_taps():
+    x, window = np.ones((1, 1, 1, 20_000), np.float32), ((1, 1024), (1, 1))
+    kernels.avg_pool2d(x[..., :1024], *window)  # compiles
+    tracemalloc.start()
+    out = kernels.avg_pool2d(x, *window)
+    x_grad = kernels.avg_pool2d_grad(out, x.shape, *window)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (out == 1).all() and (x_grad[..., 1023:-1023] == 1).all() and peak < 50 * x.nbytes
 
 
 def resizing(n, count, mode, align):
