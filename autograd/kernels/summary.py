@@ -40,7 +40,7 @@ def _measure(lo: int, hi: int, results: Any, x: Any, step: int) -> None:
 
 
 def measure(x: np.ndarray) -> tuple[float, float, float, float, int]:
-    """The least and greatest element of a non-empty float array, its sum, sum of squares and count of zeros."""
+    """The least and greatest element of a non-empty float array, its sum, sum of squares, and zeros."""
     tasks, step = split(x.size)
     results = np.empty(5 * tasks)
     _measure(tasks, results, buffers.flat(x.transpose(buffers.memory_order(x))), step)

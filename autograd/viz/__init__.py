@@ -1,6 +1,6 @@
 """Seeing what backpropagation did.
 
-`recording` keeps summaries on the nodes, `graph` reads them into plain vertices, and `diagnosis` looks for faults.
+`recording` keeps summaries on the nodes, `graph` reads them into vertices, and `diagnosis` looks for faults.
 `outline` and `folding` choose what gets a card, `scene` describes the picture, and `dot` and `page` write it.
 """
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -17,6 +16,8 @@ from autograd.viz.recording import Recorder
 from autograd.viz.records import Record
 from autograd.viz.source import current_site
 from autograd.viz.summary import summarize
+
+_NUMBERS = (TensorBase, ValueBase, float)
 
 
 class AnomalyError(FloatingPointError, RuntimeError):
@@ -55,26 +56,19 @@ class _Detector(Recorder):
 
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
         super().after(op, inputs, settings, outputs, node)
-        # A rule's own ops may make a NaN that the engine then masks, so backward is judged by its contributions.
+        # A rule's own ops may make a NaN that the engine then masks, so backward is judged by what it sends.
         if state.at_end_of_backward is not None or not (result := summarize(outputs[0])).bad:
             return
-        given = [
-            summarize(x)
-            for x in (*inputs, *settings.values())
-            if isinstance(x, (TensorBase, ValueBase, float))
-        ]
-        if any(x.nans for x in given):
-            if node is not None and result.nans:
-                graph = _graph_at(node)
-                source = next(
-                    (u.source for u in graph.root.inputs if u.source.value and u.source.value.nans), None
-                )
-                raise AnomalyError(nonfinite.born_forward(graph, source or graph.root))
-        elif result.nans or not any(x.infs for x in given):
-            if node is not None:
-                graph = _graph_at(node)
-                raise AnomalyError(nonfinite.born_forward(graph, graph.root))
-            blame, names = blame_forward(op, inputs, outputs[0]), [*op.inputs, *"·" * len(inputs)]
-            what = f"{'NaN' if math.isnan(blame.result) else 'inf'} born in the forward of {op.name}"
-            cause, advice = blame.cause(op, names, "out"), blame.advice(op, names)
+        given = [summarize(x) for x in (*inputs, *settings.values()) if isinstance(x, _NUMBERS)]
+        passed_on = any(x.nans for x in given) if result.nans else any(x.bad for x in given)
+        if node is not None and (result.nans or not passed_on):
+            graph = _graph_at(node)
+            carriers = (use.source for use in graph.root.inputs if nonfinite.has_nan(use.source))
+            raise AnomalyError(nonfinite.born_forward(graph, next(carriers, graph.root)))
+        if not passed_on:
+            blame, what = (
+                blame_forward(op, inputs, outputs[0]),
+                f"{text.badness(result)} born in the forward of {op.name}",
+            )
+            cause, advice = blame.cause(op, op.inputs, "out"), blame.advice(op, op.inputs)
             raise AnomalyError(Finding("forward", what, site=current_site(), details=(cause,), advice=advice))

@@ -1,4 +1,4 @@
-"""The first element at which an op made a NaN or inf: caught while the arrays exist, and put into words later."""
+"""The first element at which an op made a NaN or inf: caught while the arrays exist, and worded later."""
 
 from __future__ import annotations
 
@@ -53,9 +53,8 @@ class Blame(NamedTuple):
             outcome = f"the slope of {op.name} is {text.number(self.local)}"
         if facts:
             return f"{' and '.join(facts)}, where {outcome}."
-        return f"{outcome[:1].upper() if self.local is not None else outcome[:1]}{outcome[1:]}" + (
-            f" at {text.indexed('', self.place)}." if self.place else "."
-        )
+        at = f" at {list(self.place)}" if self.place else ""
+        return f"Here {outcome}{at}."
 
     def product(self) -> str:
         """Such as `local inf × upstream 0 = NaN`, for an elementwise op in backward."""

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
+from autograd.viz.graph import Graph, Vertex
 from autograd.viz.source import Site
 
 
@@ -65,3 +67,9 @@ class Findings(list[Finding]):
         if not self:
             return "No findings." + " Most checks need `with ag.record():`." * (not self.recorded)
         return "\n".join(f"{'✖' if finding.is_fault else '⚠'} {finding}" for finding in self)
+
+
+def warning(graph: Graph, kind: str, what: str, vertices: list[Vertex], **rest: Any) -> Finding:
+    """A finding about some vertices, which gives the module and the line of the first."""
+    record, marked = vertices[0].record, tuple(vertex.index for vertex in vertices)
+    return Finding(kind, what, graph.path_at(record.calls), record.site, marked=marked, **rest)

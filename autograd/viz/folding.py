@@ -17,6 +17,7 @@ from autograd.viz.recording import is_parameter
 BUDGET = 60  # cards, unless the user asks for more
 TALLEST = 31  # rows; opening a module that makes the drawing taller is left to the user
 MOST_CARDS = 1200  # whatever the user asks for
+_FEW_OPS = 24  # a model with no more is shown without folding its repeats
 MOST_USES = 6  # of one card; beyond that it is redrawn at each use
 
 
@@ -41,18 +42,18 @@ class Folding:
         self.graph = graph
         fits = len(graph.ops) + len(graph.leaves) <= BUDGET
         self.by_module = graph.model is not None or (bool(graph.models) and (not fits or depth is not None))
-        self.top = outline(
-            graph, self.by_module, not fits or len(graph.ops) > 24 and self.by_module, depth != 0
-        )
+        with_repeats = not fits or (self.by_module and len(graph.ops) > _FEW_OPS)
+        self.top = outline(graph, self.by_module, with_repeats, open_model=depth != 0)
         self.groups = list(self.top.descendants())
         self.origins = [graph.vertices[f.marked[0]] for f in findings if f.is_fault]
         self.marked = [graph.vertices[f.marked[0]] for f in findings if f.marked]
-        self.sides = functools.cache(self._sides)
+        self._origin_ops = [_first_op(origin) for origin in self.origins]
+        self.sides, self._part = functools.cache(self._sides), functools.cache(_part_of)
 
     def choose(self, depth: int | None, expand: Iterable[str]) -> set[Group]:
         """The groups to open."""
         wanted = [group for name in expand for group in self._named(name)]
-        for origin in map(_first_op, self.origins):
+        for origin in self._origin_ops:
             wanted += [g for g in self.groups if origin in g.span and g.can_open and g.kind != "repeat"]
         if depth is not None:
             wanted += [g for g in self.groups if g.can_open and g.kind != "repeat" and _level(g) < depth]
@@ -60,7 +61,7 @@ class Folding:
         return opened if depth is not None else self._fill_budget(opened)
 
     def _named(self, name: str) -> list[Group]:
-        groups = [group for group in self.groups if group.name == name and group.kind != "step"]
+        groups = [group for group in self.groups if group.name == name]
         # A list of modules is never called itself. To open it is to unfold its members.
         inside = [g for g in self.groups if g.name.rpartition(".")[0] == name and g.kind == "module"]
         groups += [g.parent for g in inside if g.parent and (not groups or g.parent.kind == "repeat")]
@@ -105,9 +106,7 @@ class Folding:
 
         def walk_repeat(repeat: Group, frame: Group) -> Iterator[Unit]:
             def is_shown(member: Any) -> bool:
-                return member in opened or any(
-                    _first_op(origin) in span_of(member) for origin in self.origins
-                )
+                return member in opened or any(origin in span_of(member) for origin in self._origin_ops)
 
             for shown, grouped in itertools.groupby(repeat.members, is_shown):
                 run = list(grouped)
@@ -120,16 +119,6 @@ class Folding:
 
         return list(walk(self.top.members, self.top))
 
-    @functools.cached_property
-    def _part(self) -> Any:
-        @functools.cache
-        def part(repeat: Group, start: int, count: int) -> Group:
-            group = repeat_of(repeat.members[start : start + count])
-            group.whole, group.parent = repeat, repeat.parent
-            return group
-
-        return part
-
     def cost(self, units: Sequence[Unit]) -> int:
         """The number of cards."""
         if len(units) > MOST_CARDS:
@@ -139,7 +128,8 @@ class Folding:
 
     def rows(self, units: Sequence[Unit]) -> list[int]:
         """For each unit, the length of the longest path that leads to it."""
-        starts, rows = [span_of(unit.member).start for unit in units], []
+        starts = [span_of(unit.member).start for unit in units]
+        rows: list[int] = []
         for start, unit in zip(starts, units, strict=True):
             sources = (use.source.index for op in self.ops_of(unit.member) for use in op.inputs)
             before = {bisect.bisect(starts, index) - 1 for index in sources if index < start}
@@ -153,9 +143,7 @@ class Folding:
 
     def is_weight(self, vertex: Vertex) -> bool:
         """Whether it is a parameter, which may be frozen."""
-        return vertex.role == "parameter" or (
-            vertex.role == "constant" and is_parameter(self.graph.owner(vertex))
-        )
+        return vertex.role == "parameter" or (vertex.role == "constant" and is_parameter(vertex.owner))
 
     def sources_of(self, member: Any) -> list[Vertex]:
         """The leaves and constants that a unit uses."""
@@ -180,7 +168,11 @@ class Folding:
         sides += [Side((leaf,), len(leaf.uses) > MOST_USES) for leaf in leaves]
         if len(constants) > 3:
             return [*sides, Side(tuple(constants), True)]
-        return sides + [Side((constant,), True) for constant in constants]
+        return sides + [Side((constant,), not self._is_shared_input(constant)) for constant in constants]
+
+    def _is_shared_input(self, vertex: Vertex) -> bool:
+        """Whether it is the model's input and has a few uses, as when a skip connection starts there."""
+        return self.by_module and 1 < len(vertex.uses) <= MOST_USES and vertex.uses[0].target.index == 0
 
     def _outside_inputs(self, constants: list[Vertex], member: Any) -> list[Vertex]:
         """The constants that came from the user, without a module's own buffers and masks."""
@@ -188,19 +180,22 @@ class Folding:
         for position, vertex in enumerate(constants):
             constant = vertex.constant
             assert constant is not None
-            if constant.cuts or vertex in self.marked:
+            is_cut = constant.cut and self.graph.path_of(vertex.owner) is None
+            if is_cut or vertex in self.marked or self._is_shared_input(vertex):
                 shown.append(vertex)
                 continue
             if constant.origin is not None and not vertex.named:
                 vertex = self.graph.constant(constant.origin)
-            owner, span = self.graph.owner(vertex), span_of(member)
-            at_an_end = (span.start == 0 and position == 0) or self.graph.root.index in span and len(span) < 3
+            owner, span = vertex.owner, span_of(member)
+            at_an_end = (span.start == 0 and position == 0) or (
+                self.graph.root.index in span and len(span) < 3
+            )
             if self.graph.path_of(owner) is None and (owner is not None or vertex.named or at_an_end):
                 shown.append(vertex)
         return list(dict.fromkeys(shown))
 
     def trimmed(self, units: list[Unit], budget: int, focus: range = range(0)) -> list[Unit]:
-        """At most about `budget` cards: those nearest the root, the findings or the `focus`, and folds of the rest."""
+        """About `budget` cards at most: those nearest the ends and the findings, or else the `focus`."""
         if self.cost(units) <= budget:
             return units
         starts = [span_of(unit.member).start for unit in units]
@@ -214,9 +209,14 @@ class Folding:
             kept = {at + offset for at in centres for offset in range(-reach, reach + 1)}
             return _with_rest(units, kept)
 
-        return around(
-            max(1, bisect.bisect(range(budget), budget, key=lambda reach: self.cost(around(reach))) - 1)
-        )
+        too_far = bisect.bisect(range(budget), budget, key=lambda reach: self.cost(around(reach)))
+        return around(max(1, too_far - 1))
+
+
+def _part_of(repeat: Group, start: int, count: int) -> Group:
+    part = repeat_of(repeat.members[start : start + count])
+    part.whole, part.parent = repeat, repeat.parent
+    return part
 
 
 def _level(group: Group) -> int:
@@ -229,6 +229,7 @@ def _first_op(vertex: Vertex) -> int:
 
 
 def _with_rest(units: list[Unit], kept: Collection[int]) -> list[Unit]:
+    """The units at the `kept` places, and one fold for each stretch of the others."""
     frames = {frame for at in kept if 0 <= at < len(units) for frame in units[at].frame.lineage()}
     result: list[Unit] = []
 

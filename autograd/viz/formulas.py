@@ -1,4 +1,4 @@
-"""Ops and their derivative rules as text. A rule is read by running it on symbols, so no derivative is listed here."""
+"""Ops and their derivative rules as text. A rule is read by running it on symbols, so none is listed here."""
 
 from __future__ import annotations
 
@@ -59,6 +59,8 @@ def _write(name: str, terms: Sequence[Term]) -> Term:
         return Term(terms[0].within(ATOM) + "²", POWER)
     if name == "pow" and texts[1] in _RAISED:
         return Term(terms[0].within(ATOM) + _RAISED[texts[1]], POWER)
+    if name == "div" and texts[0].endswith(f"/{terms[1].within(ATOM)}") and terms[0].binding == PRODUCT:
+        return Term(texts[0] + "²", PRODUCT)
     if name == "neg":
         return Term("−" + terms[0].within(PRODUCT), PRODUCT)
     if name == "where" and terms[0].text in ("0", "1"):

@@ -1,10 +1,10 @@
-"""The graph behind a root as plain vertices, with all that is known about each: recorded, or still at hand."""
+"""The graph behind a root as plain vertices, with all that is known about each."""
 
 from __future__ import annotations
 
-import collections
 import functools
 import itertools
+import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,12 +14,12 @@ from autograd.core.base import RetainGrad, TensorBase, ValueBase, current
 from autograd.core.node import ancestors
 from autograd.viz import text
 from autograd.viz.blame import Blame, local_derivatives
+from autograd.viz.naming import name_vertices
 from autograd.viz.recording import is_parameter
-from autograd.viz.records import Call, Constant, Record, record_of
+from autograd.viz.records import Call, Constant, LeafRecord, Record, record_of
+from autograd.viz.recovery import recover_gradient, recover_saved
 from autograd.viz.source import callers_variables
-from autograd.viz.summary import Summary, numbers_of, summarize
-
-_SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+from autograd.viz.summary import Summary, summarize
 
 
 @dataclass(eq=False, slots=True, repr=False)
@@ -50,6 +50,21 @@ class Vertex:
     def value(self) -> Summary | None:
         """The value in the forward pass, if it is known."""
         return self.record.value
+
+    @property
+    def owner(self) -> Any:
+        """The tensor or `Value`, if it is still alive."""
+        node = self.node
+        if node is None:
+            return self.constant.tensor() if self.constant and self.constant.tensor else None
+        if isinstance(node, ValueBase):
+            return node
+        if node.op is None:
+            return node.variable
+        retained = (listener.tensor for listener in node.listeners if isinstance(listener, RetainGrad))
+        reference = next(retained, self.record.output)
+        tensor = reference() if reference else None
+        return tensor if tensor is not None and tensor._node is node else None
 
     @property
     def complete_at(self) -> int:
@@ -100,37 +115,35 @@ class Graph:
             raise TypeError(f"the root of a graph is a Tensor or a Value, not {type(root).__name__}")
         if model is not None and not hasattr(model, "named_modules"):
             raise TypeError(f"model must be an nn.Module, not {type(model).__name__}")
-        self.model = model
-        self._variables = callers_variables()
-        node = current(root)._node if isinstance(root, TensorBase) else root if root.number else None
-        self._tensors = {x._node: x for x in self._variables.values() if isinstance(x, TensorBase)}
-        self._tensors[node] = root
+        self.model, self.scalar = model, isinstance(root, ValueBase)
         self.of_node: dict[Any, Vertex] = {}
-        self._of_constant: dict[Any, Vertex] = {}
-        self.recorded = node is not None and record_of(node) is not None
+        self._of_constant: dict[Constant, Vertex] = {}
+        self.steps: list[Vertex] = []
+        variables = callers_variables()
+        self._add_vertices(root, variables)
+        self.recorded = self.root.record.recorded
+        # ag.grad passes through `Value`s and stores nothing, which leaves nothing to show.
+        stored_nothing = self.scalar and not self.recorded and self.root.owner.grad == 0
+        self.passed = self.root.node is not None and self.root.node.passed and not stored_nothing
+        if self.passed:
+            self._add_gradients()
+        name_vertices(self, variables)
 
+    def _add_vertices(self, root: Any, variables: dict[str, Any]) -> None:
+        node = (root if root.number else None) if self.scalar else current(root)._node
         if node is None:
-            self.root = self.constant(Constant(summarize(root), name=root.name))
+            self.root = self.constant(Constant(summarize(root), tensor=weakref.ref(root)))
         else:
+            held = [x for x in (*variables.values(), root) if isinstance(x, TensorBase)]
+            tensors = {tensor._node: tensor for tensor in held}
             for ancestor in ancestors([node]):
-                self._add(ancestor)
+                self._add(ancestor, tensors)
             self.root = self.of_node[node]
-        self.ops = [vertex for vertex in self.of_node.values() if vertex.role == "op"]
-        self.leaves = [vertex for vertex in self.of_node.values() if vertex.role != "op"]
+        self.ops = [vertex for vertex in self.of_node.values() if vertex.op]
+        self.leaves = [vertex for vertex in self.of_node.values() if not vertex.op]
         self.vertices = [*self.ops, *self.leaves, *self._of_constant.values()]
         for index, vertex in enumerate(self.vertices):
             vertex.index = index
-        self.scalar = isinstance(root, ValueBase)
-
-        # ag.grad passes through Values and stores nothing, which leaves nothing to show.
-        self.passed = (
-            node is not None and node.passed and (self.recorded or not self.scalar or root.grad != 0)
-        )
-        self.steps: list[Vertex] = []
-        if self.passed:
-            self._add_gradients()
-        self._add_names()
-        del self._variables, self._tensors
 
     @functools.cached_property
     def models(self) -> list[Any]:
@@ -167,145 +180,58 @@ class Graph:
                 self.constant(constant.origin)
         return self._of_constant[constant]
 
-    def owner(self, vertex: Vertex) -> Any:
-        """The tensor or `Value` of a vertex, if it is still alive."""
-        node = vertex.node
-        if node is None:
-            return vertex.constant.tensor() if vertex.constant and vertex.constant.tensor else None
-        if isinstance(node, ValueBase):
-            return node
-        if node.op is None:
-            return node.variable
-        retained = (listener.tensor for listener in node.listeners if isinstance(listener, RetainGrad))
-        tensor = next(retained, vertex.record.output or (lambda: None))()
-        return tensor if tensor is not None and tensor._node is node else None
-
-    def _add(self, node: Any) -> None:
-        record = record_of(node) if node.op is not None else None
-        vertex = Vertex(
-            "leaf" if node.op is None else "op", node.shape, node.dtype, record or Record(None), node
-        )
+    def _add(self, node: Any, tensors: dict[Any, Any]) -> None:
+        record = record_of(node) if node.op else None
+        vertex = Vertex("op" if node.op else "leaf", node.shape, node.dtype, record or Record(None), node)
         self.of_node[node] = vertex
         if record is None:
-            self._recover(vertex)
+            self._recover(vertex, tensors.get(node, vertex.owner))
         for position, (parent, given) in enumerate(itertools.zip_longest(node.parents, vertex.record.inputs)):
-            if parent is not None:
-                operand: Any = self.of_node[parent]
-                if given is not None and (
-                    not operand.record.recorded or given.moment >= operand.record.moment
-                ):
-                    operand.record = given
-                    operand.role = "parameter" if given.is_parameter else "leaf"
-            elif isinstance(given, Constant):
-                operand = given.value.item() if self._is_plain_number(given) else self.constant(given)
-            else:
-                operand = given
+            operand = self._operand(parent, given)
             vertex.operands.append(operand)
             if isinstance(operand, Vertex):
                 use = Use(operand, vertex, position)
                 vertex.inputs.append(use)
                 operand.uses.append(use)
 
-    def _is_plain_number(self, constant: Constant) -> bool:
-        alive = constant.tensor is not None and constant.tensor() is not None
-        return not (constant.value.shape or alive or constant.name or constant.cuts or constant.birth)
-
-    def _recover(self, vertex: Vertex) -> None:
-        """Fill in the record of a node that has none, from what the graph and the caller still hold."""
-        node, record = vertex.node, vertex.record
-        owner = self.owner(vertex)
-        owner = self._tensors.get(node) if owner is None else owner
+    def _recover(self, vertex: Vertex, owner: Any) -> None:
         if owner is not None:
-            record.value, record.name = summarize(owner), owner.name
-            if node.op is None and is_parameter(owner):
-                vertex.role = "parameter"
-        if node.op is None:
-            return
-        record.inputs = inputs = [None] * len(node.parents)
-        unchanged = all(memory.version == version for memory, version in getattr(node, "checks", None) or ())
-        for name, saved in node.saved.items() if node.saved and unchanged else ():
-            source, place = node.op.locate(name)
-            if source == "setting":
-                record.settings = record.settings | {name: saved}
-            elif not isinstance(saved, (np.ndarray, np.generic, float, int)):
-                continue
-            elif source == "output" and place == 0:
-                record.value = summarize(saved)
-            elif source == "input" and node.parents[place] is None:
-                inputs[place] = Constant(summarize(saved)) if np.ndim(saved) else float(saved)
-            elif source == "input":
-                parent = self.of_node[node.parents[place]].record
-                if parent.value is None or (_is_scalar_leaf(node.parents[place]) and not parent.recorded):
-                    parent.value = summarize(float(saved) if isinstance(node, ValueBase) else saved)
+            vertex.record.value, vertex.record.name = summarize(owner), owner.name
+        if vertex.op:
+            parents = [
+                None if parent is None else self.of_node[parent].record for parent in vertex.node.parents
+            ]
+            recover_saved(vertex.node, vertex.record, parents)
+        elif is_parameter(owner):
+            vertex.role = "parameter"
+
+    def _operand(self, parent: Any, given: Any) -> Any:
+        """One input of an op, from its node and what the op's record has for it."""
+        if parent is not None:
+            vertex = self.of_node[parent]
+            if isinstance(given, LeafRecord) and given.moment >= vertex.record.moment:
+                vertex.record, vertex.role = given, "parameter" if given.is_parameter else "leaf"
+            return vertex
+        if not isinstance(given, Constant):
+            return given
+        is_held = given.tensor is not None and given.tensor() is not None
+        if given.value.shape or is_held or given.name or given.cuts or given.birth:
+            return self.constant(given)
+        return given.value.item()  # the 2 of `x * 2` needs no card
 
     def _add_gradients(self) -> None:
         start = self.root.record.moment  # what a record heard before then belongs to another pass
         for vertex in reversed(self.of_node.values()):
             node, record = vertex.node, vertex.record
-            if record.moment:
-                vertex.grad = record.grad if record.moment >= start else None
-            elif not record.recorded:
-                vertex.grad = self._recover_gradient(vertex)
-            if vertex.grad is not None:
-                for use in vertex.inputs:
-                    if use.position < len(record.contributions):
-                        use.contribution = record.contributions[use.position]
-            if node.op is not None and node.passed and (vertex.grad is not None or not record.moment):
+            if not record.recorded:
+                vertex.grad = recover_gradient(node, record, vertex.owner)
+            elif record.moment >= start:
+                vertex.grad = record.grad
+            for use in vertex.inputs if vertex.grad else ():
+                if use.position < len(record.contributions):
+                    use.contribution = record.contributions[use.position]
+            if node.op and node.passed and (vertex.grad or not record.recorded):
                 self.steps.append(vertex)
-        self.steps.sort(
-            key=lambda vertex: isinstance(vertex.node, ValueBase)
-        )  # the pass through tensors is first
+        self.steps.sort(key=lambda vertex: isinstance(vertex.node, ValueBase))  # tensors go first
         for step, vertex in enumerate(self.steps, 1):
             vertex.step = step
-
-    def _recover_gradient(self, vertex: Vertex) -> Summary | None:
-        node, record, owner = vertex.node, vertex.record, self.owner(vertex)
-        if not isinstance(node, ValueBase):
-            return None if owner is None or owner._grad is None else summarize(owner._grad)
-        if node.grad is None:
-            return None
-        grad = np.float64(numbers_of(node.grad))
-        record.grad = summarize(grad)
-        if node.op is not None:
-            with np.errstate(all="ignore"):
-                record.note_contributions(node, node.op.contributions(grad, node.saved, node.parents))
-        return record.grad
-
-    def _add_names(self) -> None:
-        variables: dict[int, str] = {}
-        for name, x in self._variables.items():
-            if isinstance(x, (TensorBase, ValueBase, np.ndarray)):
-                variables.setdefault(id(x), name)
-                if isinstance(x, TensorBase) and x._node is not None:
-                    variables.setdefault(id(x._node), name)
-        for vertex, following in itertools.zip_longest(self.vertices, self.ops[1:]):
-            owner, record, constant = self.owner(vertex), vertex.record, vertex.constant
-            # Of the ops that one call runs, the last gives the result that is assigned.
-            is_last = record.site is not None and (following is None or following.record.site != record.site)
-            array = constant.array() if constant and constant.array else None
-            candidates = (
-                self.path_of(owner) if vertex.role != "op" else None,
-                getattr(owner, "name", None) or (constant or record).name,
-                record.site.variable if record.site and is_last else None,
-                variables.get(id(owner)) or variables.get(id(vertex.node)) or variables.get(id(array)),
-            )
-            name = next(filter(None, candidates), None)
-            vertex.named = name is not None
-            unnamed = vertex.op.name if vertex.op else vertex.role if constant is None else constant.made_by
-            vertex.name = str(name or unnamed or "input")
-        if self.scalar:
-            self._tell_apart()
-
-    def _tell_apart(self) -> None:
-        """Number the `Value`s that share a name, since the formulas on the edges refer to them by name."""
-        counts = collections.Counter(vertex.name for vertex in self.vertices)
-        seen: collections.Counter[str] = collections.Counter()
-        for vertex in (*self.leaves, *self.ops):
-            if counts[vertex.name] > 1 and vertex is not self.root:
-                seen[vertex.name] += 1
-                vertex.name += str(seen[vertex.name]).translate(_SUBSCRIPTS)
-
-
-def _is_scalar_leaf(node: Any) -> bool:
-    """Whether it is a `Value` whose number an optimizer may have changed since an op used it."""
-    return isinstance(node, ValueBase) and node.op is None

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd.viz import dot, text
+from autograd.viz import palette, text
 from autograd.viz.summary import joined, summarize
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class GradientHistory:
             self.rms[layer].append(math.nan if whole is None or whole.bad else whole.rms)
 
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
-        """A map of layer against step, beside the first and the last step's profile. It is saved if `path` is given."""
+        """A map of layer against step, and the first and last step's profiles. `path` also saves it."""
         from matplotlib.colors import LinearSegmentedColormap, LogNorm
         from matplotlib.figure import Figure
 
@@ -49,7 +49,9 @@ class GradientHistory:
             )
         figure = Figure(figsize=(9, min(7, 2.2 + 0.2 * len(table))), layout="constrained")
         over_time, profile = figure.subplots(1, 2, sharey=True, width_ratios=(5, 2))
-        colours = LinearSegmentedColormap.from_list("norm", [dot.CHIP, *dot.RAMP]).with_extremes(bad=dot.TINT)
+        colours = LinearSegmentedColormap.from_list("norm", [palette.CHIP, *palette.RAMP]).with_extremes(
+            bad=palette.TINT
+        )
         image = over_time.imshow(table, cmap=colours, norm=LogNorm(), aspect="auto", interpolation="nearest")
         over_time.set(xlabel="step", title="Gradient size by layer")
         stride = -(-len(table) // _MOST_LABELS)
@@ -62,8 +64,8 @@ class GradientHistory:
         )
 
         shown = np.where(table > 0, table, np.nan)
-        profile.plot(shown[:, 0], range(len(table)), ".-", color=dot.RAMP[1], label="first step")
-        profile.plot(shown[:, -1], range(len(table)), ".-", color=dot.RAMP[4], label="last step")
+        profile.plot(shown[:, 0], range(len(table)), ".-", color=palette.RAMP[1], label="first step")
+        profile.plot(shown[:, -1], range(len(table)), ".-", color=palette.RAMP[4], label="last step")
         profile.set(xscale="log", xlabel="RMS gradient")
         profile.xaxis.set_minor_formatter("")
         profile.legend(frameon=False)

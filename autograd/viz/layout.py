@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from autograd.viz.dot import MONO, SANS
+from autograd.viz.palette import MONO, SANS
 
 _CHILD = Path(__file__).with_name("layout_process.py")
 
@@ -28,9 +28,7 @@ def render(sources: Sequence[str], file_format: str, timeout: float) -> list[byt
         ) from None
     # Graphviz reports a label that it cannot read, and goes on without it.
     complaints = child.stderr.decode(errors="replace").splitlines()
-    if child.returncode or any(
-        line.startswith("Error:") and "label" in "".join(complaints) for line in complaints
-    ):
+    if child.returncode or any("in label of" in line for line in complaints):
         reason = next((line for line in complaints if line.startswith("Error")), "".join(complaints[-1:]))
         raise RuntimeError(
             f"Graphviz could not lay out the drawing (exit status {child.returncode}): {reason}"
@@ -39,7 +37,7 @@ def render(sources: Sequence[str], file_format: str, timeout: float) -> list[byt
 
 
 def tidy_svg(svg: bytes, prefix: str) -> str:
-    """Graphviz's SVG, fit to stand in a page beside others: its fills get ids of their own, and its fonts fall back."""
+    """Graphviz's SVG, fit to stand beside others in a page: with fallback fonts, and its own fill ids."""
     markup = svg.decode()
     markup = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n?", "", markup[markup.index("<svg") :])
     markup = re.sub(r'(<linearGradient id="|fill="url\(#)', rf"\g<1>{prefix}", markup)

@@ -78,13 +78,13 @@ def _is_mask(vertex: Vertex) -> bool:
 def _forward(graph: Graph, start: Vertex, masks_count: bool) -> list[Finding]:
     tainted = [vertex for vertex in _reach([start], _bad_inputs) if is_bad(vertex.value)]
     firsts = [vertex for vertex in tainted if not _bad_inputs(vertex)]
-    nan_births = [v for v in tainted if _has_nan(v) and not any(map(_has_nan, _bad_inputs(v)))]
+    nan_births = [v for v in tainted if has_nan(v) and not any(map(has_nan, _bad_inputs(v)))]
     origins = [vertex for vertex in firsts if not _is_mask(vertex)] or nan_births or firsts * masks_count
     findings = []
     for origin in origins[: 8 * _MOST]:
         reached = _reach([origin], lambda v: (use.target for use in v.uses if is_bad(use.target.value)))
         finding = born_forward(graph, origin)
-        turned = next((vertex for vertex in reached if _has_nan(vertex) and not _has_nan(origin)), None)
+        turned = next((vertex for vertex in reached if has_nan(vertex) and not has_nan(origin)), None)
         later = [f"It turns into NaN in {turned.op.name}."] if turned else []
         spoils = "It spoils a gradient, though not" if start is not graph.root else "It reaches"
         later += [f"{spoils} {graph.root.name}."] * (origin is not graph.root)
@@ -93,7 +93,8 @@ def _forward(graph: Graph, start: Vertex, masks_count: bool) -> list[Finding]:
     return findings
 
 
-def _has_nan(vertex: Vertex) -> bool:
+def has_nan(vertex: Vertex) -> bool:
+    """Whether the value is known, and has a NaN."""
     return vertex.value is not None and vertex.value.nans > 0
 
 
@@ -103,10 +104,10 @@ def born_forward(graph: Graph, vertex: Vertex) -> Finding:
     assert value is not None
     kind, birth = text.badness(value), vertex.constant and vertex.constant.birth
     if birth:
-        names = ["its input", "its second input", "its third input"][: len(birth.op.inputs)]
-        cause = birth.blame._replace(operands={}).cause(birth.op, names, "")
+        names = list(birth.op.inputs)
+        cause = birth.blame.cause(birth.op, names, "out")
         what, path = f"{kind} born in {birth.op.name}, before the graph", graph.path_at(birth.calls)
-        advice = birth.blame.advice(birth.op, ["x", "y"])
+        advice = birth.blame.advice(birth.op, names)
         return Finding("forward", what, path, birth.site, (cause,), advice, marked=marked)
     if vertex.op is None:
         count = f"{text.damage(value)}, first at {text.indexed(vertex.name, value.first_bad)}."
@@ -141,12 +142,10 @@ def born_backward(graph: Graph, use: Use, blame: Blame) -> Finding:
         cause = f"Its rule sends {text.number(blame.result)} to {place}."
     else:
         if source.shape == vertex.shape and source.value and source.value.elements is not None:
-            operands = {
-                i: x for i, x in blame.operands.items() if i >= 0
-            }  # an input says more than the output
-            blame = blame._replace(
-                operands={use.position: float(source.value.elements[blame.place])} | operands
-            )
+            # The rule may have saved only the output, and an input says more.
+            inputs = {position: x for position, x in blame.operands.items() if position >= 0}
+            inputs.setdefault(use.position, float(source.value.elements[blame.place]))
+            blame = blame._replace(operands=inputs)
         cause = blame.cause(vertex.op, names, vertex.name)
     return Finding(
         "backward",

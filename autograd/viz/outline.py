@@ -1,6 +1,6 @@
 """A graph's ops as a tree: calls of modules, and runs of blocks or time steps that repeat.
 
-Every group is a stretch of consecutive ops. Closing any of them into one card therefore leaves the graph acyclic.
+Every group is a stretch of consecutive ops. Closing any of them into one card leaves the graph acyclic.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ _PERIODS_TRIED = 24
 
 @dataclass(eq=False, repr=False)
 class Group:
-    """A module's call, a `step` that repeats, the `repeat` of three or more, or the `rest` that was left out."""
+    """A module's call, a `step` that repeats, the `repeat` of three or more, or a left-out `rest`."""
 
     kind: str
     members: list[Any]  # groups and vertices
@@ -105,7 +105,8 @@ def outline(graph: Graph, with_modules: bool, with_repeats: bool, open_model: bo
 
 def _fold_repeats(graph: Graph, members: list[Any]) -> list[Any]:
     signatures = [_signature(member) for member in members]
-    following, latest = [len(members)] * len(members), {}
+    following = [len(members)] * len(members)  # where each member's signature next occurs
+    latest: dict[int, int] = {}
     for i in reversed(range(len(members))):
         following[i], latest[signatures[i]] = latest.get(signatures[i], len(members)), i
 

@@ -93,7 +93,7 @@ def _without_links(svg: str) -> str:
 
 
 def _drawn_parent(group: Group, opened: Collection[Group]) -> Any:
-    """The group that must be open for this one to show. A member may stand open in a repeat that is folded."""
+    """The group that must be open for this one to show. A member may stand open in a folded repeat."""
     parent = group.parent
     return (
         parent.parent

@@ -12,7 +12,7 @@ from autograd.viz import text
 
 
 class Cell(NamedTuple):
-    """A piece of text in one of the styles of `dot.STYLES`."""
+    """A piece of text in one of the styles of `palette.FONTS`."""
 
     text: str
     style: str = "label"
@@ -103,7 +103,7 @@ class Scale:
     """Five steps of gradient norm, evenly spaced in the logarithm and fitted to some norms."""
 
     def __init__(self, norms: Sequence[float]) -> None:
-        # In half decades: 1, 3, 10, 30... The extremes are left out, since one of them would flatten the rest.
+        # In half decades: 1, 3, 10, 30... The extremes are left out, since one would flatten the rest.
         logs = sorted(2 * math.log10(norm) for norm in norms if 0 < norm < math.inf) or [0.0]
         low, high = logs[len(logs) // 20], logs[-1 - len(logs) // 20]
         stride = max(1, round((high - low) / 5))

@@ -23,8 +23,8 @@ from autograd.viz.summary import summarize
 def record() -> Iterator[None]:
     """Keep what `draw` and `diagnose` can show about the ops that this thread runs in the block.
 
-    Each node keeps summaries of its value, its gradient and its contributions (the elements, if there are 64 or
-    fewer), its module and its source line. Backward may run inside the block or after it. No result changes.
+    Each node keeps summaries of its value, its gradient and its contributions (up to 64 elements are kept
+    whole), its module and its source line. Backward may run inside the block or after it. No result changes.
     """
     if any(isinstance(observer, Recorder) for observer in state.observers):
         yield
@@ -39,7 +39,7 @@ def is_parameter(tensor: Any) -> bool:
 
 
 class _Notes:
-    """A note on each of some objects, for as long as it lives. Arrays and `Value`s cannot be keys of a dict."""
+    """A note on each of some objects, for as long as it lives. An array cannot be the key of a dict."""
 
     def __init__(self) -> None:
         self._entries: dict[int, tuple[weakref.ref, Any]] = {}

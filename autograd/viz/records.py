@@ -17,6 +17,7 @@ from autograd.viz.blame import Blame, blame_backward, local_derivatives
 from autograd.viz.source import Site
 from autograd.viz.summary import Summary, numbers_of, summarize
 
+DELIBERATE_CUTS = {"detach": "detach()", "no_grad": "no_grad", ".data": ".data or .numpy()"}
 _next_moment = itertools.count(1).__next__
 
 
@@ -71,6 +72,11 @@ class Constant:
     origin: Constant | None = None  # the input from outside that it was computed from
     cuts: dict[Any, Cut] = field(default_factory=dict)
     birth: Birth | None = None
+
+    @property
+    def cut(self) -> Cut | None:
+        """The latest cut that the user made. A comparison or an argmax just has no derivative."""
+        return next((cut for cut in reversed(self.cuts.values()) if cut.how in DELIBERATE_CUTS), None)
 
 
 class Record(Listener):
@@ -131,7 +137,7 @@ class Record(Listener):
 class LeafRecord(Record):
     """A leaf's value in one forward pass.
 
-    A leaf outlives its graphs, so this listens only from the first contribution until the gradient is complete.
+    A leaf outlives its graphs, so this listens only from the first contribution until the gradient is whole.
     Records then never pile up on a parameter, and a later step that is not recorded pays nothing.
     """
 

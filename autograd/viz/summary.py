@@ -19,7 +19,7 @@ KEPT_WHOLE = 64  # elements
 
 @dataclass(slots=True)
 class Summary:
-    """An array in brief. If some elements are NaN or inf, `low`, `high`, `mean` and `norm` are of the rest."""
+    """An array in brief. `low`, `high`, `mean` and `norm` are of its finite elements."""
 
     shape: tuple[int, ...]
     dtype: np.dtype

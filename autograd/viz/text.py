@@ -91,3 +91,13 @@ def brief(summary: Summary) -> str:
     if summary.elements is not None and summary.size <= 6:
         return elements(summary.elements)
     return damage(summary) if summary.bad else f"{shape(summary.shape)}, norm {number(summary.norm)}"
+
+
+def norm(summary: Summary) -> str:
+    """The norm or, if there is none, why not."""
+    return badness(summary) if summary.bad else number(summary.norm)
+
+
+def join(separator: str, *parts: object) -> str:
+    """The parts that are not empty, False or None."""
+    return separator.join(str(part) for part in parts if part)

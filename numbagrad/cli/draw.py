@@ -58,6 +58,7 @@ def draw(args: argparse.Namespace) -> None:
         raise ValueError(f"--out {args.out}: the name must end in one of {', '.join(FORMATS)}")
     if parallel.rank() > 0:
         return
+    root: ag.Tensor | ag.Value
     if args.model is None:
         root, model = evaluate(args.formula, parse_values(args.values)), None
     else:
@@ -70,7 +71,7 @@ def draw(args: argparse.Namespace) -> None:
 
 
 def training_step(name: str, side: int) -> tuple[ag.Tensor, Any]:
-    """The loss of a new model on a random batch of colour images in ten classes, after backward; and the model."""
+    """A loss on a random batch of colour images in ten classes, after backward; and the new model."""
     ag.manual_seed(0)
     model = models.classifier(name, 3, side, 10)
     images, labels = ag.randn(BATCH_SIZE, 3, side, side), ag.randint(0, 10, (BATCH_SIZE,))
@@ -113,7 +114,7 @@ def evaluate(formula: str, values: dict[str, ag.Value]) -> ag.Value:
     return result
 
 
-def _walk(node: ast.expr, values: dict[str, ag.Value]) -> ag.Value:
+def _walk(node: ast.expr, values: dict[str, ag.Value]) -> Any:
     match node:
         case ast.Constant(int() | float() as constant) if not isinstance(constant, bool):
             return ag.Value(

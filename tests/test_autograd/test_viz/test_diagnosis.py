@@ -33,7 +33,7 @@ class Sequences(nn.Module):
         if isinstance(self.body, nn.TransformerEncoder):
             mask = nn.Transformer.generate_square_subsequent_mask(x.shape[1])
             return self.head(self.body(x, mask).mean(1))
-        return self.head(self.body(x)[0].mean(1))
+        return self.head(self.body(x)[0][:, -1])
 
 
 HEALTHY = {
@@ -42,6 +42,7 @@ HEALTHY = {
     "lenet": (lambda: models.lenet5(4), (1, 28, 28)),
     "resnet": (lambda: models.classifier("resnet20", 1, 8, 4), (1, 8, 8)),
     "lstm": (lambda: Sequences(nn.LSTM(16, 16, batch_first=True)), (30, 16)),
+    "gru": (lambda: Sequences(nn.GRU(16, 16, 2, batch_first=True)), (30, 16)),
     "transformer": (
         lambda: Sequences(nn.TransformerEncoder(nn.TransformerEncoderLayer(16, 2, 32, batch_first=True), 3)),
         (6, 16),
@@ -241,6 +242,12 @@ def test_a_gradient_that_vanishes_through_time():
         loss = model(ag.randn(40, 8, 4))[1].sum()
     loss.backward()
     assert "steps" in str(only(ag.diagnose(loss, model), "vanishing"))
+
+
+def test_an_lstm_whose_gates_are_shut():
+    model = Sequences(nn.LSTM(16, 16, batch_first=True))
+    model.body.bias_hh_l0.data[16:32] = -4
+    only(ag.diagnose(recorded_step(model, ag.randn(8, 20, 16)), model), "vanishing")
 
 
 def test_zero_gradient():
