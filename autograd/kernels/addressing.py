@@ -1,4 +1,4 @@
-"""How the compute-bound kernels find their operands: raw pointers, nests of strides, and plans as plain words.
+"""How the compute-bound kernels find their operands: pointers, nests of strides, and plans as plain words.
 
 An operand arrives as an address, and its strides as part of a plan. So one compiled kernel serves arrays of
 any layout, read-only and broadcast ones included, and none is copied to make it fit.
@@ -49,7 +49,7 @@ class Layout(NamedTuple):
         return Layout(shape, tuple(steps))
 
 
-# NumPy's ABI puts the data pointer right after the object's header. `array.ctypes.data` takes ten times as long.
+# NumPy's ABI puts the data pointer right after the object's header. `.ctypes.data` is ten times slower.
 _DATA_FIELD, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
 
 
@@ -107,7 +107,7 @@ def _prefetch(typing: Any, start: Any, count: Any) -> Any:
 
 
 class Nest(NamedTuple):
-    """One index that runs through three nested loops, such as (image, row, column), and their steps in memory."""
+    """One index that runs through three nested loops, such as (image, row, column), and their steps."""
 
     outer_step: int
     middle: int

@@ -1,4 +1,4 @@
-"""How a product is cut into tasks, and what that costs. The choice depends on sizes and thread count alone."""
+"""How a product is cut into tasks, and what that costs. Only sizes and the thread count decide."""
 
 import math
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ def ceil_div(total: int, size: int) -> int:
 
 
 class Cut(NamedTuple):
-    """A range of `total` indices in `parts` parts that are whole `unit`s long, and differ by one unit at most."""
+    """`total` indices in `parts` parts that are whole `unit`s long, and differ by one unit at most."""
 
     total: int
     unit: int
@@ -42,7 +42,7 @@ def part(cut: Cut, index: int) -> tuple[int, int]:
 
 
 def cuts(total: int, unit: int, longest: int, beside: int, threads: int) -> Iterator[Cut]:
-    """The cuts worth trying when each part makes `beside` tasks: the coarsest, and those that fill the threads."""
+    """The cuts worth trying if each part makes `beside` tasks: the coarsest, and two that fill threads."""
     units, fewest = ceil_div(total, unit), Cut.evenly(total, unit, longest).parts
     rounds = ceil_div(fewest * beside, threads)
     filling = {more * threads // beside for more in (rounds, 2 * rounds)}
@@ -51,7 +51,7 @@ def cuts(total: int, unit: int, longest: int, beside: int, threads: int) -> Iter
 
 
 def tile_cycles(rows: float, vectors: int, depth: int, blocks: int) -> float:
-    """The time of the register tiles for `rows` by a panel of `vectors`, with the depth in `blocks` blocks."""
+    """The time of the tiles for `rows` by a panel of `vectors`, with the depth in `blocks` blocks."""
     lowest = tuning.TILE_ROWS[vectors][-1]
     each_row = vectors * depth * tuning.FMA[vectors] + blocks * (
         tuning.TILE_ROW + vectors * tuning.TILE_STORE
@@ -142,8 +142,10 @@ def divide(sizes: Sizes, costs: Costs, most_rows: int, most_depth: int | None) -
 
 
 def divide_long_sum(sizes: Sizes, costs: Costs, chunk: int) -> Iterator[Division]:
-    """Divisions in which each task makes a whole partial result, a `chunk` of the depth at a time, so that all
-    its pieces find their operands in the cache. The first has tasks to spare, for a thread that runs ahead."""
+    """Divisions in which each task makes a whole partial result, a `chunk` of the depth at a time.
+
+    So all its pieces find their operands in the cache. The first has tasks to spare, for a faster thread.
+    """
     by_columns = Cut.evenly(sizes.columns, costs.lanes, tuning.MAX_VECTORS * costs.lanes)
     row_unit = tuning.TILE_ROWS[ceil_div(by_columns.longest, costs.lanes)][0]
     by_rows = Cut.evenly(sizes.rows, row_unit, tuning.MAX_ROWS)

@@ -14,6 +14,7 @@ from autograd.kernels.addressing import Layout
 from autograd.kernels.blocking import ceil_div
 from autograd.kernels.buffers import empty, empty_channels_last
 from autograd.kernels.direct import Direct, DirectWeightGrad, Problem
+from autograd.kernels.folding import Folded, FoldedWeightGrad
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
 from autograd.kernels.narrow import PixelsInLanes, PixelsInLanesWeightGrad, TapsInLanes, WindowInLanes
 from autograd.kernels.operands import aligned, check_dtypes, checked_bias
@@ -25,8 +26,8 @@ from autograd.kernels.winograd import Winograd, WinogradWeightGrad
 Shape = tuple[int, ...]
 
 # The first of each takes any problem and any values. The others may decline a call that holds inf or NaN.
-FORWARD = Direct, TapsInLanes, PixelsInLanes, Winograd
-WEIGHT_GRAD = DirectWeightGrad, WindowInLanes, PixelsInLanesWeightGrad, WinogradWeightGrad
+FORWARD = Direct, TapsInLanes, PixelsInLanes, Winograd, Folded
+WEIGHT_GRAD = DirectWeightGrad, WindowInLanes, PixelsInLanesWeightGrad, WinogradWeightGrad, FoldedWeightGrad
 
 _remember = functools.lru_cache(2048)
 
@@ -35,7 +36,7 @@ _remember = functools.lru_cache(2048)
 def _plans(
     algorithms: tuple, geometry: ConvGeometry, dtype: np.dtype, threads: int, *operands: Any
 ) -> list[Any]:
-    """The cheapest plan, and the general one to fall back on. `operands` are the shapes and strides of x, w, y."""
+    """The cheapest plan, and the general one to fall back on, for the (shape, strides) of x, w and y."""
     x, w, y = (Layout.of(shape, strides, dtype) for shape, strides in operands)
     problem = Problem(x, w, y, geometry, dtype, threads)
     plans = [algorithm(problem) for algorithm in algorithms if algorithm.suits(problem)]
@@ -176,7 +177,7 @@ def _input_grad_steps(
 
 
 def _scatter_input_grad(grad: np.ndarray, w: np.ndarray, result: np.ndarray, geometry: ConvGeometry) -> None:
-    """The input gradient tap by tap, as it is defined. Unlike the phases, it multiplies no weight by padding."""
+    """The input gradient tap by tap, as it is defined: no weight is multiplied by padding."""
     images, _, height, width = grad.shape
     by_pixel = grad.reshape(images, geometry.groups, -1, height * width)
     result.fill(0)
@@ -196,7 +197,7 @@ def _scatter_input_grad(grad: np.ndarray, w: np.ndarray, result: np.ndarray, geo
 def conv2d_input_grad(
     grad: np.ndarray, weight: np.ndarray, geometry: ConvGeometry, input_size: Pair
 ) -> np.ndarray:
-    """The gradient of `conv2d` with respect to images of size (H, W), which is also transposed convolution."""
+    """The gradient of `conv2d` with respect to images of size (H, W): a transposed convolution."""
     if grad.ndim != 4 or weight.ndim != 4:
         raise ValueError(f"conv2d_input_grad: needs 4-d operands, not shapes {grad.shape} and {weight.shape}")
     shape = grad.shape[0], weight.shape[1] * geometry.groups, *input_size

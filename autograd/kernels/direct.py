@@ -14,12 +14,15 @@ from autograd.kernels.contraction import Contraction, Loop, Loops, PadInTasks
 from autograd.kernels.geometry import ConvGeometry
 from autograd.kernels.packing import ChannelsLast
 
+# Orders in memory, outermost axis first: of images, and of a weight by group.
+CHANNELS_LAST, OUTPUTS_LAST = (0, 2, 3, 1), (0, 3, 4, 2, 1)
+
 
 class Problem(NamedTuple):
     """A convolution y = conv(x, w) with no empty operand. For a weight gradient, y is the incoming gradient.
 
-    The channels of y are adjacent in memory.
-    Images are (N, C, H, W), and the weight is (groups, out, in, height, width) with channels counted per group.
+    Images are (N, C, H, W), and the weight is (groups, out, in, height, width), with the channels of one
+    group. The channels of y are adjacent in memory.
     """
 
     x: Layout

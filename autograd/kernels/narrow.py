@@ -1,4 +1,4 @@
-"""Direct convolutions with too few output channels to fill a vector, as in and before a network's first layers.
+"""Direct convolutions with too few output channels to fill a vector, as in a network's first layers.
 
 Each algorithm finds something else to put in the idle lanes.
 """
@@ -11,11 +11,16 @@ from autograd.kernels import tuning
 from autograd.kernels.addressing import Layout
 from autograd.kernels.buffers import empty, empty_channels_last
 from autograd.kernels.contraction import Contraction, Loop, Loops
-from autograd.kernels.direct import Direct, DirectWeightGrad, PaddedProduct, Problem, conv_loops
+from autograd.kernels.direct import (
+    CHANNELS_LAST,
+    OUTPUTS_LAST,
+    Direct,
+    DirectWeightGrad,
+    PaddedProduct,
+    Problem,
+    conv_loops,
+)
 from autograd.kernels.simd import lane_count
-
-_CHANNELS_LAST = 0, 2, 3, 1
-_OUTPUTS_LAST = 0, 3, 4, 2, 1
 
 
 class TapsInLanes:
@@ -33,8 +38,8 @@ class TapsInLanes:
     def __init__(self, problem: Problem) -> None:
         x, w, y, geometry, dtype, threads = problem
         (_, outputs, inputs, height, width), (vertical, horizontal) = w.shape, geometry.padding
-        self.shares = Layout.dense((y.shape[0], width * outputs, y.shape[2], x.shape[3]), _CHANNELS_LAST)
-        tall = Layout.dense((1, width * outputs, inputs, height, 1), _OUTPUTS_LAST)
+        self.shares = Layout.dense((y.shape[0], width * outputs, y.shape[2], x.shape[3]), CHANNELS_LAST)
+        tall = Layout.dense((1, width * outputs, inputs, height, 1), OUTPUTS_LAST)
         down = geometry._replace(stride=(geometry.stride[0], 1), padding=(vertical, (0, 0)))
         self.product = Direct(Problem(x, tall, self.shares, down, dtype, threads))
 
@@ -47,7 +52,7 @@ class TapsInLanes:
         moving = math.prod(self.shares.shape) / lane_count(dtype) * tuning.FAR_VECTOR / threads
         self.cycles = self.product.cycles + self.fold.cycles + moving + tuning.LAUNCH
 
-    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None) -> bool:
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
         """Fill y, unless a weight is not finite: the shares' padding stands for its product with zero."""
         tall = np.ascontiguousarray(w[0].transpose(2, 1, 3, 0))
         if not np.isfinite(tall).all():
@@ -119,7 +124,7 @@ class PixelsInLanes:
         self.copies = [np.s_[:, i * stride : i * stride + width, :, i] for i in range(count)]
         self.product = self.algorithm(
             problem._replace(
-                w=Layout.dense((1, count * outputs, inputs, *self.shape[:2]), _OUTPUTS_LAST),
+                w=Layout.dense((1, count * outputs, inputs, *self.shape[:2]), OUTPUTS_LAST),
                 y=Layout(
                     (images, count * outputs, down, across // count), (steps[0], 1, steps[2], count * outputs)
                 ),
@@ -129,7 +134,7 @@ class PixelsInLanes:
         checking = math.prod(problem.x.shape) * tuning.NUMPY / 2 * (self.algorithm is Direct)
         self.cycles = self.product.cycles + checking + tuning.LAUNCH * (2 + count / 2)
 
-    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None) -> bool:
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
         """Fill y, unless x is not finite: the zeros in the kernel would spread that to the neighbours."""
         if not np.isfinite(x).all():
             return False
@@ -144,10 +149,10 @@ class PixelsInLanesWeightGrad(PixelsInLanes):
 
     algorithm = DirectWeightGrad
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None) -> bool:
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> bool:
         """Fill w."""
         wide = empty(self.shape, w.dtype)
         self.product(x, y, wide, None)
         with np.errstate(all="ignore"):
-            w[0] = sum(wide[copy] for copy in self.copies).transpose(3, 2, 0, 1)
+            w[0] = np.sum([wide[copy] for copy in self.copies], axis=0).transpose(3, 2, 0, 1)
         return True

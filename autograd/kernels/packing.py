@@ -55,7 +55,7 @@ def _transpose_square(
     columns: Any,
     written: Any,
 ) -> Any:
-    """`copy_block` for up to a vector's worth of rows and of columns, where the source's rows are adjacent."""
+    """`copy_block` for up to a vector's worth of rows and columns, where the source's rows are adjacent."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         vector = context.get_value_type(vector_of(source))

@@ -35,7 +35,7 @@ def _fits_a_nest(loops: list[Loop]) -> bool:
 def _plan(
     a_key: tuple[Shape, Shape, np.dtype], b_key: tuple[Shape, Shape, np.dtype], has_bias: bool, threads: int
 ) -> tuple[Shape, Contraction | None, bool]:
-    """The result's shape; the contraction, unless it is empty or has too many loops; and whether b comes first."""
+    """The result's shape; the contraction, unless it is empty or has too many loops; whether b is first."""
     dtype = a_key[2]
     check_dtypes("matmul", dtype, b_key[2])
     a, b = Layout.of(*a_key), Layout.of(*b_key)

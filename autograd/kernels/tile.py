@@ -56,7 +56,7 @@ def emit_function(
 
 @contextlib.contextmanager
 def _rolled_loop(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
-    """A loop of `count` > 0 steps that LLVM must not unroll, which would push the sums out of the registers."""
+    """A loop of `count` > 0 steps that LLVM must not unroll: that would push sums out of the registers."""
     before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
     builder.branch(body)
     builder.position_at_end(body)

@@ -1,4 +1,4 @@
-"""Every tuning number of the matrix and convolution kernels. They change the speed, and the last bits only."""
+"""Every tuning number of the matrix and convolution kernels. They change the speed and the last bits."""
 
 from autograd.kernels.simd import REGISTERS
 

@@ -11,6 +11,7 @@ A task carries a block through all three steps in its own cache. An operand that
 `shared` instead: transformed once, beforehand.
 """
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -35,14 +36,14 @@ from autograd.kernels.buffers import empty
 from autograd.kernels.contraction import PartialSums
 from autograd.kernels.direct import Problem
 from autograd.kernels.geometry import NO_PADDING
-from autograd.kernels.jit import kernel
+from autograd.kernels.jit import helper, kernel
 from autograd.kernels.packing import ChannelsLast
 from autograd.kernels.simd import lane_count, lanes
 from autograd.kernels.tile import multiply
 from autograd.kernels.tuning import MAX_VECTORS, SHARING_ITEMS
 from autograd.kernels.winograd_blocking import Product, Schedule, choose_schedule
-from autograd.kernels.winograd_planes import Planes, Stack, memory_of, sweep
-from autograd.kernels.winograd_transforms import FILTERINGS, Filtering, Role, transform_number
+from autograd.kernels.winograd_planes import Block, Planes, Stack, memory_of, sweep
+from autograd.kernels.winograd_transforms import FILTERINGS, Filtering, Role, compile_transform
 
 
 class _Job(NamedTuple):
@@ -64,40 +65,42 @@ class _Job(NamedTuple):
 
 
 _read_job = reader(_Job)
-_SHARE_A, _SHARE_B, _MULTIPLY = range(3)
 
 
 @kernel
-def _winograd(
-    lo: int, hi: int, thread: int, words: np.ndarray, stage: int, zero: float, addresses: tuple
+def _share(
+    lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: float, addresses: tuple
 ) -> None:
-    """One kernel for all stages, so that the transforms are compiled once."""
-    job = _read_job(words)
+    """Transform the whole of an operand, for all tasks to read."""
+    job, scratch, nothing = _read_job(words), pointer(zero, addresses[4]), pointer(zero, 0)
+    stack, planes = (job.b, job.b_planes) if of_b else (job.a, job.a_planes)
+    pixels, own = (
+        pointer(zero, addresses[1 if of_b else 0]),
+        scratch + (job.shared_size + thread * job.thread_size),
+    )
+    for task in range(lo, hi):
+        group, panel = divmod(task, -(-stack.channels // planes.width))
+        block = group * SHARING_ITEMS, SHARING_ITEMS, panel * planes.width, planes.width
+        target = scratch + (planes.start + panel * planes.panel_step + block[0] * planes.width)
+        sweep(stack, pixels, planes, target, block, own, nothing)
+
+
+@helper
+def _block_of_a(job: _Job, row: int, rows: int, start: int, depth: int) -> Block:
+    return (start, depth, row, rows) if job.sums_tiles else (row, rows, start, depth)
+
+
+@kernel
+def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, addresses: tuple) -> None:
+    """For each block of a task's depth, and each panel: transform, multiply, and at last transform back."""
+    job, nothing = _read_job(words), pointer(zero, 0)
     a, b, out = pointer(zero, addresses[0]), pointer(zero, addresses[1]), pointer(zero, addresses[2])
-    shared, spoilt, nothing = pointer(zero, addresses[4]), pointer(zero, addresses[5]), pointer(zero, 0)
+    shared, spoilt = pointer(zero, addresses[4]), pointer(zero, addresses[5])
     own = shared + (job.shared_size + thread * job.thread_size)
-
-    if stage != _MULTIPLY:
-        stack, pixels, planes = (job.a, a, job.a_planes) if stage == _SHARE_A else (job.b, b, job.b_planes)
-        for task in range(lo, hi):
-            group, panel = divmod(task, -(-stack.channels // planes.width))
-            item = group * SHARING_ITEMS
-            target = shared + (planes.start + panel * planes.panel_step + item * planes.width)
-            sweep(
-                stack,
-                pixels,
-                planes,
-                target,
-                (item, SHARING_ITEMS, panel * planes.width, planes.width),
-                own,
-                nothing,
-            )
-        return
-
-    (by_rows, by_columns, by_depth), width = job.blocking, job.b_planes.width
+    a_planes, b_planes, out_planes, width = job.a_planes, job.b_planes, job.out_planes, job.b_planes.width
+    by_rows, by_columns, by_depth = job.blocking
     a_rows, out_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
-    a_step, b_step, out_step = job.a_planes.plane_step, job.b_planes.plane_step, job.out_planes.plane_step
-    left = (shared if job.a_planes.shared else own) + job.a_planes.start
+    left = (shared if a_planes.shared else own) + a_planes.start
     for task in range(lo, hi):
         rest, column_part = divmod(task, by_columns.parts)
         depth_part, row_part = divmod(rest, by_rows.parts)
@@ -105,73 +108,58 @@ def _winograd(
         first_column, task_columns = part(by_columns, column_part)
         first, task_depth = part(by_depth, depth_part)
         target, panels = out + depth_part * job.out_size, -(-task_columns // width)
-        fill_offsets(a_rows, job.a_rows, row if job.a_planes.shared else 0, rows)
+        fill_offsets(a_rows, job.a_rows, row if a_planes.shared else 0, rows)
         fill_offsets(out_rows, Nest(0, 1, 0, ENDLESS, width), 0, rows)
 
         blocks = Cut(task_depth, by_depth.unit, -(-task_depth // job.block_depth))
         for block in range(blocks.parts):
             start, depth = part(blocks, block)
             start, is_last = first + start, block == blocks.parts - 1
-            fill_offsets(a_depths, job.a_depth, start if job.a_planes.shared else 0, depth)
-            if not job.a_planes.shared:
-                a_block = (start, depth, row, rows) if job.sums_tiles else (row, rows, start, depth)
-                sweep(job.a, a, job.a_planes, left, a_block, own, nothing)
+            fill_offsets(a_depths, job.a_depth, start if a_planes.shared else 0, depth)
+            if not a_planes.shared:
+                sweep(job.a, a, a_planes, left, _block_of_a(job, row, rows, start, depth), own, nothing)
             next_start = first if is_last else start + depth
             next_row = row + rows if is_last and column_part == by_columns.parts - 1 else row
-            a_block = (
-                (next_start, depth, next_row, rows) if job.sums_tiles else (next_row, rows, next_start, depth)
-            )
-            next_a = memory_of(job.a, a, a_block)
+            next_a = memory_of(job.a, a, _block_of_a(job, next_row, rows, next_start, depth))
 
             for panel in range(panels):
-                column = first_column + panel * width
-                if job.b_planes.shared:
-                    right = shared + (
-                        job.b_planes.start + column // width * job.b_planes.panel_step + start * width
-                    )
+                column, right = first_column + panel * width, own + b_planes.start
+                if b_planes.shared:
+                    right = shared + (b_planes.start + column // width * b_planes.panel_step + start * width)
                 else:
-                    right = own + job.b_planes.start
-                    sweep(job.b, b, job.b_planes, right, (start, depth, column, width), own, nothing)
-                next_column = column + width if is_last or panel + 1 < panels else first_column
-                b_block = (
-                    start if panel + 1 < panels else next_start,
-                    depth,
-                    next_column % (-(-job.b.channels // width) * width),
-                    width,
-                )
+                    sweep(job.b, b, b_planes, right, (start, depth, column, width), own, nothing)
+                next_block = start, depth, column + width, width
+                if panel == panels - 1:
+                    next_task_column = column + width if column_part < by_columns.parts - 1 else 0
+                    next_block = next_start, depth, next_task_column if is_last else first_column, width
                 out_block = row, rows, column, width
-                next_b, next_out = memory_of(job.b, b, b_block), memory_of(job.out, target, out_block)
+                next_b, next_out = memory_of(job.b, b, next_block), memory_of(job.out, target, out_block)
 
-                sums = own + (job.out_planes.start + panel * job.out_planes.panel_step)
-                columns = min(width, -(-(job.b.channels - column) // lanes(sums)) * lanes(sums))
+                sums = own + (out_planes.start + panel * out_planes.panel_step)
+                shape = rows, depth, min(width, -(-(job.b.channels - column) // lanes(sums)) * lanes(sums))
                 for plane in range(job.planes):
-                    # The products need no memory from afar, so what the next transforms need travels meanwhile.
-                    if not job.a_planes.shared:
+                    # The products read nothing from afar, so what the next transforms need travels meanwhile.
+                    if not a_planes.shared:
                         fetch(next_a, panel * job.planes + plane, panels * job.planes)
-                    if not job.b_planes.shared:
+                    if not b_planes.shared:
                         fetch(next_b, plane, job.planes)
                     if is_last:
                         fetch(next_out, plane, job.planes)
-                    factors = left + plane * a_step, a_rows, a_depths, right + plane * b_step, width
-                    multiply(
-                        (*factors, sums + plane * out_step, out_rows, rows, depth, columns, nothing, block)
-                    )
+                    x, y = left + plane * a_planes.plane_step, right + plane * b_planes.plane_step
+                    z = sums + plane * out_planes.plane_step
+                    multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
 
                 bias = pointer(zero, addresses[3]) + column if addresses[3] else nothing
-                if is_last and sweep(job.out, target, job.out_planes, sums, out_block, own, bias):
+                if is_last and sweep(job.out, target, out_planes, sums, out_block, own, bias):
                     spoilt[0] = 1
 
 
 def _stacks(problem: Problem, filtering: Filtering, sums_tiles: bool) -> tuple[Stack, Stack, Stack]:
     """The operands a and b, and the result."""
-    x, (w_shape, w_steps), y, geometry, _, _ = problem
-    stride, ((top, _), (left, _)) = filtering.outputs, geometry.padding
-    grid = ceil_div(y.shape[2], stride), ceil_div(y.shape[3], stride)
-    w = Layout((w_shape[2], w_shape[1], *w_shape[3:]), (w_steps[2], w_steps[1], *w_steps[3:]))
-    w_role, y_role = (Role.WEIGHT_GRAD, Role.OUTPUT_GRAD) if sums_tiles else (Role.WEIGHT, Role.OUTPUT)
-    inputs = Stack.of(x, transform_number(filtering, Role.INPUT), stride, grid, (top, left))
-    weights = Stack.of(w, transform_number(filtering, w_role), 0, (1, 1))
-    outputs = Stack.of(y, transform_number(filtering, y_role), stride, grid)
+    x, (w_shape, w_steps), y, (_, ((top, _), (left, _)), dilation, _), _, _ = problem
+    grid = y.shape[2:], filtering.outputs, dilation[0]
+    inputs, outputs = Stack.of(x).tiled(*grid)._replace(top=top, left=left), Stack.of(y).tiled(*grid)
+    weights = Stack.of(Layout((w_shape[2], w_shape[1], *w_shape[3:]), (w_steps[2], w_steps[1], *w_steps[3:])))
     return (inputs, outputs, weights) if sums_tiles else (inputs, weights, outputs)
 
 
@@ -208,45 +196,54 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
 class Winograd:
     """The plan of a convolution by Winograd's method, with the filtering and the schedule that cost least."""
 
-    sums_tiles = False
+    roles = Role.INPUT, Role.WEIGHT, Role.OUTPUT
 
     @staticmethod
     def suits(problem: Problem) -> bool:
-        """For square kernels that have a filtering, without stride, dilation or groups."""
-        stride, _, dilation, groups = problem.geometry
-        has_filtering = any(problem.w.shape[3:] == (filtering.taps,) * 2 for filtering in FILTERINGS)
-        return has_filtering and stride == dilation == (1, 1) and groups == 1
+        """Without stride or groups, for a kernel that fits a filtering: missing taps count as zeros."""
+        (stride, _, dilation, groups), kernel = problem.geometry, problem.w.shape[3:]
+        fits = min(kernel) > 1 and max(kernel) <= FILTERINGS[-1].taps
+        return fits and stride == (1, 1) and dilation[0] == dilation[1] and groups == 1
 
     def __init__(self, problem: Problem) -> None:
-        dtype, self.threads, taps = problem.dtype, problem.threads, problem.w.shape[3]
-        self.order = ChannelsLast(problem.x, NO_PADDING, dtype, self.threads)
-        options = []
+        self.dtype, self.threads, kernel = problem.dtype, problem.threads, problem.w.shape[3:]
+        self.order = ChannelsLast(problem.x, NO_PADDING, self.dtype, self.threads)
+        taps = min(filtering.taps for filtering in FILTERINGS if filtering.taps >= max(kernel))
+        options, sums_tiles = [], Role.WEIGHT_GRAD in self.roles
         for filtering in (filtering for filtering in FILTERINGS if filtering.taps == taps):
-            _, b, out = stacks = _stacks(problem._replace(x=self.order.layout), filtering, self.sums_tiles)
-            sizes = out.items, out.channels, b.items, filtering.size**2, taps**2, lane_count(dtype)
-            product = Product(*sizes, self.sums_tiles, transposes_b=b.channel_step != 1)
-            options.append((*choose_schedule(product, self.threads), product, stacks))
-        cycles, self.schedule, product, stacks = min(options)
-        self.cycles, self.blocking = cycles + self.order.cycles, self.schedule.blocking
+            _, b, out = stacks = _stacks(problem._replace(x=self.order.layout), filtering, sums_tiles)
+            sizes = out.items, out.channels, b.items, filtering.size**2, math.prod(kernel)
+            product = Product(*sizes, lane_count(self.dtype), sums_tiles, transposes_b=b.channel_step != 1)
+            options.append((*choose_schedule(product, self.threads), filtering, product, stacks))
+        cycles, schedule, self.filtering, product, stacks = min(options)
+        self.cycles, self.blocking = cycles + self.order.cycles, schedule.blocking
 
-        job = _lay_out(stacks, product, self.schedule)
-        self.words, self.scratch_size = as_words(job), job.shared_size + self.threads * job.thread_size
-        self.stages = [
-            (stage, ceil_div(stack.items, SHARING_ITEMS) * ceil_div(stack.channels, planes.width))
-            for stage, stack, planes in ((_SHARE_A, job.a, job.a_planes), (_SHARE_B, job.b, job.b_planes))
-            if planes.shared
-        ]
-        self.stages.append((_MULTIPLY, math.prod(cut.parts for cut in self.blocking)))
-        parts = self.blocking.depth.parts
-        self.partial_sums = PartialSums(parts, job.out_size, dtype, self.threads) if parts > 1 else None
+        self.job = job = _lay_out(stacks, product, schedule)
+        self.scratch_size = job.shared_size + self.threads * job.thread_size
+        self.tasks, parts = math.prod(cut.parts for cut in self.blocking), self.blocking.depth.parts
+        self.partial_sums = PartialSums(parts, job.out_size, self.dtype, self.threads) if parts > 1 else None
+
+    @functools.cached_property
+    def words(self) -> np.ndarray:
+        """The job with its transforms, which are compiled only for a plan that runs."""
+        transforms = (compile_transform(self.filtering, role, self.dtype) for role in self.roles)
+        stacks = zip((self.job.a, self.job.b, self.job.out), transforms, strict=True)
+        a, b, out = (stack._replace(transform=address) for stack, address in stacks)
+        return as_words(self.job._replace(a=a, b=b, out=out))
 
     def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
         """Fill `out`, unless inf or NaN turns up: the transforms would smear it over a whole tile."""
         x, target = self.order(x), self.partial_sums.buffer() if self.partial_sums else out
-        scratch, spoilt = empty(self.scratch_size, x.dtype), np.zeros(1, x.dtype)
-        addresses = addresses_of(x, b, target, bias, scratch, spoilt)
-        for stage, tasks in self.stages:
-            _winograd(tasks, self.threads, self.words, stage, x.dtype.type(0), addresses)
+        scratch, spoilt = empty(self.scratch_size, self.dtype), np.zeros(1, self.dtype)
+        zero, addresses = self.dtype.type(0), addresses_of(x, b, target, bias, scratch, spoilt)
+        for of_b, stack, planes in (
+            (False, self.job.a, self.job.a_planes),
+            (True, self.job.b, self.job.b_planes),
+        ):
+            if planes.shared:
+                tasks = ceil_div(stack.items, SHARING_ITEMS) * ceil_div(stack.channels, planes.width)
+                _share(tasks, self.threads, self.words, of_b, zero, addresses)
+        _convolve(self.tasks, self.threads, self.words, zero, addresses)
         if self.partial_sums:
             self.partial_sums.add_up(target, out)
         return not spoilt[0]
@@ -255,4 +252,4 @@ class Winograd:
 class WinogradWeightGrad(Winograd):
     """The plan of a weight gradient by Winograd's method."""
 
-    sums_tiles = True
+    roles = Role.INPUT, Role.OUTPUT_GRAD, Role.WEIGHT_GRAD

@@ -24,7 +24,7 @@ class Product(NamedTuple):
 
 
 class Schedule(NamedTuple):
-    """A task has one part of each cut, and takes its depth a block at a time. A unit of columns is a panel."""
+    """A task has one part of each cut, and takes its depth in blocks. A unit of columns is a panel."""
 
     blocking: Blocking
     block_depth: int
@@ -81,7 +81,7 @@ def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float
     one_panel = tile_cycles(rows / by_rows.parts, width, depth // by_depth.parts, blocks)
     products = one_panel * vectors / by_columns.parts / width + panels * blocks * tuning.TILE_CALL
     transforms = (a * (not share_a) + out) * tuning.TRANSFORM + b * (not share_b) * b_transform
-    far = a * share_a / 2 + spilt * (a * (panels + (not share_a)) + b * (not share_b))
+    far = a * share_a / 2 + spilt * (a * (panels + (not share_a)) + (b / 3 if share_b else b))
     if not (sums_tiles or share_b) and block_depth * taps > tuning.STRIDED_ROWS:
         far += b * taps / planes
     mean = planes * (products + transforms + far * tuning.FAR_VECTOR)

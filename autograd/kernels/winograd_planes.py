@@ -3,12 +3,10 @@
 A block is (first item, items, first channel, channels), and may reach past the end of either.
 """
 
-import math
 from typing import NamedTuple
 
 from autograd.kernels.addressing import Layout, Nest, Pointer
 from autograd.kernels.compiler import helper
-from autograd.kernels.geometry import Pair
 from autograd.kernels.packing import copy_block
 from autograd.kernels.winograd_transforms import transform
 
@@ -18,7 +16,6 @@ Block = tuple[int, int, int, int]
 class Stack(NamedTuple):
     """A stack of images, each covered by a grid of squares: the items."""
 
-    transform: int
     items: int
     channels: int
     image_step: int
@@ -27,20 +24,25 @@ class Stack(NamedTuple):
     column_step: int
     height: int
     width: int
-    top: int
-    left: int
-    stride: int
-    down: int
-    across: int
+    top: int = 0
+    left: int = 0
+    stride: int = 0
+    dilation: int = 1  # with more, that many squares interleave along each axis
+    down: int = 1
+    across: int = 1
+    transform: int = 0  # the address of its code
 
     @staticmethod
-    def of(layout: Layout, transform: int, stride: int, grid: Pair, padding: Pair = (0, 0)) -> "Stack":
-        """The stack of (N, C, H, W) images, with (top, left) padding."""
-        (images, channels, height, width), (image_step, channel_step, row_step, column_step) = layout
-        steps = image_step, channel_step if channels > 1 else 1, row_step, column_step
-        return Stack(
-            transform, images * math.prod(grid), channels, *steps, height, width, *padding, stride, *grid
-        )
+    def of(layout: Layout) -> "Stack":
+        """The stack of (N, C, H, W) images that are one square each."""
+        (images, channels, *size), (image_step, channel_step, *steps) = layout
+        return Stack(images, channels, image_step, channel_step if channels > 1 else 1, *steps, *size)
+
+    def tiled(self, output_size: tuple[int, ...], stride: int, dilation: int) -> "Stack":
+        """The same images under the grid that covers an output in squares of `stride` pixels."""
+        down, across = (-(-size // (stride * dilation)) * dilation for size in output_size)
+        items = self.items * down * across
+        return self._replace(items=items, stride=stride, dilation=dilation, down=down, across=across)
 
 
 class Planes(NamedTuple):
@@ -59,7 +61,8 @@ def sweep(
 ) -> bool:
     """Apply the stack's transform to a block that starts at `target` in the planes.
 
-    A weight whose channels are not adjacent is first transposed into `room`. Returns whether inf or NaN came out.
+    A weight whose channels are not adjacent is first transposed into `room`.
+    Returns whether inf or NaN came out.
     """
     first, items, channel, channels = block
     items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
@@ -78,11 +81,12 @@ def sweep(
     for item in range(items):
         line, across = divmod(first + item, stack.across)
         image, down = divmod(line, stack.down)
-        y, x = down * stack.stride - stack.top, across * stack.stride - stack.left
+        y = down * stack.stride - down % stack.dilation * (stack.stride - 1) - stack.top
+        x = across * stack.stride - across % stack.dilation * (stack.stride - 1) - stack.left
         corner = pixels + (image * image_step + y * row_step + x * column_step)
         place = target + item * planes.width
         for c in range(0, channels, planes.width):
-            window = corner + c, row_step, column_step, y, x, stack.height, stack.width
+            window = corner + c, row_step, column_step, stack.dilation, y, x, stack.height, stack.width
             count = min(planes.width, channels - c)
             spoilt |= transform(stack.transform, (*window, place, planes.plane_step, count, bias))
             place = place + planes.panel_step
@@ -102,10 +106,5 @@ def memory_of(stack: Stack, pixels: Pointer, block: Block) -> tuple:
     end_image, end_down = divmod(-(-(first + items) // stack.across), stack.down)
     line = image * stack.height + down * stack.stride
     lines = end_image * stack.height + end_down * stack.stride + stack.top * (end_down > 0) - line
-    return (
-        pixels + channel,
-        Nest(stack.image_step, *within),
-        line * stack.width,
-        lines * stack.width,
-        channels,
-    )
+    loops = Nest(stack.image_step, *within)
+    return pixels + channel, loops, line * stack.width, lines * stack.width, channels

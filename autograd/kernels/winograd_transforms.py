@@ -14,13 +14,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import from_dtype, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.polynomial.polynomial import polyfromroots
 
+from autograd.kernels.compiler import callback
 from autograd.kernels.simd import emit_fma, emit_load, emit_splat, emit_store, vector_of
-from autograd.kernels.tile import emit_function
 from autograd.kernels.tuning import MAX_VECTORS
 
 _WORD = cgutils.intp_t
@@ -64,12 +64,14 @@ class Filtering(NamedTuple):
 
 
 # 5/8 and 3/2 round about four times less than the usual 1 and 2, and are still exact in binary.
-FILTERINGS = Filtering(4, 3, (0.625, 1.5)), Filtering(2, 3, (1.0,)), Filtering(2, 5, (0.625, 1.5))
-
-
-def transform_number(filtering: Filtering, role: Role) -> int:
-    """The number by which `transform` knows one transform."""
-    return FILTERINGS.index(filtering) * len(Role) + role
+# Eight points would save more, but round too much for float32.
+_SIX_POINTS = 0.625, 1.5
+FILTERINGS = (
+    Filtering(2, 3, (1.0,)),
+    Filtering(4, 3, _SIX_POINTS),
+    Filtering(3, 4, _SIX_POINTS),
+    Filtering(2, 5, _SIX_POINTS),
+)
 
 
 class _Arithmetic:
@@ -112,11 +114,12 @@ class _Arithmetic:
 
 
 class _Window(NamedTuple):
-    """The arguments of `transform`, after its number, as LLVM values."""
+    """The arguments of `transform` after the role, as LLVM values."""
 
     corner: ir.Value
     row_step: ir.Value
     column_step: ir.Value
+    dilation: ir.Value
     y: ir.Value  # where the corner is: pixels outside the image are read as zero, and not written
     x: ir.Value
     height: ir.Value
@@ -128,11 +131,11 @@ class _Window(NamedTuple):
 
 
 def _pixel_addresses(builder: ir.IRBuilder, window: _Window, side: int, outside: ir.Value) -> list[list[Any]]:
+    distances = [builder.mul(_WORD(i), window.dilation) for i in range(side)]
+
     def along(start: ir.Value, size: ir.Value, step: ir.Value) -> list[tuple[ir.Value, ir.Value]]:
-        indices = [_WORD(i) for i in range(side)]
-        return [
-            (builder.icmp_unsigned("<", builder.add(start, i), size), builder.mul(i, step)) for i in indices
-        ]
+        is_inside = (builder.icmp_unsigned("<", builder.add(start, i), size) for i in distances)
+        return list(zip(is_inside, (builder.mul(i, step) for i in distances), strict=True))
 
     rows = along(window.y, window.height, window.row_step)
     columns = along(window.x, window.width, window.column_step)
@@ -145,8 +148,9 @@ def _pixel_addresses(builder: ir.IRBuilder, window: _Window, side: int, outside:
     ]
 
 
-def _emit_transform(matrix: np.ndarray, inward: bool, vector: Any, builder: ir.IRBuilder, *args: Any) -> None:
-    window, (size, side), arithmetic = _Window(*args), matrix.shape, _Arithmetic(builder, matrix)
+def _emit_transform(builder: ir.IRBuilder, matrix: Any, inward: bool, vector: Any, window: _Window) -> Any:
+    """Returns whether inf or NaN came out of Winograd's domain."""
+    (size, side), arithmetic = matrix.shape, _Arithmetic(builder, matrix)
     panel = ir.ArrayType(vector, MAX_VECTORS)
     zeros = builder.bitcast(cgutils.global_constant(builder, "zeros", panel(None)), window.corner.type)
     outside = zeros if inward else builder.bitcast(cgutils.alloca_once(builder, panel), zeros.type)
@@ -155,64 +159,70 @@ def _emit_transform(matrix: np.ndarray, inward: bool, vector: Any, builder: ir.I
     spoilt = cgutils.alloca_once_value(builder, vector(None))
 
     with cgutils.for_range_slice(builder, _WORD(0), window.channels, _WORD(vector.count)) as (channel, _):
-        count = builder.sub(window.channels, channel)
+        count, first_plane = builder.sub(window.channels, channel), builder.gep(window.planes, [channel])
 
         def plane(i: int, j: int) -> ir.Value:
-            return builder.gep(
-                window.planes, [builder.add(builder.mul(_WORD(i * size + j), window.plane_step), channel)]
-            )
+            return builder.gep(first_plane, [builder.mul(_WORD(i * size + j), window.plane_step)])
+
+        def read(pixel: ir.Value) -> ir.Value:
+            return emit_load(builder, builder.gep(pixel, [channel]), vector, count)
 
         if inward:
-            half = [
-                arithmetic.evaluate(
-                    [emit_load(builder, builder.gep(p, [channel]), vector, count) for p in row]
-                )
-                for row in pixels
-            ]
+            half = [arithmetic.evaluate([read(pixel) for pixel in row]) for row in pixels]
             for j, column in enumerate(zip(*half, strict=True)):
                 for i, value in enumerate(arithmetic.evaluate(list(column))):
                     emit_store(builder, plane(i, j), value)
         else:
-            half = [
-                arithmetic.interpolate([emit_load(builder, plane(i, j), vector) for i in range(size)])
-                for j in range(size)
-            ]
-            shift = emit_load(builder, builder.gep(bias, [channel]), vector, count)
+            columns = ([emit_load(builder, plane(i, j), vector) for i in range(size)] for j in range(size))
+            half, shift = [arithmetic.interpolate(column) for column in columns], read(bias)
             for addresses, row in zip(pixels, zip(*half, strict=True), strict=True):
                 values = arithmetic.interpolate(list(row))
                 for address, value in zip(addresses, values, strict=True):
                     emit_store(builder, builder.gep(address, [channel]), builder.fadd(value, shift), count)
-                # Zero times anything finite is zero.
-                total = functools.reduce(builder.fadd, values)
+                total = functools.reduce(builder.fadd, values)  # times zero it is zero, or else NaN
                 builder.store(emit_fma(builder, total, vector(None), builder.load(spoilt)), spoilt)
 
     lanes = builder.fcmp_unordered("uno", builder.load(spoilt), vector(None))
-    builder.ret(cgutils.is_not_null(builder, builder.bitcast(lanes, ir.IntType(vector.count))))
+    return cgutils.is_not_null(builder, builder.bitcast(lanes, ir.IntType(vector.count)))
+
+
+@intrinsic(prefer_literal=True)
+def _inline_transform(typing: Any, number: Any, role: Any, window: Any) -> Any:
+    """The transform of `FILTERINGS[number]` for a role. Both are constants."""
+    matrix, inward = (
+        FILTERINGS[number.literal_value].matrix(role.literal_value),
+        role.literal_value < Role.OUTPUT,
+    )
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        vector, values = context.get_value_type(vector_of(window[0])), cgutils.unpack_tuple(builder, args[2])
+        return _emit_transform(builder, matrix, inward, vector, _Window(*values))
+
+    return types.boolean(number, role, window), codegen
+
+
+@functools.cache
+def compile_transform(filtering: Filtering, role: Role, dtype: np.dtype) -> int:
+    """The address of one transform's code. Each is compiled when a convolution first needs it."""
+    number, step, memory = FILTERINGS.index(filtering), int(role), types.CPointer(from_dtype(dtype))
+    window = types.Tuple([memory, *[types.intp] * 7, memory, types.intp, types.intp, memory])
+
+    def transform_square(arguments: Any) -> bool:
+        return _inline_transform(number, step, arguments[0])
+
+    return callback(types.intp(types.CPointer(window)))(transform_square)()
 
 
 @intrinsic
-def transform(typing: Any, number: Any, window: Any) -> Any:
-    """Apply one transform to one square, given a tuple with the fields of `_Window`.
+def transform(typing: Any, address: Any, window: Any) -> Any:
+    """Run the transform at `address` on one square, given a tuple with the fields of `_Window`.
 
-    Returns whether a transform out of Winograd's domain met inf or NaN.
+    Returns whether inf or NaN came out of Winograd's domain.
     """
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        kind, flag = vector_of(window[0]), ir.IntType(1)
-
-        def choose(builder: ir.IRBuilder, number: ir.Value, *values: ir.Value) -> None:
-            for filtering in FILTERINGS:
-                for role in Role:
-                    own = transform_number(filtering, role)
-                    vector = context.get_value_type(kind)
-                    body = functools.partial(
-                        _emit_transform, filtering.matrix(role), role < Role.OUTPUT, vector
-                    )
-                    with builder.if_then(builder.icmp_signed("==", number, _WORD(own))):
-                        builder.ret(emit_function(builder, f"{name}.{own}", flag, values, body))
-            builder.ret(flag(0))
-
-        name = f"numbagrad.winograd.{kind.dtype}"
-        return emit_function(builder, name, flag, [args[0], *cgutils.unpack_tuple(builder, args[1])], choose)
+        arguments = cgutils.alloca_once_value(builder, args[1])
+        function = builder.inttoptr(args[0], ir.FunctionType(_WORD, [arguments.type]).as_pointer())
+        return cgutils.is_not_null(builder, builder.call(function, [arguments]))
 
     return types.boolean(types.intp, window), codegen

@@ -1,4 +1,4 @@
-"""Arrays that give a stray kernel away: each ends at a page that no one may touch, and starts after a sentinel."""
+"""Arrays that give a stray kernel away: each starts after a sentinel, and ends at a protected page."""
 
 import contextlib
 import ctypes
@@ -8,7 +8,17 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd.kernels import buffers, contraction, conv, narrow, products, tuning, winograd, winograd_blocking
+from autograd.kernels import (
+    buffers,
+    contraction,
+    conv,
+    folding,
+    narrow,
+    products,
+    tuning,
+    winograd,
+    winograd_blocking,
+)
 
 SENTINEL_BYTES = 256
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-13}
@@ -64,7 +74,7 @@ def guarded(threads, *patches):
     guards = Guards()
     with contextlib.ExitStack() as stack:
         stack.callback(_forget_plans)
-        for module in buffers, contraction, conv, narrow, products, winograd:
+        for module in buffers, contraction, conv, folding, narrow, products, winograd:
             stack.enter_context(mock.patch.object(module, "empty", guards.empty))
         for module in conv, products:
             stack.enter_context(mock.patch.object(module, "get_num_threads", lambda: threads))

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from autograd.kernels import conv, winograd
 from autograd.kernels.conv import conv2d, conv2d_input_grad, conv2d_weight_grad
 from autograd.kernels.direct import Direct, DirectWeightGrad
+from autograd.kernels.folding import Folded, FoldedWeightGrad
 from autograd.kernels.geometry import ConvGeometry, conv_weight_layout
 from autograd.kernels.narrow import PixelsInLanes, PixelsInLanesWeightGrad, TapsInLanes, WindowInLanes
 from autograd.kernels.simd import lane_count
@@ -53,7 +54,7 @@ def narrow(**options):
     return cases(st.tuples(st.integers(2, 9), st.integers(1, max(1, lane_count(np.float32) // 2))), **options)
 
 
-ONES = st.just((1, 1))
+ONES, SQUARES = st.just((1, 1)), st.sampled_from([(1, 1), (2, 2), (3, 3)])
 FAMILIES = {
     "direct": (Direct, DirectWeightGrad, cases(pairs(1, 70))),
     "grouped": (Direct, DirectWeightGrad, cases(pairs(1, 20), groups=st.integers(2, 4))),
@@ -64,11 +65,9 @@ FAMILIES = {
         PixelsInLanesWeightGrad,
         narrow(dilation=ONES, width=st.sampled_from([2, 6, 12])),
     ),
-    "winograd": (
-        Winograd,
-        WinogradWeightGrad,
-        cases(pairs(1, 90), st.sampled_from([(3, 3), (3, 3), (5, 5)]), ONES, ONES),
-    ),
+    "winograd": (Winograd, WinogradWeightGrad, cases(pairs(1, 90), st.just((3, 3)), ONES, ONES)),
+    "other filterings": (Winograd, WinogradWeightGrad, cases(pairs(1, 40), pairs(2, 5), ONES, SQUARES)),
+    "folded": (Folded, FoldedWeightGrad, cases(pairs(1, 20), pairs(5, 8), SQUARES, ONES)),
 }
 
 
@@ -122,7 +121,7 @@ def test_every_algorithm_agrees_with_the_definition(family, spoil):
     forward, weight_grad, geometries = FAMILIES[family]
     used = set()
 
-    @settings(max_examples=25 if spoil else 50)
+    @settings(max_examples=20 if spoil else 40)
     @given(st.data(), geometries, THREADS, st.integers(0, 99))
     def check(data, case, threads, seed):
         rng = np.random.default_rng(seed)
@@ -167,6 +166,20 @@ def test_a_weight_gradient_over_a_million_pixels_does_not_drift(family, value):
     with guarded(2, *forcing(*FAMILIES[family][:2], np.random.default_rng(0), set())):
         result = conv2d_weight_grad(x, x, SAME, (3, 3))
     assert_close(result, np.broadcast_to(meetings * float(x[0, 0, 0, 0]) ** 2, result.shape), np.float32)
+
+
+@pytest.mark.parametrize("kernel, stride", [(3, 1), (4, 1), (5, 1), (7, 1), (5, 2)])
+def test_winograd_is_accurate_for_many_channels_of_one_sign(kernel, stride):
+    """As after a ReLU. The transforms add such values up before their differences cancel again."""
+    rng, geometry = np.random.default_rng(kernel), SAME._replace(stride=(stride, stride))
+    x, w = (
+        rng.random((2, 160, 14, 14), np.float32),
+        rng.standard_normal((24, 160, kernel, kernel), np.float32),
+    )
+    grad = rng.random((2, 24, *geometry.output_size((14, 14), (kernel, kernel))), np.float32)
+    family = "winograd" if stride == 1 and kernel <= 5 else "folded"
+    with guarded(2, *forcing(*FAMILIES[family][:2], rng, set())):
+        check_trio(x, w, None, grad, geometry)
 
 
 def test_large_finite_values_do_not_overflow_inside_winograd():
