@@ -50,7 +50,7 @@ class LRScheduler:
 
     def _attributes(self) -> dict[str, Any]:
         """The attributes that are saved as they are."""
-        return {name: value for name, value in vars(self).items() if name != "optimizer"}
+        return {name: value for name, value in vars(self).items() if name not in ("optimizer", "_last_lr")}
 
     def _mismatches(self, state_dict: Mapping[str, Any]) -> Iterator[str]:
         if missing := [name for name in self.state_dict() if name not in state_dict]:
@@ -70,6 +70,7 @@ class LRScheduler:
             )
         for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
             group["lr"] = rate
+        self._last_lr = list(rates)  # scripts written for PyTorch read this
 
 
 class Schedule(LRScheduler):

@@ -36,6 +36,7 @@ class ReduceLROnPlateau(LRScheduler):
         self.cooldown, self.min_lr, self.eps = cooldown, min_lr, eps
         self.best = math.inf if mode == "min" else -math.inf
         self.last_epoch = self.num_bad_epochs = self.cooldown_counter = 0
+        self._set_rates(self.get_last_lr())
 
     def step(self, metrics: Any) -> None:  # type: ignore[override]
         """Take note of one more value of the measure, such as the validation loss."""

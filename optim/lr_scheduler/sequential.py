@@ -45,6 +45,7 @@ class SequentialLR(LRScheduler):
             self.schedulers[turn].step()
         else:
             self.schedulers[turn].step(elapsed)
+        self._set_rates(self.get_last_lr())
 
     def state_dict(self) -> dict[str, Any]:
         return super().state_dict() | {

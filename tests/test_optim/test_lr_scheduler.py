@@ -18,6 +18,7 @@ def follow(scheduler, steps):
     seen = []
     for _ in range(steps):
         seen.append([(group["lr"], group["momentum"]) for group in scheduler.optimizer.param_groups])
+        assert scheduler._last_lr == scheduler.get_last_lr()
         scheduler.step()
     return np.array(seen)
 
