@@ -298,44 +298,75 @@ inverse = linalg.inv
 moveaxis = movedim
 multiply = mul
 negative = neg
-relu_ = Tensor.relu_
 subtract = sub
 swapaxes = transpose
 swapdims = transpose
 true_divide = div
 
+# The in-place methods that are functions too
+abs_ = Tensor.abs_
+acos_ = Tensor.acos_
+asin_ = Tensor.asin_
+atan_ = Tensor.atan_
+ceil_ = Tensor.ceil_
+clamp_ = Tensor.clamp_
+cos_ = Tensor.cos_
+cosh_ = Tensor.cosh_
+erf_ = Tensor.erf_
+exp_ = Tensor.exp_
+expm1_ = Tensor.expm1_
+floor_ = Tensor.floor_
+log_ = Tensor.log_
+log1p_ = Tensor.log1p_
+log2_ = Tensor.log2_
+nan_to_num_ = Tensor.nan_to_num_
+neg_ = Tensor.neg_
+reciprocal_ = Tensor.reciprocal_
+relu_ = Tensor.relu_
+round_ = Tensor.round_
+rsqrt_ = Tensor.rsqrt_
+sigmoid_ = Tensor.sigmoid_
+sin_ = Tensor.sin_
+sinh_ = Tensor.sinh_
+sqrt_ = Tensor.sqrt_
+square_ = Tensor.square_
+tan_ = Tensor.tan_
+tanh_ = Tensor.tanh_
+
 __all__ = [
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "Function", "Generator", "GradcheckError",
-    "IntTensor", "LongTensor", "Size", "Tensor", "Value", "abs", "absolute", "accelerator", "acos", "acosh",
-    "add", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax", "amin", "any", "arange", "arccos",
-    "arcsin", "arctan", "arctan2", "argmax", "argmin", "argsort", "as_tensor", "asin", "asinh", "atan",
-    "atan2", "atanh", "backends", "backward", "baddbmm", "bernoulli", "bincount", "bitwise_and",
-    "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "bmm", "bool",
-    "broadcast_tensors", "broadcast_to", "cat", "cdist", "ceil", "channels_last", "checkpoint", "chunk",
-    "clamp", "clamp_max", "clamp_min", "clip", "clone", "column_stack", "concat", "concatenate",
-    "contiguous_format", "cos", "cosh", "count_nonzero", "cross", "cuda", "cumprod", "cumsum",
-    "default_generator", "det", "detect_anomaly", "device", "diag", "diag_embed", "diagnose", "diagonal",
-    "diff", "div", "divide", "dot", "double", "draw", "dtype", "e", "einsum", "empty", "empty_like",
-    "enable_grad", "eq", "equal", "erf", "erfc", "exp", "exp2", "expm1", "eye", "finfo", "flatten", "flip",
-    "float", "float32", "float64", "floor", "floor_divide", "fmod", "frac", "from_dlpack", "from_numpy",
-    "full", "full_like", "func", "gather", "ge", "get_default_device", "get_default_dtype", "get_num_threads",
-    "get_rng_state", "grad", "gradcheck", "gradgradcheck", "gt", "hstack", "hypot", "iinfo", "index_add",
-    "index_copy", "index_fill", "index_select", "inf", "inference_mode", "initial_seed", "int", "int16",
-    "int32", "int64", "int8", "inverse", "is_floating_point", "is_grad_enabled", "is_tensor", "isclose",
-    "isfinite", "isinf", "isnan", "kthvalue", "le", "lerp", "linalg", "linspace", "load", "log", "log10",
-    "log1p", "log2", "log_softmax", "logaddexp", "logdet", "logical_and", "logical_not", "logical_or",
+    "IntTensor", "LongTensor", "Size", "Tensor", "Value", "abs", "abs_", "absolute", "accelerator", "acos",
+    "acos_", "acosh", "add", "addcdiv", "addcmul", "addmm", "all", "allclose", "amax", "amin", "any",
+    "arange", "arccos", "arcsin", "arctan", "arctan2", "argmax", "argmin", "argsort", "as_tensor", "asin",
+    "asin_", "asinh", "atan", "atan2", "atan_", "atanh", "backends", "backward", "baddbmm", "bernoulli",
+    "bincount", "bitwise_and", "bitwise_left_shift", "bitwise_not", "bitwise_or", "bitwise_right_shift",
+    "bitwise_xor", "bmm", "bool", "broadcast_tensors", "broadcast_to", "cat", "cdist", "ceil", "ceil_",
+    "channels_last", "checkpoint", "chunk", "clamp", "clamp_", "clamp_max", "clamp_min", "clip", "clone",
+    "column_stack", "concat", "concatenate", "contiguous_format", "cos", "cos_", "cosh", "cosh_",
+    "count_nonzero", "cross", "cuda", "cumprod", "cumsum", "default_generator", "det", "detect_anomaly",
+    "device", "diag", "diag_embed", "diagnose", "diagonal", "diff", "div", "divide", "dot", "double", "draw",
+    "dtype", "e", "einsum", "empty", "empty_like", "enable_grad", "eq", "equal", "erf", "erf_", "erfc", "exp",
+    "exp2", "exp_", "expm1", "expm1_", "eye", "finfo", "flatten", "flip", "float", "float32", "float64",
+    "floor", "floor_", "floor_divide", "fmod", "frac", "from_dlpack", "from_numpy", "full", "full_like",
+    "func", "gather", "ge", "get_default_device", "get_default_dtype", "get_num_threads", "get_rng_state",
+    "grad", "gradcheck", "gradgradcheck", "gt", "hstack", "hypot", "iinfo", "index_add", "index_copy",
+    "index_fill", "index_select", "inf", "inference_mode", "initial_seed", "int", "int16", "int32", "int64",
+    "int8", "inverse", "is_floating_point", "is_grad_enabled", "is_tensor", "isclose", "isfinite", "isinf",
+    "isnan", "kthvalue", "le", "lerp", "linalg", "linspace", "load", "log", "log10", "log1p", "log1p_",
+    "log2", "log2_", "log_", "log_softmax", "logaddexp", "logdet", "logical_and", "logical_not", "logical_or",
     "logical_xor", "logspace", "logsumexp", "long", "lt", "manual_seed", "masked_fill", "masked_select",
     "matmul", "max", "maximum", "mean", "median", "meshgrid", "min", "minimum", "mm", "moveaxis", "movedim",
-    "mps", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nanmean", "nansum", "narrow", "ne",
-    "neg", "negative", "newaxis", "no_grad", "nonzero", "norm", "normal", "numel", "ones", "ones_like",
-    "outer", "permute", "pi", "pow", "preserve_format", "prod", "profile", "rand", "rand_like", "randint",
-    "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal", "record", "relu", "relu_",
-    "remainder", "repeat_interleave", "reshape", "roll", "round", "rsqrt", "save", "scatter", "scatter_add",
-    "searchsorted", "select", "set_default_device", "set_default_dtype", "set_grad_enabled",
-    "set_num_threads", "set_printoptions", "set_rng_state", "short", "sigmoid", "sign", "sin", "sinh",
-    "slogdet", "softmax", "sort", "split", "sqrt", "square", "squeeze", "stack", "std", "std_mean", "strided",
-    "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tanh", "tensor",
-    "tensor_split", "tensordot", "tile", "topk", "trace", "transpose", "tril", "triu", "true_divide", "trunc",
-    "uint8", "unbind", "unflatten", "unique", "unsqueeze", "var", "var_mean", "vmap", "vstack", "where",
-    "zeros", "zeros_like",
+    "mps", "mul", "multinomial", "multiply", "mv", "nan", "nan_to_num", "nan_to_num_", "nanmean", "nansum",
+    "narrow", "ne", "neg", "neg_", "negative", "newaxis", "no_grad", "nonzero", "norm", "normal", "numel",
+    "ones", "ones_like", "outer", "permute", "pi", "pow", "preserve_format", "prod", "profile", "rand",
+    "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal",
+    "reciprocal_", "record", "relu", "relu_", "remainder", "repeat_interleave", "reshape", "roll", "round",
+    "round_", "rsqrt", "rsqrt_", "save", "scatter", "scatter_add", "searchsorted", "select",
+    "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions",
+    "set_rng_state", "short", "sigmoid", "sigmoid_", "sign", "sin", "sin_", "sinh", "sinh_", "slogdet",
+    "softmax", "sort", "split", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean",
+    "strided", "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_",
+    "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "tile", "topk", "trace", "transpose", "tril",
+    "triu", "true_divide", "trunc", "uint8", "unbind", "unflatten", "unique", "unsqueeze", "var", "var_mean",
+    "viz", "vmap", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip

@@ -163,10 +163,6 @@ class Tensor(TensorBase):
         """The bytes that one element takes."""
         return self.dtype.itemsize
 
-    def is_contiguous(self, memory_format: Any = None) -> builtins.bool:
-        """False for a view, such as a transpose, that skips or reorders its base's elements."""
-        return writes.is_contiguous(self)
-
     @property
     def T(self) -> Tensor:
         """A view with the dimensions in reverse order: a matrix's transpose."""
@@ -451,6 +447,7 @@ class Tensor(TensorBase):
     diag_embed = copies.diag_embed
     diff = copies.diff
     flip = copies.flip
+    is_contiguous = copies.is_contiguous
     repeat = copies.repeat
     repeat_interleave = copies.repeat_interleave
     roll = copies.roll

@@ -39,6 +39,7 @@ class View(NamedTuple):
     base: Tensor
     last_step: Step
     writes_seen: int
+    rearrangements_seen: int
 
     def steps(self) -> list[Step]:
         """The steps, from the base on."""
@@ -68,7 +69,7 @@ class TensorBase:
     _grad: Any = None
     _unchecked = False  # made by `.data`
     _retains_grad = False
-    _rearranged: tuple[tuple[int, Any], ...] = ()  # for `t_()` and the like: the write count, and the inverse
+    _rearranged: tuple[Any, ...] = ()  # the inverse of each `t_()` and the like, for views from before it
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -177,8 +178,8 @@ def current(tensor: TensorBase) -> Tensor:
     if view is not None and view.writes_seen != tensor._memory.writes:
         with setting("grad_enabled", True):
             source = view.base
-            for writes, undo in reversed(source._rearranged):
-                source = undo(source) if view.writes_seen <= writes else source
+            for undo in reversed(source._rearranged[view.rearrangements_seen :]):
+                source = undo(source)
             fresh = view.replay(source)
         if fresh._level is None and _leads_from(source._node, tensor._node, len(view.steps())):
             fresh._node = tensor._node  # only the values changed, so its hooks and its users stay with it

@@ -279,7 +279,8 @@ def link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> Any:
         note_sharing(base, untracked)
         base = untracked
     view._memory = base._memory
-    view._view = tuple.__new__(View, (base, (op, settings, previous), base._memory.writes))
+    fields = base, (op, settings, previous), base._memory.writes, len(base._rearranged)
+    view._view = tuple.__new__(View, fields)
     return view
 
 

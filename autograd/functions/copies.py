@@ -26,14 +26,16 @@ def clone(input: Any, *, memory_format: Any = None) -> Tensor:
 
 
 def contiguous(input: Any, memory_format: Any = None) -> Tensor:
-    """The elements in C order in memory, as some libraries need. No op here does.
-
-    It is a copy unless the tensor `is_contiguous`.
-    """
+    """The tensor itself if `is_contiguous`, and otherwise a copy in C order. No op needs it."""
     input = as_tensor(input)
-    if not writes.is_contiguous(input):
-        return ops.contiguous.apply(input)
-    return input if every_element(input).flags.c_contiguous else ops.in_c_order.apply(input)
+    return input if is_contiguous(input) else ops.contiguous.apply(input)
+
+
+def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
+    """False for a view, such as a transpose, that skips or reorders elements, and for such a NumPy array."""
+    if input._memory.exported and not every_element(input).flags.c_contiguous:
+        return False
+    return writes.is_contiguous(input)
 
 
 def _several(name: str, tensors: Iterable[Any]) -> list[Tensor]:

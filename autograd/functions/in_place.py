@@ -42,7 +42,7 @@ def rearranging(function: Callable[..., Any]) -> Callable[..., Tensor]:
         else:
             op, settings, _ = view._view.last_step
             inverse = {"shape": input.shape} if op is ops.reshape else settings  # a swap undoes itself
-            input._rearranged += ((input._memory.writes, functools.partial(op, **inverse)),)
+            input._rearranged += (functools.partial(op, **inverse),)
             input._memory.writes += 1
         base.become(input, view)
         if is_parameter:

@@ -104,32 +104,20 @@ def std(
     return _spread(ops.std, input, dim, unbiased, keepdim, correction)
 
 
-@numpy_names
-def var_mean(
-    input: Any,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: Any = None,
-) -> tuple[Tensor, Tensor]:
-    """`var` and `mean`."""
-    centre = mean(input, None if isinstance(dim, bool) else dim, keepdim)
-    return var(input, dim, unbiased, keepdim, correction=correction), centre
+def _centre(input: Any, dim: Any = None, unbiased: Any = None, keepdim: bool = False, **_: Any) -> Tensor:
+    return mean(input, None if isinstance(dim, bool) else dim, keepdim)
 
 
 @numpy_names
-def std_mean(
-    input: Any,
-    dim: Dims = None,
-    unbiased: bool | None = None,
-    keepdim: bool = False,
-    *,
-    correction: Any = None,
-) -> tuple[Tensor, Tensor]:
-    """`std` and `mean`."""
-    centre = mean(input, None if isinstance(dim, bool) else dim, keepdim)
-    return std(input, dim, unbiased, keepdim, correction=correction), centre
+def var_mean(input: Any, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """`var` with these arguments, and the mean over the same dimensions."""
+    return var(input, *args, **kwargs), _centre(input, *args, **kwargs)
+
+
+@numpy_names
+def std_mean(input: Any, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+    """`std` with these arguments, and the mean over the same dimensions."""
+    return std(input, *args, **kwargs), _centre(input, *args, **kwargs)
 
 
 @numpy_names

@@ -100,4 +100,4 @@ from autograd.ops.transcendental import (
     tan,
     tanh,
 )
-from autograd.ops.views import contiguous, diagonal, in_c_order
+from autograd.ops.views import contiguous, diagonal

@@ -18,15 +18,6 @@ contiguous: Op = Op(
     kind=Kind.MOVES,
     batch=lambda _, x: contiguous(x),
 )
-# The same as a view, which writes go through, for a tensor that only counts as contiguous.
-in_c_order: Op = Op(
-    "contiguous",
-    lambda x: x if x.flags.c_contiguous else contiguous(x),
-    lambda grad: grad,
-    kind=Kind.MOVES,
-    view=True,
-    batch=lambda _, x: in_c_order(x),
-)
 
 
 def on_diagonal(x: Any, shape: tuple[int, ...], offset: int) -> Any:

@@ -190,6 +190,10 @@ def test_changing_shape_in_place_keeps_views_and_leaves():
     column += 10
     assert (x.tolist(), row.tolist(), column.tolist()) == ([[10, 10], [1, 0], [2, 0]], [10, 0, 0], [10, 10])
 
+    for _ in range(2):  # an update may move the tensor to other memory
+        x *= 2
+        assert row.tolist() == x[:, 1].tolist()
+
     p = ag.ones(2, requires_grad=True)
     with pytest.raises(RuntimeError, match="leaf"):
         p.unsqueeze_(0)
@@ -204,15 +208,15 @@ def test_reshape_aliases_as_if_memory_were_in_c_order():
     x.flatten(1)[0, 1] = 1
     x.transpose(0, 1).reshape(-1).fill_(5)
     assert x.nonzero().tolist() == [[0, 0, 0, 1]]
-    assert x.is_contiguous() and not x.mT.is_contiguous()
 
 
-def test_contiguous_is_in_c_order_and_aliases_as_in_pytorch():
-    x = ag.from_numpy(np.zeros((3, 2)).T)
-    assert x.contiguous().numpy().flags.c_contiguous and x.T.contiguous().numpy().flags.c_contiguous
-    x.contiguous().view(-1)[1] = 1
-    x.T.contiguous().fill_(5)
-    assert x.tolist() == [[0, 1, 0], [0, 0, 0]]
+def test_contiguous_copies_where_pytorch_does():
+    adopted = ag.from_numpy(np.zeros((3, 2)).T)
+    result = adopted + 1  # in the same memory order, which nobody has seen
+    assert result.contiguous() is result
+    for x in adopted, result.T, result[:, 1:]:
+        assert not x.is_contiguous() and x.contiguous().numpy().flags.c_contiguous
+        assert not np.shares_memory(x.contiguous().numpy(), x.numpy())
 
 
 @pytest.mark.parametrize("function", [ag.relu, ag.tanh, ag.abs, ag.sin, lambda x: x**3 / 2 - x.clamp(0, 1)])
@@ -249,4 +253,4 @@ assert "numba" not in sys.modules
 
 def test_all_lists_every_public_name():
     names = {name for name, value in vars(ag).items() if name[0] != "_" and not hasattr(value, "__file__")}
-    assert set(ag.__all__) == names | {"func", "linalg"}
+    assert set(ag.__all__) == names | {"func", "linalg", "viz"}

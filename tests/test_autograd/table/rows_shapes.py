@@ -164,12 +164,6 @@ ROWS = [
         [S(T(3)), S(T()), S(T(2, 2), 0, 1, 1)],
     ),
     Row("clone", np.copy, [S(T()), S(T(0)), S(T(2, 3)), S(T(*LARGE)), S(MASK)], elementwise=True),
-    view(
-        "contiguous of a result in another order",
-        np.transpose,
-        [S(T(2, 3)).ours_only(), S(T(150, 120)).ours_only()],
-        call=lambda _, x: x.t().clone().contiguous(),
-    ),
     Row("contiguous", np.transpose, [S(T(2, 3)), S(T(150, 120))], call=lambda _, x: x.t().contiguous()),
     Row(
         "to",

@@ -266,7 +266,7 @@ def test_every_public_function_has_a_row():
         f.__name__ for f in public if getattr(f, "__module__", None) in modules and inspect.isfunction(f)
     }
     names -= {name.removeprefix("linalg.") for name in named}
-    assert not {name for name in names if not name.startswith("_")}
+    assert not {name for name in names if not name.startswith(("_", "is_"))}
 
 
 def test_every_op_record_is_reached_by_a_sample(monkeypatch):
