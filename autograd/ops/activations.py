@@ -10,8 +10,10 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core import elementwise
+from autograd.core import elementwise, with_kernel
 from autograd.core.primitives import mul, where
+from autograd.kernels import buffers
+from autograd.ops.arithmetic import div, neg, sub
 from autograd.ops.thresholds import worth_fusing
 from autograd.ops.transcendental import erf, exp, sigmoid
 
@@ -40,24 +42,47 @@ elu = elementwise(
     _fast("elu_grad", lambda grad, x, alpha: where(x > 0, grad, grad * (alpha * exp(x)))),
     floating=True,
 )
+
+
+def _hardtanh_grad_by_kernel(grad: np.ndarray, x: np.ndarray, low: float, high: float) -> np.ndarray:
+    """It is a relu at each end."""
+    for distance in sub(x, low), sub(high, x):
+        grad = kernels.elementwise("relu_grad", grad, distance)
+    return grad
+
+
 hardtanh = elementwise(
     "hardtanh",
     lambda x, *, low, high: np.clip(x, low, high),
-    lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad),
-)
-softplus = elementwise(
-    "softplus",
-    lambda x, *, beta, threshold: np.where(beta * x > threshold, x, -_logsigmoid(-beta * x) / beta),
-    lambda grad, x, beta, threshold: where(beta * x > threshold, grad, grad * sigmoid(beta * x)),
-    floating=True,
+    with_kernel(
+        lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad),
+        _hardtanh_grad_by_kernel,
+        kernels.SMALL,
+    ),
 )
 
 
 def _logsigmoid(x: Any) -> Any:
-    return np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))
+    """`min(x, 0) - log(1 + exp(-abs(x)))`, in which nothing overflows."""
+    tail = buffers.empty_like(np.asarray(x))
+    np.log1p(np.exp(np.copysign(x, -1, out=tail), out=tail), out=tail)
+    return np.subtract(np.minimum(x, 0), tail, out=tail)
 
 
-logsigmoid = elementwise("logsigmoid", _logsigmoid, lambda grad, x: grad * sigmoid(-x), floating=True)
+def _softplus(x: Any, *, beta: float, threshold: float) -> Any:
+    scaled = mul(x, beta)
+    out = np.asarray(div(_logsigmoid(neg(scaled)), -beta))
+    np.copyto(out, x, where=scaled > threshold)
+    return out
+
+
+logsigmoid = elementwise("logsigmoid", _logsigmoid, lambda grad, x: mul(grad, sigmoid(neg(x))), floating=True)
+softplus = elementwise(
+    "softplus",
+    _softplus,
+    lambda grad, x, beta, threshold: mul(grad, where(mul(x, beta) > threshold, 1, sigmoid(mul(x, beta)))),
+    floating=True,
+)
 step = elementwise(
     "step",
     lambda x: np.heaviside(x, 0),

@@ -11,7 +11,9 @@ Widths = tuple[tuple[int, int], ...]  # (before, after) for every dimension
 
 
 def _pad(x: np.ndarray, *, widths: Widths) -> np.ndarray:
-    shape, source, target = [], [], []
+    shape: list[int] = []
+    source: list[slice] = []
+    target: list[slice] = []
     for size, (before, after) in zip(x.shape, widths, strict=True):
         first, kept = max(-before, 0), size + min(before, 0) + min(after, 0)
         if kept < 0:
@@ -22,7 +24,7 @@ def _pad(x: np.ndarray, *, widths: Widths) -> np.ndarray:
     out = buffers.empty_in_order(shape, x.dtype, buffers.memory_order(x))
     for dim, inside in enumerate(target):
         out[*target[:dim], : inside.start] = out[*target[:dim], inside.stop :] = 0
-    out[*target, ...] = x[*source, ...]
+    out[tuple(target)] = x[tuple(source)]
     return out
 
 

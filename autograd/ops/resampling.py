@@ -18,7 +18,12 @@ from autograd.ops.images import image_op
 
 
 def _with_transpose(
-    name: str, forward: Callable[..., Any], transpose: Callable[..., Any], transpose_name: str | None = None
+    name: str,
+    forward: Callable[..., Any],
+    transpose: Callable[..., Any],
+    *,
+    transpose_name: str = "",
+    floating: bool = True,
 ) -> tuple[Op, Op]:
     """The ops for `forward(x, *window)` and for `transpose(y, x_shape, *window)`."""
     op: Op = image_op(
@@ -26,14 +31,14 @@ def _with_transpose(
         lambda x, *, window: forward(x, *window),
         lambda grad, x_shape, window: back(grad, image=x_shape[1:], window=window),
         kind=Kind.LINEAR,
-        floating=True,
+        floating=floating,
     )
     back: Op = image_op(
         transpose_name or f"{name}_grad",
         lambda y, *, image, window: transpose(y, (len(y), *image), *window),
         lambda grad, window: op(grad, window=window),
         kind=Kind.LINEAR,
-        floating=True,
+        floating=floating,
     )
     return op, back
 
@@ -86,4 +91,4 @@ def _fold(y: np.ndarray, shape: tuple[int, ...], kernel: Pair, geometry: ConvGeo
 
 
 # `window` is (kernel size, geometry).
-unfold, fold = _with_transpose("unfold", _unfold, _fold, "fold")
+unfold, fold = _with_transpose("unfold", _unfold, _fold, transpose_name="fold", floating=False)

@@ -74,6 +74,8 @@ def batch_norm(
         input, running_mean=running_mean, running_var=running_var, weight=weight, bias=bias
     )
     _check_running(running_mean, running_var, training)
+    if eps < 0:
+        raise ValueError(f"eps must not be negative, and is {eps}")
     if not training:
         return _normalize_with(x, running_mean, running_var, weight, bias, eps)
     count = x.shape[0] * math.prod(x.shape[2:])

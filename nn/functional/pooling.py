@@ -30,7 +30,12 @@ def _output_size(x: Tensor, output_size: Any) -> tuple[int, ...]:
     sizes = x.shape[2:]
     if isinstance(output_size, (tuple, list)) and len(output_size) == len(sizes):
         output_size = [old if new is None else new for old, new in zip(sizes, output_size, strict=True)]
-    return per_axis("output_size", output_size, len(sizes))
+    return per_axis("output_size", output_size, len(sizes), least=0)
+
+
+def _nothing_of(x: Tensor, size: tuple[int, ...], batched: bool) -> Tensor:
+    """The result for an output size that holds a 0."""
+    return x.flatten()[:0].clone().reshape(*x.shape[not batched : 2], *size)
 
 
 def _maxima(x: Tensor, batched: bool, return_indices: bool, pool: Callable[[Tensor, Plane], Any]) -> Any:
@@ -79,6 +84,9 @@ def _max_pool(
 def _adaptive_max_pool(rank: int, input: Any, output_size: Any, indices: bool) -> Any:
     x, batched = spatial_input(input, rank)
     size = _output_size(x, output_size)
+    if 0 in size:
+        out = _nothing_of(x, size, batched)
+        return (out, out.long()) if indices else out
 
     def pool(images: Tensor, plane: Plane) -> Any:
         return pooling.adaptive_max_pool.apply(images, size=plane(size, images.shape[3]))
@@ -119,6 +127,8 @@ def adaptive_avg_pool(rank: int, input: Any, output_size: Any) -> Tensor:
     """Adaptive average pooling over `rank` spatial dimensions."""
     x, batched = spatial_input(input, rank)
     size = _output_size(x, output_size)
+    if 0 in size:
+        return _nothing_of(x, size, batched)
 
     def pool(images: Tensor, plane: Plane) -> Tensor:
         return resampling.adaptive_avg_pool.apply(images, window=(plane(size, images.shape[3]),))

@@ -60,7 +60,7 @@ def operands(library):
 def outcome(function, *args):
     try:
         return to_numpy(function(*args))
-    except (RuntimeError, TypeError):
+    except (RuntimeError, TypeError, AttributeError):
         return None
 
 

@@ -40,7 +40,7 @@ def relu6(x):
 LARGE = S(T(130, 130))
 ACTIVATIONS = [
     activation("relu", lambda x: np.maximum(x, 0)),
-    activation("relu6", relu6, corners=(0, 6)),
+    activation("relu6", relu6, S(At(np.arange(20_000) % 9 - 1)), corners=(0, 6)),
     activation("sigmoid", ref.sigmoid),
     activation("tanh", np.tanh),
     activation(
@@ -51,7 +51,7 @@ ACTIVATIONS = [
     activation("gelu", ref.gelu, LARGE, S(T(3, 4), approximate="tanh"), S(T(130, 130), approximate="tanh")),
     activation("silu", lambda x: x * ref.sigmoid(x), LARGE),
     activation("mish", lambda x: x * np.tanh(ref.softplus(x))),
-    activation("softplus", ref.softplus, S(T(9), beta=2, threshold=1), S(T(9), -3)),
+    activation("softplus", ref.softplus, LARGE, S(T(9), beta=2, threshold=1), S(T(9), -3)),
     activation("softsign", lambda x: x / (1 + abs(x))),
     activation("logsigmoid", lambda x: np.log(ref.sigmoid(x))),
     activation(

@@ -87,11 +87,24 @@ def test_ceil_mode_keeps_a_short_window_unless_it_starts_in_the_padding(padding,
     )
 
 
+def test_adaptive_pooling_to_no_elements():
+    x = leaf(np.ones((2, 3, 3)))
+    out, indices = F.adaptive_max_pool2d(x, (0, 2), return_indices=True)
+    assert out.shape == indices.shape == F.adaptive_avg_pool2d(x[None], (0, 2))[0].shape == (2, 0, 2)
+    out.sum().backward()
+    check(x.grad, np.zeros((2, 3, 3)))
+
+
 def test_integers_stay_integers_where_they_are_only_moved():
     labels = ag.tensor([[[[2**40 + 1, 3], [2**40, 0]]]])
     assert F.max_pool2d(labels, 2).tolist() == [[[[2**40 + 1]]]]
     assert F.interpolate(labels, size=(2, 4))[0, 0, 0].tolist() == [2**40 + 1, 2**40 + 1, 3, 3]
-    for out in F.pad(labels, (1, 1), value=7), F.pad(labels, (1, 1), "reflect"), F.relu6(labels):
+    for out in (
+        F.pad(labels, (1, 1), value=7),
+        F.pad(labels, (1, 1), "reflect"),
+        F.relu6(labels),
+        F.unfold(labels, 2),
+    ):
         assert out.dtype == ag.int64
 
 

@@ -47,6 +47,7 @@ REFUSED = [
     (F.pixel_shuffle, (IMAGES, 3), {}, "multiple of 9"),
     (F.batch_norm, (IMAGES, None, None), {}, "running_mean"),
     (F.batch_norm, (IMAGES, VECTOR, VECTOR), {}, "must have shape (4,)"),
+    (F.batch_norm, (IMAGES, None, None), {"training": True, "eps": -1}, "eps"),
     (F.instance_norm, (ag.ones(2, 4, 1),), {}, "more than 1"),
     (F.group_norm, (IMAGES, 3), {}, "3 groups"),
     (F.layer_norm, (IMAGES, (4, 5)), {}, "normalized_shape"),

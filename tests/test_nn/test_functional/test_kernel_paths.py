@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose
 import autograd as ag
 import nn.functional as F
 from autograd import func, kernels
+from autograd.core import array_of, levels
 from autograd.core.node import ancestors
 
 SHAPE = 9, 7, 19, 15
@@ -85,9 +86,28 @@ def test_each_layer_is_one_node_and_images_stay_channels_last():
         lambda x: F.avg_pool2d(x, 2),
     ):
         x = layer(x)
-        assert x.detach().numpy().transpose(0, 2, 3, 1).flags.c_contiguous
+        assert array_of(x).transpose(0, 2, 3, 1).flags.c_contiguous
     loss = F.cross_entropy(x, ag.zeros(9, 10, 8, dtype=ag.int64))
     assert sum(node.op is not None for node in ancestors([loss.grad_fn])) == 9
+
+
+def test_per_sample_gradients_of_a_conv_net_need_no_loop(monkeypatch):
+    def loss(weights, image, label):
+        x = F.max_pool2d(F.gelu(F.group_norm(F.conv2d(image[None], *weights[:2], padding=1), 2)), 2)
+        x = F.avg_pool2d(F.conv_transpose2d(F.interpolate(x, scale_factor=2), weights[2], stride=2), 2)
+        return F.cross_entropy(F.linear(F.adaptive_avg_pool2d(x, 1).flatten(1), weights[3]), label[None])
+
+    ag.manual_seed(0)
+    shapes = (4, 2, 3, 3), (4,), (4, 3, 2, 2), (5, 3)
+    weights = [ag.randn(shape, dtype=ag.float64, requires_grad=True) for shape in shapes]
+    images, labels = ag.randn(3, 2, 6, 6, dtype=ag.float64), ag.tensor([4, 0, 2])
+    monkeypatch.setattr(levels.Batch, "_loop", lambda _, op, *args: pytest.fail(f"vmap looped over {op}"))
+    found = func.vmap(func.grad(loss), (None, 0, 0))(weights, images, labels)
+    for i in range(3):
+        for actual, expected in zip(
+            found, ag.grad(loss(weights, images[i], labels[i]), weights), strict=True
+        ):
+            assert_allclose(actual[i].detach().numpy(), expected.numpy(), atol=1e-12)
 
 
 def test_small_tensors_do_not_load_numba():

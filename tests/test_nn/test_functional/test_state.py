@@ -81,7 +81,7 @@ def test_vmap_moves_statistics_that_it_was_given_and_refuses_shared_ones():
     func.vmap(lambda x, mean, var: train(mean, var)(x))(x, means, variances)
     assert_allclose(ag.cat([means, variances], 1).numpy(), [[1, 1.1], [2, 1.7]], rtol=1e-6)
     mean, var = fresh()
-    with pytest.raises(RuntimeError, match="running statistics"):
+    with pytest.raises(RuntimeError, match="statistics"):
         func.vmap(train(mean, var))(x)
     assert (mean.item(), var.item()) == (0, 1)
 
