@@ -1,6 +1,6 @@
 """Data sets, loaders and augmentation, spelled like `torch.utils.data` and torchvision."""
 
-from nn.data import augment, datasets, transforms
+from nn.data import augment, datasets, samplers, transforms
 from nn.data.dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
 from nn.data.grid import make_grid, save_image
 from nn.data.images import read_image
@@ -17,6 +17,8 @@ from nn.data.samplers import (
     WeightedRandomSampler,
 )
 from nn.data.sources import load_images
+
+sampler = distributed = samplers  # the modules in which PyTorch keeps them
 
 __all__ = [
     "BatchSampler",

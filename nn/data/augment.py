@@ -112,12 +112,11 @@ class Rotate(Step):
     """
 
     def __init__(self, degrees: float | tuple[float, float], mask_fill: float = 0) -> None:
-        self.degrees = tuple(degrees) if isinstance(degrees, Sequence) else (-abs(degrees), abs(degrees))
-        self.mask_fill = mask_fill
+        self.degrees, self.mask_fill = angle_range(degrees), mask_fill
 
     def apply(self, images: np.ndarray, masks: np.ndarray | None, rng: np.random.Generator) -> Batch:
         count, _, height, width = images.shape
-        angles = np.radians(rng.uniform(*self.degrees, size=(count, 1, 1, 1)))  # type: ignore[call-overload]
+        angles = np.radians(rng.uniform(*self.degrees, size=(count, 1, 1, 1)))
         cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
         y = np.arange(height, dtype=np.float32)[:, None] - (height - 1) / 2
         x = np.arange(width, dtype=np.float32) - (width - 1) / 2
@@ -171,6 +170,14 @@ class Augmented(Dataset):
         if rest and len(shape := getattr(rest[0], "shape", ())) > 2 and shape[-2:] == images.shape[-2:]:
             return [*self.pipeline(images, rest[0], generator=self.generator), *rest[1:]]
         return [self.pipeline(images, generator=self.generator), *rest]
+
+
+def angle_range(degrees: float | Sequence[float]) -> tuple[float, float]:
+    """`(low, high)` from that pair, or from one number that bounds the angle both ways."""
+    low, high = degrees if isinstance(degrees, Sequence) else (-degrees, degrees)
+    if not low <= high:
+        raise ValueError(f"degrees must be a number from 0 up, or (low, high), not {degrees}")
+    return low, high
 
 
 def _pad(batch: np.ndarray, border: int, fill: float) -> np.ndarray:

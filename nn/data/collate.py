@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
+from autograd.core import array_of
 
 
 def as_array(values: Any) -> np.ndarray:
-    """The numbers in a tensor, an array or a list, outside any graph."""
-    return values.detach().numpy() if isinstance(values, ag.Tensor) else np.asarray(values)
+    """The numbers in a tensor, an array or a list, to read. A tensor keeps its layout in memory."""
+    return array_of(values) if isinstance(values, ag.Tensor) else np.asarray(values)
 
 
 def default_collate(batch: Sequence[Any]) -> Any:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import enum
+import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -26,6 +27,8 @@ __all__ = [
     "Normalize",
     "RandomCrop",
     "RandomHorizontalFlip",
+    "RandomResizedCrop",
+    "RandomRotation",
     "Resize",
     "ToPILImage",
     "ToTensor",
@@ -219,8 +222,67 @@ class RandomCrop(_Geometric):
             if image.palette:
                 padded.putpalette(image.palette)
             return padded
-        fill = np.resize(self.fill, len(image.getbands())).tolist()
-        return ImageOps.expand(image, tuple(borders.ravel().tolist()), tuple(fill) if fill[1:] else fill[0])
+        return ImageOps.expand(image, tuple(borders.ravel().tolist()), _colour(self.fill, image))
+
+
+class RandomResizedCrop(_Geometric):
+    """Cut out a window at random, and stretch it to `size`.
+
+    `scale` bounds the window's share of the area, and `ratio` its width over its height.
+    """
+
+    ATTEMPTS = 10
+
+    def __init__(
+        self,
+        size: int | Sequence[int],
+        scale: tuple[float, float] = (0.08, 1.0),
+        ratio: tuple[float, float] = (3 / 4, 4 / 3),
+        interpolation: int = InterpolationMode.BILINEAR,
+        antialias: bool | None = True,
+    ) -> None:
+        self.resize = Resize(as_pair(size), interpolation, antialias=antialias)
+        self.scale, self.ratio = scale, ratio
+
+    def plan(self, height: int, width: int) -> Callable[[Image], Image]:
+        rng = numpy_generator(None)
+        for _ in range(self.ATTEMPTS):
+            area, ratio = (
+                height * width * rng.uniform(*self.scale),
+                math.exp(rng.uniform(*np.log(self.ratio))),
+            )
+            across, down = round(math.sqrt(area * ratio)), round(math.sqrt(area / ratio))
+            if 0 < across <= width and 0 < down <= height:
+                left, top = rng.integers([width - across + 1, height - down + 1]).tolist()
+                break
+        else:  # the largest central window of an allowed shape
+            across, down = (
+                min(width, round(height * max(self.ratio))),
+                min(height, round(width / min(self.ratio))),
+            )
+            left, top = (width - across) // 2, (height - down) // 2
+        return lambda image: self.resize(image.crop((left, top, left + across, top + down)))
+
+
+class RandomRotation(_Geometric):
+    """Turn the image anticlockwise by an angle from `degrees`: `(low, high)`, or plus or minus one number."""
+
+    def __init__(
+        self,
+        degrees: float | Sequence[float],
+        interpolation: int = InterpolationMode.NEAREST,
+        expand: bool = False,
+        center: tuple[float, float] | None = None,
+        fill: Any = 0,
+    ) -> None:
+        self.degrees = augment.angle_range(degrees)
+        self.interpolation, self.expand, self.center, self.fill = interpolation, expand, center, fill
+
+    def plan(self, height: int, width: int) -> Callable[[Image], Image]:
+        angle, blend = numpy_generator(None).uniform(*self.degrees), cast(Any, int(self.interpolation))
+        return lambda image: image.rotate(
+            angle, blend, self.expand, self.center, None, _colour(self.fill, image)
+        )
 
 
 class RandomHorizontalFlip(_Geometric):
@@ -233,6 +295,12 @@ class RandomHorizontalFlip(_Geometric):
         from PIL import ImageOps
 
         return ImageOps.mirror if numpy_generator(None).random() < self.p else lambda image: image
+
+
+def _colour(fill: Any, image: Image) -> Any:
+    """`fill` for each band. To Pillow, one number for an RGB image would mean red alone."""
+    bands = np.resize(fill, len(image.getbands())).tolist()
+    return tuple(bands) if len(bands) > 1 else bands[0]
 
 
 def for_batches(transform: Any) -> augment.Step | None:

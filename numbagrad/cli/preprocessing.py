@@ -21,6 +21,13 @@ class Preprocessing:
     mean: list[float]
     std: list[float]
 
+    def __post_init__(self) -> None:
+        sizes = [self.channels, *self.image_size, *self.input_size]
+        if len(sizes) != 5 or not all(isinstance(size, int) and size > 0 for size in sizes):
+            raise ValueError("channels, image_size and input_size must be whole numbers above 0")
+        if not all(isinstance(value, int | float) and math.isfinite(value) for value in self.mean + self.std):
+            raise ValueError("mean and std must be finite numbers")
+
     @classmethod
     def suited_to(cls, train: LabelledImages, smallest_side: int) -> "Preprocessing":
         """For these training images, and a model that needs `smallest_side` pixels."""

@@ -13,7 +13,7 @@ from autograd.files import replacing
 from nn import models
 from nn.training import History
 from numbagrad.cli.preprocessing import Preprocessing
-from numbagrad.cli.settings import OPTIMIZERS, SCHEDULES, Settings
+from numbagrad.cli.settings import Settings
 
 FORMAT_VERSION = 1
 
@@ -53,12 +53,8 @@ class Run:
         try:
             fields = json.loads(path.read_bytes())
             if fields["version"] <= FORMAT_VERSION:
-                preprocessing, settings = (
-                    Preprocessing(**fields["preprocessing"]),
-                    Settings(**fields["settings"]),
-                )
-                if settings.optimizer not in OPTIMIZERS or settings.schedule not in SCHEDULES:
-                    raise ValueError("its optimizer or schedule is unknown")
+                preprocessing = Preprocessing(**fields["preprocessing"])
+                settings = Settings.from_saved(fields["settings"])
                 return cls(list(fields["classes"]), preprocessing, settings, fields["data_checksum"])
         except KeyError as error:
             raise ValueError(f"{path} is damaged: it lacks {error}") from error

@@ -57,7 +57,7 @@ class Settings:
     image_size: int | None = None
     augment: str | None = None
     epochs: int = 15
-    batch_size: int = 64
+    batch_size: int = 32
     optimizer: str = "adam"
     lr: float | None = None
     weight_decay: float | None = None
@@ -70,6 +70,18 @@ class Settings:
         """The settings that the command line names."""
         given = {field.name: getattr(args, field.name) for field in dataclasses.fields(cls)}
         return {name: value for name, value in given.items() if value is not None}
+
+    @classmethod
+    def from_saved(cls, saved: dict[str, Any]) -> "Settings":
+        """Settings from run.json, checked as the command line's are."""
+        parser = argparse.ArgumentParser(exit_on_error=False)
+        add_options(parser)
+        fields = dataclasses.asdict(cls(**saved))
+        words = [f"--{name.replace('_', '-')}={value}" for name, value in fields.items() if value is not None]
+        try:
+            return cls(**cls.given_in(parser.parse_args(words))).with_rate()
+        except argparse.ArgumentError as error:
+            raise ValueError(error) from error
 
     def with_rate(self) -> "Settings":
         """These settings, with the optimizer's own learning rate if none was chosen."""

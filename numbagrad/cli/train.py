@@ -18,9 +18,10 @@ import nn.functional as F
 from autograd import kernels
 from autograd.files import replacing
 from nn import models, parallel
-from nn.data import DataLoader, GlobalBatchSampler, ImageData, LabelledImages, augment, load_images, sources
+from nn.data import ImageData, load_images, sources
 from nn.training import Diverged, History, fit, plot_curves
 from numbagrad.cli import run_folder
+from numbagrad.cli.batches import Batches
 from numbagrad.cli.preprocessing import Preprocessing
 from numbagrad.cli.run_folder import Run
 from numbagrad.cli.settings import Settings, add_options
@@ -53,7 +54,7 @@ def train(args: argparse.Namespace) -> None:
     model = run.build_model()
     if parallel.world_size() > 1:
         model = nn.SyncBatchNorm.convert_sync_batchnorm(model)
-    batches = _loader(run, data.train, training=True)
+    batches = Batches(run, data.train, training=True)
     optimizer = settings.make_optimizer(model.parameters())
 
     out = parallel.on_rank_zero(lambda: _start_folder(folder, run))
@@ -64,8 +65,8 @@ def train(args: argparse.Namespace) -> None:
             optimizer,
             batches,
             epochs=settings.epochs,
-            validation=_loader(run, data.validation) if data.validation else None,
-            test=_loader(run, data.test),
+            validation=Batches(run, data.validation) if data.validation else None,
+            test=Batches(run, data.test),
             scheduler=settings.make_scheduler(optimizer, len(batches)),
             schedule_every="batch",
             patience=settings.patience,
@@ -73,7 +74,7 @@ def train(args: argparse.Namespace) -> None:
             resume=True,
             on_epoch=lambda history: run_folder.write_results(out, model, history),
         )
-        parallel.on_rank_zero(lambda: _finish_folder(out, run, model, history, data.train))
+        parallel.on_rank_zero(lambda: _finish_folder(out, model, history, batches))
 
     kept = history.best if settings.patience else history[-1]
     if settings.patience:
@@ -141,14 +142,6 @@ def _describe_run(settings: Settings, data: ImageData, earlier: Run | None) -> R
     return dataclasses.replace(earlier, settings=settings)
 
 
-def _loader(run: Run, part: LabelledImages, training: bool = False) -> DataLoader:
-    size = run.preprocessing.input_shape[1:]
-    steps = run.settings.make_augmentation(min(size)) if training else []
-    images = augment.Augmented(part.resized(size), *steps, run.preprocessing.normalize())
-    batches = GlobalBatchSampler(images, run.settings.batch_size, shuffle=training, seed=run.settings.seed)
-    return DataLoader(images, batch_sampler=batches)
-
-
 def _start_folder(folder: Path | None, run: Run) -> Path:
     folder = folder or run_folder.new_folder(run.settings.model)
     folder.mkdir(parents=True, exist_ok=True)
@@ -158,19 +151,14 @@ def _start_folder(folder: Path | None, run: Run) -> Path:
     return folder
 
 
-def _finish_folder(folder: Path, run: Run, model: nn.Module, history: History, train: LabelledImages) -> None:
+def _finish_folder(folder: Path, model: nn.Module, history: History, batches: Batches) -> None:
     run_folder.write_results(folder, model, history)
     with replacing(folder / run_folder.CURVES) as draft:
         plot_curves(history).savefig(draft)
 
     # The step that is drawn runs on a copy: it moves batch norm's statistics, and other ranks take no part.
     twin = run_folder.load_model(folder)[0].train()
-    chosen = next(iter(GlobalBatchSampler(train, run.settings.batch_size, num_replicas=1, rank=0)))
-    batch = LabelledImages(train.images[chosen], train.labels[chosen]).resized(
-        run.preprocessing.input_shape[1:]
-    )
-    images, labels = run.preprocessing.normalize()(batch.images), ag.tensor(batch.labels)
-    ag.manual_seed(run.settings.seed)
+    images, labels = batches.example()
     with ag.record():
         loss = F.cross_entropy(twin(images), labels)
         loss.backward()

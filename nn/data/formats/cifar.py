@@ -31,7 +31,9 @@ def read_classes(folder: Path) -> list[str]:
         lines = (folder / NAMES_FILE).read_text("utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise ValueError(f"{folder / NAMES_FILE} is not UTF-8 text") from None
-    return [line.strip() for line in lines if line.strip()]
+    if not (names := [line.strip() for line in lines if line.strip()]):
+        raise ValueError(f"{folder / NAMES_FILE} is empty: it should name one class on each line")
+    return names
 
 
 def read_batches(files: Iterable[Path], class_count: int) -> LabelledImages:

@@ -59,6 +59,20 @@ def test_random_crop_of_a_small_image():
         T.RandomCrop(8)(PICTURE)
 
 
+def test_random_resized_crop():
+    square = T.RandomResizedCrop(3, scale=(1 / 6, 1 / 6), ratio=(1, 1))
+    windows = {PIXELS[top : top + 3, left : left + 3].tobytes() for top in range(4) for left in range(7)}
+    ag.manual_seed(0)
+    assert {square(PICTURE).tobytes() for _ in range(300)} == windows
+    assert np.array_equal(T.RandomResizedCrop(6, scale=(1, 1), ratio=(1, 1))(PICTURE), PIXELS[:, 1:7])
+
+
+def test_random_rotation():
+    assert np.array_equal(T.RandomRotation((90, 90), expand=True)(PICTURE), np.rot90(PIXELS))
+    assert T.RandomRotation((45, 45), fill=9)(PICTURE).getpixel((0, 0)) == (9, 9, 9)
+    assert T.RandomRotation((45, 45), fill=0.5)(T.ToTensor()(PICTURE))[:, 0, 0].tolist() == [0.5] * 3
+
+
 def test_flip():
     assert np.array_equal(T.RandomHorizontalFlip(1)(PICTURE), PIXELS[:, ::-1])
     assert np.array_equal(T.RandomHorizontalFlip(0)(PICTURE), PIXELS)

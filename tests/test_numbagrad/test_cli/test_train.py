@@ -188,6 +188,13 @@ def test_other_files_are_not_overwritten(capsys):
         ("run.json", lambda content: content.replace(b"classes", b"labels"), "lacks 'classes'"),
         ("run.json", lambda content: content.replace(b'"version": 1', b'"version": 2'), "upgrade numbagrad"),
         ("run.json", lambda content: content.replace(b'"width": 0.1', b'"width": 0.2'), "weight"),
+        (
+            "run.json",
+            lambda content: content.replace(b'"width": 0.1', b'"width": []'),
+            "damaged: argument --width",
+        ),
+        ("run.json", lambda content: content.replace(b'"std": [', b'"std": [NaN,'), "must be finite"),
+        ("run.json", lambda content: content.replace(b'"channels": 1', b'"channels": 1.5'), "whole numbers"),
         ("model.safetensors", lambda content: content[:-1], "model.safetensors is truncated"),
     ],
 )
