@@ -71,7 +71,12 @@ class Backward:
         while heap:
             node = heappop(heap)[2]
             op = node.op
-            special = op is None or op.joint or (op.selects and _has_use_for_marks(node.parents))
+            special = (
+                op is None
+                or op.overwrites_grad
+                or op.differentiable > 1
+                or (op.selects and _has_use_for_marks(node.parents))
+            )
             if special or node.listeners or marks or not ordinary or node in owned:
                 self.visit(node)
                 continue
@@ -82,12 +87,13 @@ class Backward:
                 check_saved(node)
                 if not self.retain_graph:
                     node.saved, node.checks = None, []
+            parts = op.contributions(grad, saved, node.parents) if op.joint else None
             position = -1
             for parent in node.parents:
                 position += 1
                 if parent is None:
                     continue
-                part = op.rules[position].run(grad, saved)
+                part = op.rules[position].run(grad, saved) if parts is None else parts[position]
                 if type(part) is not ndarray or part.shape != parent.shape or part.dtype is not parent.dtype:
                     part = fit(part, parent)
                 if type(part) is ndarray and part.size >= _WORTH_OWNING:
@@ -222,7 +228,10 @@ class Backward:
 
 def _has_use_for_marks(parents: Sequence[Any]) -> bool:
     """Only a rule applies a mark, and a leaf has no rule."""
-    return len(parents) > 1 or parents[0].op is not None
+    for parent in parents:  # noqa: SIM110 (a generator costs more than the rest of a small op)
+        if parent is not None and (parent.op is not None or type(parent) is not Node):
+            return True
+    return False
 
 
 def fit(contribution: Any, parent: Any) -> Any:

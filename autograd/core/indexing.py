@@ -249,6 +249,10 @@ def _parse_part(part: Any) -> Any:
         raise IndexError(
             f"an index is made of integers, slices, None, ... and integer or bool arrays, not {kind}"
         )
+    if tensor is part and tensor.dtype == np.uint8 and tensor.shape:
+        raise IndexError(
+            "a uint8 index is a mask to PyTorch and positions to NumPy: say which with .bool() or .long()"
+        )
     if tensor.shape == () and tensor.dtype.kind != "b" and tensor._level is None:
         return int(array_of(tensor))
     return tensor

@@ -44,7 +44,7 @@ def highest_level(tensors: Sequence[Any]) -> Any:
 
 def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
     """Each input as an up-to-date tensor (None stays None), with all but the op's constants promoted."""
-    tensors, dtype, uniform = list(inputs), None, True
+    tensors, dtype, uniform, numbers = list(inputs), None, True, []
     promoted = op.promoted(len(inputs))
     for i, x in enumerate(inputs):
         if isinstance(x, TensorBase):
@@ -53,7 +53,7 @@ def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
         elif x is None:
             continue
         elif promoted[i] and isinstance(x, NUMBERS):
-            uniform = False
+            numbers.append(i)
             continue
         else:
             try:
@@ -63,7 +63,11 @@ def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
         if promoted[i] and x._data.dtype is not dtype:
             uniform = uniform and dtype is None
             dtype = x._data.dtype
-    if uniform and not (op.floating and dtype is not None and dtype.kind != "f"):
+    if uniform and dtype is not None and dtype.kind == "f":
+        for i in numbers:  # which never widen a float tensor
+            tensors[i] = wrap(np.array(inputs[i], dtype))
+        return tensors
+    if uniform and not numbers and not (op.floating and dtype is not None):
         return tensors
 
     taking_part = [i for i, x in enumerate(tensors) if promoted[i] and x is not None]

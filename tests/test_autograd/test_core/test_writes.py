@@ -260,3 +260,10 @@ def test_a_bad_write_changes_nothing(write, message):
     with pytest.raises((RuntimeError, IndexError), match=message):
         write(x)
     check(x, [0, 0])
+
+
+def test_a_uint8_tensor_is_too_ambiguous_to_index_with():
+    x = ag.tensor([5, 6])
+    assert x[np.uint8([1, 1])].tolist() == [6, 6]
+    with pytest.raises(IndexError, match=r"\.bool\(\) or \.long\(\)"):
+        x[ag.tensor([1, 1], dtype=ag.uint8)]
