@@ -53,10 +53,8 @@ def at_class(scores: Any, classes: Any) -> Any:
 
 
 def _nll(log_p: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
-    classes, counted = (
-        checked_index(target, count=log_p.shape[1], ignore_index=ignore_index),
-        target != ignore_index,
-    )
+    classes = checked_index(target, count=log_p.shape[1], ignore_index=ignore_index)
+    counted = target != ignore_index
     losses = where(counted, -at_class(log_p, classes), 0)
     return reduce(losses, reduction, cast(sum_all(counted), dtype=log_p.dtype))
 
@@ -71,9 +69,8 @@ def _nll_backward(
     grad: Any, wanted: list[bool], log_p: Any, target: Any, ignore_index: int, reduction: str
 ) -> list[Any]:
     to_log_p, classes = np.zeros_like(log_p), np.where(target == ignore_index, 0, target)
-    np.put_along_axis(
-        to_log_p, classes[:, None], _to_samples(-grad, target, ignore_index, reduction)[:, None], 1
-    )
+    grads = _to_samples(grad, target, ignore_index, reduction)
+    np.put_along_axis(to_log_p, classes[:, None], -grads[:, None], 1)
     return [to_log_p, None]
 
 
