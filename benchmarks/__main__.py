@@ -90,7 +90,7 @@ def _run(cases: list[tuple[str, Case]], options: argparse.Namespace, harness: Ha
     for suite, case in cases:
         case.entrants = [entrant for entrant in case.entrants if entrant.peer not in absent]
         try:
-            rows.append(report.make_row(suite, case, harness.measure(case)))
+            rows.append(report.make_row(suite, case, *harness.measure(case)))
             print(*report.table_lines(rows[-1], host["peak_gflops"]), sep="\n", flush=True)
         except worker.BenchmarkError as error:
             print(f"FAILED {error}", file=sys.stderr)

@@ -3,13 +3,13 @@
 import statistics
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks.peers import OURS, Job
-from benchmarks.worker import BenchmarkError, Worker
+from benchmarks.worker import BenchmarkError, Crash, Worker
 
 MOST_ROUNDS = 15
 
@@ -91,7 +91,7 @@ class Harness:
     def _prepare(self, entrant: Entrant, copy: int, fresh: bool) -> Sequence[np.ndarray]:
         key = entrant.label, copy
         if key not in self.workers:
-            self.workers[key] = Worker(self.threads, entrant.peer == OURS)
+            self.workers[key] = Worker(entrant.label, self.threads, entrant.peer == OURS)
         results = self.workers[key].ask("prepare", entrant.build)
         if fresh and self.workers[key].ask("has_compiled"):  # the compiler's memory is not the job's
             self.workers.pop(key).close()
@@ -104,8 +104,19 @@ class Harness:
             worker.send("time", seconds)
         return max(worker.receive() for worker in workers)
 
-    def measure(self, case: Case) -> dict[str, Measurement]:
-        """Check and time a case's entrants."""
+    def measure(self, case: Case) -> tuple[dict[str, Measurement], list[str]]:
+        """Check and time a case's entrants. A peer that crashes is left out, and reported in the list."""
+        try:
+            return self._measure(case), []
+        except Crash as crash:
+            self.close()
+            others = [e for e in case.entrants if e.label != crash.label or e.peer == OURS]
+            if len(others) == len(case.entrants):
+                raise BenchmarkError(f"{case.name}: {crash}") from None
+            found, crashes = self.measure(replace(case, entrants=others))
+            return found, [str(crash), *crashes]
+
+    def _measure(self, case: Case) -> dict[str, Measurement]:
         if case.measures_memory:
             self.close()
         expected = None

@@ -26,7 +26,7 @@ def _processor() -> str:
 
 def describe(harness: Harness, peers: Sequence[str]) -> dict[str, Any]:
     """The CPU, its measured float32 peak on the harness's threads, and the versions of the packages."""
-    peak = harness.measure(Case("peak", [Entrant(OURS, OURS, _peak_job)], seconds=1))[OURS]
+    peak = harness.measure(Case("peak", [Entrant(OURS, OURS, _peak_job)], seconds=1))[0][OURS]
     packages = dict.fromkeys([*(PACKAGES[peer] for peer in peers), "numpy", "numba"])
     return {
         "processor": _processor(),

@@ -13,7 +13,7 @@ _LONGEST_BAR = 6  # a longer bar is cut short, so that the others stay legible
 HEADING = f"  {'':<16}{'median':>10}{'spread':>8}{'ratio':>8}{'GFLOP/s':>9}{'of peak':>9}{'memory':>10}"
 
 
-def make_row(suite: str, case: Case, found: dict[str, Measurement]) -> Row:
+def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Sequence[str] = ()) -> Row:
     """A case's record. An entrant's `ratio` is its time over the first entrant's."""
     first = next(iter(found.values()))
     entrants = {
@@ -34,7 +34,14 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement]) -> Row:
         goals.append(
             {"goal": f"{quantity} ratio of {label} {bound}", "ratio": ratio, "met": least <= ratio <= most}
         )
-    return {"suite": suite, "name": case.name, "group": case.group, "entrants": entrants, "goals": goals}
+    return {
+        "suite": suite,
+        "name": case.name,
+        "group": case.group,
+        "entrants": entrants,
+        "goals": goals,
+        "crashes": list(crashes),
+    }
 
 
 def geometric_means(rows: Sequence[Row]) -> dict[str, dict[str, float]]:
@@ -64,6 +71,7 @@ def table_lines(row: Row, peak_gflops: float) -> Iterator[str]:
         spread = f"±{one['spread']:.0%}"
         line = f"  {label:<16}{_duration(one['seconds']):>10}{spread:>8}{one['ratio']:8.2f}{speed}{memory}"
         yield line.rstrip()
+    yield from (f"  {crash}" for crash in row["crashes"])
     for goal in row["goals"]:
         yield f"  {'met' if goal['met'] else 'MISSED'}: {goal['goal']} ({goal['ratio']:.2f})"
 

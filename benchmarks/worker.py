@@ -1,5 +1,6 @@
 """A process that holds one peer's job and times it on request. Between its turns it is stopped."""
 
+import contextlib
 import multiprocessing
 import os
 import resource
@@ -19,6 +20,14 @@ _COLD_SECONDS = 0.1  # in a shorter run, caches that the other peers emptied mat
 
 class BenchmarkError(RuntimeError):
     """A job failed, or the peers' results differ."""
+
+
+class Crash(RuntimeError):
+    """The process of the entrant `label` died."""
+
+    def __init__(self, label: str, code: int) -> None:
+        super().__init__(f"{label} crashed with exit code {code}")
+        self.label = label
 
 
 class _Bench:
@@ -87,7 +96,8 @@ def use_threads(threads: int) -> None:
 class Worker:
     """The parent's side. Stopping the process keeps its spinning threads out of the other peers' turns."""
 
-    def __init__(self, threads: int, is_ours: bool) -> None:
+    def __init__(self, label: str, threads: int, is_ours: bool) -> None:
+        self.label = label
         self.pipe, far_end = multiprocessing.Pipe()
         context = multiprocessing.get_context("spawn")
         self.process: Any = context.Process(target=_serve, args=(far_end, threads, is_ours))
@@ -96,8 +106,9 @@ class Worker:
 
     def send(self, *request: Any) -> None:
         """Start on a request, without waiting for it."""
-        os.kill(self.process.pid, signal.SIGCONT)
-        self.pipe.send(request)
+        with contextlib.suppress(ConnectionError, ProcessLookupError):  # `receive` reports a crash
+            os.kill(self.process.pid, signal.SIGCONT)
+            self.pipe.send(request)
 
     def receive(self) -> Any:
         """Wait for the answer."""
@@ -105,7 +116,7 @@ class Worker:
             answer = self.pipe.recv()
         except (EOFError, ConnectionError):
             self.process.join()
-            raise BenchmarkError(f"the process ended with code {self.process.exitcode}") from None
+            raise Crash(self.label, self.process.exitcode) from None
         os.kill(self.process.pid, signal.SIGSTOP)
         if isinstance(answer, BenchmarkError):
             raise answer

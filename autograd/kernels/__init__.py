@@ -41,6 +41,7 @@ if TYPE_CHECKING:
         upsample2d,
         upsample2d_grad,
     )
+    from autograd.kernels.rows import add_rows
     from autograd.kernels.sums import sum_over
 
 # Where NumPy can do the job, an array with fewer elements than this is not worth a kernel.
@@ -57,6 +58,7 @@ _KERNELS = {
     "products": "matmul",
     "resampling": "adaptive_avg_pool2d adaptive_avg_pool2d_grad avg_pool2d avg_pool2d_grad"
     " upsample2d upsample2d_grad",
+    "rows": "add_rows",
     "sums": "sum_over",
 }
 

@@ -20,7 +20,7 @@ from autograd.kernels.strided import (
     plan_walk,
     tasks_for,
 )
-from autograd.kernels.vecmath import erf, exp, expm1_of_negative, log, normal_cdf, sigmoid, tanh
+from autograd.kernels.vecmath import erf, exp, expm1_of_negative, log, log1p, normal_cdf, sigmoid, tanh
 
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 # The tanh approximation of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).
@@ -53,6 +53,9 @@ _FORMULAS: dict[str, tuple[int, bool, Callable[..., Any]]] = {
     "sigmoid_grad": (2, False, lambda grad, out, _: grad * (out * (1 - out))),
     "relu": (1, False, lambda x, y, _: maximum(x, 0)),
     "relu_grad": (2, False, lambda grad, out, _: select(out <= 0, 0, grad)),
+    "relu6": (1, False, lambda x, y, _: minimum(maximum(x, 0), 6)),
+    "relu6_grad": (2, False, lambda grad, x, _: select((x <= 0) | (x >= 6), 0, grad)),
+    "logsigmoid": (1, False, lambda x, y, _: minimum(x, 0) - log1p(exp(-abs(x)))),
     "leaky_relu": (1, True, lambda x, y, slope: select(x > 0, x, slope * x)),
     "leaky_relu_grad": (2, True, lambda grad, x, slope: select(x > 0, grad, slope * grad)),
     "elu": (1, True, lambda x, y, alpha: select(x > 0, x, alpha * expm1_of_negative(minimum(x, 0)))),

@@ -108,6 +108,13 @@ def log(x: Any) -> Any:
 
 
 @helper
+def log1p(x: Any) -> Any:
+    """`log(1 + x)` for finite x > -1, accurate near 0: the second term restores what the sum rounds away."""
+    rounded = 1 + x
+    return log(rounded) + (x - (rounded - 1)) / rounded
+
+
+@helper
 def tanh(x: Any) -> Any:
     """The hyperbolic tangent of each lane."""
     e = expm1_of_negative(-2 * abs(x))

@@ -28,6 +28,8 @@ _EXPRESSIONS: dict[str, Callable[[Any, Any], Any]] = {
     "x * y": lambda x, y: x * y,
     "x * 2 - y / 3": lambda x, y: x * 2 - y / 3,
     "tanh(x) * relu(y)": lambda x, y: x.tanh() * y.relu(),
+    "((x - y) ** 2).mean()": lambda x, y: ((x - y) ** 2).mean(),
+    "x[0] * y[1:]": lambda x, y: x[0] * y[1:],
     "2x2 matmul": lambda x, y: x.view(2, 2) @ y.view(2, 2),
     "a chain of 100 ops": _chain,
 }

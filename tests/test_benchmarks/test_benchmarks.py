@@ -1,16 +1,19 @@
 """The benchmarks run, and their checks can fail. No test here looks at a speed."""
 
+import contextlib
 import json
+import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from benchmarks import networks, report
-from benchmarks.harness import Case, Goal, Measurement, check_agreement
-from benchmarks.peers import NUMPY, OURS, network_job
+from benchmarks.harness import Case, Entrant, Goal, Harness, Measurement, check_agreement
+from benchmarks.peers import NUMPY, OURS, Job, network_job
 from benchmarks.worker import BenchmarkError
 
 ROOT = Path(__file__).parents[2]
@@ -59,6 +62,16 @@ def test_a_training_step_agrees_with_the_numpy_baseline():
     for wrong in [*ours[:-2], ours[-2] * 1.1, ours[-1]], [*ours[:-1], ours[-1] * np.nan], ours[1:]:
         with pytest.raises(BenchmarkError):
             check_agreement(wrong, theirs, 0.01)
+
+
+def test_a_crashed_peer_is_left_out_but_our_own_crash_fails_the_row():
+    sound, dying = partial(Job, int), partial(os._exit, 3)
+    with contextlib.closing(Harness(threads=1)) as harness:
+        case = Case("row", [Entrant(OURS, OURS, sound), Entrant(NUMPY, NUMPY, dying)], seconds=0.001)
+        found, crashes = harness.measure(case)
+        assert list(found) == [OURS] and crashes == ["numpy crashed with exit code 3"]
+        with pytest.raises(BenchmarkError, match="numbagrad crashed"):
+            harness.measure(Case("row", [Entrant(OURS, OURS, dying)]))
 
 
 def test_the_workloads_are_the_well_known_models():

@@ -24,6 +24,8 @@ FUNCTIONS = {
     "tanh": (np.tanh,),
     "sigmoid": (lambda x: np.where(x > 0, 1 / (1 + np.exp(-x)), np.exp(x) / (1 + np.exp(x))),),
     "relu": (lambda x: np.maximum(x, 0),),
+    "relu6": (lambda x: np.clip(x, 0, 6),),
+    "logsigmoid": (lambda x: -np.logaddexp(0, -x),),
     "leaky_relu": (lambda x: np.where(x > 0, x, 0.25 * x), 0.25),
     "elu": (lambda x: np.where(x > 0, x, 1.5 * np.expm1(x)), 1.5),
     "silu": (lambda x: x * logistic(x),),
@@ -51,7 +53,7 @@ def test_function_over_the_whole_range(name, dtype):
 
 
 @pytest.mark.parametrize(
-    "name", ["tanh", "sigmoid", "relu", "leaky_relu", "elu", "silu", "gelu", "gelu_tanh"]
+    "name", ["tanh", "sigmoid", "relu", "relu6", "leaky_relu", "elu", "silu", "gelu", "gelu_tanh"]
 )
 def test_gradient_matches_finite_differences(name):
     function, *setting = FUNCTIONS[name]
