@@ -50,6 +50,12 @@ def cuts(total: int, unit: int, longest: int, beside: int, threads: int) -> Iter
         yield Cut(total, unit, parts)
 
 
+def row_unit(vectors: int, rows: int, beside: int, threads: int) -> int:
+    """Rows are cut between the highest tiles, unless there are too few of those to share out evenly."""
+    heights = tuning.TILE_ROWS[vectors]
+    return heights[0] if rows * beside >= 8 * threads * heights[0] else heights[-1]
+
+
 def tile_cycles(rows: float, vectors: int, depth: int, blocks: int) -> float:
     """The time of the tiles for `rows` by a panel of `vectors`, with the depth in `blocks` blocks."""
     lowest = tuning.TILE_ROWS[vectors][-1]
@@ -124,19 +130,14 @@ def _divide(sizes: Sizes, blocking: Blocking, costs: Costs, chunked_tasks: int =
 
 def divide(sizes: Sizes, costs: Costs, most_rows: int, most_depth: int | None) -> Division:
     """The cheapest division into tasks of one piece each. Without `most_depth`, the depth is not cut."""
-    batch, rows, columns, depth = sizes
-    options, vectors = [], ceil_div(columns, costs.lanes)
+    (batch, rows, columns, depth), (lanes, _, threads) = sizes, costs
+    options, vectors = [], ceil_div(columns, lanes)
     for panels in {ceil_div(vectors, width) for width in tuning.TILE_ROWS}:
-        by_columns, row_unit = (
-            Cut(columns, costs.lanes, panels),
-            tuning.TILE_ROWS[ceil_div(vectors, panels)][0],
-        )
-        beside = batch * panels * ceil_div(rows, most_rows)
-        depths = (
-            cuts(depth, costs.lanes, most_depth, beside, costs.threads) if most_depth else [Cut(depth, 1, 1)]
-        )
-        for by_depth in depths:
-            for by_rows in cuts(rows, row_unit, most_rows, batch * panels * by_depth.parts, costs.threads):
+        by_columns, beside = Cut(columns, lanes, panels), batch * panels * ceil_div(rows, most_rows)
+        for by_depth in cuts(depth, lanes, most_depth, beside, threads) if most_depth else [Cut(depth, 1, 1)]:
+            others = batch * panels * by_depth.parts
+            unit = row_unit(ceil_div(vectors, panels), rows, others, threads)
+            for by_rows in cuts(rows, unit, most_rows, others, threads):
                 options.append(_divide(sizes, Blocking(by_rows, by_columns, by_depth), costs))
     return min(options)
 
@@ -147,8 +148,8 @@ def divide_long_sum(sizes: Sizes, costs: Costs, chunk: int) -> Iterator[Division
     So all its pieces find their operands in the cache. The first has tasks to spare, for a faster thread.
     """
     by_columns = Cut.evenly(sizes.columns, costs.lanes, tuning.MAX_VECTORS * costs.lanes)
-    row_unit = tuning.TILE_ROWS[ceil_div(by_columns.longest, costs.lanes)][0]
-    by_rows = Cut.evenly(sizes.rows, row_unit, tuning.MAX_ROWS)
+    height = tuning.TILE_ROWS[ceil_div(by_columns.longest, costs.lanes)][0]
+    by_rows = Cut.evenly(sizes.rows, height, tuning.MAX_ROWS)
     for spare in 4, 1:
         tasks = costs.threads * max(spare, ceil_div(sizes.depth, costs.threads * LONGEST_SUM))
         if sizes.depth >= tasks * tuning.MAX_DEPTH * spare:

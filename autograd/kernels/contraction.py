@@ -135,9 +135,8 @@ def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, add
         first, length = part(by_depth, depth_part)
 
         if window_lines:
-            loops, pixel, pixels = (
-                (job.a_depth, first, length) if pixels_are_depth else (job.a_rows, row, rows)
-            )
+            loops = job.a_depth if pixels_are_depth else job.a_rows
+            pixel, pixels = (first, length) if pixels_are_depth else (row, rows)
             line, last = border.padded_width * border.channels, pixel + pixels - 1
             lines = offset_at(loops, pixel) // line, offset_at(loops, last) // line + window_lines
             if lines != padded_lines:
@@ -161,9 +160,7 @@ def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, add
             start += first
             fill_offsets(a_depths, job.a_depth, start, depth)
             # The tile reads whole vectors, which must not reach past the last row of b.
-            in_place = unpacked and width - columns <= max(
-                0, (job.blocking.depth.total - start - depth) * b_step
-            )
+            in_place = unpacked and width - columns <= max(0, (by_depth.total - start - depth) * b_step)
             if not in_place:
                 _pack(right, job.b_depth, job.b_column_step, (start, depth, columns), packed, width)
             panel = (right + start * b_step, b_step) if in_place else (packed, width)
@@ -191,6 +188,7 @@ def _most_lines(pixels: Nest, cut: Cut, padding: PadInTasks) -> int:
 
 
 def _best_division(loops: Loops, sizes: Sizes, costs: Costs, padding: PadInTasks | None) -> Division:
+    """Divide the work, in parts whose padded lines fit in the cache."""
     elements = tuning.CHUNK_BYTES // VECTOR_BYTES * costs.lanes
     most_rows, most_depth = tuning.MAX_ROWS, LONGEST_SUM
     chunk = max(MAX_DEPTH, elements // (sizes.batch * max(sizes.rows, sizes.columns)))
@@ -203,11 +201,8 @@ def _best_division(loops: Loops, sizes: Sizes, costs: Costs, padding: PadInTasks
         else:
             most_rows = min(most_rows, pixels)
     division = divide(sizes, costs, most_rows, most_depth if loops.dense else None)
-    if (
-        loops.dense
-        and sizes.depth > 2 * max(sizes.rows, sizes.columns)
-        and (not padding or padding.pixels_are_depth)
-    ):
+    is_long_sum = padding.pixels_are_depth if padding else sizes.depth > 2 * max(sizes.rows, sizes.columns)
+    if loops.dense and is_long_sum:
         for chunked in divide_long_sum(sizes, costs, chunk):
             if chunked.cycles < division.cycles * tuning.CHUNKING_GAIN:
                 return chunked
@@ -221,25 +216,19 @@ class Contraction:
         self, loops: Loops, dtype: np.dtype, threads: int, padding: PadInTasks | None = None
     ) -> None:
         batch, rows, depth, columns, _, bias_step = loops
-        sizes = Sizes(
-            *(math.prod(loop.length for loop in index) for index in (batch, rows, [columns], depth))
-        )
-        b_depth, column_step, lanes = (
-            _nest_of(depth, "b"),
-            columns.b if columns.length > 1 else 1,
-            lane_count(dtype),
-        )
+        lengths = (math.prod(loop.length for loop in index) for index in (batch, rows, [columns], depth))
+        sizes, lanes = Sizes(*lengths), lane_count(dtype)
+        b_depth, column_step = _nest_of(depth, "b"), columns.b if columns.length > 1 else 1
         pack = tuning.PACK_TRANSPOSED if b_depth.inner_step == 1 else tuning.PACK_GATHERED
         costs = Costs(lanes, tuning.PACK if column_step == 1 else pack, threads)
         self.cycles, self.blocking, self.tasks, parts = _best_division(loops, sizes, costs, padding)
 
         self.room = 0
         if padding:
-            pixels, cut = (
-                (depth, self.blocking.depth) if padding.pixels_are_depth else (rows, self.blocking.rows)
-            )
-            lines = _most_lines(_nest_of(pixels, "a"), cut, padding)
+            cut = self.blocking.depth if padding.pixels_are_depth else self.blocking.rows
+            lines = _most_lines(_nest_of(depth if padding.pixels_are_depth else rows, "a"), cut, padding)
             vectors = ceil_div(lines * padding.border.padded_width * padding.border.channels, lanes)
+            # Pieces that follow each other share their lines, but not from one claim of tasks to the next.
             copies = max(cut.parts, min(self.tasks, CLAIMS_PER_SHARE * threads))
             self.room = vectors * lanes
             self.cycles += ceil_div(copies, threads) * vectors * tuning.FAR_VECTOR
@@ -249,10 +238,8 @@ class Contraction:
         a = _nest_of(batch, "a"), _nest_of(rows, "a"), _nest_of(depth, "a")
         b = _nest_of(batch, "b"), b_depth, column_step
         out = _nest_of(batch, "out"), _nest_of(rows, "out"), size
-        self.words = as_words(
-            _Job(*tasks, *a, *b, *out, bias_step, columns.a, padding or PadInTasks(), self.room)
-        )
-        self.zero, self.threads = dtype.type(0), threads
+        job = _Job(*tasks, *a, *b, *out, bias_step, columns.a, padding or PadInTasks(), self.room)
+        self.words, self.zero, self.threads = as_words(job), dtype.type(0), threads
         self.partial_sums = PartialSums(parts, size, dtype, threads) if parts > 1 else None
 
     def __call__(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None = None) -> None:
@@ -269,9 +256,8 @@ class PartialSums:
 
     def __init__(self, parts: int, size: int, dtype: np.dtype, threads: int) -> None:
         self.shape, self.one = (parts, size), np.ones(1, dtype)
-        self.plan = Contraction(
-            Loops([], [], [Loop(parts, b=size)], Loop(size, b=1), dense=False), dtype, threads
-        )
+        loops = Loops([], [], [Loop(parts, b=size)], Loop(size, b=1), dense=False)
+        self.plan = Contraction(loops, dtype, threads)
 
     def buffer(self) -> np.ndarray:
         """An uninitialised array with a row for each part."""

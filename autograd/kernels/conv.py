@@ -178,16 +178,13 @@ def _input_grad_steps(
 
 def _scatter_input_grad(grad: np.ndarray, w: np.ndarray, result: np.ndarray, geometry: ConvGeometry) -> None:
     """The input gradient tap by tap, as it is defined: no weight is multiplied by padding."""
-    images, _, height, width = grad.shape
-    by_pixel = grad.reshape(images, geometry.groups, -1, height * width)
+    (images, _, height, width), (stride, padding, dilation, groups) = grad.shape, geometry
+    by_pixel = grad.reshape(images, groups, -1, height * width)
     result.fill(0)
     for tap in np.ndindex(w.shape[3:]):
         share = matmul(w[..., tap[0], tap[1]].swapaxes(1, 2), by_pixel).reshape(images, -1, height, width)
         ys, xs = (
-            np.arange(grad.shape[2 + i]) * geometry.stride[i]
-            + tap[i] * geometry.dilation[i]
-            - geometry.padding[i][0]
-            for i in (0, 1)
+            np.arange(grad.shape[2 + i]) * stride[i] + tap[i] * dilation[i] - padding[i][0] for i in (0, 1)
         )
         y, x = np.nonzero(((ys >= 0) & (ys < result.shape[2]))[:, None] & (xs >= 0) & (xs < result.shape[3]))
         with np.errstate(all="ignore"):

@@ -76,19 +76,15 @@ class WindowInLanes:
     def __init__(self, problem: Problem) -> None:
         _, w, y, geometry, dtype, threads = problem
         groups, outputs, inputs, height, width = w.shape
-        self.pad, self.shape, row = (
-            problem.padded_x(),
-            (groups, outputs, height, width, inputs),
-            width * inputs,
-        )
+        self.pad, row = problem.padded_x(), width * inputs
+        self.shape = groups, outputs, height, width, inputs
         group, pixels, taps, _ = conv_loops(self.pad.layout, w, y, geometry)
         batch = [Loop(groups, outputs, inputs, outputs * height * row), Loop(height, b=taps[0].a, out=row)]
         depth = [Loop(loop.length, a=loop.out, b=loop.a) for loop in pixels]
         loops = Loops(batch, [Loop(outputs, a=1, out=height * row)], depth, Loop(row, b=1))
         self.product = Contraction(loops, dtype, threads)
-        self.cycles = (
-            self.pad.cycles + self.product.cycles + tuning.LAUNCH + math.prod(w.shape) * tuning.NUMPY
-        )
+        transposing = tuning.LAUNCH + math.prod(w.shape) * tuning.NUMPY
+        self.cycles = self.pad.cycles + self.product.cycles + transposing
 
     def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> bool:
         """Fill w."""

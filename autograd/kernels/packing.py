@@ -140,13 +140,13 @@ def pad_lines(border: Border, source: Pointer, target: Pointer, lines: Pair, pix
     for line in range(*lines):
         first = min(max(start, border.left), end) if 0 <= row < border.height else end
         count = max(0, min(end, border.left + border.width) - first)
-        offset = (
-            image * border.image_step + row * border.row_step + (first - border.left) * border.column_step
-        )
+        start_of_row = source + (image * border.image_step + row * border.row_step)
         out = target + (line * border.padded_width + first) * channels
         rows, columns = (1, count * channels) if one_run else (count, channels)
         _clear(out + (start - first) * channels, (first - start) * channels)
-        copy_block(source + offset, steps, out, channels, rows, columns, columns)
+        copy_block(
+            start_of_row + (first - border.left) * steps[0], steps, out, channels, rows, columns, columns
+        )
         _clear(out + count * channels, (end - first - count) * channels)
         row += 1
         if row + border.top == border.padded_height:

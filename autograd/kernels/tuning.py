@@ -9,8 +9,8 @@ LANEWISE_TILE_ROWS = {4: (4,), 3: (4,), 2: (4,), 1: (8,)} if REGISTERS == 32 els
 MAX_VECTORS = max(TILE_ROWS)
 
 # Blocks. A panel of MAX_DEPTH rows and the tables of offsets lie on the stack.
-MAX_ROWS = 768
-MAX_DEPTH = 256
+MAX_ROWS = 768  # for one packed panel
+MAX_DEPTH = 256  # of a panel
 MAX_SUMMED_BLOCKS = 128  # more blocks than this go to separate partial sums, which bounds the rounding error
 UNPACKED_ROWS, UNPACKED_NARROW_ROWS = 12, 48  # up to these, the right operand is read where it lies
 COPY_TASK_ELEMENTS = 8192
@@ -24,13 +24,13 @@ MAX_SHARED_BYTES = 48 << 20  # of an operand that is transformed once for all of
 FMA = {4: 0.5, 3: 0.51, 2: 0.54, 1: 0.7}  # for each multiply-add of vectors, by the tile's width
 TILE_STORE = 1.5  # for each vector of sums that a tile writes
 TILE_ROW = 1.5  # for each row of a tile
-TILE_CALL = 90
-TABLE_ENTRY = 0.4
+TILE_CALL = 90  # for each panel
+TABLE_ENTRY = 0.4  # for each offset
 PACK, PACK_TRANSPOSED, PACK_GATHERED = 3.0, 5.0, 20.0  # for each vector
 FAR_VECTOR = 5.0  # to move a vector to or from beyond a core's own cache
 NUMPY = 1.0  # for each element of a pass that NumPy makes
 COLD_VECTOR = 18.0  # to write a vector to a buffer that is in no cache, and read it back
-TASK = 400
+TASK = 400  # to start one
 LAUNCH = 15_000  # a kernel call and the Python around it
 CACHE_BYTES = 800 << 10  # what a task may count on in a core's own cache
 CHUNKING_GAIN = 1.04  # from reading the operands of a long sum once, in order

@@ -65,6 +65,7 @@ class _Job(NamedTuple):
 
 
 _read_job = reader(_Job)
+_A, _B, _OUT, _BIAS, _SCRATCH, _SPOILT = range(6)  # the order of the addresses
 
 
 @kernel
@@ -72,12 +73,10 @@ def _share(
     lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: float, addresses: tuple
 ) -> None:
     """Transform the whole of an operand, for all tasks to read."""
-    job, scratch, nothing = _read_job(words), pointer(zero, addresses[4]), pointer(zero, 0)
+    job, scratch, nothing = _read_job(words), pointer(zero, addresses[_SCRATCH]), pointer(zero, 0)
     stack, planes = (job.b, job.b_planes) if of_b else (job.a, job.a_planes)
-    pixels, own = (
-        pointer(zero, addresses[1 if of_b else 0]),
-        scratch + (job.shared_size + thread * job.thread_size),
-    )
+    pixels = pointer(zero, addresses[_B if of_b else _A])
+    own = scratch + (job.shared_size + thread * job.thread_size)
     for task in range(lo, hi):
         group, panel = divmod(task, -(-stack.channels // planes.width))
         block = group * SHARING_ITEMS, SHARING_ITEMS, panel * planes.width, planes.width
@@ -94,8 +93,8 @@ def _block_of_a(job: _Job, row: int, rows: int, start: int, depth: int) -> Block
 def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, addresses: tuple) -> None:
     """For each block of a task's depth, and each panel: transform, multiply, and at last transform back."""
     job, nothing = _read_job(words), pointer(zero, 0)
-    a, b, out = pointer(zero, addresses[0]), pointer(zero, addresses[1]), pointer(zero, addresses[2])
-    shared, spoilt = pointer(zero, addresses[4]), pointer(zero, addresses[5])
+    a, b, out = pointer(zero, addresses[_A]), pointer(zero, addresses[_B]), pointer(zero, addresses[_OUT])
+    shared, spoilt = pointer(zero, addresses[_SCRATCH]), pointer(zero, addresses[_SPOILT])
     own = shared + (job.shared_size + thread * job.thread_size)
     a_planes, b_planes, out_planes, width = job.a_planes, job.b_planes, job.out_planes, job.b_planes.width
     by_rows, by_columns, by_depth = job.blocking
@@ -149,7 +148,7 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, add
                     z = sums + plane * out_planes.plane_step
                     multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
 
-                bias = pointer(zero, addresses[3]) + column if addresses[3] else nothing
+                bias = pointer(zero, addresses[_BIAS]) + column if addresses[_BIAS] else nothing
                 if is_last and sweep(job.out, target, out_planes, sums, out_block, own, bias):
                     spoilt[0] = 1
 

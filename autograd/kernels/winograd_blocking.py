@@ -6,7 +6,16 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from autograd.kernels import tuning
-from autograd.kernels.blocking import Blocking, Cut, ceil_div, cuts, makespan, summing_cycles, tile_cycles
+from autograd.kernels.blocking import (
+    Blocking,
+    Cut,
+    ceil_div,
+    cuts,
+    makespan,
+    row_unit,
+    summing_cycles,
+    tile_cycles,
+)
 from autograd.kernels.simd import VECTOR_BYTES
 
 
@@ -39,9 +48,10 @@ def _blockings(product: Product, block_depth: int, threads: int) -> Iterator[Blo
     # Narrow panels are slower, and only worth trying where wide ones may leave threads idle.
     scarce = ceil_div(vectors, widest) * ceil_div(rows, lanes) < 4 * threads
     for width in {widest, ceil_div(widest, 2), 1} if scarce else {widest}:
-        panels, row_unit = ceil_div(vectors, width), lanes if sums_tiles else tuning.TILE_ROWS[width][0]
-        for parts, longest_rows in itertools.product({1, ceil_div(panels, 2), panels}, tuning.WINOGRAD_ROWS):
-            for by_rows in cuts(rows, row_unit, longest_rows, parts, threads):
+        panels = ceil_div(vectors, width)
+        for parts, most_rows in itertools.product({1, ceil_div(panels, 2), panels}, tuning.WINOGRAD_ROWS):
+            unit = lanes if sums_tiles else row_unit(width, rows, parts, threads)
+            for by_rows in cuts(rows, unit, most_rows, parts, threads):
                 longest = block_depth * tuning.MAX_SUMMED_BLOCKS
                 depths = cuts(depth, lanes, longest, parts * by_rows.parts, threads)
                 for by_depth in depths if sums_tiles else [Cut(depth, lanes, 1)]:

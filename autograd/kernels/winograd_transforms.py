@@ -189,10 +189,8 @@ def _emit_transform(builder: ir.IRBuilder, matrix: Any, inward: bool, vector: An
 @intrinsic(prefer_literal=True)
 def _inline_transform(typing: Any, number: Any, role: Any, window: Any) -> Any:
     """The transform of `FILTERINGS[number]` for a role. Both are constants."""
-    matrix, inward = (
-        FILTERINGS[number.literal_value].matrix(role.literal_value),
-        role.literal_value < Role.OUTPUT,
-    )
+    matrix = FILTERINGS[number.literal_value].matrix(role.literal_value)
+    inward = role.literal_value < Role.OUTPUT
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         vector, values = context.get_value_type(vector_of(window[0])), cgutils.unpack_tuple(builder, args[2])
