@@ -12,7 +12,6 @@ import numpy as np
 from autograd import kernels
 from autograd.core import elementwise, with_kernel
 from autograd.core.primitives import mul, where
-from autograd.kernels import buffers
 from autograd.ops.arithmetic import div, neg, sub
 from autograd.ops.thresholds import worth_fusing
 from autograd.ops.transcendental import erf, exp, sigmoid
@@ -62,21 +61,26 @@ hardtanh = elementwise(
 )
 
 
-def _logsigmoid(x: Any) -> Any:
-    """`min(x, 0) - log(1 + exp(-abs(x)))`, in which nothing overflows."""
-    tail = buffers.empty_like(np.asarray(x))
-    np.log1p(np.exp(np.copysign(x, -1, out=tail), out=tail), out=tail)
-    return np.subtract(np.minimum(x, 0), tail, out=tail)
+relu6 = elementwise(
+    "relu6",
+    _fast("relu6", lambda x: np.clip(x, 0, 6)),
+    _fast("relu6_grad", lambda grad, x: where((x <= 0) | (x >= 6), 0, grad)),
+)
+logsigmoid = elementwise(
+    "logsigmoid",
+    _fast("logsigmoid", lambda x: np.minimum(x, 0) - np.log1p(np.exp(-np.abs(x)))),
+    lambda grad, x: mul(grad, sigmoid(neg(x))),
+    floating=True,
+)
 
 
 def _softplus(x: Any, *, beta: float, threshold: float) -> Any:
     scaled = mul(x, beta)
-    out = np.asarray(div(_logsigmoid(neg(scaled)), -beta))
+    out = np.asarray(div(logsigmoid(neg(scaled)), -beta))
     np.copyto(out, x, where=scaled > threshold)
     return out
 
 
-logsigmoid = elementwise("logsigmoid", _logsigmoid, lambda grad, x: mul(grad, sigmoid(neg(x))), floating=True)
 softplus = elementwise(
     "softplus",
     _softplus,

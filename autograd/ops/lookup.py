@@ -39,9 +39,7 @@ def _to_table(grad: Any, indices: Any, weight_shape: tuple[int, ...], padding_id
 def _to_table_by_kernel(
     grad: Any, indices: Any, weight_shape: tuple[int, ...], padding_idx: int | None
 ) -> Any:
-    from autograd.kernels.rows import add_rows  # loads numba
-
-    table = add_rows(grad, indices, weight_shape[0])
+    table = kernels.add_rows(grad, indices, weight_shape[0])
     if padding_idx is not None:
         table[padding_idx] = 0
     return table

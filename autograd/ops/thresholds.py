@@ -12,5 +12,5 @@ FUSE_FROM = 512
 
 
 def worth_fusing(x: Any) -> bool:
-    """Whether `x` is an array big enough for a fused kernel."""
-    return type(x) is np.ndarray and x.size >= FUSE_FROM
+    """Whether `x` is a float array big enough for a fused kernel."""
+    return type(x) is np.ndarray and x.size >= FUSE_FROM and x.dtype.kind == "f"

@@ -73,7 +73,7 @@ def hardtanh(input: Any, min_val: float = -1.0, max_val: float = 1.0, inplace: b
 
 def relu6(input: Any, inplace: bool = False) -> Tensor:
     """`input`, clamped to the range from 0 to 6."""
-    return run(ops.hardtanh.apply, input, inplace, low=0, high=6)
+    return run(ops.relu6.apply, input, inplace)
 
 
 def hardsigmoid(input: Any, inplace: bool = False) -> Tensor:

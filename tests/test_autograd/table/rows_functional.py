@@ -53,9 +53,13 @@ ACTIVATIONS = [
     activation("mish", lambda x: x * np.tanh(ref.softplus(x))),
     activation("softplus", ref.softplus, LARGE, S(T(9), beta=2, threshold=1), S(T(9), -3)),
     activation("softsign", lambda x: x / (1 + abs(x))),
-    activation("logsigmoid", lambda x: np.log(ref.sigmoid(x))),
+    activation("logsigmoid", lambda x: np.log(ref.sigmoid(x)), LARGE),
     activation(
-        "hardtanh", lambda x, low=-1, high=1: np.clip(x, low, high), S(T(9), -0.5, 1.5), corners=(-1, 1)
+        "hardtanh",
+        lambda x, low=-1, high=1: np.clip(x, low, high),
+        S(T(9), -0.5, 1.5),
+        S(At(np.arange(20_000) % 5 - 2)),
+        corners=(-1, 1),
     ),
     # PyTorch rounds this slope to float32.
     row("hardsigmoid", lambda x: relu6(x + 3) / 6, S(T(9, low=-5, high=5)).ours_only(), S(T(0)).ours_only()),
