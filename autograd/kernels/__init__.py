@@ -33,6 +33,7 @@ if TYPE_CHECKING:
         softmax_grad,
     )
     from autograd.kernels.products import matmul
+    from autograd.kernels.recurrence import recur, recur_grad
     from autograd.kernels.resampling import (
         adaptive_avg_pool2d,
         adaptive_avg_pool2d_grad,
@@ -56,6 +57,7 @@ _KERNELS = {
     "pooling": "max_pool2d max_pool2d_grad",
     "probabilities": "cross_entropy cross_entropy_grad log_softmax log_softmax_grad softmax softmax_grad",
     "products": "matmul",
+    "recurrence": "recur recur_grad",
     "resampling": "adaptive_avg_pool2d adaptive_avg_pool2d_grad avg_pool2d avg_pool2d_grad"
     " upsample2d upsample2d_grad",
     "rows": "add_rows",

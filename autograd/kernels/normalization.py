@@ -122,18 +122,30 @@ def _packed_or(default: float, array: Array | None, size: int, dtype: np.dtype) 
     return np.full(size, default, dtype) if array is None else packed(array, dtype)
 
 
-@np.errstate(all="ignore")
+@kernel
+def _sample(lo: int, hi: int, mean: Any, x: Any) -> None:
+    for c in range(len(mean)):
+        mean[c] = x[c] if math.isfinite(x[c]) else 0
+
+
+@kernel
+def _moments(lo: int, hi: int, mean: Any, var: Any, sums: Any, count: int) -> None:
+    for c in range(len(mean)):
+        offset = sums[0, c] / count
+        variance = sums[1, c] / count - offset * offset
+        mean[c], var[c] = mean[c] + offset, 0.0 if variance < 0 else variance
+
+
 def batch_norm_stats(x: Array) -> tuple[Array, Array]:
     """The mean and the biased variance of each channel of (N, C, ...), in float64."""
     values = packed(x, float_dtype("batch_norm", x), _channels_last(x))
     channels = x.shape[1]
     if not x.size:
         return np.full(channels, np.nan), np.full(channels, np.nan)
-    # Sums of squares cancel badly about zero, but not about one of the values.
-    sample, count = values[:channels], x.size // channels
-    sample = np.where(np.isfinite(sample), sample, 0)
-    offset, square = column_sums(values, (1, count, channels), sample)[0] / count
-    return sample + offset, np.maximum(square - offset * offset, 0)
+    mean, var, count = np.empty(channels), np.empty(channels), x.size // channels
+    _sample(1, mean, values)  # sums of squares cancel badly about zero, but not about one of the values
+    _moments(1, mean, var, column_sums(values, (1, count, channels), mean)[0], count)
+    return mean, var
 
 
 def batch_norm(

@@ -8,6 +8,8 @@ from typing import Any
 import autograd as ag
 import nn.functional as F
 from autograd import Tensor
+from autograd.core import writable
+from autograd.core.modes import state
 from nn import init
 from nn.module import Module
 from nn.parameter import blank, float_dtype
@@ -90,8 +92,14 @@ class BatchNormNd(_RunningNorm):
             return self.normalize(input, None, None, True, 0.0)
         momentum = 1 / (self.num_batches_tracked.item() + 1) if self.momentum is None else self.momentum
         output = self.normalize(input, mean, var, True, momentum)
-        self.num_batches_tracked.add_(1)  # last, so that a refused batch is not counted
+        self._count_batch()  # last, so that a refused batch is not counted
         return output
+
+    def _count_batch(self) -> None:
+        if state.levels:  # under a transform, only an op can write
+            self.num_batches_tracked.add_(1)
+        else:  # an in-place op would add a third to the time of a small layer
+            writable(self.num_batches_tracked)[...] += 1
 
     def normalize(
         self,
