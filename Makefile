@@ -19,7 +19,7 @@ lint: .venv/.dev
 test-peer: .venv/.peer
 	$(BIN)/pytest -q -n auto tests/peer
 
-# Needs chromium on the PATH, and downloads two pretrained models.
+# Needs Debian's chromium and dataset-fashion-mnist, and downloads two pretrained models.
 test-system: .venv/.system
 	$(BIN)/pytest -q tests/system
 
