@@ -82,6 +82,8 @@ class Folding:
             units = self.units(opened | set(more))
             return self.cost(units) <= BUDGET and max(self.rows(units), default=0) < TALLEST
 
+        if not fits(()):
+            return opened
         while (level := [group for group in closed() if group.kind != "repeat"]) and fits(level):
             opened.update(level)
         firsts = [group.members[0] if group.kind == "repeat" else group for group in closed()[:BUDGET]]

@@ -37,6 +37,7 @@ class Vertex:
     named: bool = False  # whether the name is the user's
     grad: Summary | None = None
     step: int = 0  # when backward ran this op's rules, counted from 1; 0 if it did not
+    complete_at: int = 0  # the step after which the gradient is whole
     operands: list[Any] = field(default_factory=list)  # for each input a vertex, a plain number or None
     inputs: list[Use] = field(default_factory=list)
     uses: list[Use] = field(default_factory=list)
@@ -65,11 +66,6 @@ class Vertex:
         reference = next(retained, self.record.output)
         tensor = reference() if reference else None
         return tensor if tensor is not None and tensor._node is node else None
-
-    @property
-    def complete_at(self) -> int:
-        """The step after which the gradient is whole."""
-        return max((use.target.step for use in self.uses), default=0)
 
     def operand_names(self) -> list[str]:
         """What to call each input."""
@@ -235,3 +231,5 @@ class Graph:
         self.steps.sort(key=lambda vertex: isinstance(vertex.node, ValueBase))  # tensors go first
         for step, vertex in enumerate(self.steps, 1):
             vertex.step = step
+            for use in vertex.inputs:
+                use.source.complete_at = step

@@ -154,7 +154,7 @@ function paint() {
   view().links.forEach((link, index) => {
     const classes = byId(`e${index}`)?.classList; // an invisible link has no element
     classes?.toggle("dim", lit !== null && !lit.has(`e${index}`));
-    classes?.toggle("waiting", link.steps[0] > step);
+    classes?.toggle("waiting", link.step > step);
   });
   view().timelines.forEach((timeline, index) => {
     const element = byId(`a_t${index}`).querySelector("text");

@@ -27,6 +27,7 @@ from autograd.viz.scene import describe
 from autograd.viz.summary import Summary
 
 MOST_CARDS = 1500  # in all the pictures together
+_OPS_PER_CARD = 60  # each picture passes over the whole graph, and so many ops take as long as a card
 MOST_VERTICES = 6000  # to search and step through; a larger graph keeps those that have a card
 
 
@@ -124,7 +125,7 @@ def _other_pictures(cards: Cards, opened: set[Group], title: str | None) -> dict
         inside = [unit for unit in units if span_of(unit.member).start in group.span]
         budget = max(min(share, 2 * BUDGET), min(folding.cost(inside), 2 * BUDGET) + 4)
         pictures[group] = describe(cards, folding.trimmed(units, budget, group.span), title)
-        spent += len(pictures[group].cards)
+        spent += len(pictures[group].cards) + len(cards.graph.ops) // _OPS_PER_CARD
     return pictures
 
 
@@ -144,7 +145,7 @@ def _view(picture: Picture, timelines: Any, group_ids: dict[Group, int]) -> dict
     }
     return {
         "cards": cards,
-        "links": [{"ends": [link.tail, link.head], "steps": link.steps} for link in picture.links],
+        "links": [{"ends": [link.tail, link.head], "step": min(link.steps, default=0)} for link in picture.links],
         "clusters": {cluster.id: group_ids[cluster.group] for cluster in picture.clusters},
         "timelines": timelines,
     }

@@ -60,6 +60,7 @@ class Recorder(Observer):
     """Makes the records of one `with record():` block."""
 
     record_type: type[Record] = Record
+    wants_steps = True
 
     def __init__(self) -> None:
         self.calls: tuple[Call, ...] = tuple(map(Call, state.scope))

@@ -118,8 +118,8 @@ def _gradient_rows(vertex: Vertex, tinted: set[int], with_parts: bool) -> list[R
 
 def _part_rows(vertex: Vertex, grad: Summary) -> list[Row]:
     """A row for each contribution, if all of them are known."""
-    parts = [(use, use.contribution) for use in vertex.uses if use.contribution]
-    if not 0 < len(parts) == len(vertex.uses) <= MOST_USES:
+    parts = [(use, use.contribution) for use in vertex.uses[:MOST_USES] if use.contribution]
+    if not 0 < len(parts) == len(vertex.uses):
         return []
     rows: list[Row] = []
 
