@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from autograd import kernels
 from autograd.core import array_of, wrap, writable
 from autograd.core.base import TensorBase, ValueBase, as_tensor
 from autograd.core.modes import enable_grad
@@ -28,6 +27,8 @@ Rule = Callable[..., tuple[Number, ...]]
 Update = Callable[[np.ndarray, tuple, tuple], None]  # of a gradient, and two tuples of settings
 
 _HINTS = {"foreach", "fused", "capturable", "differentiable"}  # PyTorch's choices of implementation
+
+_COMPILED_FROM = 2048  # elements in a group; a rule is a dozen NumPy calls for each parameter
 
 
 def penalise(
@@ -78,7 +79,7 @@ class ElementwiseOptimizer(Optimizer):
 
     def _step_group(self, group: Group) -> None:
         work = [(p, g) for p in group["params"] if (g := gradient_of(p)) is not None]
-        large = sum(g.size for _, g in work) >= kernels.SMALL
+        large = sum(g.size for _, g in work) >= _COMPILED_FROM
         keys = self.slots(group)
         decay = (
             group["lr"],

@@ -134,12 +134,15 @@ def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
 
 def memory_order(array: np.ndarray) -> tuple[int, ...]:
     """The axes from outermost to innermost in memory: (0, 2, 3, 1) for a channels-last image."""
-    axes = range(array.ndim)
-    if array.flags.c_contiguous:
-        return tuple(axes)
+    return _order_of(array.shape, array.strides)
+
+
+@functools.lru_cache(1024)
+def _order_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
     # An axis that is broadcast, or has one element, says nothing about the order: it stays in its place.
-    telling = [axis for axis in axes if array.strides[axis] and array.shape[axis] > 1]
-    ranked = iter(sorted(telling, key=lambda axis: -abs(array.strides[axis])))
+    axes = range(len(shape))
+    telling = [axis for axis in axes if strides[axis] and shape[axis] > 1]
+    ranked = iter(sorted(telling, key=lambda axis: -abs(strides[axis])))
     return tuple(next(ranked) if axis in telling else axis for axis in axes)
 
 

@@ -1,5 +1,6 @@
 """Sums over any axes, in float64. Partial sums follow the shape, never the threads, so the bits do too."""
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -22,12 +23,13 @@ from autograd.kernels.simd import (
     sum_lanes,
     widen,
 )
-from autograd.kernels.strided import float_dtype, prefetch
+from autograd.kernels.strided import Shape, float_dtype, prefetch
 from autograd.kernels.threads import TASK_ELEMENTS, split
 
 _BAND = 1024  # the columns of one task: their sums stay in the first cache
 _RUN = 16  # the rows added in registers between two visits to those sums
 _MOST_GROUPS = 256
+_WORTH_A_KERNEL = 2048
 
 
 def folded_width(rows: int, columns: int) -> int:
@@ -129,7 +131,7 @@ def _add_rows(lo: int, hi: int, sums: Any, x: Any, columns: int, step: int) -> N
 
 
 def _sum_middle(x: np.ndarray, outer: int, middle: int, inner: int) -> np.ndarray:
-    if x.size < TASK_ELEMENTS:
+    if x.size < _WORTH_A_KERNEL:
         return x.reshape(outer, middle, inner).sum(1, np.float64).ravel()
     if inner > 1 or middle > TASK_ELEMENTS:
         return column_sums(x, (outer, middle, inner)).ravel()
@@ -139,24 +141,33 @@ def _sum_middle(x: np.ndarray, outer: int, middle: int, inner: int) -> np.ndarra
     return sums
 
 
-@np.errstate(all="ignore")
-def sum_over(x: np.ndarray, axes: int | Sequence[int], keepdims: bool = False) -> np.ndarray:
-    """`x.sum(axes)`, added up in float64. The axes that remain keep their memory order."""
-    dtype = float_dtype("sum", x)
-    axes = np.lib.array_utils.normalize_axis_tuple(axes, x.ndim)  # type: ignore[arg-type]
-    order = buffers.memory_order(x)
-    values = packed(x, dtype, order)
+@functools.lru_cache(1024)
+def _plan(shape: Shape, order: Shape, axes: Any) -> tuple[list[Shape], Shape, Shape, Shape]:
+    """The arguments of each `_sum_middle`; the result's shape and transposition; the summed axes."""
+    axes = np.lib.array_utils.normalize_axis_tuple(axes, len(shape))
     # Neighbours in memory that are both summed, or both kept, act as one axis.
-    runs = itertools.groupby([axis for axis in order if x.shape[axis] != 1], key=lambda axis: axis in axes)
-    sizes = [(summed, math.prod(x.shape[axis] for axis in run)) for summed, run in runs]
+    runs = itertools.groupby([axis for axis in order if shape[axis] != 1], key=lambda axis: axis in axes)
+    sizes = [(summed, math.prod(shape[axis] for axis in run)) for summed, run in runs]
+    steps: list[Shape] = []
     inner = 1
     while sizes:
         summed, size = sizes.pop()
         if summed:
-            values = _sum_middle(values, math.prod(size for _, size in sizes), size, inner)
+            steps.append((math.prod(size for _, size in sizes), size, inner))
         else:
             inner *= size
-    shape = [1 if axis in axes else size for axis, size in enumerate(x.shape)]
-    out = buffers.empty_in_order(shape, dtype, order)
-    out.transpose(order).ravel()[...] = values
-    return out if keepdims else out.squeeze(axes)
+    stored_shape = tuple(1 if axis in axes else shape[axis] for axis in order)
+    return steps, stored_shape, tuple(map(order.index, range(len(shape)))), axes
+
+
+@np.errstate(all="ignore")
+def sum_over(x: np.ndarray, axes: int | tuple[int, ...], keepdims: bool = False) -> np.ndarray:
+    """`x.sum(axes)`, added up in float64. The axes that remain keep their memory order."""
+    dtype, order = float_dtype("sum", x), buffers.memory_order(x)
+    steps, stored_shape, transposition, axes = _plan(x.shape, order, axes)
+    values = packed(x, dtype, order)
+    for step in steps:
+        values = _sum_middle(values, *step)
+    out = buffers.empty(stored_shape, dtype)
+    out.ravel()[...] = values
+    return out.transpose(transposition) if keepdims else out.transpose(transposition).squeeze(axes)
