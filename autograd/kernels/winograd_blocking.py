@@ -92,8 +92,9 @@ def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float
     products = one_panel * vectors / by_columns.parts / width + panels * blocks * tuning.TILE_CALL
     transforms = (a * (not share_a) + out) * tuning.TRANSFORM + b * (not share_b) * b_transform
     far = a * share_a / 2 + spilt * (a * (panels + (not share_a)) + (b / 3 if share_b else b))
-    if not (sums_tiles or share_b) and block_depth * taps > tuning.STRIDED_ROWS:
-        far += b * taps / planes
+    if not (sums_tiles or share_b):  # weights come from afar, in a burst of prefetches for each plane
+        late = max(0, 1 - tuning.PREFETCH_BURST * planes / (min(block_depth, depth) * width * taps))
+        transforms += late * b * taps / planes * tuning.COLD_VECTOR
     mean = planes * (products + transforms + far * tuning.FAR_VECTOR)
     skew = by_rows.longest * by_columns.longest * by_depth.longest * tasks / (rows * columns * depth)
 
