@@ -124,12 +124,17 @@ def _batch_linear(batched: Sequence[bool], x: Any, weight: Any, bias: Any) -> An
     return out if bias is None else add(out, align(bias, len(x.shape) - batched[0]) if batched[2] else bias)
 
 
+def weight_gradient(grad: Any, x: Any) -> Any:
+    """The gradient of `linear`'s weight: one product sums over all the rows."""
+    return _product(transposed(_stacked(grad)), _stacked(x))
+
+
 # x @ weight.T + bias, for a weight of shape (out, in) and a bias of shape (out,) or None.
 linear = Op(
     "linear",
     _linear,
     lambda grad, weight: _product(grad, weight),
-    lambda grad, x: _product(transposed(_stacked(grad)), _stacked(x)),
+    weight_gradient,
     lambda grad: grad,
     batch=_batch_linear,
 )

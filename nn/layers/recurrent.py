@@ -7,6 +7,7 @@ from typing import Any
 import autograd as ag
 import nn.functional as F
 from autograd import Tensor
+from autograd.ops import recurrence
 from nn import init
 from nn.layers.convolution import Conv2d, Sizes
 from nn.module import Module
@@ -16,16 +17,10 @@ from nn.utils.rnn import PackedSequence, pad_packed_sequence
 State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 
 
-def lstm_update(gates: Tensor, c: Tensor) -> State:
-    """The next (h, c), from the four gates' inputs side by side along dimension 1."""
-    write, keep, candidate, read = gates.chunk(4, 1)
-    c = keep.sigmoid() * c + write.sigmoid() * candidate.tanh()
-    return read.sigmoid() * c.tanh(), c
-
-
 class _Recurrence(Module):
     """An update rule, and the weights that feed it."""
 
+    _kind: str  # which of `recurrence.UPDATES`
     gates = 1
     proj_size = 0
     _repr_fields: tuple[str, ...] = ("input_size", "hidden_size")
@@ -36,10 +31,6 @@ class _Recurrence(Module):
             raise ValueError(f"{type(self).__name__}: hidden_size must be positive, not {hidden_size}")
         self.input_size, self.hidden_size = input_size, hidden_size
         self.bias: Any = bias
-
-    def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        """The next state, from linear functions of the input and of h."""
-        raise NotImplementedError
 
     def state_sizes(self) -> tuple[int, ...]:
         """The size of each part of the state."""
@@ -85,31 +76,18 @@ class _ElmanRule(_Recurrence):
     def _use(self, nonlinearity: str) -> None:
         if nonlinearity not in ("tanh", "relu"):
             raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
-        self.nonlinearity = nonlinearity
-
-    def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        total = from_input + from_hidden
-        return (total.tanh() if self.nonlinearity == "tanh" else total.relu(),)
+        self.nonlinearity, self._kind = nonlinearity, f"rnn_{nonlinearity}"
 
 
 class _LSTMRule(_Recurrence):
-    gates = 4
+    _kind, gates = "lstm", 4
 
     def state_sizes(self) -> tuple[int, ...]:
         return self.proj_size or self.hidden_size, self.hidden_size
 
-    def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        return lstm_update(from_input + from_hidden, state[1])
-
 
 class _GRURule(_Recurrence):
-    gates = 3
-
-    def update(self, from_input: Tensor, from_hidden: Tensor, state: State) -> State:
-        (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = from_input.chunk(3, 1), from_hidden.chunk(3, 1)
-        reset, keep = (x_reset + h_reset).sigmoid(), (x_keep + h_keep).sigmoid()
-        candidate = (x_new + reset * h_new).tanh()
-        return (candidate + keep * (state[0] - candidate),)
+    _kind, gates = "gru", 3
 
 
 def _unwrapped(state: State) -> Any:
@@ -134,7 +112,8 @@ class _Cell(_Recurrence):
 
     def _step(self, input: Tensor, state: State) -> State:
         from_input = F.linear(input, self.weight_ih, self.bias_ih)
-        return self.update(from_input, F.linear(state[0], self.weight_hh, self.bias_hh), state)
+        from_hidden = F.linear(state[0], self.weight_hh, self.bias_hh)
+        return recurrence.UPDATES[self._kind](from_input, from_hidden, state)
 
 
 class RNNCell(_Cell, _ElmanRule):
@@ -226,7 +205,7 @@ class RNNBase(_Recurrence):
     def _run_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
         sequence, lengths = pad_packed_sequence(packed)
         self._check_input(sequence, 3)
-        running = ag.arange(len(sequence))[:, None, None] < lengths[:, None]
+        running = ag.arange(len(sequence))[:, None] < lengths
         sequence, last = self._run_layers(sequence, self._start(sequence, hx), running)
         return packed._replace(data=sequence[packed.places()]), _unwrapped(last)
 
@@ -247,22 +226,12 @@ class RNNBase(_Recurrence):
         self, sequence: Tensor, state: State, layer: int, direction: str, running: Tensor | None
     ) -> tuple[Tensor, State]:
         names = "weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr"
-        w_ih, b_ih, w_hh, b_hh, projection = (
-            getattr(self, f"{name}_l{layer}{direction}", None) for name in names
-        )
-        order = slice(None, None, -1 if direction else 1)
-        outputs = []
-        # The input's share of every step does not wait for the state, so it is one large product.
-        for step, from_input in list(enumerate(F.linear(sequence, w_ih, b_ih).unbind()))[order]:
-            before, state = state, self.update(from_input, F.linear(state[0], w_hh, b_hh), state)
-            if projection is not None:
-                state = F.linear(state[0], projection), state[1]
-            if running is not None:
-                state = tuple(
-                    ag.where(running[step], new, old) for new, old in zip(state, before, strict=True)
-                )
-            outputs.append(state[0])
-        return ag.stack(outputs[order]), state
+        *weights, projection = (getattr(self, f"{name}_l{layer}{direction}", None) for name in names)
+        if not direction:
+            return recurrence.run(self._kind, sequence, state, weights, running, projection)
+        running = None if running is None else running[::-1]
+        outputs, state = recurrence.run(self._kind, sequence[::-1], state, weights, running, projection)
+        return outputs[::-1], state
 
 
 class RNN(RNNBase, _ElmanRule):
@@ -314,7 +283,7 @@ class ConvLSTMCell(Module):
             raise RuntimeError(
                 f"ConvLSTM: h and c must be {shape}, not {tuple(h.shape)} and {tuple(c.shape)}"
             )
-        return lstm_update(self.conv(ag.cat([input, h], 1)), c)
+        return recurrence.lstm_update(self.conv(ag.cat([input, h], 1)), c)
 
 
 class ConvLSTM(Module):

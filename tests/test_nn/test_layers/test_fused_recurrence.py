@@ -1,0 +1,106 @@
+"""Large recurrent layers run as one op. Inside `ag.record()` they unroll into the plain ops that define it."""
+
+import contextlib
+
+import pytest
+
+import autograd as ag
+import nn
+from autograd import func
+from autograd.core.node import ancestors
+
+LAYERS = {
+    "lstm": nn.LSTM,
+    "gru": nn.GRU,
+    "rnn_tanh": nn.RNN,
+    "rnn_relu": lambda *sizes, **options: nn.RNN(*sizes, nonlinearity="relu", **options),
+}
+
+
+def op_names(tensor):
+    return {node.op.name for node in ancestors([tensor.grad_fn]) if node.op}
+
+
+def results(layer, x, state, recorded):
+    with ag.record() if recorded else contextlib.nullcontext():
+        out, last = layer(x, state if len(state) > 1 else state[0])
+    sequence, out = (x, out) if isinstance(x, ag.Tensor) else (x.data, out.data)
+    outputs = [out, *(last if len(state) > 1 else [last])]
+    loss = sum((part * ag.arange(part.numel()).cos().view(part.shape)).sum() for part in outputs)
+    return [*outputs, *ag.grad(loss, [sequence, *state, *layer.parameters()])]
+
+
+def assert_fused_as_unrolled(kind, layer, x, batch):
+    shape = (layer.num_layers * (1 + layer.bidirectional), batch, layer.hidden_size)
+    dtype = layer.weight_hh_l0.dtype
+    state = tuple(ag.randn(shape, dtype=dtype, requires_grad=True) for _ in range(1 + (kind == "lstm")))
+    fused, plain = results(layer, x, state, False), results(layer, x, state, True)
+    assert kind in op_names(fused[0]) - op_names(plain[0])
+    for got, expected in zip(fused, plain, strict=True):
+        assert (got - expected).abs().max() <= (1e-5 if dtype == ag.float32 else 1e-12) * expected.abs().max()
+
+
+@pytest.mark.parametrize("kind", LAYERS)
+@pytest.mark.parametrize(
+    ("steps", "batch", "size", "options"),
+    [
+        (9, 1, 64, {}),
+        (4, 51, 3, {"bias": False}),
+        (3, 19, 70, {"num_layers": 2, "bidirectional": True}),
+        (1, 7, 145, {}),
+    ],
+)
+def test_values_and_gradients(kind, steps, batch, size, options):
+    layer = LAYERS[kind](5, size, **options)
+    assert_fused_as_unrolled(kind, layer, ag.randn(steps, batch, 5, requires_grad=True), batch)
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+def test_packed_sequences_stop_at_their_ends(kind):
+    packed = nn.utils.rnn.pack_sequence([ag.randn(length, 4) for length in (7, 6, 6, 3, 1)])
+    packed.data.requires_grad_()
+    assert_fused_as_unrolled(kind, LAYERS[kind](4, 21, bidirectional=True), packed, 5)
+
+
+def test_float64_second_derivatives_and_transforms():
+    layer, x = nn.LSTM(3, 33, dtype=ag.float64), ag.randn(4, 4, 3, dtype=ag.float64, requires_grad=True)
+    assert_fused_as_unrolled("lstm", layer, x, 4)
+
+    def loss(x):
+        out, (_, c) = layer(x)
+        return out.square().sum() + c.sum()
+
+    def gradient(x, **options):
+        return ag.grad(loss(x), x, **options)[0]
+
+    direction, step = ag.randn_like(x), 1e-5
+    curvature = (gradient(x + step * direction) - gradient(x - step * direction)) / (2 * step)
+    assert ag.allclose(ag.grad(gradient(x, create_graph=True), x, direction)[0], curvature, atol=1e-8)
+    assert ag.allclose(func.jvp(loss, (x,), (direction,))[1], (gradient(x) * direction).sum())
+    both = func.vmap(func.grad(loss))(ag.stack([x, 2 * x]))
+    assert ag.allclose(both, ag.stack([gradient(x), gradient(2 * x)]))
+
+
+def test_the_output_may_be_changed_in_place_and_backward_may_run_twice():
+    layer, x = nn.LSTM(3, 40), ag.randn(5, 4, 3, requires_grad=True)
+    (expected,) = ag.grad(layer(x)[0].relu().sum(), x)
+    out, (h, _) = layer(x)
+    before = h.clone()
+    loss = out.relu_().sum()
+    assert ag.equal(h, before)
+    for _ in range(2):
+        assert ag.equal(ag.grad(loss, x, retain_graph=True)[0], expected)
+
+
+def test_a_checkpoint_inside_a_recording():
+    layer, x = nn.GRU(3, 40), ag.randn(5, 4, 3, requires_grad=True)
+    with ag.record():
+        loss = ag.checkpoint(lambda x: layer(x)[0], x).sum()
+    assert ag.allclose(ag.grad(loss, x)[0], ag.grad(layer(x)[0].sum(), x)[0], atol=1e-6)
+
+
+def test_a_weight_of_the_wrong_shape_is_an_error():
+    layer = nn.GRU(3, 40)
+    layer.weight_hh_l0 = nn.Parameter(ag.zeros(120, 39))
+    with pytest.raises(RuntimeError, match="recurrent weight"):
+        layer(ag.randn(5, 4, 3))
