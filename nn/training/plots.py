@@ -105,15 +105,18 @@ def _dtype(model: Callable) -> Any:
 def plot_filters(layer: Any, *, limit: int = 64) -> Figure:
     """The first `limit` filters of a convolution, or of weights (out, in, height, width).
 
-    Filters over three channels are shown in colour. Otherwise red is positive and blue negative, and with
-    several input channels each row is one filter and each column one channel.
+    Filters over three channels are shown in colour, each at full contrast. Otherwise red is positive and
+    blue negative, and with several input channels each row is one filter and each column one channel.
     """
     weights = as_array(getattr(layer, "weight", layer))
     if weights.ndim != 4:
         raise ValueError(f"filters have the shape (out, in, height, width), not {weights.shape}")
-    reach = np.abs(weights).max() or 1
     if weights.shape[1] == 3:
-        return _plot_tiles(weights[:limit].transpose(0, 2, 3, 1) / (2 * reach) + 0.5)
+        # On a common scale, the few large filters of a trained network would leave the others grey.
+        reaches = np.abs(weights).max((1, 2, 3), keepdims=True)
+        colours = weights / (2 * np.where(reaches > 0, reaches, 1)) + 0.5
+        return _plot_tiles(colours[:limit].transpose(0, 2, 3, 1))
+    reach = np.abs(weights).max() or 1
     columns = None
     if weights.shape[1] > 1:
         columns = min(weights.shape[1], math.isqrt(limit))

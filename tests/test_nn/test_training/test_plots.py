@@ -68,6 +68,13 @@ def test_filters_and_feature_maps():
         training.plot_feature_maps(model, image, model[2])
 
 
+def test_a_large_colour_filter_does_not_wash_out_the_others():
+    pattern = np.linspace(-1, 1, 12).reshape(3, 2, 2)
+    small, large, dead = tiles(training.plot_filters(np.stack([pattern, 100 * pattern, 0 * pattern])))
+    assert small == pytest.approx(large) and (small.min(), small.max()) == (0, 1)
+    assert (dead == 0.5).all()
+
+
 def test_confusion_matrix_keeps_names_as_text():
     figure = training.plot_confusion_matrix([[3, 1], [0, 4]], ["$5_$", "other"])
     assert [(text.get_position(), text.get_text()) for text in figure.axes[0].texts][1] == ((1, 0), "1")
