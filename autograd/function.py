@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import contextvars
+import inspect
+import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from autograd.core.base import TensorBase, ValueBase, array_of, as_tensor, borrow, requires_grad, wrap
+from autograd._tensor import Tensor
+from autograd.core.base import TensorBase, ValueBase, array_of, as_tensor, borrow, snapshot, wrap
 from autograd.core.modes import setting, state
+from autograd.core.node import Node
 from autograd.core.op import Op
 from autograd.core.rules import Rule
+
+_NOT_IN_PLACE = "cannot change an input that requires grad in place: change a clone(), and return that"
 
 
 class Context:
@@ -30,6 +36,10 @@ class Context:
     def mark_non_differentiable(self, *outputs: Any) -> None:
         """These outputs have no gradient."""
         self._non_differentiable = outputs
+
+    def mark_dirty(self, *inputs: Any) -> None:
+        """An error: an input is never an output too."""
+        raise RuntimeError(f"ctx.mark_dirty is not supported. A Function {_NOT_IN_PLACE}")
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether `backward` gets zeros (the default) or None for an output that nothing used."""
@@ -59,8 +69,14 @@ class Function:
         raise NotImplementedError("a Function must define backward to be differentiated")
 
     @classmethod
-    def apply(cls, *args: Any) -> Any:
+    def apply(cls, *args: Any, **kwargs: Any) -> Any:
         """Run `forward`, and add it to the graph as one op."""
+        if cls.setup_context is not Function.setup_context:  # which gets every argument, by position
+            bound = inspect.signature(cls.forward).bind(*args, **kwargs)
+            bound.apply_defaults()
+            args, kwargs = bound.args, bound.kwargs
+        if kwargs:
+            raise TypeError(f"{cls.__name__}.apply takes {', '.join(kwargs)} by position, not by name")
         call = _Call(cls, args)
         tensors = [args[i] for i in call.positions]
         try:
@@ -80,6 +96,12 @@ class _UserOp(Op):
         return error
 
 
+class _Differentiated(Tensor):
+    """A saved input of a transform, which tracks it at another level. `backward` may still ask."""
+
+    requires_grad = True
+
+
 class _Name(str):
     """Stands for the op's input or output of that name."""
 
@@ -91,8 +113,24 @@ class _ArrayName(_Name):
 def _look_up(item: Any, named: dict[str, Any]) -> Any:
     if not isinstance(item, _Name):
         return item
-    tensor = named[item] if isinstance(named[item], TensorBase) else borrow(named[item])
-    return array_of(tensor) if isinstance(item, _ArrayName) else tensor
+    return array_of(named[item]) if isinstance(item, _ArrayName) else named[item]
+
+
+def _restore(value: Any, node: Any) -> Any:
+    """A saved value as `backward` sees it. It requires grad if it did in `forward`, where it had `node`."""
+    if isinstance(value, Tensor):
+        if node is not None and not value.requires_grad:
+            value = snapshot(value)
+            value.__class__ = _Differentiated
+        return value
+    tensor = borrow(value, node)
+    if isinstance(node, Node) and node.op is None:
+        if (leaf := node.variable) is not None and np.array_equal(array_of(leaf), value):
+            return leaf
+        tensor._leaf = node
+        if leaf is None:
+            node.saved["tensor"] = weakref.ref(tensor)
+    return tensor
 
 
 def _map_items(function: Callable[[Any], Any], value: Any) -> Any:
@@ -118,18 +156,29 @@ class _Call:
         self.op = _UserOp(function.__name__, _forward, joint=_backward, inputs=names)
         self.user_context = contextvars.copy_context()
         self.attributes: dict[str, Any] | None = None
+        self.nodes: dict[str, Any] = {}  # of the tensors on `ctx`, in a graph that is the Function's own
 
-    def forward(self, arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+    def _run_forward(self, arrays: Sequence[np.ndarray]) -> tuple[list[Any], Context, Any]:
+        """The arguments that the user's `forward` saw, its `ctx`, and what it returned."""
         args, ctx = list(self.args), Context(self.needs_input_grad)
         for i, array in zip(self.positions, arrays, strict=True):
             if self.needs_input_grad[i] or array is not getattr(args[i], "_data", None):
-                args[i] = borrow(np.broadcast_to(array, array.shape))  # read-only
-        with setting("grad_enabled", False), setting("levels", ()):
-            if self.function.setup_context is Function.setup_context:
-                returned = self.function.forward(ctx, *args)
-            else:
+                read_only = borrow(np.broadcast_to(array, array.shape))
+                args[i] = read_only.requires_grad_(self.needs_input_grad[i] and array.dtype.kind == "f")
+        try:
+            with setting("grad_enabled", False), setting("levels", ()):
+                if self.function.setup_context is Function.setup_context:
+                    return args, ctx, self.function.forward(ctx, *args)
                 returned = self.function.forward(*args)
                 self.function.setup_context(ctx, tuple(args), returned)
+                return args, ctx, returned
+        except ValueError as error:
+            if "read-only" in str(error) and any(self.needs_input_grad):
+                raise RuntimeError(f"{self.op.name}.forward {_NOT_IN_PLACE} ({error})") from error
+            raise
+
+    def forward(self, arrays: Sequence[np.ndarray]) -> tuple[np.ndarray, ...]:
+        args, ctx, returned = self._run_forward(arrays)
         self.returns_tuple = isinstance(returned, tuple)
         results = [
             as_tensor(y) if isinstance(y, np.ndarray) else y
@@ -162,6 +211,8 @@ class _Call:
             if not isinstance(x, (TensorBase, np.ndarray)):
                 return x
             needs.append(names.get(id(x)) or add_output(x))
+            if isinstance(x, Tensor) and x.requires_grad:
+                self.nodes[needs[-1]] = x._node
             return needs[-1]
 
         ctx._non_differentiable = ()
@@ -177,7 +228,7 @@ class _Call:
         return tuple(outputs.values())
 
     def backward(self, grad: Any, wanted: list[bool], values: Sequence[Any]) -> list[Any]:
-        named = dict(zip(self.needs, values, strict=True))
+        named = {name: _restore(x, self.nodes.get(name)) for name, x in zip(self.needs, values, strict=True)}
         ctx = Context(())
         for key, value in (self.attributes or {}).items():
             setattr(ctx, key, _map_items(lambda item: _look_up(item, named), value))
@@ -214,7 +265,7 @@ class _Call:
 
 
 def _wants_derivative(tensor: Any) -> bool:
-    return tensor._level is not None or requires_grad(tensor)
+    return tensor._level is not None or tensor.requires_grad
 
 
 def _forward(*arrays: np.ndarray, call: _Call) -> tuple[np.ndarray, ...]:

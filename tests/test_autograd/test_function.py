@@ -148,3 +148,107 @@ def test_gradgradcheck_catches_a_backward_that_is_not_differentiable():
 
     assert ag.gradcheck(Square.apply, random_leaf(2))
     assert not ag.gradgradcheck(Square.apply, random_leaf(2), raise_exception=False)
+
+
+class Asking(ag.Function):
+    """A product that saves and computes only what `requires_grad` asks for."""
+
+    @staticmethod
+    def forward(ctx, x, y):
+        if x.requires_grad or y.requires_grad:
+            ctx.save_for_backward(x, y)
+        return x * y
+
+    @staticmethod
+    def backward(ctx, grad):
+        x, y = ctx.saved_tensors
+        return grad * y if x.requires_grad else None, grad * x if y.requires_grad else None
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_forward_and_backward_see_which_inputs_require_grad(create_graph):
+    x = leaf([2.0])
+    check(ag.grad(Asking.apply(x, ag.tensor([3.0])), x, create_graph=create_graph)[0], [3])
+
+
+def test_requires_grad_is_seen_under_transforms_too():
+    slope = ag.func.grad(Asking.apply)
+    assert not slope(ag.tensor(2.0), ag.tensor(3.0)).requires_grad
+    check(slope(ag.tensor(2.0), ag.tensor(3.0)), 3)
+    check(ag.vmap(slope)(ag.ones(2), ag.tensor([3.0, 4.0])), [3, 4])
+
+
+@pytest.mark.parametrize("detach", [False, True])
+@pytest.mark.parametrize("stores", [False, True])
+def test_a_graph_that_forward_builds_reaches_backward(detach, stores):
+    class Cube(ag.Function):
+        @staticmethod
+        def forward(ctx, x):
+            with ag.enable_grad():
+                x = x.detach().requires_grad_() if detach else x
+                y = x**3
+            ctx.save_for_backward(x, y)
+            return y.detach()
+
+        @staticmethod
+        def backward(ctx, grad):
+            x, y = ctx.saved_tensors
+            if not stores:
+                return ag.grad(y, x, grad)
+            y.backward(grad)
+            return x.grad
+
+    x = leaf([2.0])
+    Cube.apply(x).backward()
+    check(x.grad, [12])
+
+
+def test_backward_may_differentiate_by_a_saved_input():
+    class Cube(ag.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x**3
+
+        @staticmethod
+        def backward(ctx, grad):
+            (x,) = ctx.saved_tensors
+            with ag.enable_grad():
+                return ag.grad(x**3, x, grad)
+
+    x = leaf([2.0])
+    Cube.apply(x).backward()
+    check(x.grad, [12])
+
+
+def test_setup_context_gets_defaults_and_named_arguments():
+    class Scale(ag.Function):
+        @staticmethod
+        def forward(x, factor=2):
+            return x * factor
+
+        @staticmethod
+        def setup_context(ctx, inputs, output):
+            ctx.factor = inputs[1]
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx.factor, None
+
+    x = leaf([1.0])
+    (Scale.apply(x) + Scale.apply(x, factor=10)).backward()
+    check(x.grad, [12])
+    with pytest.raises(TypeError, match="takes y by position"):
+        Asking.apply(x, y=x)
+
+
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_changing_an_input_and_marking_it_dirty_is_a_clear_error(requires_grad):
+    class Double(ag.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.mark_dirty(x.mul_(2))
+            return x
+
+    with pytest.raises(RuntimeError, match=r"cannot change an input .* in place: change a clone"):
+        Double.apply(ag.ones(1, requires_grad=requires_grad) * 1)
