@@ -11,7 +11,10 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from autograd.core.base import Memory, TensorBase
+import numpy as np
+
+from autograd.core import trees
+from autograd.core.base import Memory, TensorBase, array_of, requires_grad
 from autograd.core.modes import Observer, observing, setting, state
 from autograd.core.node import Listener, Node
 
@@ -33,7 +36,7 @@ def checkpoint(
     first_run = _FirstRun(lambda: function(*args, **kwargs))
     with observing(first_run):
         result = function(*args, **kwargs)
-    first_run.finish()
+    first_run.finish(result)
     return result
 
 
@@ -61,6 +64,7 @@ class _FirstRun(_Run):
         self.read: dict[Memory, int] = {}  # from outside, with its version
         self.written: dict[Memory, tuple[Any, ...]] = {}  # from outside, with what it held before
         self.random_states: dict[Any, Any] = {}
+        self.sample = np.empty(0)
         self.recomputed: dict[int, tuple[Any, ...]] = {}
 
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
@@ -90,32 +94,37 @@ class _FirstRun(_Run):
         if generator not in self.random_states:
             self.random_states[generator] = generator.get_state()
 
-    def finish(self) -> None:
-        self.made = set()
+    def finish(self, result: Any) -> None:
+        self.made, self.sample = set(), _sample(result)
         self.read = {memory: version for memory, version in self.read.items() if memory not in self.written}
         self.written = {memory: entry for memory, entry in self.written.items() if entry[0]() is not None}
 
     def saved_by(self, position: int, node: Node) -> dict[str, Any]:
-        if position not in self.recomputed:
-            if any(
-                memory.version != version
-                for memory, version in self.read.items()
-                if memory not in self.written
-            ):
-                raise RuntimeError(
-                    "checkpoint: a tensor that the function read was modified by an in-place operation"
-                )
-            second_run = _SecondRun()
-            with self._as_before(), setting("observers", (second_run,)), setting("grad_enabled", True):
-                self.call()
-            self.recomputed = second_run.saved
+        sample = None if position in self.recomputed else self._run_again()
         name, shape, saved = self.recomputed.pop(position, (None, None, None))
         if (name, shape) != (node.op.name, node.shape):
+            change = f"{node.op.name} of shape {node.shape} became {name} of shape {shape}"
+        elif sample is not None and not _alike(sample, self.sample):
+            change = "it gave another result"
+        else:
+            return saved
+        self.recomputed = {}
+        raise RuntimeError(
+            f"checkpoint: the function did something else when run again ({change}); it must not depend on "
+            "state that changes, such as a loop's variable in a lambda"
+        )
+
+    def _run_again(self) -> np.ndarray:
+        """Fill in `recomputed`, and return a sample of the result."""
+        if any(memory.version != version for memory, version in self.read.items()):
             raise RuntimeError(
-                f"checkpoint: the function did something else when run again ({node.op.name} of shape "
-                f"{node.shape} became {name} of shape {shape}); it must not depend on state that changes"
+                "checkpoint: a tensor that the function read was modified by an in-place operation"
             )
-        return saved
+        second_run = _SecondRun()
+        with self._as_before(), setting("observers", (second_run,)), setting("grad_enabled", True):
+            sample = _sample(self.call())
+        self.recomputed = second_run.saved
+        return sample
 
     @contextlib.contextmanager
     def _as_before(self) -> Iterator[None]:
@@ -132,6 +141,19 @@ class _FirstRun(_Run):
                     undo.callback(setattr, tensor(), "_node", tensor()._node)
                     tensor()._node = node
             yield
+
+
+def _sample(result: Any) -> np.ndarray:
+    """A few elements from all over a result, to recognise it by."""
+    arrays = [array_of(y) for y in trees.leaves(result) if isinstance(y, TensorBase) and requires_grad(y)]
+    picks = [a.flat[np.linspace(0, a.size - 1, min(a.size, 61), dtype=int)] for a in arrays]
+    return np.concatenate([np.empty(0), *picks])
+
+
+def _alike(a: np.ndarray, b: np.ndarray) -> bool:
+    """Equal, but for rounding: sums may differ if the number of threads has changed."""
+    noise = 1e-4 * np.abs(b).max(initial=0, where=np.isfinite(b))
+    return a.shape == b.shape and np.allclose(a, b, rtol=1e-3, atol=noise, equal_nan=True)
 
 
 def _rewrite(memory: Memory, version: int, array: Any, values: Any) -> None:

@@ -83,3 +83,22 @@ def test_a_function_that_changes_is_an_error():
     y = ag.checkpoint(lambda x: functions.pop()(x), leaf([1.0]))
     with pytest.raises(RuntimeError, match=r"exp.*became sin"):
         y.sum().backward()
+
+
+def test_a_lambda_that_reads_a_loop_variable_is_an_error_and_not_a_wrong_gradient():
+    y = x = leaf([1.0])
+    for weight in leaf([2.0]), leaf([3.0]):
+        y = ag.checkpoint(lambda h: h * weight, y)  # noqa: B023
+    with pytest.raises(RuntimeError, match="another result"):
+        y.backward()
+    assert x.grad is None
+
+
+def test_parameters_that_functional_call_has_put_back_are_noticed():
+    class Checkpointed(nn.Linear):
+        def forward(self, x):
+            return ag.checkpoint(super().forward, x)
+
+    y = ag.func.functional_call(Checkpointed(1, 1, bias=False), {"weight": leaf([[5.0]])}, leaf([[1.0]]))
+    with pytest.raises(RuntimeError, match="another result"):
+        y.backward()
