@@ -38,7 +38,16 @@ _Operator = Callable[[Any, Any], "Tensor"]
 def _operators(op: Op) -> tuple[_Operator, _Operator]:
     """The methods for `tensor <op> other` and for `other <op> tensor`."""
     apply = op.apply
-    return lambda self, other: apply(self, other), lambda self, other: apply(other, self)
+
+    def on_the_left(self: Any, other: Any) -> Any:
+        try:
+            return apply(self, other)
+        except TypeError:
+            if _is_numeric(other) or isinstance(other, str):
+                raise
+            return NotImplemented  # the other's class may know what to do
+
+    return on_the_left, lambda self, other: apply(other, self)
 
 
 def _is_numeric(x: Any) -> bool:

@@ -39,6 +39,8 @@ def backward(
         inputs: the tensors or `Value`s to store gradients in.
     """
     targets = None if inputs is None else {_node_of(x, "backward: an input"): x for x in _as_list(inputs)}
+    if targets == {}:
+        raise ValueError("backward: inputs is empty or used up, so no gradient would be stored")
 
     def store(node: Node, grad: Any, owned: bool) -> None:
         tensor = node.saved["tensor"]() if targets is None else targets[node]
@@ -116,9 +118,10 @@ def _run(
     callbacks: list[Callable[[], None]] = []
     state.grad_enabled, state.at_end_of_backward = create_graph, callbacks
     try:
-        values = Backward(seeds, deliver, targets, retain_graph, create_graph).run()
+        through_tensors = Backward(seeds, deliver, targets, retain_graph, create_graph)
+        values = through_tensors.run()
         if values:
-            values = scalars.backpropagate(values, create_graph)
+            values = scalars.backpropagate(values, create_graph, through_tensors.since)
         for callback in callbacks:
             callback()
         return values
@@ -200,7 +203,8 @@ class Hook(Listener):
     """A function that listens to a tensor's gradient, until `remove()` is called."""
 
     def __init__(self, tensor: Any, function: Callable[[Any], Any]) -> None:
-        node = _node_of(tensor, "a tensor with a hook")
+        differentiated = current(tensor)._node is not None  # perhaps by `ag.func.grad`
+        node = tensor._node if differentiated else _node_of(tensor, "a tensor with a hook")
         self.function, self._node = function, weakref.ref(node)
         node.listeners += (self,)
 
@@ -217,17 +221,21 @@ class Hook(Listener):
 
 
 class GradientHook(Hook):
-    """Calls `function(grad)` when the gradient is complete. What it returns, if anything, replaces it."""
+    """Calls `function(grad)` when the gradient is complete. It may change `grad`, or return another."""
 
     def arrived(self, node: Any, grad: Any) -> Any:
-        result = self.function(as_own_tensor(grad, False))
-        if result is None:
+        given = as_own_tensor(grad, False)
+        memory = given._memory
+        result = self.function(given)
+        if result is None and given._memory is memory and not (memory.writes or memory.exported):
             return grad
-        result = current(as_tensor(result))
+        result = current(given if result is None else as_tensor(result))
         if result.shape != node.shape:
             raise RuntimeError(f"a hook changed a gradient's shape from {node.shape} to {result.shape}")
         result = result.to(node.dtype)
-        return result if isinstance(grad, TensorBase) else result._data.copy("K")
+        if isinstance(grad, TensorBase):
+            return result
+        return grad if np.array_equal(result._data, grad) else result._data.copy("K")  # `grad` keeps its mark
 
 
 class PostAccumulateHook(Hook):

@@ -54,7 +54,9 @@ class Backward:
         self.deliver, self.targets = deliver, targets
         self.retain_graph, self.create_graph = retain_graph, create_graph
         self.roots = [node for node, _ in seeds]
-        self.useful = None if targets is None else _leading_to(targets, self.roots)
+        # Nothing older than the oldest target leads to one, however long the history is.
+        self.since = min(node.number for node in targets) if targets else 0
+        self.useful = None if targets is None else _leading_to(targets, ancestors(self.roots, self.since))
         self.gradients: dict[Any, Any] = {}  # the sums so far
         self.owned: set[Any] = set()  # the nodes whose sum is in memory of its own, so it can grow in place
         self.marks: dict[Any, Mark] = {}
@@ -65,7 +67,7 @@ class Backward:
 
     @np.errstate(all="ignore")
     def run(self) -> dict[Any, Any]:
-        """Visit every node. Returns the gradients that reached `Value`s, where the scalar pass takes over."""
+        """Visit every node. Returns the gradients that reached `Value`s (None if not selected)."""
         gradients, heap, marks, owned = self.gradients, self.heap, self.marks, self.owned
         ordinary, ndarray = self.targets is None and not self.create_graph, np.ndarray
         while heap:
@@ -97,15 +99,14 @@ class Backward:
                 if type(part) is not ndarray or part.shape != parent.shape or part.dtype is not parent.dtype:
                     part = fit(part, parent)
                 if type(part) is ndarray and part.size >= _WORTH_OWNING:
-                    self.receive(parent, part, _has_own_memory(part, (), grad, False))
+                    self.receive(parent, part, _has_own_memory(part, parts or (), grad, False))
                 elif part is not None:
                     self.receive(parent, part, False)
 
         values = {}
         for node, grad in gradients.items():  # leaves wait for nothing, so they stayed off the heap
             if type(node) is not Node:
-                if self._was_selected(node, grad):
-                    values[node] = grad
+                values[node] = grad if self._was_selected(node, grad) else None
             elif self.targets is None or node in self.targets:
                 node.passed = True
                 self.deliver(node, grad, node in self.owned)
@@ -199,7 +200,7 @@ class Backward:
     def _first_use(self, leaf: Node) -> float:
         """The number of the node that completes a leaf's gradient. The leaf's hooks need wait no longer."""
         if not self.first_uses:
-            for node in reversed(ancestors(self.roots)):
+            for node in reversed(ancestors(self.roots, self.since)):
                 self.first_uses.update(dict.fromkeys(node.parents, node.number))
         return self.first_uses.get(leaf, 0)
 
@@ -263,19 +264,21 @@ def tell_arrival(node: Any, grad: Any) -> Any:
 
 
 def _has_own_memory(part: np.ndarray, sent: Sequence[Any], grad: Any, grad_is_owned: bool) -> bool:
-    """A rule returns a new array or a view of `grad`. One that is all of an owned `grad` inherits it."""
+    """Whether one of the contributions that a node has `sent` shares its memory with nothing.
+
+    A rule returns a new array or a view of `grad`. One that is all of an owned `grad` inherits it.
+    """
     if type(grad) is not np.ndarray or not part.flags.writeable:
         return part.flags.writeable and isinstance(grad, np.generic)
-    if not np.may_share_memory(part, grad):
-        return True
-    views = (other for other in sent if type(other) is np.ndarray and np.may_share_memory(other, grad))
-    return grad_is_owned and part.size == grad.size and sum(1 for _ in views) == 1
+    if np.may_share_memory(part, grad) and not (grad_is_owned and part.size == grad.size):
+        return False
+    return len(sent) < 2 or sum(type(x) is np.ndarray and np.may_share_memory(x, part) for x in sent) == 1
 
 
-def _leading_to(targets: Collection[Any], roots: Sequence[Any]) -> set[Any]:
-    """The targets, and the nodes between them and the roots."""
+def _leading_to(targets: Collection[Any], nodes: Sequence[Any]) -> set[Any]:
+    """The targets, and those of the nodes (which are in order) that were computed from them."""
     useful = set(targets)
-    for node in ancestors(roots):
+    for node in nodes:
         if not useful.isdisjoint(node.parents):
             useful.add(node)
     return useful

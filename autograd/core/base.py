@@ -26,6 +26,7 @@ class Memory:
     shared = False  # something other than a view sees the block, so a write must land in this very block
     exported = False  # NumPy code holds the block, so it must stay where it is
     holders: Any = None  # the tensors that would have to move with a block that is not in C order, by id
+    left_by: Any = None  # what each tensor was before `.data =` moved it to another block, by id
     borrowed = False  # its owner may change it unseen, so backward must keep a copy
 
 
@@ -177,7 +178,7 @@ def current(tensor: TensorBase) -> Tensor:
     view = tensor._view
     if view is not None and view.writes_seen != tensor._memory.writes:
         with setting("grad_enabled", True):
-            source = view.base
+            source = _source_of(view, tensor._memory)
             for undo in reversed(source._rearranged[view.rearrangements_seen :]):
                 source = undo(source)
             fresh = view.replay(source)
@@ -186,6 +187,26 @@ def current(tensor: TensorBase) -> Tensor:
         become(tensor, fresh)
         tensor._view = fresh._view
     return tensor  # type: ignore[return-value]
+
+
+def leave_memory(base: TensorBase) -> None:
+    """The base is about to move to another block. Its views stay, and become views of what it was."""
+    memory = base._memory
+    memory.left_by = memory.left_by or {}
+    node = None if base._node is None else weakref.ref(base._node)  # which may hold the memory
+    memory.left_by[id(base)] = (base._data, node, base._rearranged)
+    memory.shared = True
+    memory.writes += 1
+
+
+def _source_of(view: View, memory: Memory) -> Tensor:
+    if view.base._memory is memory or id(view.base) not in (memory.left_by or ()):
+        return view.base
+    array, node, rearranged = memory.left_by[id(view.base)]
+    former = wrap(array, node and node(), memory)
+    former._leaf, former._rearranged = view.base._leaf, rearranged
+    note_sharing(former, former)
+    return former
 
 
 def _leads_from(start: Any, node: Any, steps: int) -> bool:
@@ -280,7 +301,7 @@ def set_requires_grad(tensor: TensorBase, wanted: bool) -> None:
     if leaf is None or (leaf.shape, leaf.dtype) != (tensor.shape, tensor.dtype):
         tensor._leaf = Node(None, (), {"tensor": weakref.ref(tensor)}, None, tensor.shape, tensor.dtype)
         tensor._leaf.listeners = leaf.listeners if leaf else ()
-    tensor._node = tensor._leaf
+    tensor._node, tensor._retains_grad = tensor._leaf, False
 
 
 class RetainGrad(Listener):

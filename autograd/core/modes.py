@@ -15,6 +15,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 class Observer:
     """Watches one thread's ops. Recording, profiling and checkpointing are all observers."""
 
+    wants_steps = False  # to see each step of a recurrent layer, which otherwise is one op
+
     def before(self, op: Any) -> None:
         """The op is about to compute."""
 

@@ -93,13 +93,16 @@ class Node:
         return f"<{self.name()}>"
 
 
-def ancestors(roots: Iterable[Any]) -> list[Any]:
-    """The roots and every node that they were computed from, in the order in which they were made."""
+def ancestors(roots: Iterable[Any], since: int = 0) -> list[Any]:
+    """The roots and every node that they were computed from, in the order in which they were made.
+
+    The search goes no further back than the node whose number is `since`.
+    """
     found = set(roots)
     unexplored = list(found)
     while unexplored:
         for parent in unexplored.pop().parents:
-            if parent is not None and parent not in found:
+            if parent is not None and parent not in found and parent.number >= since:
                 found.add(parent)
                 unexplored.append(parent)
     return sorted(found, key=lambda node: node.number)

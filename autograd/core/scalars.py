@@ -13,6 +13,7 @@ import numpy as np
 
 from autograd.core.backward import tell_arrival
 from autograd.core.base import TensorBase, ValueBase
+from autograd.core.node import ancestors
 from autograd.core.primitives import add, mul
 from autograd.core.shortcuts import elementwise
 
@@ -21,25 +22,32 @@ _as_it_was = elementwise("as_it_was", lambda x, *, number: np.float64(number), l
 
 
 @np.errstate(all="ignore")
-def backpropagate(seeds: dict[Any, Any], create_graph: bool) -> dict[Any, Any]:
-    """Extend the gradients of some `Value`s to all that those came from."""
+def backpropagate(seeds: dict[Any, Any], create_graph: bool, since: int = 0) -> dict[Any, Any]:
+    """Extend the gradients of some `Value`s to all that those came from, back to the number `since`.
+
+    A seed of None is a `Value` that no op selected. It passes nothing on, not even 0 times infinity.
+    """
+    unselected = [value for value, g in seeds.items() if g is None]
     gradients = {
-        value: g if isinstance(g, (TensorBase, ValueBase)) else float(g) for value, g in seeds.items()
+        value: g if isinstance(g, (TensorBase, ValueBase)) else float(g)
+        for value, g in seeds.items()
+        if g is not None
     }
     heap = [(-value.number, value) for value in gradients if value.parents]
     heapify(heap)
-    while heap:
-        value = heappop(heap)[1]
-        grad, op = gradients[value], value.op
+    while heap and (value := heappop(heap)[1]).number >= since:
+        grad, op, parents = gradients[value], value.op, value.parents
         if create_graph or value.listeners or (op is not add and op is not mul):
             contributions = _run_rules(value, gradients, create_graph)
+            if op.selects:
+                parents = _selected_parents(value, unselected)
         elif op is add:
             contributions = (grad, grad)
         else:
             contributions = (grad * value.saved["y"], grad * value.saved["x"])
 
         position = -1
-        for parent in value.parents:
+        for parent in parents:
             position += 1
             if parent is None:
                 continue
@@ -50,11 +58,22 @@ def backpropagate(seeds: dict[Any, Any], create_graph: bool) -> dict[Any, Any]:
                 if parent.parents:
                     heappush(heap, (-parent.number, parent))
 
+    for value in ancestors(unselected, since):
+        if value not in gradients:
+            gradients[value] = tell_arrival(value, 0.0) if value.parents else 0.0
     for value in gradients:
         value.passed = True
         if value.listeners and not value.parents:
             gradients[value] = tell_arrival(value, gradients[value])
     return gradients
+
+
+def _selected_parents(value: ValueBase, unselected: list[Any]) -> tuple[Any, ...]:
+    """The parents, with None for each that played no part in the result. Those join `unselected`."""
+    shares = value.op.contributions(np.float64(1), value.saved, value.parents)
+    pairs = list(zip(value.parents, shares, strict=False))
+    unselected += [parent for parent, share in pairs if parent is not None and not share]
+    return tuple(parent if share else None for parent, share in pairs)
 
 
 def _run_rules(value: ValueBase, gradients: dict[Any, Any], create_graph: bool) -> Any:

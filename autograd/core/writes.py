@@ -5,7 +5,6 @@ A write gives the base tensor a new node. Its views notice by the write counter,
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -19,17 +18,19 @@ from autograd.core.base import (
     as_tensor,
     become,
     current,
+    leave_memory,
     note_sharing,
     set_node,
     set_requires_grad,
     snapshot,
     wrap,
 )
-from autograd.core.indexing import ARRAY, Pattern, put, read, select
+from autograd.core.indexing import Pattern, put
 from autograd.core.modes import setting, state
 from autograd.core.op import OpError, quiet
-from autograd.core.primitives import cast, expand, reshape, total, where
+from autograd.core.primitives import cast, reshape, where
 from autograd.core.shortcuts import elementwise
+from autograd.core.windows import in_c_order, is_window, write_in_base
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -59,7 +60,7 @@ def _untracked_twin(tensor: Any, unchecked: bool) -> Tensor:
     note_sharing(tensor, twin)
     if tensor._view is not None:
         twin._view = tensor._view._replace(base=_untracked_twin(tensor._view.base, unchecked))
-    elif unchecked:
+    elif unchecked or tensor._unchecked:
         twin._unchecked = True
     return twin
 
@@ -75,6 +76,10 @@ def set_data(tensor: Any, data: Any) -> None:
             f"cannot give a {tensor.dtype} tensor of shape {tensor.shape} that requires grad "
             f"{data.dtype} data of shape {data.shape}"
         )
+    if data._memory is tensor._memory and data._data.__array_interface__ == tensor._data.__array_interface__:
+        return  # `x.data -= 1` ends by assigning what it read, and a view must stay one
+    if tensor._view is None:
+        leave_memory(tensor)
     note_sharing(data, tensor)
     tensor._data, tensor._memory, tensor._view = data._data, data._memory, None
     if tracked and reshaped:
@@ -85,7 +90,7 @@ def set_data(tensor: Any, data: Any) -> None:
 def writable(tensor: Any) -> np.ndarray:
     """The tensor's array, for the caller to change in place outside the graph, as an optimizer does."""
     base = _base_of(tensor)
-    if base._level is not None or not _is_window(tensor):
+    if base._level is not None or not is_window(tensor):
         raise RuntimeError(
             f"this tensor of shape {tensor.shape} cannot be written to directly: clone() it first"
         )
@@ -119,18 +124,22 @@ def assign(target: Any, values: Any, index: Pattern = (...,), arrays: Sequence[A
     tracked = state.grad_enabled and (base._node is not None or values._node is not None)
     _announce_write(base, boxed)
 
-    if not boxed and not tracked and _is_window(target):
+    if not boxed and not tracked and is_window(target):
         put.apply(target, values, *arrays, index=index, in_place=True)
-    else:
+        _count_write(base)
+        if target is not base:  # it has seen this write, and need not replay its steps
+            target._view = target._view._replace(writes_seen=base._memory.writes)
+        return
+
+    with setting("grad_enabled", tracked or (boxed and state.grad_enabled)):
         if target is not base:
-            values, index, arrays = _in_base(target, values, index, arrays)
-        with setting("grad_enabled", tracked or (boxed and state.grad_enabled)):
-            result = put.apply(base, values, *arrays, index=index, in_place=not boxed)
-        if boxed:
-            _take_over(base, result)
-            return
-        if tracked:
-            set_node(base, result._node)
+            values, index, arrays = write_in_base(target, values, index, arrays)
+        result = put.apply(base, values, *arrays, index=index, in_place=not boxed)
+    if boxed:
+        _take_over(base, result)
+        return
+    if tracked:
+        set_node(base, result._node)
     _count_write(base)
 
 
@@ -160,15 +169,11 @@ def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any)
         return target
     result = _converted(result, target.dtype)
 
+    boxed = result._level is not None or base._level is not None
+    takes_result = movable and not boxed and _is_new(result, (*args, *kwargs.values()))
     if target is not base:
         assign(target, result)
-    elif (
-        result._level is not None
-        or base._level is not None
-        or movable
-        and _is_new(result, (*args, *kwargs.values()))
-        and (result._node or _same_layout(result, base))
-    ):
+    elif boxed or (takes_result and (result._node is not None or _same_layout(result, base))):
         _take_over(base, result)
     else:
         if movable and result._node is not None:
@@ -183,30 +188,19 @@ def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any)
 
 def is_contiguous(tensor: Any) -> bool:
     """Whether the elements would lie in C order if the base's did, whatever order they really lie in."""
-    return current(tensor)._view is None or _in_c_order(tensor).flags.c_contiguous
+    return current(tensor)._view is None or in_c_order(tensor).flags.c_contiguous
 
 
 def reshape_aliases(tensor: Any, shape: tuple[int, ...]) -> bool:
     """Whether `reshape` gives a view. Memory layout is invisible, so it goes by a base in C order."""
     try:
-        return current(tensor)._view is None or _in_c_order(tensor).reshape(shape, copy=False) is not None
+        return current(tensor)._view is None or in_c_order(tensor).reshape(shape, copy=False) is not None
     except ValueError:
         return False
 
 
-def _in_c_order(view: Any) -> np.ndarray:
-    return view._view.replay(np.empty(view._view.base.shape, bool))  # never filled, so it takes no memory
-
-
 def _base_of(tensor: Any) -> Any:
     return tensor if current(tensor)._view is None else tensor._view.base
-
-
-def _is_window(tensor: Any) -> bool:
-    """Whether a write to the tensor's own array lands in its base."""
-    if tensor._view is None:
-        return True
-    return tensor._data.flags.writeable and np.may_share_memory(tensor._data, tensor._view.base._data)
 
 
 def _is_new(result: Any, args: Sequence[Any]) -> bool:
@@ -257,35 +251,3 @@ def _take_over(base: Any, result: Any) -> None:
         result = wrap(result, base._node, None, level) if result._level is not level else result
         result._node = base._node
     become(base, result)
-
-
-@functools.lru_cache(16)
-def _coordinates(shape: tuple[int, ...]) -> list[np.ndarray]:
-    """For each dimension, every element's coordinate along it. They are broadcast, so they are small."""
-    return [np.broadcast_to(line, shape) for line in np.indices(shape, sparse=True)]
-
-
-def _in_base(
-    view: Any, values: Any, index: Pattern, arrays: Sequence[Any]
-) -> tuple[Any, Pattern, Sequence[Any]]:
-    """A write to a view as a write to its base, at the positions that the view's steps select."""
-    base, (op, settings, previous) = view._view[:2]
-    if op is select and previous is None and index == (...,):
-        return values, settings["index"], ()
-    shape = base.shape or (1,)
-    positions = [
-        read(view._view.replay(line.reshape(base.shape)), index, arrays) for line in _coordinates(shape)
-    ]
-    if not arrays and any(op is expand for op, _, _ in view._view.steps()):
-        places = np.ravel_multi_index(positions, shape)
-        if len(np.unique(places)) < places.size:
-            raise OpError(
-                f"cannot write to an expanded view of shape {view.shape}: its elements share memory"
-            )
-    if base.shape:
-        return values, (ARRAY,) * len(shape), positions
-    # A 0-d base has no dimension to index, and at most one element to write.
-    written = expand(values, shape=positions[0].shape)
-    if 0 in written.shape:
-        return base, (...,), ()
-    return total(written, dims=tuple(range(written.ndim))).to(base.dtype), (...,), ()

@@ -151,3 +151,21 @@ def test_a_copy_is_a_leaf_of_its_own(duplicate):
     (twin * twin).backward()
     assert (twin.name, twin.grad, x.grad) == ("x", 7, 1)
     assert len({x, twin}) == 2
+
+
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda root, other: ag.where(False, root, other),
+        lambda root, other: ag.maximum(root, other),
+        lambda root, other: root.clamp(min=1) * other,
+        lambda root, other: ag.where(ag.tensor(False), root, other),
+    ],
+)
+def test_a_value_that_was_not_selected_gets_0_whatever_its_derivative(choose):
+    x, other = Value(0.0), Value(2.0)
+    root = x.sqrt()
+    root.grad = 7.0  # from an earlier pass
+    (choose(root, other) + 3 * x).backward()
+    assert (x.grad, root.grad, other.grad) == (3.0, 0.0, 1.0)
+    assert ag.grad(choose(root, other), x)[0] == 0

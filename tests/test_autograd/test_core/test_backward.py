@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import autograd as ag
-from autograd.core import after_backward
+from autograd.core import Op, after_backward
 from tests.test_autograd.test_core.helpers import check, leaf, random_leaf
 
 
@@ -229,3 +229,82 @@ def test_threads_accumulate_into_one_leaf():
     for thread in threads:
         thread.join()
     check(x.grad, np.full(50, 800))
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+@pytest.mark.parametrize(
+    "clip",
+    [
+        lambda grad: grad.clamp_(max=3),
+        lambda grad: grad.data.clamp_(max=3),
+        lambda grad: grad.__setitem__(1, 3),
+        lambda grad: grad.detach().numpy().__setitem__(1, 3),
+    ],
+)
+def test_a_hook_may_change_the_gradient_in_place(clip, create_graph):
+    def hook(grad):
+        clip(grad)
+
+    x, y = leaf([1.0, 1.0]), leaf([1.0, 1.0])
+    x.register_hook(hook)
+    (x + y).backward(ag.tensor([2.0, 4.0]), create_graph=create_graph)
+    check(x.grad, [2, 3])
+    check(y.grad, [2, 4])
+
+
+def test_a_hook_that_changes_nothing_brings_back_no_nan():
+    x = leaf([-1.0, 4.0])
+    root = x.sqrt()
+    root.register_hook(lambda grad: grad)
+    ag.where(x > 0, root, 0.0).sum().backward()
+    check(x.grad, [0, 0.25])
+
+
+def test_hooks_work_inside_func_grad():
+    def reversed_square(x):
+        y = x * x
+        y.register_hook(lambda grad: -grad)
+        return y
+
+    check(ag.vmap(ag.func.grad(reversed_square))(ag.tensor([1.0, 2.0])), [-2, -4])
+
+
+def test_a_result_that_retained_its_gradient_can_become_a_leaf():
+    y = leaf([1.0]) * 2
+    y.retain_grad()
+    (y.detach_().requires_grad_() * 3).backward()
+    check(y.grad, [3])
+
+
+def test_backward_into_no_inputs_is_an_error():
+    with pytest.raises(ValueError, match="inputs is empty"):
+        (leaf(1.0) * 2).backward(inputs=iter([]))
+
+
+@pytest.mark.parametrize("size", [2, 2000])
+def test_one_array_that_a_rule_gives_to_two_inputs_is_not_shared(size):
+    twice = Op("twice", lambda x, y: 2 * (x + y), joint=lambda grad, wanted: [2 * grad] * 2)
+    x, y = leaf(np.ones(size)), leaf(np.ones(size))
+    twice(x, y).sum().backward()
+    x.sum().backward()
+    check(y.grad, np.full(size, 2))
+
+
+@pytest.mark.parametrize("start", [lambda: leaf(1.0), lambda: ag.Value(1.0)])
+def test_grad_looks_no_further_back_than_its_inputs(start):
+    old = start() * 2
+    x = old * 3
+    y = x * x
+    (old if isinstance(old, ag.Value) else old.grad_fn).parents = 1  # a walk through it would fail
+    assert ag.grad(y, x)[0].item() == 12
+
+
+def test_an_operator_gives_way_to_a_class_that_it_does_not_know():
+    class Identity:
+        def __rmatmul__(self, other):
+            return other
+
+    x = leaf([1.0])
+    assert x @ Identity() is x
+    with pytest.raises(TypeError, match="Identity"):
+        x + Identity()

@@ -267,3 +267,76 @@ def test_a_uint8_tensor_is_too_ambiguous_to_index_with():
     assert x[np.uint8([1, 1])].tolist() == [6, 6]
     with pytest.raises(IndexError, match=r"\.bool\(\) or \.long\(\)"):
         x[ag.tensor([1, 1], dtype=ag.uint8)]
+
+
+@pytest.mark.parametrize("new_shape", [(2, 2), (3,)])
+def test_views_stay_with_the_old_values_when_data_is_assigned(new_shape):
+    x = ag.zeros(2, 2)
+    row, column = x[0], x[:, 0]
+    x.data = ag.ones(new_shape)
+    row += 5
+    column *= 2
+    check(x, np.ones(new_shape))
+    check(row, [10, 5])
+    check(column, [10, 0])
+
+
+def test_a_view_keeps_its_gradient_when_its_base_is_given_other_data():
+    x = leaf([1.0, 2.0])
+    first = x[0]
+    x.data = ag.tensor([5.0, 6.0])
+    (first * first).backward()
+    check(x.grad, [2, 0])
+
+
+def test_a_view_is_still_one_after_an_update_of_its_data():
+    x = leaf([1.0, 2.0])
+    y = x * 1
+    head = y[:1]
+    head.data -= 1
+    y *= 3
+    head.sum().backward()
+    check(y, [0, 6])
+    check(x.grad, [3, 0])
+
+
+def test_what_is_detached_from_data_is_unchecked_too():
+    x = leaf([2.0])
+    y = x * x
+    x.data.detach().fill_(3)
+    y.backward()
+    check(x.grad, [6])
+
+
+@pytest.mark.parametrize(
+    "view",
+    [
+        lambda x: x.reshape(-1),
+        lambda x: x.reshape(4, 6).T,
+        lambda x: x[1].T[None],
+        lambda x: x.reshape(-1)[::-5],
+        lambda x: x[:, 1:].T[::2],
+    ],
+)
+@pytest.mark.parametrize("index", [..., -1, [0]])
+@pytest.mark.parametrize("order", "CF")
+def test_a_tracked_write_lands_where_numpy_puts_it(view, index, order):
+    places = view(np.arange(24).reshape(2, 3, 4))[index]
+    x, values = leaf(np.ones((2, 3, 4))), random_leaf(*places.shape)
+    y = x * 1 if order == "C" else (x.permute(2, 1, 0).contiguous().permute(2, 1, 0) * 1)
+    view(y)[index] = values
+    (y.flatten() * np.arange(24)).sum().backward()
+    expected, kept = np.ones(24), np.arange(24)
+    expected[places], kept[places] = values.detach().numpy(), 0
+    check(y.flatten(), expected)
+    check(values.grad, places)
+    check(x.grad.flatten(), kept)
+
+
+def test_a_long_chain_of_views_is_not_replayed_at_each_step(monkeypatch):
+    monkeypatch.setattr("autograd.core.base.View.replay", None)
+    rest = whole = ag.zeros(101)
+    for i in range(100):
+        rest[0] = i
+        rest = rest[1:].reshape(-1)
+    check(whole[:100], np.arange(100))
