@@ -9,6 +9,8 @@ from typing import Any
 from autograd.viz import palette, tables
 from autograd.viz.picture import Card, Link, Picture
 
+_FEW_CYCLES = 40
+
 
 def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence[tuple[int, str]]]]:
     """The DOT source and, for the page, the timelines of the texts with the ids `t0`, `t1`..."""
@@ -21,7 +23,7 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
     # Graphviz starts from the order of declaration, and may put a card on the wrong side if that is far off.
     cards_in, rows_in = collections.defaultdict(list), collections.defaultdict(list)
     at_left = {link.tail for link in picture.links if link.beside == "before"}
-    for card in sorted(picture.cards, key=lambda card: (card.id not in at_left, not card.on_spine)):
+    for card in sorted(picture.cards, key=lambda card: card.id not in at_left):
         cards_in[card.cluster].append(card)
     for index, link in numbered:
         if link.beside:
@@ -50,8 +52,10 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
         top.attr(rankdir="LR", ranksep="0.25", nodesep="0.3")
     else:  # dashes need room to be seen
         top.attr(ranksep="0.42" if any(card.state for card in picture.cards) else "0.3", nodesep="0.45")
+    if len(picture.links) > len(picture.cards) + _FEW_CYCLES:  # a tangle: settle for a rougher layout
+        top.attr(nslimit="2", mclimit="0.3")
     fill(top, "", 0)
-    for index, link in sorted(numbered, key=lambda pair: not pair[1].on_spine):
+    for index, link in numbered:
         if not link.beside:
             _add_edge(top, link, index)
     return top.source, writer.timelines

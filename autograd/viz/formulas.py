@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -106,7 +107,8 @@ class _Symbols(Level):
             return self.box(
                 Term(terms[0].text[:-1] if was_transposed else terms[0].within(ATOM) + "ᵀ"), shape
             )
-        return self.box(terms[0] if op.name == "reshape" else _write(op.name, terms), shape)
+        only_reshapes = op.name in ("reshape", "index") and math.prod(shape) == math.prod(inputs[0].shape)
+        return self.box(terms[0] if only_reshapes else _write(op.name, terms), shape)
 
 
 def _run_rule(use: Use, grad: str) -> str | None:

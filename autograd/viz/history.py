@@ -40,14 +40,15 @@ class GradientHistory:
     def plot(self, path: str | os.PathLike[str] | None = None) -> Figure:
         """A map of layer against step, and the first and last step's profiles. `path` also saves it."""
         from matplotlib.colors import LinearSegmentedColormap, LogNorm
-        from matplotlib.figure import Figure
+
+        from autograd.viz.canvas import new_figure
 
         table = np.array(list(self.rms.values()))
         if not (table > 0).any():
             raise ValueError(
                 "there is no gradient to plot: call update() after backward(), and before zero_grad()"
             )
-        figure = Figure(figsize=(9, min(7, 2.2 + 0.2 * len(table))), layout="constrained")
+        figure = new_figure(9, min(7, 2.2 + 0.2 * len(table)))
         over_time, profile = figure.subplots(1, 2, sharey=True, width_ratios=(5, 2))
         colours = LinearSegmentedColormap.from_list("norm", [palette.CHIP, *palette.RAMP]).with_extremes(
             bad=palette.TINT

@@ -36,7 +36,7 @@ def write_page(
 ) -> str:
     """The page that starts with `overview`, in which `opened` are open."""
     folding, graph = cards.folding, cards.graph
-    others = _other_pictures(cards, set(opened), title)
+    others = _other_pictures(cards, set(opened), title, _effort(overview))
     pictures = [overview, *others.values()]
     sources, timelines = zip(*(to_dot(picture, for_page=True) for picture in pictures), strict=True)
     svgs = [_without_links(layout.tidy_svg(svg, "f")) for svg in layout.render(sources, "svg", timeout)]
@@ -103,7 +103,13 @@ def _drawn_parent(group: Group, opened: Collection[Group]) -> Any:
     )
 
 
-def _other_pictures(cards: Cards, opened: set[Group], title: str | None) -> dict[Group, Picture]:
+def _effort(picture: Picture) -> int:
+    """What a layout costs, in cards. Each link beyond a tree's is a long one, and they cross each other."""
+    extra = max(0, len(picture.links) - len(picture.cards))
+    return len(picture.cards) + extra**2 // 8
+
+
+def _other_pictures(cards: Cards, opened: set[Group], title: str | None, spent: int) -> dict[Group, Picture]:
     """For as many groups as fit, the outermost first: the overview with that group the other way round."""
     folding = cards.folding
     # The ops inside a layer come last: a model has many, and they say the least.
@@ -114,7 +120,7 @@ def _other_pictures(cards: Cards, opened: set[Group], title: str | None) -> dict
     share = MOST_CARDS // max(
         1, sum(not group.is_layer for group in groups) + sum(g.is_layer for g in groups) // 2
     )
-    pictures, spent = {}, 0
+    pictures = {}
     for group in groups:
         if spent > MOST_CARDS:
             break
@@ -125,7 +131,7 @@ def _other_pictures(cards: Cards, opened: set[Group], title: str | None) -> dict
         inside = [unit for unit in units if span_of(unit.member).start in group.span]
         budget = max(min(share, 2 * BUDGET), min(folding.cost(inside), 2 * BUDGET) + 4)
         pictures[group] = describe(cards, folding.trimmed(units, budget, group.span), title)
-        spent += len(pictures[group].cards) + len(cards.graph.ops) // _OPS_PER_CARD
+        spent += _effort(pictures[group]) + len(cards.graph.ops) // _OPS_PER_CARD
     return pictures
 
 
@@ -145,7 +151,9 @@ def _view(picture: Picture, timelines: Any, group_ids: dict[Group, int]) -> dict
     }
     return {
         "cards": cards,
-        "links": [{"ends": [link.tail, link.head], "step": min(link.steps, default=0)} for link in picture.links],
+        "links": [
+            {"ends": [link.tail, link.head], "step": min(link.steps, default=0)} for link in picture.links
+        ],
         "clusters": {cluster.id: group_ids[cluster.group] for cluster in picture.clusters},
         "timelines": timelines,
     }

@@ -24,7 +24,10 @@ class Site(NamedTuple):
     line: int
 
     def __str__(self) -> str:
-        return f"{os.path.basename(self.code.co_filename)}:{self.line}"
+        # A notebook's cell has a made-up file name, and its shell knows a better one.
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        cell = shell and shell.compile.format_code_name(self.code.co_filename)
+        return f"{cell[1] if cell else os.path.basename(self.code.co_filename)}:{self.line}"
 
     @property
     def text(self) -> str:

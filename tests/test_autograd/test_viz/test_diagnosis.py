@@ -302,4 +302,5 @@ def test_gradient_history(tmp_path):
     assert list(history.rms) == ["stem", "blocks.0.first", "blocks.0.second", "head"]
     assert history.rms["head"][2] == pytest.approx(grads.square().mean().sqrt().item())
     assert history.plot(tmp_path / "sizes.png").axes[0].images[0].get_array().shape == (4, 3)
+    assert history.plot()._repr_png_().startswith(b"\x89PNG")
     assert (tmp_path / "sizes.png").read_bytes().startswith(b"\x89PNG")

@@ -101,3 +101,12 @@ def test_the_smallest_graphs(root):
     with ag.record():
         drawing = ag.draw(root())
     assert 'class="node card' in drawing.html
+
+
+def test_the_page_of_a_long_loop_carries_few_pictures_and_says_what_it_omits():
+    x = y = ag.Value(1.0)
+    for _ in range(5000):
+        y = y * 1.0 + x
+    y.backward()
+    data = json.loads(next(text for text in Tags(ag.draw(y).html).texts if text.startswith('{"views"')))
+    assert len(data["views"]) <= 10 and len(data["vertices"]) + data["omitted"] == 10_001
