@@ -207,8 +207,9 @@ def _panels(matrices: Array) -> Array:
     (count, depth, units), width = matrices.shape, tuning.MAX_VECTORS * lane_count(matrices.dtype)
     whole, rest = divmod(units, width)
     panels = buffers.empty((whole + (rest > 0), count, depth, width), matrices.dtype)
-    blocks = matrices[..., : whole * width].reshape(count, depth, whole, width)
-    copy(blocks.transpose(2, 0, 1, 3), panels[:whole])
+    if whole:
+        blocks = matrices[..., : whole * width].reshape(count, depth, whole, width)
+        copy(blocks.transpose(2, 0, 1, 3), panels[:whole])
     if rest:
         panels[-1, ..., rest:] = 0
         copy(matrices[..., -rest:], panels[-1, ..., :rest])

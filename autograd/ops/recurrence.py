@@ -11,10 +11,11 @@ import numpy as np
 from autograd import kernels
 from autograd.core import Fused
 from autograd.core.modes import state as thread_state
-from autograd.core.primitives import cat, stack, total, where
+from autograd.core.primitives import cat, reshape, stack, total, where
 from autograd.ops.products import linear, matmul, weight_gradient
 from autograd.ops.thresholds import FUSE_FROM
 
+_FEWEST_ROWS = 4
 State = tuple[Any, ...]  # tensors: (h,), or an LSTM's (h, c)
 
 
@@ -51,12 +52,12 @@ def unroll(
     w_ih, b_ih, w_hh, b_hh = weights
     outputs = []
     # The input's share of every step does not wait for the state, so it is one large product.
-    for step, from_input in enumerate(linear(x, w_ih, b_ih).unbind()):
+    for t, from_input in enumerate(linear(x, w_ih, b_ih).unbind()):
         before, state = state, UPDATES[kind](from_input, linear(state[0], w_hh, b_hh), state)
         if projection is not None:
             state = linear(state[0], projection, None), state[1]
         if running is not None:
-            state = tuple(where(running[step, :, None], *pair) for pair in zip(state, before, strict=True))
+            state = tuple(where(running[t, :, None], *pair) for pair in zip(state, before, strict=True))
         outputs.append(state[0])
     return stack(*outputs, dim=0), state
 
@@ -71,7 +72,8 @@ def _forward(
     x: Any, h: Any, c: Any, running: Any, w_ih: Any, b_ih: Any, w_hh: Any, b_hh: Any, *, kind: str
 ) -> tuple[np.ndarray, ...]:
     gates, hs, extras = kernels.recur(kind, linear(x, w_ih, b_ih), h, c, w_hh, b_hh, running)
-    return kernels.concatenate([hs[1:]] if c is None else [hs[1:], extras[-1:]], 0), gates, hs, extras
+    parts = [hs[1:]] if c is None else [hs[1:], extras[-1:]]
+    return cat(*parts, dim=0), gates, hs, extras
 
 
 def _backward(
@@ -112,14 +114,32 @@ _FUSED = {
 }
 
 
+def _worth_fusing(steps: int, h: Any) -> bool:
+    """Not for a few rows, which do not repay packing the weights, nor for a recording, which shows steps."""
+    observers = thread_state.observers
+    recorded = bool(observers) and observers[-1].wants_steps
+    return steps * len(h) >= _FEWEST_ROWS and steps * h.numel() >= FUSE_FROM and not recorded
+
+
+def _fused(kind: str, x: Any, state: State, weights: Sequence[Any], running: Any = None) -> Any:
+    h, c = (*state, None)[:2]
+    return _FUSED[kind].apply(x, h, c, running, *weights, kind=kind)[0]
+
+
 def run(
     kind: str, x: Any, state: State, weights: Sequence[Any], running: Any = None, projection: Any = None
 ) -> tuple[Any, State]:
-    """`unroll` as one op, unless it is small, has a projection, or is being recorded step by step."""
-    observers = thread_state.observers
-    recorded = observers and observers[-1].wants_steps
-    if len(x) * state[0].numel() < FUSE_FROM or projection is not None or recorded:
+    """`unroll`, as one op where that is faster."""
+    if projection is not None or not _worth_fusing(len(x), state[0]):
         return unroll(kind, x, state, weights, running, projection)
-    h, c = (*state, None)[:2]
-    out = _FUSED[kind].apply(x, h, c, running, *weights, kind=kind)[0]
-    return (out, (out[-1],)) if c is None else (out[:-1], (out[-2], out[-1]))
+    out = _fused(kind, x, state, weights, running)
+    return (out, (out[-1],)) if len(state) == 1 else (out[:-1].clone(), (out[-2], out[-1]))
+
+
+def step(kind: str, x: Any, state: State, weights: Sequence[Any]) -> State:
+    """The state after one input (batch, features)."""
+    if _worth_fusing(1, state[0]):
+        return tuple(
+            part.clone() for part in _fused(kind, reshape(x, shape=(1, *x.shape)), state, weights)
+        )  # views cannot detach_()
+    return UPDATES[kind](linear(x, *weights[:2]), linear(state[0], *weights[2:]), state)

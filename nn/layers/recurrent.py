@@ -111,9 +111,8 @@ class _Cell(_Recurrence):
         return _unwrapped(tuple(part[0] for part in state))
 
     def _step(self, input: Tensor, state: State) -> State:
-        from_input = F.linear(input, self.weight_ih, self.bias_ih)
-        from_hidden = F.linear(state[0], self.weight_hh, self.bias_hh)
-        return recurrence.UPDATES[self._kind](from_input, from_hidden, state)
+        weights = self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh
+        return recurrence.step(self._kind, ag.as_tensor(input), state, weights)
 
 
 class RNNCell(_Cell, _ElmanRule):

@@ -1,4 +1,4 @@
-"""Large recurrent layers run as one op. Inside `ag.record()` they unroll into the plain ops that define it."""
+"""A large recurrent layer is one op. Inside `ag.record()` it unrolls into the plain ops that define it."""
 
 import contextlib
 
@@ -104,3 +104,21 @@ def test_a_weight_of_the_wrong_shape_is_an_error():
     layer.weight_hh_l0 = nn.Parameter(ag.zeros(120, 39))
     with pytest.raises(RuntimeError, match="recurrent weight"):
         layer(ag.randn(5, 4, 3))
+
+
+@pytest.mark.parametrize("cell_type", [nn.LSTMCell, nn.GRUCell])
+def test_a_cell_in_a_loop(cell_type):
+    cell, x = cell_type(3, 70), ag.randn(3, 9, 3, requires_grad=True)
+
+    def run():
+        state = None
+        for step in x:
+            state = cell(step, state)
+        parts = state if cell_type is nn.LSTMCell else [state]
+        grads = ag.grad(sum(part.square().sum() for part in parts), [x, *cell.parameters()])
+        return [*grads, *(part.detach_() for part in parts)]
+
+    with ag.record():
+        plain = run()
+    for got, expected in zip(run(), plain, strict=True):
+        assert ag.allclose(got, expected, atol=1e-5)
