@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -93,7 +93,7 @@ def _backward(
         kind, to_hs, to_last_c, (gates, hs, extras), w_hh, running
     )
     # All the steps' shares of a weight's gradient are one product.
-    rules = (
+    rules: Sequence[Callable[[], Any]] = (
         lambda: matmul(to_inputs, w_ih),
         lambda: to_h,
         lambda: to_c,
