@@ -6,6 +6,7 @@ channels-last, and weight gradients in the order of `conv_weight_layout`.
 
 import functools
 import itertools
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,18 +17,33 @@ from autograd.kernels.buffers import empty, empty_channels_last
 from autograd.kernels.direct import Direct, DirectWeightGrad, Problem
 from autograd.kernels.folding import Folded, FoldedWeightGrad
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
-from autograd.kernels.narrow import PixelsInLanes, PixelsInLanesWeightGrad, TapsInLanes, WindowInLanes
+from autograd.kernels.narrow import (
+    PixelsInLanes,
+    PixelsInLanesWeightGrad,
+    RowsInLanes,
+    RowsInLanesWeightGrad,
+    TapsInLanes,
+    WindowInLanes,
+)
 from autograd.kernels.operands import aligned, check_dtypes, checked_bias
 from autograd.kernels.packing import ChannelsLast
 from autograd.kernels.products import matmul
+from autograd.kernels.sparse import MOST_PADDING, Sparse, SparseWeightGrad
 from autograd.kernels.threads import get_num_threads
 from autograd.kernels.winograd import Winograd, WinogradWeightGrad
 
 Shape = tuple[int, ...]
 
 # The first of each takes any problem and any values. The others may decline a call that holds inf or NaN.
-FORWARD = Direct, TapsInLanes, PixelsInLanes, Winograd, Folded
-WEIGHT_GRAD = DirectWeightGrad, WindowInLanes, PixelsInLanesWeightGrad, WinogradWeightGrad, FoldedWeightGrad
+FORWARD = Direct, TapsInLanes, PixelsInLanes, RowsInLanes, Winograd, Folded
+WEIGHT_GRAD = (
+    DirectWeightGrad,
+    WindowInLanes,
+    PixelsInLanesWeightGrad,
+    RowsInLanesWeightGrad,
+    WinogradWeightGrad,
+    FoldedWeightGrad,
+)
 
 _remember = functools.lru_cache(2048)
 
@@ -39,6 +55,8 @@ def _plans(
     """The cheapest plan, and the general one to fall back on, for the (shape, strides) of x, w and y."""
     x, w, y = (Layout.of(shape, strides, dtype) for shape, strides in operands)
     problem = Problem(x, w, y, geometry, dtype, threads)
+    if Sparse.suits(problem):
+        return [(Sparse if algorithms is FORWARD else SparseWeightGrad)(problem)] * 2
     plans = [algorithm(problem) for algorithm in algorithms if algorithm.suits(problem)]
     return [min(plans, key=lambda plan: plan.cycles), plans[0]]
 
@@ -139,13 +157,13 @@ class _Phase(NamedTuple):
 
 def _phases(size: int, taps: int, stride: int, padding: int, dilation: int) -> list[_Phase]:
     """The phases of one axis, without those that no tap reaches."""
-    phases = []
-    for position in range(min(stride, size)):
-        if reaching := [tap for tap in range(taps) if (position + padding - tap * dilation) % stride == 0]:
-            tap_step = reaching[1] - reaching[0] if len(reaching) > 1 else taps
+    phases, period = [], stride // math.gcd(stride, dilation)  # taps this far apart reach the same positions
+    for tap in range(min(period, taps)):
+        position, reaching = (tap * dilation - padding) % stride, range(tap, taps, period)
+        if position < size:
             first, last = ((position + padding - reaching[end] * dilation) // stride for end in (-1, 0))
-            step = tap_step * dilation // stride if len(reaching) > 1 else 1
-            backwards, end = slice(reaching[-1], None, -tap_step), last + ceil_div(size - position, stride)
+            step = period * dilation // stride if len(reaching) > 1 else 1
+            backwards, end = slice(reaching[-1], None, -period), last + ceil_div(size - position, stride)
             phases.append(_Phase(slice(position, None, stride), backwards, step, first, end))
     return phases
 
@@ -164,16 +182,18 @@ def _input_grad_steps(
         (-min(phase.first for phase in axis), max(phase.end for phase in axis) - size)
         for axis, size in zip(axes, grad_size, strict=True)
     )
-    border = (top, bottom), (left, right)
-    alone = len(axes[0]) == len(axes[1]) == 1  # then the convolution pads for itself, or needs no copy
+    # Several phases share one padded copy, unless it would be huge. Otherwise each pads for itself.
+    padded_area = (top + grad_size[0] + bottom) * (left + grad_size[1] + right)
+    shared = len(axes[0]) * len(axes[1]) > 1 and padded_area <= MOST_PADDING * math.prod(input_size)
     steps = []
     for y, x in itertools.product(*axes):
         window = slice(top + y.first, top + y.end), slice(left + x.first, left + x.end)
-        inner = ConvGeometry((1, 1), border if alone else NO_PADDING, (y.dilation, x.dilation), groups)
-        indices = (...,) if alone else (..., *window), (..., y.taps, x.taps), (..., y.positions, x.positions)
+        own = (-y.first, y.end - grad_size[0]), (-x.first, x.end - grad_size[1])
+        inner = ConvGeometry((1, 1), NO_PADDING if shared else own, (y.dilation, x.dilation), groups)
+        indices = (..., *window) if shared else (...,), (..., y.taps, x.taps), (..., y.positions, x.positions)
         steps.append((*indices, inner))
     complete = all(len(axes[i]) == min(stride[i], input_size[i]) for i in (0, 1))
-    return NO_PADDING if alone else border, steps, complete
+    return ((top, bottom), (left, right)) if shared else NO_PADDING, steps, complete
 
 
 def _scatter_input_grad(grad: np.ndarray, w: np.ndarray, result: np.ndarray, geometry: ConvGeometry) -> None:

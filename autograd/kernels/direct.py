@@ -103,7 +103,7 @@ class Direct(PaddedProduct):
         )
 
 
-def _to_weight(loops: list[Loop]) -> list[Loop]:
+def to_weight(loops: list[Loop]) -> list[Loop]:
     """The same loops for the product of x and y into w."""
     return [Loop(loop.length, loop.a, loop.out, loop.b) for loop in loops]
 
@@ -116,6 +116,6 @@ class DirectWeightGrad(PaddedProduct):
     def __init__(self, problem: Problem) -> None:
         pad = problem.padded_x()
         group, pixels, taps, outputs = conv_loops(pad.layout, problem.w, problem.y, problem.geometry)
-        group, outputs = _to_weight([group, outputs])
+        group, outputs = to_weight([group, outputs])
         batch, columns = ([], group) if problem.is_depthwise else ([group], outputs)
-        super().__init__(problem, pad, Loops(batch, _to_weight(taps), _to_weight(pixels), columns), True)
+        super().__init__(problem, pad, Loops(batch, to_weight(taps), to_weight(pixels), columns), True)

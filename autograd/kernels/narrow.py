@@ -19,6 +19,7 @@ from autograd.kernels.direct import (
     PaddedProduct,
     Problem,
     conv_loops,
+    to_weight,
 )
 from autograd.kernels.simd import lane_count
 
@@ -151,4 +152,55 @@ class PixelsInLanesWeightGrad(PixelsInLanes):
         self.product(x, y, wide, None)
         with np.errstate(all="ignore"):
             w[0] = np.sum([wide[copy] for copy in self.copies], axis=0).transpose(3, 2, 0, 1)
+        return True
+
+
+class RowsInLanes:
+    """A depthwise convolution whose columns are a whole row of the image, so that no lane is left over.
+
+    The weight is repeated for each pixel of the row.
+    """
+
+    sums_pixels = False
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Where the channels do not fill their vectors, and the rows of x and y each lie in one piece."""
+        channels, outputs, inputs, _, _ = problem.w.shape
+        if (outputs, inputs, problem.geometry.stride[1]) != (1, 1, 1):
+            return False
+        in_one_piece = problem.padded_x().layout.steps[3] == problem.y.steps[3] == channels
+        return in_one_piece and channels % lane_count(problem.dtype) > 0
+
+    def __init__(self, problem: Problem) -> None:
+        (channels, _, _, height, width), across = problem.w.shape, problem.y.shape[3]
+        self.shape, row, pad = (height, width, across, channels), across * channels, problem.padded_x()
+        repeated = Layout.dense((row, 1, 1, height, width), (3, 4, 1, 2, 0))
+        columns, (images, down, _), taps, _ = conv_loops(pad.layout, repeated, problem.y, problem.geometry)
+        rows = [images, down, Loop(1)]
+        if self.sums_pixels:
+            loops = Loops([], to_weight(taps), to_weight(rows), columns)
+        else:
+            loops = Loops([], rows, taps, columns, dense=False)
+        self.product = PaddedProduct(problem, pad, loops, self.sums_pixels)
+        self.cycles = self.product.cycles + tuning.LAUNCH + math.prod(self.shape) * tuning.NUMPY
+
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
+        """Fill y."""
+        repeated = empty(self.shape, w.dtype)
+        repeated[...] = w[:, 0].transpose(2, 3, 1, 0)
+        return self.product(x, repeated, y, None if bias is None else np.tile(bias, self.shape[2]))
+
+
+class RowsInLanesWeightGrad(RowsInLanes):
+    """The gradient of the repeated weight, summed over the row."""
+
+    sums_pixels = True
+
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> bool:
+        """Fill w."""
+        repeated = empty(self.shape, w.dtype)
+        self.product(x, y, repeated, None)
+        with np.errstate(all="ignore"):
+            w[:, 0, 0] = repeated.sum(2, np.float64).transpose(2, 0, 1)
         return True

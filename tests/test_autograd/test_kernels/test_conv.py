@@ -11,7 +11,14 @@ from autograd.kernels.conv import conv2d, conv2d_input_grad, conv2d_weight_grad
 from autograd.kernels.direct import Direct, DirectWeightGrad
 from autograd.kernels.folding import Folded, FoldedWeightGrad
 from autograd.kernels.geometry import ConvGeometry, conv_weight_layout
-from autograd.kernels.narrow import PixelsInLanes, PixelsInLanesWeightGrad, TapsInLanes, WindowInLanes
+from autograd.kernels.narrow import (
+    PixelsInLanes,
+    PixelsInLanesWeightGrad,
+    RowsInLanes,
+    RowsInLanesWeightGrad,
+    TapsInLanes,
+    WindowInLanes,
+)
 from autograd.kernels.simd import lane_count
 from autograd.kernels.winograd import Winograd, WinogradWeightGrad
 from autograd.kernels.winograd_blocking import schedules
@@ -64,6 +71,11 @@ FAMILIES = {
         PixelsInLanes,
         PixelsInLanesWeightGrad,
         narrow(dilation=ONES, width=st.sampled_from([2, 6, 12])),
+    ),
+    "rows in lanes": (
+        RowsInLanes,
+        RowsInLanesWeightGrad,
+        cases(ONES, stride=st.tuples(st.integers(1, 3), st.just(1)), groups=st.integers(1, 40)),
     ),
     "winograd": (Winograd, WinogradWeightGrad, cases(pairs(1, 90), st.just((3, 3)), ONES, ONES)),
     "other filterings": (Winograd, WinogradWeightGrad, cases(pairs(1, 40), pairs(2, 5), ONES, SQUARES)),
@@ -145,6 +157,7 @@ def test_every_algorithm_agrees_with_the_definition(family, spoil):
         ("direct", (5, 3, 45, 41), (70, 3, 3, 3), 1, 1),
         ("direct", (2, 100, 17, 17), (20, 100, 3, 3), 2, 1),
         ("depthwise", (4, 70, 30, 30), (70, 1, 3, 3), 1, 70),
+        ("rows in lanes", (40, 7, 30, 29), (7, 1, 3, 3), 1, 7),
         ("winograd", (1, 300, 9, 9), (140, 300, 3, 3), 1, 1),
         ("winograd", (6, 20, 33, 33), (18, 20, 3, 3), 1, 1),
     ],
@@ -187,6 +200,29 @@ def test_large_finite_values_do_not_overflow_inside_winograd():
     w[0, 0, 1, 1] = 1
     with guarded(1, *forcing(Winograd, WinogradWeightGrad, np.random.default_rng(0), set())):
         assert_close(conv2d(x, w, None, SAME), x, np.float32)
+
+
+@pytest.mark.parametrize("stride, dilation", [(1, 40), (40, 1), (2, 41), (39, 40)])
+@settings(max_examples=5)
+@given(st.data(), THREADS, st.integers(1, 2))
+def test_padding_far_wider_than_the_image(stride, dilation, data, threads, groups):
+    geometry = ConvGeometry((stride, stride), ((41, 41), (40, 42)), (dilation, dilation), groups)
+    with guarded(threads) as guards:
+        shapes = (2, 3 * groups, 5, 4), (4, 3, 3, 3)
+        check_trio(*draw_operands(data, guards, np.random.default_rng(0), *shapes, geometry), geometry)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_padding_that_is_not_read_takes_no_memory(stride):
+    """Only the middle tap meets the image."""
+    far, x, w = 2**40 + 1, np.arange(16.0).reshape(1, 1, 4, 4), np.arange(9.0).reshape(1, 1, 3, 3)
+    geometry = ConvGeometry((stride, stride), ((far, far), (far, far)), (far, far))
+    read = np.s_[..., ::stride, ::stride]
+    x_grad, w_grad = np.zeros_like(x), np.zeros_like(w)
+    x_grad[read], w_grad[..., 1, 1] = 4 * x[read], (x[read] ** 2).sum()
+    assert np.array_equal(conv2d(x, w, None, geometry), 4 * x[read])
+    assert np.array_equal(conv2d_input_grad(x[read], w, geometry, (4, 4)), x_grad)
+    assert np.array_equal(conv2d_weight_grad(x, x[read], geometry, (3, 3)), w_grad)
 
 
 def test_the_same_call_gives_the_same_bits():
