@@ -153,6 +153,10 @@ def _node_of(x: Any, what: str) -> Any:
 
 
 def _seed(name: str, output: Any, given: Any, create_graph: bool) -> tuple[Any, Any]:
+    if given is None and not create_graph and isinstance(output, TensorBase) and output._view is None:
+        loss = output._data
+        if output._node is not None and output._level is None and not loss.ndim:  # nearly every call
+            return output._node, np.array(1, loss.dtype)
     return _node_of(output, name + ": the output"), _first_gradient(name, output, given, create_graph)
 
 
@@ -180,23 +184,27 @@ def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> A
 
 
 def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
-    if isinstance(grad, TensorBase) and grad._level is not None:
+    """Add a gradient to `.grad`. With `create_graph` it is a tensor, and the sum is tracked too."""
+    tracked = type(grad) is not np.ndarray and isinstance(grad, TensorBase)
+    if tracked and grad._level is not None:
         raise RuntimeError("backward() cannot store a transform's tensor in .grad: use ag.grad")
     with _storing:
         so_far = tensor._grad
-        if so_far is not None and (isinstance(grad, TensorBase) or so_far._node is not None):
-            tensor._grad = so_far + (grad if isinstance(grad, TensorBase) else np.asarray(grad))
-        elif so_far is not None:
-            add_in_place(writable(so_far), grad)
-        elif isinstance(grad, TensorBase):
-            tensor._grad = as_tensor(grad).clone()
-        elif grad.size < kernels.SMALL:
-            tensor._grad = wrap(grad if owned else np.array(grad))
-        elif owned and memory_order(grad) == memory_order(tensor._data):
-            tensor._grad = wrap(grad)
+        if so_far is None:
+            tensor._grad = grad.clone() if tracked else wrap(_to_keep(grad, owned, tensor._data))
+        elif tracked or so_far._node is not None:
+            tensor._grad = so_far + (grad if tracked else np.asarray(grad))
         else:
-            # In the leaf's own memory order, so that an optimizer updates both in one pass.
-            tensor._grad = wrap(kernels.copy(grad, out=empty_like(tensor._data)))
+            add_in_place(writable(so_far), grad)
+
+
+def _to_keep(grad: Any, owned: bool, leaf: np.ndarray) -> np.ndarray:
+    """The gradient in memory of its own. A large one lies in its leaf's order, for an optimizer's sake."""
+    if grad.size < kernels.SMALL:
+        return grad if owned else np.array(grad)
+    if owned and memory_order(grad) == memory_order(leaf):
+        return grad
+    return kernels.copy(grad, out=empty_like(leaf))
 
 
 class Hook(Listener):

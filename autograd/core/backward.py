@@ -53,10 +53,10 @@ class Backward:
     ) -> None:
         self.deliver, self.targets = deliver, targets
         self.retain_graph, self.create_graph = retain_graph, create_graph
-        self.roots = [node for node, _ in seeds]
+        self.seeds = seeds
         # Nothing older than the oldest target leads to one, however long the history is.
         self.since = min(node.number for node in targets) if targets else 0
-        self.useful = None if targets is None else _leading_to(targets, ancestors(self.roots, self.since))
+        self.useful = None if targets is None else _leading_to(targets, self._graph())
         self.gradients: dict[Any, Any] = {}  # the sums so far
         self.owned: set[Any] = set()  # the nodes whose sum is in memory of its own, so it can grow in place
         self.marks: dict[Any, Mark] = {}
@@ -98,10 +98,17 @@ class Backward:
                 part = op.rules[position].run(grad, saved) if parts is None else parts[position]
                 if type(part) is not ndarray or part.shape != parent.shape or part.dtype is not parent.dtype:
                     part = fit(part, parent)
-                if type(part) is ndarray and part.size >= _WORTH_OWNING:
+                if type(part) is not ndarray:
+                    if part is not None:
+                        self.receive(parent, part, False)
+                elif part.size >= _WORTH_OWNING:
                     self.receive(parent, part, _has_own_memory(part, parts or (), grad, False))
-                elif part is not None:
+                elif parent in gradients or parent.listeners or type(parent) is not Node:
                     self.receive(parent, part, False)
+                else:
+                    gradients[parent] = part
+                    if parent.op is not None:
+                        heappush(heap, (-parent.number, 0, parent))
 
         values = {}
         for node, grad in gradients.items():  # leaves wait for nothing, so they stayed off the heap
@@ -197,10 +204,13 @@ class Backward:
         if owned:
             self.owned.add(node)
 
+    def _graph(self) -> list[Any]:
+        return ancestors([node for node, _ in self.seeds], self.since)
+
     def _first_use(self, leaf: Node) -> float:
         """The number of the node that completes a leaf's gradient. The leaf's hooks need wait no longer."""
         if not self.first_uses:
-            for node in reversed(ancestors(self.roots, self.since)):
+            for node in reversed(self._graph()):
                 self.first_uses.update(dict.fromkeys(node.parents, node.number))
         return self.first_uses.get(leaf, 0)
 

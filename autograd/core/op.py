@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import NUMBERS, TensorBase, ValueBase, View, note_sharing, snapshot, wrap
+from autograd.core.base import TensorBase, ValueBase, View, note_sharing, snapshot, wrap
 from autograd.core.modes import state
 from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
@@ -43,8 +43,10 @@ class Kind(enum.Enum):
     GENERAL = "anything else"
 
 
-# Named once here, since looking them up costs as much as a small op's arithmetic.
-_ELEMENTWISE, _TRACKED = Kind.ELEMENTWISE, (TensorBase, ValueBase)
+_TRACKED = (TensorBase, ValueBase)
+# What `forward` takes as it is. An elementwise op takes numbers too.
+_ARRAY_TYPES = frozenset({np.ndarray, type(None)})
+_NUMBER_TYPES = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefd")})
 
 
 class Op:
@@ -91,12 +93,8 @@ class Op:
         batch: Callable[..., Any] | None = None,
     ) -> None:
         self.name, self.forward, self.kind, self.batch = name, forward, kind, batch
-        self.floating, self.selects, self.view, self.overwrites_grad = (
-            floating,
-            selects,
-            view,
-            overwrites_grad,
-        )
+        self.floating, self.selects = floating, selects
+        self.view, self.overwrites_grad = view, overwrites_grad
         self.rules = tuple(rule and Rule(rule) for rule in rules)
         self.joint = joint and Rule(joint, given=2)
         self.differentiable = differentiable if joint or any(rules) else 0
@@ -111,6 +109,7 @@ class Op:
                 name for name, rule in zip(self.inputs, rules, strict=False) if rule
             }
         self._promoted = tuple(name not in self.constants for name in self.inputs)
+        self._raw_types = _ARRAY_TYPES | _NUMBER_TYPES if kind is Kind.ELEMENTWISE else _ARRAY_TYPES
         self._plans: dict[int, list[tuple[str, str, Any]]] = {}
 
     def __repr__(self) -> str:
@@ -118,25 +117,24 @@ class Op:
 
     def __call__(self, *inputs: Any, **settings: Any) -> Any:
         """Arrays give an array, and tensors a tensor. So one rule serves derivatives of any order."""
+        raw = self._raw_types
         for x in inputs:
-            if type(x) is not np.ndarray and x is not None:
+            if type(x) not in raw:
                 return self._call_on_others(inputs, settings)
         return self.forward(*inputs, **settings) if settings else self.forward(*inputs)
 
     def _call_on_others(self, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:
-        takes_numbers = self.kind is _ELEMENTWISE
         arrays = []
         for x in inputs:
             if isinstance(x, _TRACKED):
                 return self.apply(*inputs, **settings)
-            as_is = type(x) is np.ndarray or x is None or (takes_numbers and isinstance(x, NUMBERS))
-            arrays.append(x if as_is else np.asarray(x))
+            arrays.append(x if type(x) in self._raw_types else np.asarray(x))
         return self.forward(*arrays, **settings)
 
     def apply(self, *inputs: Any, **settings: Any) -> Any:
         """Run the op on tensors, arrays, lists or numbers, add it to the graph, and return tensors."""
         tensors: Sequence[Any] = inputs
-        arrays = ready_arrays(inputs)
+        arrays = ready_arrays(inputs, self.promoted(len(inputs)) if self.constants else None)
         if arrays is None:
             tensors = quiet().run(prepare, self, inputs)
             if (level := highest_level(tensors)) is not None:
@@ -183,12 +181,11 @@ class Op:
         if self.constants:
             flags = self.promoted(len(parents))
             parents = tuple([parent if flag else None for parent, flag in zip(parents, flags, strict=False)])
-        wanted, bit = 0, 1
+        wanted, bit, shift = 0, 1, 0 if self.joint else 1  # a joint rule has one plan, whatever is wanted
         for parent in parents:
             if parent is not None:
                 wanted |= bit
-            if self.rules:
-                bit *= 2
+            bit <<= shift
         first = outputs[0]._data if outputs[0]._level is None else outputs[0]
         if not wanted or (first.dtype.kind != "f" and self.differentiable == 1):
             return None
@@ -199,11 +196,14 @@ class Op:
             if source == "setting":
                 saved[name] = settings[name] if name in settings else self.defaults[name]
             elif type(place) is slice:
-                parts = inputs[place]
-                saved[name] = tuple([x.shape if source == "shape" else _save(x, keep, checks) for x in parts])
+                saved[name] = _save_each(inputs[place], source, keep, checks)
+            elif (x := outputs[place] if source == "output" else inputs[place]) is None:
+                saved[name] = None
+            elif source == "shape":
+                saved[name] = x._data.shape if x._level is None else x.shape
             else:
-                x = outputs[place] if source == "output" else inputs[place]
-                saved[name] = x if x is None else x.shape if source == "shape" else _save(x, keep, checks)
+                checks.append((x._memory, x._memory.version))
+                saved[name] = keep(x)
         return Node(self, parents, saved, checks or None, first.shape, first.dtype)
 
     def plan(self, wanted: int) -> list[tuple[str, str, Any]]:
@@ -229,7 +229,8 @@ class Op:
 
     def promoted(self, count: int) -> tuple[bool, ...]:
         """For each of `count` inputs, whether it is not a constant."""
-        return self._promoted + self._promoted[-1:] * (count - len(self._promoted))
+        flags = self._promoted
+        return flags if count <= len(flags) else flags + flags[-1:] * (count - len(flags))
 
     def output_nodes(self, node: Node, outputs: Sequence[Any]) -> list[Node | None]:
         """The nodes of the differentiable outputs. If there are several, each feeds the op's own node."""
@@ -264,15 +265,17 @@ def _keep_array(tensor: TensorBase) -> np.ndarray:
     return tensor._data.copy("K") if tensor._memory.borrowed else tensor._data
 
 
-def _save(tensor: Any, keep: Callable[[Any], Any], checks: list[tuple[Any, int]]) -> Any:
-    checks.append((tensor._memory, tensor._memory.version))
-    return keep(tensor)
+def _save_each(tensors: Sequence[Any], source: str, keep: Any, checks: list[tuple[Any, int]]) -> tuple:
+    if source == "shape":
+        return tuple([x.shape for x in tensors])
+    checks += [(x._memory, x._memory.version) for x in tensors]
+    return tuple(map(keep, tensors))
 
 
 def link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> Any:
     """Make `view` remember its base and its steps."""
     base, previous = (source, None) if source._view is None else source._view[:2]
-    if base._node is not None and not state.grad_enabled:
+    if view._node is None and base._node is not None and not state.grad_enabled:
         # Cut off from the graph now, so it must stay cut off when it replays its steps.
         untracked = snapshot(base)
         untracked._node, untracked._unchecked = None, base._unchecked

@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from autograd.core.op import Op
 
 
-def ready_arrays(inputs: Sequence[Any]) -> list[Any] | None:
-    """The inputs' arrays, if they are plain float tensors of one dtype and need no preparing."""
+def ready_arrays(inputs: Sequence[Any], promoted: Sequence[bool] | None) -> list[Any] | None:
+    """The inputs' arrays, if they are plain tensors, and those that are promoted have one float dtype."""
     arrays: list[Any] = []
     dtype = None
     for x in inputs:
@@ -26,9 +26,12 @@ def ready_arrays(inputs: Sequence[Any]) -> list[Any] | None:
             return None
         if x._view is not None:
             current(x)
-        if x._level is not None or (dtype is not None and x._data.dtype is not dtype):
+        if x._level is not None:
             return None
-        dtype = x._data.dtype
+        if x._data.dtype is not dtype and (promoted is None or promoted[len(arrays)]):
+            if dtype is not None:
+                return None
+            dtype = x._data.dtype
         arrays.append(x._data)
     return arrays if dtype is None or dtype.kind == "f" else None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -41,7 +41,7 @@ def binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
 
 def add_in_place(total: np.ndarray, addend: Any) -> None:
     """`total += addend`."""
-    if is_large(total):
+    if total.size >= kernels.SMALL and is_large(total):
         kernels.elementwise("add", total, addend, out=total)
     else:
         total += addend
@@ -54,15 +54,15 @@ def _passes(grad: Any) -> Any:
 _multiply = binary("mul", np.multiply)
 
 
-def times(x: Any, y: Any) -> Any:
-    """`x * y`, for the rules that training spends its time in: large arrays go to the kernel."""
-    if type(x) is np.ndarray and x.size >= kernels.SMALL and not isinstance(y, TensorBase):
-        return _multiply(x, y)
-    return x * y
+def times(grad: Any, y: Any) -> Any:
+    """`grad * y`, for the rules that training spends its time in: large arrays go to the kernel."""
+    if type(grad) is np.ndarray and grad.size >= kernels.SMALL and not isinstance(y, TensorBase):
+        return _multiply(grad, y)
+    return grad * y
 
 
 add = elementwise("add", binary("add", np.add), _passes, _passes)
-mul = elementwise("mul", _multiply, lambda grad, y: times(grad, y), lambda grad, x: times(grad, x))
+mul = elementwise("mul", _multiply, times, lambda grad, x: times(grad, x))
 clone = elementwise("clone", lambda x: copy_array(x), _passes)
 cast = elementwise("to", lambda x, *, dtype: np.asarray(x).astype(dtype), _passes)  # the engine casts back
 where: Op = elementwise(
@@ -84,11 +84,16 @@ def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
         return kernels.copy(x).reshape(shape)
 
 
+def _reshape_back(grad: Any, x_shape: tuple[int, ...]) -> Any:
+    small = type(grad) is np.ndarray and grad.size < kernels.SMALL
+    return grad.reshape(x_shape) if small else reshape(grad, shape=x_shape)
+
+
 # Settings arrive checked: dimensions count from 0, and a shape holds no -1.
 reshape: Op = Linear(
     "reshape",
     _reshape,
-    lambda grad, x_shape: (_reshape if type(grad) is np.ndarray else reshape)(grad, shape=x_shape),
+    _reshape_back,
     kind=Kind.MOVES,
     view=True,
     batch=lambda _, x, shape: reshape(x, shape=(x.shape[0], *shape)),
@@ -125,27 +130,27 @@ def move_dim(x: Any, source: int, destination: int) -> Any:
 
 
 def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.ndarray:
-    if is_large(x) and dims:
+    if x.size >= kernels.SMALL and dims and is_large(x):
         return kernels.sum_over(x, dims, keepdim)  # NumPy's long float32 sums stall at 2**24
     dtype = None if x.dtype.kind == "f" else np.int64
     return np.add.reduce(x, dims, dtype, None, keepdim)  # type: ignore[call-overload]
 
 
-def spread(grad: Any, shape: tuple[int, ...], dims: Sequence[int]) -> Any:
-    """Repeat a reduction's result, or its gradient, over the `dims` that it removed from `shape`."""
-    if 0 < len(grad.shape) < len(shape):
-        grad = reshape(grad, shape=tuple([1 if dim in dims else size for dim, size in enumerate(shape)]))
-    if not isinstance(grad, TensorBase) and math.prod(shape) < 1024:
-        repeated = np.empty(shape, grad.dtype)  # for a handful of elements, faster than making a view
+def spread(grad: Any, x_shape: tuple[int, ...], dims: Sequence[int]) -> Any:
+    """Repeat a reduction's result, or its gradient, over the `dims` that it removed from `x_shape`."""
+    if 0 < len(grad.shape) < len(x_shape):
+        grad = reshape(grad, shape=tuple([1 if dim in dims else size for dim, size in enumerate(x_shape)]))
+    if not isinstance(grad, TensorBase) and math.prod(x_shape) < 1024:
+        repeated = np.empty(x_shape, grad.dtype)  # for a handful of elements, faster than making a view
         repeated[...] = grad
         return repeated
-    return expand(grad, shape=shape)
+    return expand(grad, shape=x_shape)
 
 
 total: Op = Linear(
     "sum",
     _sum,
-    lambda grad, x_shape, dims: spread(grad, x_shape, dims),
+    spread,
     kind=Kind.MOVES,
     batch=lambda _, x, dims, keepdim=False: total(x, dims=tuple(dim + 1 for dim in dims), keepdim=keepdim),
 )
@@ -153,25 +158,31 @@ total: Op = Linear(
 
 def sum_to(x: Any, shape: tuple[int, ...]) -> Any:
     """Undo a broadcast from `shape`, by summing over the copies."""
-    extra = len(x.shape) - len(shape)
-    dims = tuple(dim for dim, size in enumerate(x.shape) if dim < extra or size != shape[dim - extra])
+    dims = _broadcast_dims(shape, x.shape)
+    if type(x) is np.ndarray:
+        return np.asarray(_sum(x, dims=dims)).reshape(shape)
     x = total(x, dims=dims)
     return x if x.shape == shape else reshape(x, shape=shape)
 
 
+@functools.lru_cache(1024)
+def _broadcast_dims(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int, ...]:
+    extra = len(large) - len(small)
+    return tuple(dim for dim, size in enumerate(large) if dim < extra or size != small[dim - extra])
+
+
 def _cat(*xs: np.ndarray, dim: int) -> np.ndarray:
-    if xs[0].dtype.kind == "f" and sum(x.size for x in xs) >= kernels.SMALL:
+    if xs[0].dtype.kind == "f" and sum([x.size for x in xs]) >= kernels.SMALL:
         return kernels.concatenate(xs, dim)
     return np.concatenate(xs, dim)
 
 
 def _split(grad: Any, wanted: list[bool], xs_shape: tuple[tuple[int, ...], ...], dim: int) -> list[Any]:
-    ends = itertools.accumulate(shape[dim] for shape in xs_shape)
-    parts = [
-        (*(slice(None),) * dim, slice(end - shape[dim], end))
-        for shape, end in zip(xs_shape, ends, strict=True)
-    ]
-    return [grad[part] if wants else None for part, wants in zip(parts, wanted, strict=True)]
+    parts, before, start = [], (slice(None),) * dim, 0
+    for shape, wants in zip(xs_shape, wanted, strict=True):
+        parts.append(grad[(*before, slice(start, start + shape[dim]))] if wants else None)
+        start += shape[dim]
+    return parts
 
 
 def batch_all(batched: Sequence[bool], xs: Sequence[Any]) -> list[Any]:

@@ -6,6 +6,7 @@ float tensors of one dtype that nobody observes, and sends everything else to th
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -31,24 +32,25 @@ class Linear(Op):
         if x._level is not None or a.dtype.kind != "f":
             return super().apply(x, **settings)
 
+        view = self.view  # which does no arithmetic, and so cannot warn
         try:
-            array = np.asarray(quiet().run(self.forward, a, **settings))
+            array = np.asarray(
+                self.forward(a, **settings) if view else quiet().run(self.forward, a, **settings)
+            )
         except (ValueError, IndexError, TypeError) as error:
             raise self.explain(error, (x,)) from None
-        out = wrap(array, None, x._memory if self.view else None)
+        node = None
         if x._node is not None and state.grad_enabled:
-            out._node = Node(self, (x._node,), {"x_shape": a.shape, **settings}, None, array.shape, a.dtype)
-        return link_view(out, x, self, settings) if self.view else out
+            node = Node(self, (x._node,), {"x_shape": a.shape, **settings}, None, array.shape, a.dtype)
+        return link_view(wrap(array, node, x._memory), x, self, settings) if view else wrap(array, node)
 
 
 class _ShortCut(Elementwise):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
-        # Whether to save x, y and out, by which of the inputs want a gradient.
-        self._saves = {}
-        for wanted in (True, False), (False, True), (True, True):
-            names = {name for name, _, _ in self.plan(wanted[0] + 2 * wanted[1])}
-            self._saves[wanted] = ("x" in names, "y" in names, "out" in names)
+        # Whether to save x, y and out. The index has a bit for each input that wants a gradient.
+        needs = [{name for name, _, _ in self.plan(wanted)} for wanted in range(4)]
+        self._saves = [("x" in names, "y" in names, "out" in names) for names in needs]
 
 
 class _Unary(_ShortCut):
@@ -64,7 +66,7 @@ class _Unary(_ShortCut):
         array = np.asarray(quiet().run(self.forward, a))
         out = wrap(array)
         if x._node is not None and self.differentiable and state.grad_enabled:
-            saves_x, _, saves_out = self._saves[True, False]
+            saves_x, _, saves_out = self._saves[1]
             saved, checks = {}, []
             if saves_x:
                 saved["x"] = a
@@ -78,28 +80,33 @@ class _Unary(_ShortCut):
 
 class _Binary(_ShortCut):
     def apply(self, x: Any, y: Any) -> Any:  # type: ignore[override]
-        tensor = x if isinstance(x, TensorBase) else y
-        if not isinstance(tensor, TensorBase) or state.observers:
+        left: Any = x if isinstance(x, TensorBase) else _number_beside(y, x)
+        right: Any = y if isinstance(y, TensorBase) else _number_beside(x, y)
+        if left is None or right is None or state.observers:
             return super().apply(x, y)
-        dtype = tensor._data.dtype
-        left, right = _plain(x, dtype), _plain(y, dtype)
-        if left is None or right is None or dtype.kind != "f":
+        if left._view is not None or right._view is not None:
+            left, right = current(left), current(right)
+        a, b = left._data, right._data
+        dtype = a.dtype
+        if left._level or right._level or b.dtype is not dtype or dtype.kind != "f":
             return super().apply(x, y)
 
+        wanted = (left._node is not None) + 2 * (right._node is not None)
+        saves_x, saves_y, saves_out = self._saves[wanted]
+        if (saves_x and left._memory.borrowed) or (saves_y and right._memory.borrowed):
+            return super().apply(x, y)
         try:
-            array = np.asarray(quiet().run(self.forward, left._data, right._data))
+            array = np.asarray(quiet().run(self.forward, a, b))
         except ValueError as error:
             raise self.explain(error, (left, right)) from None
         out = wrap(array)
-        wanted = (left._node is not None, right._node is not None)
-        if True in wanted and self.differentiable and state.grad_enabled:
-            saves_x, saves_y, saves_out = self._saves[wanted]
+        if wanted and self.differentiable and state.grad_enabled:
             saved, checks = {}, []
             if saves_x:
-                saved["x"] = left._data
+                saved["x"] = a
                 checks.append((left._memory, left._memory.version))
             if saves_y:
-                saved["y"] = right._data
+                saved["y"] = b
                 checks.append((right._memory, right._memory.version))
             if saves_out:
                 saved["out"] = array
@@ -108,15 +115,19 @@ class _Binary(_ShortCut):
         return out
 
 
-def _plain(x: Any, dtype: np.dtype) -> Any:
-    """A tensor or number as a tensor that the short cut can take; otherwise None."""
-    if isinstance(x, TensorBase):
-        if x._view is not None:
-            current(x)
-        return x if x._level is None and x._data.dtype is dtype and not x._memory.borrowed else None
-    if type(x) in (float, int) and -1e38 < x < 1e38 and dtype.kind == "f":
-        return wrap(np.array(x, dtype))
-    return None
+def _number_beside(tensor: Any, number: Any) -> Any:
+    """A Python number as a tensor of a float tensor's dtype. Anything else gives None."""
+    if type(number) not in (float, int) or not -1e38 < number < 1e38 or not isinstance(tensor, TensorBase):
+        return None
+    dtype = tensor._data.dtype
+    if dtype.kind != "f":
+        return None
+    return _constant(number, dtype) if number else wrap(np.array(number, dtype))  # a cache takes -0.0 for 0
+
+
+@functools.lru_cache(256)
+def _constant(number: float, dtype: np.dtype) -> Any:
+    return wrap(np.array(number, dtype))
 
 
 def elementwise(

@@ -308,3 +308,10 @@ def test_an_operator_gives_way_to_a_class_that_it_does_not_know():
     assert x @ Identity() is x
     with pytest.raises(TypeError, match="Identity"):
         x + Identity()
+
+
+def test_equal_numbers_keep_their_own_sign_and_dtype():
+    for dtype in ag.float32, ag.float64:
+        x = ag.ones(1, dtype=dtype)
+        assert [(x / zero).item() for zero in (0.0, -0.0, 0)] == [math.inf, -math.inf, math.inf]
+        assert (x * 0.1).item() == dtype.type(0.1)
