@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 import autograd as ag
-from autograd.core.base import become
+from autograd.core.base import aliasing, become
 from autograd.core.dtypes import as_dtype
 from autograd.devices import check_device
 
@@ -15,9 +15,10 @@ class Parameter(ag.Tensor):
 
     def __init__(self, data: Any = (), requires_grad: bool = True) -> None:
         self._view = None
-        become(
-            self, data.detach() if isinstance(data, ag.Tensor) else ag.tensor(() if data is None else data)
-        )
+        if isinstance(data, ag.Tensor):
+            become(self, aliasing(data.detach()))
+        else:
+            become(self, ag.tensor(() if data is None else data))
         self.requires_grad_(requires_grad)
 
     def __repr__(self) -> str:

@@ -238,23 +238,33 @@ def note_sharing(tensor: TensorBase, other: TensorBase) -> None:
 def share(tensor: TensorBase) -> np.ndarray:
     """The tensor's array, for NumPy code that may keep it, and expects to see later writes in it.
 
-    Such code can see memory order, and some of it is silently wrong on anything but C order. So the base
-    moves to C order first, along with everything that shares it.
+    Such code can see memory order, and some of it is silently wrong on anything but C order.
     """
     array_of(tensor)
-    base, memory = tensor if tensor._view is None else tensor._view.base, tensor._memory
-    if base._level is None and not memory.exported and not base._data.flags.c_contiguous:
-        holders = [
-            base,
-            *(x for x in (memory.holders or {}).values() if x._memory is memory and x._view is None),
-        ]
-        if all(holder._data is base._data for holder in holders):
-            moved = base._data.copy("C")
-            for holder in holders:
-                holder._data = moved
-            memory.writes += 1
-    memory.shared = memory.exported = True
+    _move_to_c_order(tensor if tensor._view is None else tensor._view.base)
+    tensor._memory.shared = tensor._memory.exported = True
     return array_of(tensor)
+
+
+def aliasing(tensor: TensorBase) -> Tensor:
+    """The tensor, whose array is about to be taken without its steps. A view's must not be NumPy's copy."""
+    view = current(tensor)._view
+    if view is not None and tensor._level is None and not np.may_share_memory(tensor._data, view.base._data):
+        _move_to_c_order(view.base)
+    return current(tensor)
+
+
+def _move_to_c_order(base: TensorBase) -> None:
+    """Move a base, along with everything that shares it. Its views follow when they replay their steps."""
+    memory = base._memory
+    if base._level is not None or memory.exported or base._data.flags.c_contiguous:
+        return
+    holders = [base, *(x for x in (memory.holders or {}).values() if x._memory is memory and x._view is None)]
+    if all(holder._data is base._data for holder in holders):
+        moved = base._data.copy("C")
+        for holder in holders:
+            holder._data = moved
+        memory.writes += 1
 
 
 def requires_grad(tensor: TensorBase) -> bool:
@@ -295,7 +305,7 @@ def set_requires_grad(tensor: TensorBase, wanted: bool) -> None:
     if tensor.dtype.kind != "f":
         raise RuntimeError(f"only a floating-point tensor can require grad, and this one is {tensor.dtype}")
     if tensor._view is not None:
-        note_sharing(tensor, tensor)
+        note_sharing(aliasing(tensor), tensor)
         tensor._view = None
     leaf = tensor._leaf
     if leaf is None or (leaf.shape, leaf.dtype) != (tensor.shape, tensor.dtype):

@@ -15,6 +15,7 @@ from autograd.core.base import (
     NUMBERS,
     Memory,
     TensorBase,
+    aliasing,
     as_tensor,
     become,
     current,
@@ -67,7 +68,7 @@ def _untracked_twin(tensor: Any, unchecked: bool) -> Tensor:
 
 def set_data(tensor: Any, data: Any) -> None:
     """`tensor.data = data`: the tensor now shares that memory, and keeps its place in the graph."""
-    data, tracked = current(as_tensor(data)), current(tensor)._node is not None
+    data, tracked = aliasing(as_tensor(data)), current(tensor)._node is not None
     if tensor._level is not None or data._level is not None:
         raise RuntimeError(".data cannot be assigned inside a transform")
     reshaped = (data.shape, data.dtype) != (tensor.shape, tensor.dtype)
@@ -89,8 +90,8 @@ def set_data(tensor: Any, data: Any) -> None:
 
 def writable(tensor: Any) -> np.ndarray:
     """The tensor's array, for the caller to change in place outside the graph, as an optimizer does."""
-    base = _base_of(tensor)
-    if base._level is not None or not is_window(tensor):
+    base = tensor if tensor._view is None else _base_of(tensor)
+    if base._level is not None or (base is not tensor and not is_window(tensor)):
         raise RuntimeError(
             f"this tensor of shape {tensor.shape} cannot be written to directly: clone() it first"
         )

@@ -7,6 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 import autograd as ag
 import nn
 import nn.functional as F
+from autograd.core import array_of
 from tests.test_autograd.test_core.helpers import check, leaf, random_leaf
 
 picks = st.integers(0, 1000)
@@ -340,3 +341,27 @@ def test_a_long_chain_of_views_is_not_replayed_at_each_step(monkeypatch):
         rest[0] = i
         rest = rest[1:].reshape(-1)
     check(whole[:100], np.arange(100))
+
+
+def given_as_data(view):
+    other = ag.zeros(1)
+    other.data = view
+    return other
+
+
+def after_an_update_of_its_data(view):
+    view.data -= 1
+    return view
+
+
+@pytest.mark.parametrize(
+    "adopt", [nn.Parameter, ag.Tensor.requires_grad_, given_as_data, after_an_update_of_its_data]
+)
+def test_a_view_that_numpy_had_to_copy_still_aliases_once_it_is_adopted(adopt):
+    base = ag.ones(3, 2).T * 1
+    assert not array_of(base).flags.c_contiguous
+    flat = adopt(base.view(-1))
+    with ag.no_grad():
+        flat[1] = 7
+        base[1, 0] = 9
+    assert (base[0, 1].item(), flat[3].item()) == (7, 9)
