@@ -48,7 +48,9 @@ from autograd.devices import (
     mps,
     preserve_format,
     set_default_device,
+    set_float32_matmul_precision,
     strided,
+    use_deterministic_algorithms,
 )
 from autograd.files import load, save
 from autograd.func import vmap
@@ -281,7 +283,7 @@ from autograd.linalg import det, logdet, slogdet
 from autograd.printing import set_printoptions
 from autograd.profiling import profile
 from autograd.value import Value
-from autograd.viz import detect_anomaly, diagnose, draw, record
+from autograd.viz import detect_anomaly, diagnose, draw, record, set_detect_anomaly
 
 # Other names for the same functions
 absolute = abs
@@ -362,11 +364,12 @@ __all__ = [
     "rand_like", "randint", "randint_like", "randn", "randn_like", "randperm", "ravel", "reciprocal",
     "reciprocal_", "record", "relu", "relu_", "remainder", "repeat_interleave", "reshape", "roll", "round",
     "round_", "rsqrt", "rsqrt_", "save", "scatter", "scatter_add", "searchsorted", "select",
-    "set_default_device", "set_default_dtype", "set_grad_enabled", "set_num_threads", "set_printoptions",
-    "set_rng_state", "short", "sigmoid", "sigmoid_", "sign", "sin", "sin_", "sinh", "sinh_", "slogdet",
-    "softmax", "sort", "split", "sqrt", "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean",
-    "strided", "sub", "subtract", "sum", "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_",
-    "tanh", "tanh_", "tensor", "tensor_split", "tensordot", "tile", "topk", "trace", "transpose", "tril",
-    "triu", "true_divide", "trunc", "uint8", "unbind", "unflatten", "unique", "unsqueeze", "var", "var_mean",
+    "set_default_device", "set_default_dtype", "set_detect_anomaly", "set_float32_matmul_precision",
+    "set_grad_enabled", "set_num_threads", "set_printoptions", "set_rng_state", "short", "sigmoid",
+    "sigmoid_", "sign", "sin", "sin_", "sinh", "sinh_", "slogdet", "softmax", "sort", "split", "sqrt",
+    "sqrt_", "square", "square_", "squeeze", "stack", "std", "std_mean", "strided", "sub", "subtract", "sum",
+    "swapaxes", "swapdims", "t", "take", "take_along_dim", "tan", "tan_", "tanh", "tanh_", "tensor",
+    "tensor_split", "tensordot", "tile", "topk", "trace", "transpose", "tril", "triu", "true_divide", "trunc",
+    "uint8", "unbind", "unflatten", "unique", "unsqueeze", "use_deterministic_algorithms", "var", "var_mean",
     "viz", "vmap", "vstack", "where", "zeros", "zeros_like",
 ]  # fmt: skip

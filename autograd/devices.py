@@ -46,6 +46,16 @@ def get_default_device() -> device:
     return CPU
 
 
+def use_deterministic_algorithms(mode: bool, *, warn_only: bool = False) -> None:
+    """A hint that changes nothing: the same inputs, seed and number of threads always give the same bits."""
+
+
+def set_float32_matmul_precision(precision: str) -> None:
+    """A hint that changes nothing: float32 products always have float32's full precision."""
+    if precision not in ("highest", "high", "medium"):
+        raise ValueError(f'the precision must be "highest", "high" or "medium", not {precision!r}')
+
+
 class memory_format(enum.Enum):
     """A hint about memory layout. Layout is invisible here, so it changes nothing."""
 

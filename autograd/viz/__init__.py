@@ -4,7 +4,7 @@
 `outline` and `folding` choose what gets a card, `scene` describes the picture, and `dot` and `page` write it.
 """
 
-from autograd.viz.anomaly import AnomalyError, detect_anomaly
+from autograd.viz.anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
 from autograd.viz.diagnosis import diagnose
 from autograd.viz.drawing import Drawing, draw
 from autograd.viz.findings import Finding
@@ -20,4 +20,5 @@ __all__ = [
     "diagnose",
     "draw",
     "record",
+    "set_detect_anomaly",
 ]

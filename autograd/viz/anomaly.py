@@ -32,6 +32,21 @@ def detect_anomaly() -> contextlib.AbstractContextManager[None]:
     return observing(_Detector())
 
 
+class set_detect_anomaly:
+    """Turn `detect_anomaly` on or off for this thread: from now on, or only for a `with` block."""
+
+    def __init__(self, mode: bool) -> None:
+        self._previous = state.observers
+        others = tuple(observer for observer in state.observers if not isinstance(observer, _Detector))
+        state.observers = (*others, _Detector()) if mode else others
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *exception: object) -> None:
+        state.observers = self._previous
+
+
 def _graph_at(node: Any) -> Graph:
     return Graph(node if isinstance(node, ValueBase) else wrap(None, node))
 

@@ -59,3 +59,22 @@ def test_a_generator_has_the_mode_only_while_it_runs():
     assert generator.throw(KeyError()) == ("caught", False)
     generator.close()
     assert tracked()
+
+
+def test_anomaly_detection_can_be_switched_or_set_for_a_block():
+    x = ag.tensor([-1.0], requires_grad=True)
+    with ag.set_detect_anomaly(True):
+        with pytest.raises(ag.viz.AnomalyError, match="sqrt"):
+            x.sqrt()
+        ag.set_detect_anomaly(False)
+        assert x.sqrt().isnan()
+        ag.set_detect_anomaly(True)
+    assert x.sqrt().isnan()
+
+
+def test_hints_are_accepted_and_a_misspelt_one_is_not():
+    ag.use_deterministic_algorithms(True, warn_only=True)
+    ag.set_float32_matmul_precision("medium")
+    assert (ag.full((1, 1), 1 + 2**-20) @ ag.ones(1, 1)).item() == 1 + 2**-20
+    with pytest.raises(ValueError, match="low"):
+        ag.set_float32_matmul_precision("low")
