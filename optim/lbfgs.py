@@ -66,7 +66,6 @@ class LBFGS(Optimizer):
         group = self.param_groups[0]
         state, tolerance = self.state[group["params"][0]], group["tolerance_change"]
         objective = _Objective(group["params"], closure)
-        x = objective.position()
         first_loss, loss, gradient = objective.evaluate()
 
         for iteration in range(1, group["max_iter"] + 1):
@@ -76,13 +75,14 @@ class LBFGS(Optimizer):
             start = Point(0.0, loss, _dot(gradient, d), gradient)
             if start.slope > -tolerance:
                 break
+            x = objective.position()  # anew each time: a closure may clamp the parameters
             if group["line_search_fn"]:
                 budget = group["max_eval"] - objective.calls
                 t, loss, _, gradient = strong_wolfe(
                     objective.along(x, d), start, t, tolerance / _largest(d), budget
                 )
-            x, state["last_step"] = x + t * d, t * d
-            objective.move_to(x)
+            state["last_step"] = t * d
+            objective.move_to(x + t * d)
             if iteration == group["max_iter"]:
                 break
             if not group["line_search_fn"]:

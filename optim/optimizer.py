@@ -110,6 +110,9 @@ class Optimizer:
             group.clear()
             group.update(loaded)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)  # optimizers written for PyTorch extend this
+
     def __repr__(self) -> str:
         lines = [
             ", ".join([f"{len(g['params'])} parameters", *(f"{k}={g[k]}" for k in g if k not in _MEMBERS)])

@@ -43,8 +43,8 @@ def test_optimizers(name, options, dtype, tolerance):
 @pytest.mark.parametrize(
     "options", [{}, {"lr": 0.1, "history_size": 2}, {"lr": 0.001, "max_eval": 9}, {"lr": 1.5, "max_iter": 4}]
 )
-@pytest.mark.parametrize("seed", range(3))
-def test_lbfgs(options, line_search_fn, seed):
+@pytest.mark.parametrize(("seed", "bound"), [(0, 1e9), (1, 1e9), (2, 1e9), (3, 1.5)])
+def test_lbfgs(options, line_search_fn, seed, bound):
     runs = []
     for library, optimizers in LIBRARIES:
         x = library.tensor(np.random.default_rng(seed).normal(size=6), requires_grad=True)
@@ -52,6 +52,7 @@ def test_lbfgs(options, line_search_fn, seed):
         runs.append([])
 
         def closure(x=x, optimizer=optimizer):
+            x.data.clamp_(-bound, bound)
             optimizer.zero_grad()
             loss = ((1 - x) ** 2).sum() + 10 * ((x[1:] - x[:-1] ** 2) ** 2).sum()
             loss.backward()

@@ -57,3 +57,16 @@ def test_the_step_meets_both_conditions(centre, ripple, first_try):
     found = strong_wolfe(probe, start, first_try, 1e-12, 50)
     assert found.loss <= start.loss + 1e-4 * found.t * start.slope
     assert abs(found.slope) <= 0.9 * abs(start.slope)
+
+
+def test_a_step_starts_from_where_the_closure_put_the_parameters():
+    x = ag.tensor([5.0], requires_grad=True)
+    optimizer = optim.LBFGS([x], lr=0.25, max_iter=1)
+
+    def closure():
+        x.data.clamp_(0, 1)
+        (loss := (x * x).sum() / 2).backward()
+        return loss
+
+    optimizer.step(closure)
+    assert x.item() == 0.75

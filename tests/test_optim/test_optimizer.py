@@ -225,3 +225,13 @@ def test_a_subclass_in_pytorchs_style():
 def test_bad_arguments(make, error, complaint):
     with pytest.raises(error, match=complaint):
         make(leaf([1.0]))
+
+
+def test_a_subclass_may_extend_setstate():
+    class Mine(optim.SGD):
+        def __setstate__(self, state):
+            super().__setstate__(state)
+            self.param_groups[0].setdefault("added_later", 3)
+
+    (group,) = copy.deepcopy(Mine([leaf([1.0])], lr=0.5)).param_groups
+    assert (group["lr"], group["added_later"]) == (0.5, 3)
