@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 
 # With formats that Pillow may not read, so that such a file is reported instead of passed over.
 EXTENSIONS = (
-    *(".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jpe", ".jpeg"),
-    *(".jpg", ".pbm", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"),
+    *(".apng", ".avif", ".bmp", ".gif", ".heic", ".heif", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl"),
+    *(".mpo", ".pbm", ".pcx", ".pgm", ".png", ".pnm", ".ppm", ".qoi", ".tga", ".tif", ".tiff", ".webp"),
 )
 EXIF_ORIENTATION = 0x0112
 
@@ -109,6 +109,8 @@ def _opened(path: str | os.PathLike) -> Iterator[Image]:
 def _as_viewed(image: Image) -> Image:
     from PIL import Image, ImageOps
 
+    image.getexif()
+    image.info.pop("exif", None)  # or the next call writes the tags back, and fails on a camera's odd ones
     ImageOps.exif_transpose(image, in_place=True)
     if image.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
         pixels = np.nan_to_num(np.asarray(image, np.float32))

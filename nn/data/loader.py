@@ -77,6 +77,10 @@ class DataLoader(Generic[Example]):
         return item if self._is_stream else self.dataset[item]
 
 
+def get_worker_info() -> None:
+    """None, which tells an `IterableDataset` that it has no other workers to share its examples with."""
+
+
 def _to_tensors(example: Any) -> Any:
     if isinstance(example, np.ndarray):
         return ag.as_tensor(example)

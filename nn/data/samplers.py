@@ -197,6 +197,6 @@ class GlobalBatchSampler(_SharedOrder[list]):
         return full + (rest > (1 if full else 0))
 
     def __iter__(self) -> Iterator[list]:
-        starts = self.batch_size * np.arange(1, len(self))
+        starts = [number * self.batch_size for number in range(1, len(self))]
         for batch in np.split(self._order(), starts)[: len(self)]:
             yield batch[self.rank :: self.num_replicas].tolist()

@@ -34,8 +34,10 @@ def load_images(
         classes, parts = train.classes, {"train": train.labelled_images(), "test": test.labelled_images()}
     else:
         classes, parts = _read_path(Path(source).expanduser(), pair)
-    if len(classes) < 2:
-        raise ValueError(f"{source} has only the class {classes[0]!r}: a classifier needs at least two")
+    if (labels := parts["train"].labels).min() == labels.max():
+        raise ValueError(
+            f"{source} has only the class {classes[labels[0]]!r} to train on: a classifier needs at least two"
+        )
     if pair:
         parts = {name: part.resized(pair) for name, part in parts.items()}
     return ImageData.from_parts(classes, parts, seed)

@@ -1,6 +1,7 @@
 """A folder of image files for each class, perhaps under `train`, `test` and `val`."""
 
 import os
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -58,25 +59,55 @@ def read(root: Path, size: tuple[int, int] | None = None) -> Contents:
 
 def _find_parts(root: Path) -> dict[str, dict[str, list[str]]]:
     """The image files by part and class."""
-    folders: dict[str, Path] = {}
-    for path in entries(root):
-        if (
-            path.is_dir()
-            and (part := PARTS.get(path.name.lower()))
-            and folders.setdefault(part, path) != path
-        ):
-            raise ValueError(f"{root}: both {folders[part].name} and {path.name} could be the {part} part")
-    parts = {part: _filled_classes(folder) for part, folder in folders.items()}
-    if not parts.get("train"):
-        if "train" in parts and parts.keys() > {"train"}:
-            raise ValueError(f"{folders['train']} must hold one folder of images for each class")
-        parts = {"train": _filled_classes(root)}  # a class may well be called "train"
-    if not parts["train"]:
+    root = _unwrapped(root)
+    named = {path: part for path in entries(root) if path.is_dir() and (part := _part_named(path))}
+    labelled = {path: by_class for path in named if (by_class := _filled_classes(_unwrapped(path)))}
+    folders = {
+        part: _the_one([path for path in labelled if named[path] == part], part)
+        for part in dict.fromkeys(named[path] for path in labelled)
+    }
+    if "train" not in folders:
+        return {"train": _classes_without_parts(root, named)}
+    if len(folders) == 1 and (others := [name for name in _filled_classes(root) if root / name not in named]):
+        raise ValueError(
+            f"{folders['train']} could be the training part, or a class beside {others[0]}: "
+            "give that folder itself, or rename it"
+        )
+    for folder in folders.values():
+        if unknown := sorted(labelled[folder].keys() - labelled[folders["train"]].keys()):
+            raise ValueError(f"{folder} has the class {unknown[0]!r}, which {folders['train']} lacks")
+    return {part: labelled[folder] for part, folder in folders.items()}
+
+
+def _unwrapped(folder: Path) -> Path:
+    """`photos/photos` if `photos` holds no other folder, as after unpacking an archive into its own name."""
+    inner = folder / folder.name
+    return inner if [path for path in entries(folder) if path.is_dir()] == [inner] else folder
+
+
+def _part_named(folder: Path) -> str | None:
+    """The part that a name such as `Train`, `test_set`, `seg_train` or `trainset` speaks of."""
+    words = (word.removesuffix("set") for word in re.findall("[a-z]+", folder.name.lower()))
+    return next((PARTS[word] for word in words if word in PARTS), None)
+
+
+def _the_one(folders: list[Path], part: str) -> Path:
+    first, *others = [folder for folder in folders if folder.name.lower() in PARTS] or folders
+    if others:
+        raise ValueError(f"{first.parent}: both {first.name} and {others[0].name} could be the {part} part")
+    return first
+
+
+def _classes_without_parts(root: Path, named: dict[Path, str]) -> dict[str, list[str]]:
+    """A class may well be called "train" or "test tube", but a folder for each part is no class."""
+    classes = _filled_classes(root)
+    if not classes:
         raise ValueError(f"{root} holds no IDX files, no CIFAR batches and no folders of images by class")
-    for part, by_class in parts.items():
-        if unknown := sorted(by_class.keys() - parts["train"].keys()):
-            raise ValueError(f"{folders[part]} has the class {unknown[0]!r}, which {folders['train']} lacks")
-    return {part: by_class for part, by_class in parts.items() if by_class}
+    only_parts = all(root / name in named for name in classes)
+    parts = {part: path for path, part in named.items() if only_parts or path.name.lower() in PARTS}
+    if "train" in parts and len(parts) > 1:
+        raise ValueError(f"{parts['train']} must hold one folder of images for each class")
+    return classes
 
 
 def _filled_classes(folder: Path) -> dict[str, list[str]]:

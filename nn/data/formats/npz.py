@@ -1,9 +1,11 @@
 """NumPy's `.npz`, with the names and layouts that Keras, MedMNIST and scikit-learn users give it."""
 
+import contextlib
 import math
 import re
 import zipfile
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -14,30 +16,39 @@ KINDS = {
     **dict.fromkeys(["x", "image", "images", "imgs", "data", "inputs", "arr0"], "images"),
     **dict.fromkeys(["y", "label", "labels", "target", "targets", "arr1"], "labels"),
 }
+OVERSHOOT = 1.5  # resampling and noise push a few pixels past white
 
 
 def read(path: Path) -> Contents:
     """The data set in arrays named like `x` and `y`, or `x_train`, `y_train`, `x_test` and `y_test`."""
-    arrays = _load(path)
-    names = _find_names(path, list(arrays))
+    with _opened(path) as archive:
+        stored = archive.files
+    names = _find_names(path, stored)
     parts = list(dict.fromkeys(["train", *(part for part, _ in names)]))
     for part in parts:
         for kind in "images", "labels":
             if (part, kind) not in names:
                 raise ValueError(
-                    f"{path} has no {part} {kind} among {', '.join(arrays) or 'its arrays'}: "
+                    f"{path} has no {part} {kind} among {', '.join(stored) or 'its arrays'}: "
                     "name the arrays x and y, or x_train, y_train, x_test and y_test"
                 )
-    images = [_to_nchw(arrays[name := names[part, "images"]], f"{path}: {name}") for part in parts]
-    labels = [_to_vector(arrays[name := names[part, "labels"]], f"{path}: {name}") for part in parts]
+    images = [_to_nchw(_load(path, name := names[part, "images"]), f"{path}: {name}") for part in parts]
+    labels = [_to_vector(_load(path, name := names[part, "labels"]), f"{path}: {name}") for part in parts]
     pairs = zip(_to_pixels(images), labels, strict=True)
     return number_classes(path, dict(zip(parts, pairs, strict=True)))
 
 
-def _load(path: Path) -> dict[str, np.ndarray]:
+def _load(path: Path, name: str) -> np.ndarray:
+    """One array. Those that are not needed stay unread, since they may be pickled objects."""
+    with _opened(path) as archive:
+        return np.asarray(archive[name])
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            return {name: np.asarray(archive[name]) for name in archive.files}
+            yield archive
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
         raise ValueError(f"{path} is not a whole .npz file of plain arrays: {error}") from error
 
@@ -78,11 +89,13 @@ def _to_pixels(parts: list[np.ndarray]) -> list[np.ndarray]:
     if high > 1 and all(np.array_equal(part, part.clip(0, np.uint8(255)).astype(np.uint8)) for part in parts):
         return [np.ascontiguousarray(part, np.uint8) for part in parts]
     if low >= 0:
-        low, high = 0, next((white for white in (1, 255, 65535) if high <= white), high)
+        low, high = 0, next((white for white in (1, 255, 65535) if high <= OVERSHOOT * white), high)
     return [np.ascontiguousarray((part.astype(np.float32) - low) / (high - low or 1)) for part in parts]
 
 
 def _to_vector(labels: np.ndarray, name: str) -> np.ndarray:
+    if labels.dtype.kind not in "buifSU":
+        raise ValueError(f"{name} must hold whole numbers or class names, not {labels.dtype}")
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     elif labels.ndim == 2 and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all():
@@ -90,7 +103,7 @@ def _to_vector(labels: np.ndarray, name: str) -> np.ndarray:
     if labels.ndim != 1:
         raise ValueError(f"{name} has shape {labels.shape}; labels are one class per image, or one-hot rows")
     if labels.dtype.kind in "SU":
-        return labels.astype(str)
+        return labels if labels.dtype.kind == "U" else np.char.decode(labels, "utf-8", "backslashreplace")
     if not np.isfinite(labels).all() or (labels != labels.astype(np.int64)).any():
         raise ValueError(f"{name} must hold whole numbers or class names")
     return labels.astype(np.int64)

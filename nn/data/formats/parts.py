@@ -20,11 +20,12 @@ PARTS = {
     "valid": "validation",
     "validation": "validation",
 }
+STRAYS = "__MACOSX", "__pycache__", "@eaDir", "lost+found", "$RECYCLE.BIN", "System Volume Information"
 
 
 def is_stray(name: str) -> bool:
     """Whether a file or folder is one that systems and tools leave behind, such as `.DS_Store`."""
-    return name.startswith(".") or name in ("__MACOSX", "__pycache__", "@eaDir")
+    return name.startswith(".") or name in STRAYS
 
 
 def entries(folder: str | os.PathLike) -> list[Path]:
@@ -43,8 +44,14 @@ def number_classes(source: Path, parts: dict[str, tuple[np.ndarray, np.ndarray]]
             raise ValueError(
                 f"{source}: train images have shape {shape}, but {part} images {images.shape[1:]}"
             )
-    classes = np.unique(np.concatenate([labels for _, labels in parts.values()]))
+    classes, numbers = np.unique(
+        np.concatenate([labels for _, labels in parts.values()]), return_inverse=True
+    )
+    ends = np.cumsum([len(labels) for _, labels in parts.values()])
+    numbered = dict(zip(parts, np.split(numbers.astype(np.int64), ends[:-1]), strict=True))
+    for part, labels in numbered.items():
+        if not np.isin(labels, numbered["train"]).any():
+            raise ValueError(f"{source}: no {part} label, such as {classes[labels[0]]}, is a train label")
     return [str(name) for name in classes], {
-        part: LabelledImages(images, np.searchsorted(classes, labels).astype(np.int64))
-        for part, (images, labels) in parts.items()
+        part: LabelledImages(images, numbered[part]) for part, (images, _) in parts.items()
     }

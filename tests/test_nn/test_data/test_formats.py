@@ -136,6 +136,19 @@ def test_npz_labels_in_any_form(tmp_path, labels):
     assert (found.train.labels.tolist(), len(found.classes)) == (LABELS.tolist(), 3)
 
 
+def test_npz_with_utf8_names_and_a_pickled_extra(tmp_path):
+    names = np.array([name.encode() for name in "aéü"])
+    assert load_npz(tmp_path, x=IMAGES, y=names[LABELS], notes={"by": "hand"}).classes == list("aéü")
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_npz_pixels_may_overshoot_white(tmp_path, white):
+    images = IMAGES / 240
+    found = load_npz(tmp_path, x=images * white, y=LABELS, x_test=images * white, y_test=LABELS)
+    assert images.max() > 1
+    np.testing.assert_allclose(found.train.images[:, 0], images, rtol=1e-6)
+
+
 def test_npz_colour_and_standardised_pixels(tmp_path):
     images = np.random.default_rng(0).normal(size=(15, 5, 6, 3))
     found = load_npz(tmp_path, x=images, y=LABELS, x_test=images, y_test=LABELS)
@@ -159,6 +172,13 @@ def test_data_without_a_test_part_is_split_by_seed(tmp_path):
         ({"x": IMAGES[:, 0], "y": LABELS}, r"x has shape \(15, 8\)"),
         ({"x": IMAGES, "y": LABELS / 2}, "whole numbers"),
         ({"x": IMAGES, "y": LABELS * 0}, "at least two"),
+        ({"x": IMAGES, "y": LABELS * 0, "x_test": IMAGES, "y_test": LABELS}, "at least two"),
+        (
+            {"x": IMAGES, "y": LABELS, "x_test": IMAGES, "y_test": np.full(15, -1)},
+            "no test label, such as -1",
+        ),
+        ({"x": IMAGES, "y": LABELS, "x_val": IMAGES, "y_val": np.full(15, "cat")}, "no validation label"),
+        ({"x": IMAGES, "y": np.zeros(15, [("label", int)])}, "whole numbers"),
         ({"x": IMAGES[:3], "y": LABELS[:3]}, "too few images"),
         ({"x": IMAGES, "y": LABELS.astype(object)}, "plain arrays"),
     ],

@@ -1,3 +1,5 @@
+import struct
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -14,6 +16,10 @@ def turned(orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     return {"exif": exif}
+
+
+# Orientation 6, and a resolution that is text where a fraction is due.
+ODD_TAGS = b"Exif\0\0MM\0*" + struct.pack(">IH HHIHH HHI4s I", 8, 2, 0x112, 3, 1, 6, 0, 0x11A, 2, 3, b"72", 0)
 
 
 @pytest.mark.parametrize(
@@ -36,6 +42,7 @@ def turned(orientation):
         ("float.tif", GREY / np.float32(255), {}),
         ("cmyk.jpg", Image.fromarray(GREY).convert("CMYK"), {"quality": 100}),
         ("camera.JPG", np.rot90(GREY), {"quality": 100, **turned(6)}),
+        ("odd tags.jpg", np.rot90(GREY), {"quality": 100, "exif": ODD_TAGS}),
         ("upside down.png", np.rot90(GREY, 2), turned(3)),
         ("scanner.tiff", np.rot90(GREY, -1), turned(8)),
         ("really a png.jpg", GREY, {"format": "png"}),
@@ -67,6 +74,7 @@ def test_strays_change_nothing(tmp_path):
         "__MACOSX/top/a.png",
         "top/.cache/a.png",
         "a.txt",
+        "$RECYCLE.BIN/a.png",
     ):
         (tmp_path / stray).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / stray).write_bytes(b"junk")
@@ -100,8 +108,52 @@ def test_train_test_and_val_folders(tmp_path):
         data.load_images(tmp_path)
 
 
-def test_a_class_may_be_called_train(tmp_path):
-    assert data.load_images(write_image_folder(tmp_path, names=["car", "train"])).classes == ["car", "train"]
+@pytest.mark.parametrize(
+    "names", [["car", "train"], ["bullet train", "car", "test tube"], ["freight_train", "steam_train"]]
+)
+def test_a_class_may_be_called_train(tmp_path, names):
+    assert data.load_images(write_image_folder(tmp_path, names=names)).classes == names
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "ignored"),
+    [
+        ("training_set", "test_set", "single_prediction"),
+        ("Train Data", "Test Data", "notes"),
+        ("trainset", "valset", "notes"),
+        ("seg_train/seg_train", "seg_test/seg_test", "seg_pred"),
+        ("photos/train", "photos/test", "photos/train_old"),
+    ],
+)
+def test_parts_go_by_many_names(tmp_path, train, test, ignored):
+    for name, count in (train, 9), (test, 6), (ignored, 3):
+        write_image_folder(tmp_path / "photos" / name, count)
+    found = data.load_images(tmp_path / "photos")
+    assert (found.classes, len(found.train), len(found.test)) == (["bottom", "middle", "top"], 9, 6)
+
+
+@pytest.mark.parametrize(
+    ("folders", "message"),
+    [
+        (["train/steam", "train/diesel", "car"], "the training part, or a class beside car"),
+        (["train_1/a", "train_1/b", "train_2/a"], "both train_1 and train_2"),
+        (["train_images", "test_images"], "train_images must hold one folder of images for each class"),
+        (["train", "test", "samples"], "train must hold one folder"),
+        (["train/a", "test/a"], "only the class 'a'"),
+    ],
+)
+def test_a_layout_in_doubt_is_explained(tmp_path, folders, message):
+    for name in folders:
+        write_image(tmp_path / name / "a.png", GREY)
+    with pytest.raises(ValueError, match=message):
+        data.load_images(tmp_path)
+
+
+def test_rarer_formats_are_not_passed_over(tmp_path):
+    for number, extension in enumerate(["jp2", "tga", "pnm", "pcx"]):
+        write_image(tmp_path / "ab"[number % 2] / f"image.{extension}", GREY)
+    found = data.load_images(tmp_path)
+    assert np.array_equal([*found.train.images, *found.test.images], [[GREY]] * 4)
 
 
 def test_image_folder(tmp_path):

@@ -164,3 +164,19 @@ def test_global_batches_are_the_same_on_any_number_of_ranks(count, batch_size, r
 def test_an_empty_share_has_the_right_shapes(dataset):
     ((index, rows),) = data.DataLoader(dataset, batch_sampler=[[]])
     assert (index.shape, rows.shape) == ((0,), (0, 2))
+
+
+def test_a_stream_that_asks_for_its_worker_gives_all_its_examples():
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            worker = data.get_worker_info()
+            return iter(range(3) if worker is None else range(worker.id, 3, worker.num_workers))
+
+    assert [batch.tolist() for batch in data.dataloader.DataLoader(Stream(), 2, num_workers=2)] == [
+        [0, 1],
+        [2],
+    ]
+
+
+def test_a_global_batch_may_be_of_any_size():
+    assert list(data.GlobalBatchSampler(range(3), 10**20, shuffle=False)) == [[0, 1, 2]]
