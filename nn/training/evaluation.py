@@ -72,9 +72,17 @@ def confusion_matrix(model: nn.Module, batches: Iterable) -> np.ndarray:
 
 
 def _labels_and_guesses(outputs: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The true and the predicted class wherever the target is a class; so not at an `ignore_index`."""
-    labels = as_array(targets)
-    if isinstance(outputs, ag.Tensor) and outputs.ndim == labels.ndim + 1 and labels.dtype.kind in "iu":
-        is_class = (labels >= 0) & (labels < outputs.shape[1])
+    """The true and the predicted class wherever the target is a class; so not at an `ignore_index`.
+
+    Both are empty unless there are scores (N, classes, ...) for two or more classes, and integers (N, ...).
+    """
+    labels, shape = as_array(targets), outputs.shape if isinstance(outputs, ag.Tensor) else ()
+    if (
+        len(shape) > 1
+        and shape[1] > 1
+        and (shape[0], *shape[2:]) == labels.shape
+        and labels.dtype.kind in "iu"
+    ):
+        is_class = (labels >= 0) & (labels < shape[1])
         return labels[is_class], as_array(outputs).argmax(1)[is_class]
     return np.empty(0, int), np.empty(0, int)

@@ -168,3 +168,11 @@ def test_evaluation_counts_each_example_once():
 def test_pixel_accuracy_leaves_out_ignored_pixels():
     scores, masks = ag.tensor([[[[1.0, 1, 1]], [[0, 0, 0]]]]), ag.tensor([[[0, 1, -100]]])
     assert evaluate(nn.Identity(), [(scores, masks)])["accuracy"] == 0.5
+
+
+@pytest.mark.parametrize(
+    ("scores", "targets"), [((4, 1), (4,)), ((4, 3, 5), (4, 3))], ids=["logit", "sequence"]
+)
+def test_no_accuracy_is_made_up_for_scores_of_another_shape(scores, targets):
+    batches = [(ag.ones(scores), ag.zeros(targets, dtype=ag.int64))]
+    assert evaluate(nn.Identity(), batches, lambda outputs, targets: outputs.mean()) == {"loss": 1}
