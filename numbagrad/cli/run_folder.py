@@ -73,6 +73,14 @@ def load_model(folder: str | os.PathLike) -> tuple[nn.Module, Run]:
     return model.eval(), run
 
 
+def read_to_resume(folder: Path) -> Run:
+    """The run in `folder`, unless going on would train it anew and overwrite its weights."""
+    run = Run.read(folder)
+    if (folder / WEIGHTS).exists() and not (folder / CHECKPOINT).exists():
+        raise FileNotFoundError(f"{folder} has trained weights, but no {CHECKPOINT} to go on from")
+    return run
+
+
 def check_unused(folder: Path) -> None:
     """Raise if a new run in `folder` would overwrite anything."""
     if (folder / DESCRIPTION).exists():

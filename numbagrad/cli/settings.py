@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import autograd as ag
@@ -45,6 +45,14 @@ SCHEDULES: dict[str, Callable[[float], float]] = {
     "step": lambda done: 0.1 ** ((done >= 0.5) + (done >= 0.75)),
     "constant": lambda done: 1.0,
 }
+
+
+class _StretchableSchedule(optim.lr_scheduler.LambdaLR):
+    """Resumes at the rate that its formula gives now: the saved one may be a shorter run's final 0."""
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self.step(self.last_epoch)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -95,7 +103,7 @@ class Settings:
     def make_scheduler(self, optimizer: optim.Optimizer, batches: int) -> optim.lr_scheduler.LRScheduler:
         """The schedule, to be stepped after each of an epoch's `batches`."""
         factor, steps = SCHEDULES[self.schedule], self.epochs * batches
-        return optim.lr_scheduler.LambdaLR(optimizer, lambda step: factor(step / steps))
+        return _StretchableSchedule(optimizer, lambda step: factor(step / steps))
 
     def make_augmentation(self, side: int) -> list[Step]:
         """The steps that `--augment` names, for images whose shorter side is `side`."""

@@ -57,7 +57,7 @@ def train(args: argparse.Namespace) -> None:
     batches = Batches(run, data.train, training=True)
     optimizer = settings.make_optimizer(model.parameters())
 
-    out = parallel.on_rank_zero(lambda: _start_folder(folder, run))
+    out = parallel.on_rank_zero(lambda: _start_folder(folder, run, resumed=earlier is not None))
     _say(_introduction(run, data, model, resumed=earlier is not None))
     with _announcing_compilation(), _explaining_a_stop(out):
         history = fit(
@@ -89,12 +89,12 @@ def _find_run(out: Path | None, resume: Path | bool | None) -> tuple[Path | None
             raise ValueError(
                 f"a run goes on in its own folder: --resume {resume} cannot write to --out {out}"
             )
-        return resume, Run.read(resume)
+        return resume, run_folder.read_to_resume(resume)
     if out is None:
         if resume:
             raise ValueError("--resume needs the run's folder: --resume DIR")
     elif resume and (out / run_folder.DESCRIPTION).exists():
-        return out, Run.read(out)
+        return out, run_folder.read_to_resume(out)
     else:
         run_folder.check_unused(out)
     return out, None
@@ -142,8 +142,10 @@ def _describe_run(settings: Settings, data: ImageData, earlier: Run | None) -> R
     return dataclasses.replace(earlier, settings=settings)
 
 
-def _start_folder(folder: Path | None, run: Run) -> Path:
+def _start_folder(folder: Path | None, run: Run, resumed: bool) -> Path:
     folder = folder or run_folder.new_folder(run.settings.model)
+    if not resumed:
+        run_folder.check_unused(folder)  # again: another run may have begun there while the data was read
     folder.mkdir(parents=True, exist_ok=True)
     for draft in folder.glob(".draft-*"):  # left by a kill in the middle of a write
         draft.unlink()

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 import autograd as ag
 from nn import models
 from nn.data import augment, datasets
-from numbagrad.cli import run_folder
+from numbagrad.cli import run_folder, train
 from numbagrad.cli.settings import OPTIMIZERS, SCHEDULES, Settings, add_options
 from tests.test_nn.test_data.files import stripes, write_idx_folder, write_image, write_image_folder
 from tests.test_numbagrad.test_cli.runs import metrics, numbagrad, outcome, signal_when
@@ -120,6 +120,27 @@ def test_a_run_can_be_made_longer_and_its_data_can_move(capsys):
     assert outcome(Path("run")) == outcome(Path("whole"))
     write_idx_folder(Path("moved"), train=31)
     assert "not those that the run was started on" in fails(capsys, "train", "--resume", "run")
+
+
+def test_a_longer_run_goes_on_at_the_rate_of_its_stretched_schedule(finished):
+    assert numbagrad("train", "--resume", shutil.copytree(finished, "run"), "--epochs", 4) == 0
+    assert metrics(Path("run"))[2]["lr"] == pytest.approx(0.002 / 2)
+
+
+@pytest.mark.parametrize("arguments", ["--resume run", "--out run --resume"])
+def test_a_run_without_its_checkpoint_is_not_trained_anew(capsys, finished, arguments):
+    Path(shutil.copytree(finished, "run"), "checkpoint.safetensors").unlink()
+    assert "no checkpoint.safetensors" in fails(capsys, "train", *arguments.split())
+    assert outcome(Path("run")) == outcome(finished)
+
+
+def test_a_run_that_appears_while_the_data_is_read_is_not_taken_over(capsys, finished, monkeypatch):
+    def load_slowly(*arguments, load=train.load_images, **options):
+        shutil.copytree(finished, "run")
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(train, "load_images", load_slowly)
+    assert "holds an earlier run" in fails(capsys, *QUICK, "--out", "run")
 
 
 def test_patience_never_looks_at_the_test_set(capsys):
