@@ -84,6 +84,7 @@ def resnet(state, x, training):
                 state, f"{block}.downsample.1", conv(state, f"{block}.downsample.0", x, stride), training
             )
         for i, step in enumerate([1, stride, 1] if f"{block}.conv3.weight" in state else [stride, 1], 1):
-            x = norm(state, f"{block}.bn{i}", conv(state, f"{block}.conv{i}", x.relu(), step), training)
+            x = conv(state, f"{block}.conv{i}", x if i == 1 else x.relu(), step)
+            x = norm(state, f"{block}.bn{i}", x, training)
         x = (x + shortcut).relu()
     return linear(state, "fc", x.mean((2, 3)))

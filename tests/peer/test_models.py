@@ -57,7 +57,22 @@ def test_float64(name):
     compare(name, ag.float64, 1e-8)
 
 
-# Of ResNet's two million ReLUs, rounding tips a few to the other side, and each moves a gradient visibly.
-@pytest.mark.parametrize(("name", "tolerance"), [("mlp", 1e-5), ("lenet5", 1e-5), ("resnet18", 2e-2)])
-def test_float32(name, tolerance):
+@pytest.mark.parametrize(("name", "tolerance"), [("mlp", 1e-5), ("lenet5", 1e-5), ("resnet18", 5e-5)])
+def test_float32(name, tolerance, monkeypatch):
+    """Against PyTorch in float64, which takes our side at each ReLU whose input is 0 to rounding.
+
+    One such input among ResNet's two million is enough to move its gradients by 5e-4.
+    """
+    sides, relu = [], F.relu
+
+    def ours(x, *options):
+        sides.append(torch.tensor((x > 0).numpy()))
+        return relu(x, *options)
+
+    def theirs(x):
+        return x * torch.where(x.abs() < 1e-4, sides.pop(0), x > 0)
+
+    monkeypatch.setattr(F, "relu", ours)
+    monkeypatch.setattr(torch.Tensor, "relu", theirs)
     compare(name, ag.float32, tolerance)
+    assert not sides
