@@ -10,7 +10,7 @@ import numpy as np
 from autograd.kernels import buffers
 from autograd.kernels.copies import copy, result_order
 from autograd.kernels.jit import helper
-from autograd.kernels.simd import maximum, minimum, select, sqrt
+from autograd.kernels.simd import maximum, minimum, select, splat, sqrt
 from autograd.kernels.strided import (
     Shape,
     element_strides,
@@ -42,6 +42,10 @@ _FORMULAS: dict[str, tuple[int, bool, Callable[..., Any]]] = {
     "sub": (2, False, lambda x, y, _: x - y),
     "mul": (2, False, lambda x, y, _: x * y),
     "div": (2, False, lambda x, y, _: x / y),
+    "maximum": (2, False, lambda x, y, _: maximum(x, y)),
+    "minimum": (2, False, lambda x, y, _: minimum(x, y)),
+    "abs": (1, False, lambda x, y, _: abs(x)),
+    "abs_grad": (2, False, lambda grad, x, _: grad * select(x > 0, 1, select(x < 0, -1, splat(x, 0)))),
     "neg": (1, False, lambda x, y, _: -x),
     "sqrt": (1, False, lambda x, y, _: sqrt(x)),
     "exp": (1, False, lambda x, y, _: exp(x)),

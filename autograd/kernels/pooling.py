@@ -39,6 +39,8 @@ def window_starts(op: str, size: int, window: int, stride: int, pad: int, dilati
         raise ValueError(
             f"{op}: kernel size {window}, stride {stride} and dilation {dilation} must be positive"
         )
+    if max(window, stride, dilation, span) >= 2**31:
+        raise ValueError(f"{op}: kernel size {window}, stride {stride} or dilation {dilation} is too large")
     if not 0 <= 2 * pad <= span:
         raise ValueError(f"{op}: padding {pad} must be from 0 to half of the window's span, {span}")
     count = (size + 2 * pad - span + (stride - 1 if ceil else 0)) // stride + 1
@@ -59,7 +61,7 @@ def cache_by_length(function: Callable[..., Any]) -> Callable[..., Any]:
 def _windows(size: int, window: int, stride: int, pad: int, dilation: int, ceil: bool) -> np.ndarray:
     """For each window along one axis, the range of the places that it covers inside the image."""
     starts = window_starts("max_pool", size, window, stride, pad, dilation, ceil)
-    first = np.where(starts < 0, starts % dilation, starts)
+    first = np.minimum(np.where(starts < 0, starts % dilation, starts), size)
     return np.stack([first, np.minimum(starts + (window - 1) * dilation + 1, size)], 1)
 
 

@@ -23,6 +23,7 @@ Array = np.ndarray
 Scales = Sequence[float | None]
 
 _UNROLLED = 3
+_LONG_SPAN = 128  # a float32 sum of more terms drifts, so it is done in float64
 _READ_AHEAD = 256  # elements
 
 
@@ -195,6 +196,8 @@ def _plan(
     down, across = (_matrix(one, inputs, dtype, transposed) for one, inputs in zip(bands, size, strict=True))
     resampled = n, channels, len(bands[0].first), len(bands[1].first)
     source, result = (resampled, shape) if transposed else (shape, resampled)
+    if dtype == np.float32 and max(down[0][:, 1].max(), across[0][:, 1].max()) > _LONG_SPAN:
+        return _plan(length, op, shape, np.dtype(np.float64), transposed, band, *per_axis)
     work = down[0][:, 1].max() * source[3] + across[0][:, 1].sum()
     tasks, step = split(n * result[2], int(work) * max(channels, 4))
     return source, result, tasks, (down, across, (channels, source[2], source[3] * channels, step))
@@ -208,12 +211,13 @@ def _apply(op: str, x: Array, input_shape: Any, band: Callable[..., _Band], *per
         sum(image[2:] + x.shape[2:]), op, image, dtype, transposed, band, *map(tuple, per_axis)
     )
     check_shape(op, "the gradient", x, shape)
+    result_dtype, dtype = dtype, tables[0][1].dtype
     out = buffers.empty_channels_last(out_shape, dtype)
     if out.size:
         threads = min(tasks, get_num_threads())
         lines = buffers.empty((threads, (shape[3] * shape[1] + 63) // 32 * 32), dtype)
         _resample(tasks, threads, out.ravel("K"), packed(x, dtype, CHANNELS_LAST), lines, *tables)
-    return out
+    return out.astype(result_dtype, copy=False)
 
 
 def _avg_pool(

@@ -168,13 +168,14 @@ class _Team:
                 self.address = -(-_python_api("PyMem_RawCalloc", BOARD_SIZE + LINE, 8) // 128) * 128
             board = np.ctypeslib.as_array((ctypes.c_int64 * BOARD_SIZE).from_address(self.address))
             for thread in range(self.seated, size):
+                self.seated = thread + 1  # first, so that no interrupt can lead to two workers in one seat
                 seat, alarm = board[SEATS + thread * LINE :], _python_api("PyThread_allocate_lock")
                 _python_api("PyThread_acquire_lock", alarm, 1)
                 seat[[ALARM, BOARD, INDEX]] = alarm, self.address, thread
                 # If the system refuses a thread, the others take its share.
                 _python_api("PyThread_start_new_thread", serve, seat.ctypes.data)
             board[[LAUNCH, SIZE]] = launch, size
-            self.seated, self.size = max(self.seated, size), size
+            self.size = size
 
 
 _team = _Team()

@@ -4,12 +4,13 @@ import argparse
 from collections.abc import Callable, Iterable
 
 from benchmarks.harness import Case
-from benchmarks.suites import distributed, layers, overhead, startup, training
+from benchmarks.suites import distributed, layers, overhead, sequences, startup, training
 
 SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "models": training.models,
     "kernels": layers.kernels,
     "shapes": training.shapes,
+    "sequences": sequences.sequences,
     "scaling": training.scaling,
     "overhead": overhead.overhead,
     "startup": startup.startup,

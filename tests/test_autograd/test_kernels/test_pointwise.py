@@ -17,6 +17,7 @@ def logistic(x):
 
 FUNCTIONS = {
     "neg": (np.negative,),
+    "abs": (np.abs,),
     "sqrt": (np.sqrt,),
     "exp": (np.exp,),
     "log": (np.log,),
@@ -53,7 +54,7 @@ def test_function_over_the_whole_range(name, dtype):
 
 
 @pytest.mark.parametrize(
-    "name", ["tanh", "sigmoid", "relu", "relu6", "leaky_relu", "elu", "silu", "gelu", "gelu_tanh"]
+    "name", ["abs", "tanh", "sigmoid", "relu", "relu6", "leaky_relu", "elu", "silu", "gelu", "gelu_tanh"]
 )
 def test_gradient_matches_finite_differences(name):
     function, *setting = FUNCTIONS[name]
@@ -71,7 +72,7 @@ def test_relu_blocks_an_infinite_gradient():
     assert result.tolist() == [0, 0, 2]
 
 
-@pytest.mark.parametrize("name", ["add", "sub", "mul", "div"])
+@pytest.mark.parametrize("name", ["add", "sub", "mul", "div", "maximum", "minimum"])
 def test_arithmetic_is_exact(name):
     function = getattr(np, {"sub": "subtract", "mul": "multiply", "div": "divide"}.get(name, name))
     x, y = normal(50_001), normal(50_001, seed=1)

@@ -137,9 +137,10 @@ def test_adaptive_avg_pool(x, size):
     )
 
 
-def test_a_global_average_of_a_long_signal_is_accurate():
+def test_an_average_of_a_long_signal_is_accurate():
     x = np.full((1, 2, 1, 1_000_000), 0.1, np.float32)
-    assert_close(kernels.adaptive_avg_pool2d(x, (1, 1)), x[..., :1], np.float32)
+    for count in 1, 2:
+        assert_close(kernels.adaptive_avg_pool2d(x, (1, count)), x[..., :count], np.float32)
 
 
 def test_a_long_moving_average_needs_no_table_of_its_taps():
@@ -181,6 +182,7 @@ def test_upsample_follows_the_given_scale():
     "call",
     [
         lambda x: kernels.max_pool2d(x[0], (2, 2), (2, 2)),
+        lambda x: kernels.max_pool2d(x, (2, 1), (2**62, 1), (1, 0), (2**62 - 2**40, 1), ceil_mode=True),
         lambda x: kernels.max_pool2d(x, (5, 5), (1, 1)),
         lambda x: kernels.max_pool2d(x, (2, 2), (0, 1)),
         lambda x: kernels.max_pool2d(x, (2, 2), (1, 1), (2, 2)),
