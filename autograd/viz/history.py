@@ -61,13 +61,15 @@ class GradientHistory:
         figure.colorbar(
             image,
             ax=over_time,
-            label="RMS gradient" + " (pink: 0, none or not finite)" * (not (table > 0).all()),
+            label="RMS gradient" + "\n(pink: 0, none or not finite)" * (not (table > 0).all()),
         )
 
         shown = np.where(table > 0, table, np.nan)
         profile.plot(shown[:, 0], range(len(table)), ".-", color=palette.RAMP[1], label="first step")
         profile.plot(shown[:, -1], range(len(table)), ".-", color=palette.RAMP[4], label="last step")
         profile.set(xscale="log", xlabel="RMS gradient")
+        low, high = np.log10(profile.get_xlim())
+        profile.set_xlim(10 ** np.floor(low), 10 ** np.ceil(high))  # so that at least two ticks have labels
         profile.xaxis.set_minor_formatter("")
         profile.legend(frameon=False)
         profile.spines[["top", "right"]].set_visible(False)

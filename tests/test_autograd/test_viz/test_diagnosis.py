@@ -84,7 +84,7 @@ def test_nan_born_in_backward():
     drawing = ag.draw(loss)
     assert drawing.picture.title == "NaN born in the backward of sqrt"
     assert [texts[0] for texts in svg_texts(drawing, "origin")] == ["✖ dist"]
-    assert [c.name for c in drawing.picture.cards if c.state == "tainted"] == ["mul", "ss", "w"]
+    assert [c.name for c in drawing.picture.cards if c.state == "tainted"] == ["mul₁", "ss", "w"]
 
 
 def test_nan_born_in_forward_of_a_large_tensor():
@@ -209,6 +209,82 @@ def test_a_root_outside_any_graph():
     assert "not in a graph" in str(only(ag.diagnose(ag.ones(3)), "no gradient"))
 
 
+def test_a_root_outside_any_graph_names_its_cut_and_its_nan():
+    model, x = Tower(1), ag.randn(4, 6)
+    with ag.record():
+        detached = model(x).detach().sum()
+        with ag.no_grad():
+            evaluated = (-model(x).abs()).log().sum()
+    finding = only(ag.diagnose(detached, model), "no gradient")
+    assert finding.what == "detached is not in a graph: detach() cuts it off"
+    assert finding.site.text == "detached = model(x).detach().sum()"
+    fault, cut = ag.draw(evaluated, model).findings
+    assert "NaN born in log" in fault.what and "no_grad cuts it off" in cut.what
+    assert "Check the data" not in str(ag.diagnose(ag.zeros(2) / 0))
+
+
+def test_a_weight_that_is_used_through_data():
+    layer = nn.Linear(3, 2)
+    with ag.record():
+        loss = (ag.randn(4, 3) @ layer.weight.data.T + layer.bias).sum()
+    finding = only(ag.diagnose(loss, layer), "no gradient")
+    assert finding.what == "weight gets no gradient: .data or .numpy() cuts it off"
+
+
+def test_a_broadcast_operand_is_given_its_own_index():
+    w, scale = ag.ones(3, 2, requires_grad=True), ag.tensor([[1.0], [1.0], [0.0]])
+    shift, zero = ag.tensor([1.0, 0.0]), ag.tensor(0.0)
+    with ag.record():
+        by_rows, by_columns, by_all, by_number = w / scale, w / shift, w / zero, w * math.nan
+    assert "w[2, 0] is 1 and scale[2, 0] is 0" in str(ag.diagnose(by_rows))
+    assert "w[0, 1] is 1 and shift[1] is 0" in str(ag.diagnose(by_columns))
+    assert "w[0, 0] is 1 and zero is 0" in str(ag.diagnose(by_all))
+    assert "the number given is NaN" in str(ag.diagnose(by_number))
+
+
+def test_an_inf_is_not_blamed_for_a_nan_from_elsewhere():
+    p, q = ag.tensor([0.0, 1.0], requires_grad=True), ag.tensor([1.0, -1.0], requires_grad=True)
+    with ag.record():
+        loss = (p.log() + q.sqrt()).sum()
+    assert len(ag.diagnose(loss)) == 2 and "turns into NaN" not in str(ag.diagnose(loss))
+
+
+def test_bad_data_keeps_its_name_through_preprocessing():
+    w, x = ag.ones(2, requires_grad=True), ag.tensor([[1.0, 2.0], [3.0, math.nan]])
+    with ag.record():
+        loss = (x[1] / 255) @ w
+    assert "NaN came in with x" in str(ag.diagnose(loss)) and "first at x[1, 1]" in str(ag.diagnose(loss))
+
+
+def test_the_layer_before_a_relu_says_where_its_units_lie():
+    lines = nn.Sequential(nn.Conv1d(2, 8, 3), nn.Dropout(0.1), nn.ReLU(), nn.Flatten(), nn.Linear(80, 4))
+    grids = nn.Sequential(nn.Linear(2, 8), nn.ReLU(), nn.Flatten(), nn.Linear(72, 4))
+    for model, shape, noun in (lines, (16, 2, 12), "channels"), (grids, (16, 3, 3, 2), "units"):
+        model[0].bias.data[:] = ag.tensor([5.0] * 2 + [-50.0] * 6)
+        finding = only(ag.diagnose(recorded_step(model, ag.randn(shape)), model), "dead")
+        assert finding.mark == f"6 of 8 {noun} dead"
+
+
+def test_a_met_margin_and_a_confident_prediction_are_no_finding():
+    w, x = ag.full((4, 1), 100.0, requires_grad=True), ag.rand(64, 4) + 1
+    with ag.record():
+        hinge = (1 - x @ w).relu().mean() + w.square().sum()
+        logistic = F.binary_cross_entropy((x @ w / 100 + 2).sigmoid().squeeze(1), ag.ones(64))
+    for loss in hinge, logistic:
+        loss.backward()
+        assert ag.diagnose(loss) == []
+
+
+def test_one_finding_does_not_hide_a_zero_gradient_in_another_branch():
+    v, w = ag.full((20,), 4.0, requires_grad=True), ag.randn(20, requires_grad=True)
+    with ag.record():
+        loss = v.tanh().sum() + w.round().sum()
+        flat = (v * 100).tanh().sum()
+    for root, kinds in (loss, ["saturated", "zero gradient"]), (flat, ["saturated"]):
+        root.backward()
+        assert [finding.kind for finding in ag.diagnose(root)] == kinds
+
+
 def test_dead_channels():
     model = nn.Sequential(nn.Conv2d(1, 16, 3), nn.ReLU(), nn.Flatten(), nn.Linear(256, 4))
     model[0].bias.data[2:] = -50
@@ -304,3 +380,16 @@ def test_gradient_history(tmp_path):
     assert history.plot(tmp_path / "sizes.png").axes[0].images[0].get_array().shape == (4, 3)
     assert history.plot()._repr_png_().startswith(b"\x89PNG")
     assert (tmp_path / "sizes.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_a_shallow_models_history_keeps_its_labels():
+    model = nn.Linear(2, 1)
+    history = ag.viz.GradientHistory(model)
+    for size in 0.002, 0.0, 0.003:
+        model.weight.grad = ag.full((1, 2), size)
+        history.update()
+    figure = history.plot()
+    figure.draw_without_rendering()
+    _, profile, colour_bar = figure.axes
+    assert profile.get_xlim() == pytest.approx((1e-3, 1e-2))
+    assert colour_bar.yaxis.label.get_window_extent().height < figure.bbox.height
