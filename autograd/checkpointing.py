@@ -24,12 +24,14 @@ def checkpoint(
     *args: Any,
     use_reentrant: bool | None = None,
     preserve_rng_state: bool = True,
+    determinism_check: str = "default",
+    debug: bool = False,
     **kwargs: Any,
 ) -> Any:
     """`function(*args, **kwargs)`, keeping none of its intermediate values for backward.
 
-    Results, gradients, random numbers and buffers are all as they would be without it, whatever
-    `use_reentrant` and `preserve_rng_state` say. Inside a transform of `ag.func` it saves no memory.
+    Results, gradients, random numbers and buffers are all as they would be without it, whatever the options
+    say. A second run that does something else is an error. Inside a transform it saves no memory.
     """
     if state.levels or not state.grad_enabled:
         return function(*args, **kwargs)
@@ -64,7 +66,7 @@ class _FirstRun(_Run):
         self.read: dict[Memory, int] = {}  # from outside, with its version
         self.written: dict[Memory, tuple[Any, ...]] = {}  # from outside, with what it held before
         self.random_states: dict[Any, Any] = {}
-        self.sample = np.empty(0)
+        self.sample: np.ndarray | None = None  # until the function, which may run backward itself, returns
         self.recomputed: dict[int, tuple[Any, ...]] = {}
 
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
@@ -75,8 +77,8 @@ class _FirstRun(_Run):
             y._memory for y in outputs if isinstance(y, TensorBase) and y._memory not in self.read
         )
         if self.claims(node):
+            node.listeners = (_Refill(self, self.count, tuple(node.saved)), *node.listeners)
             node.saved = None
-            node.listeners = (_Refill(self, self.count), *node.listeners)
             self.count += 1
 
     def writing(self, tensor: Any) -> None:
@@ -99,15 +101,17 @@ class _FirstRun(_Run):
         self.read = {memory: version for memory, version in self.read.items() if memory not in self.written}
         self.written = {memory: entry for memory, entry in self.written.items() if entry[0]() is not None}
 
-    def saved_by(self, position: int, node: Node) -> dict[str, Any]:
+    def saved_by(self, position: int, node: Node, needs: tuple[str, ...]) -> dict[str, Any]:
         sample = None if position in self.recomputed else self._run_again()
         name, shape, saved = self.recomputed.pop(position, (None, None, None))
         if (name, shape) != (node.op.name, node.shape):
             change = f"{node.op.name} of shape {node.shape} became {name} of shape {shape}"
-        elif sample is not None and not _alike(sample, self.sample):
+        elif any(need not in saved for need in needs):
+            change = f"an input of {name} no longer requires grad"
+        elif sample is not None and self.sample is not None and not _alike(sample, self.sample):
             change = "it gave another result"
         else:
-            return saved
+            return {need: saved[need] for need in needs}
         self.recomputed = {}
         raise RuntimeError(
             f"checkpoint: the function did something else when run again ({change}); it must not depend on "
@@ -116,7 +120,7 @@ class _FirstRun(_Run):
 
     def _run_again(self) -> np.ndarray:
         """Fill in `recomputed`, and return a sample of the result."""
-        if any(memory.version != version for memory, version in self.read.items()):
+        if any(memory.version != self.read[memory] for memory in self.read.keys() - self.written.keys()):
             raise RuntimeError(
                 "checkpoint: a tensor that the function read was modified by an in-place operation"
             )
@@ -164,10 +168,10 @@ def _rewrite(memory: Memory, version: int, array: Any, values: Any) -> None:
 class _Refill(Listener):
     """Gives a node its saved values back, just before backward needs them."""
 
-    def __init__(self, run: _FirstRun, position: int) -> None:
-        self.run, self.position = run, position
+    def __init__(self, run: _FirstRun, position: int, needs: tuple[str, ...]) -> None:
+        self.run, self.position, self.needs = run, position, needs
 
     def arrived(self, node: Any, grad: Any) -> Any:
-        node.saved = self.run.saved_by(self.position, node)
+        node.saved = self.run.saved_by(self.position, node, self.needs)
         node.listeners = tuple(listener for listener in node.listeners if listener is not self)
         return grad

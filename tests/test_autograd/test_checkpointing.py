@@ -102,3 +102,24 @@ def test_parameters_that_functional_call_has_put_back_are_noticed():
     y = ag.func.functional_call(Checkpointed(1, 1, bias=False), {"weight": leaf([[5.0]])}, leaf([[1.0]]))
     with pytest.raises(RuntimeError, match="another result"):
         y.backward()
+
+
+def test_a_weight_may_be_unfrozen_before_backward_and_freezing_one_is_a_clear_error():
+    x, weight = leaf([2.0]), ag.tensor([3.0])
+    y = ag.checkpoint(ag.mul, x, weight)
+    weight.requires_grad_()
+    check(ag.grad(y, x, create_graph=True)[0], [3])
+
+    y = ag.checkpoint(ag.mul, x, weight)
+    weight.requires_grad_(False)
+    with pytest.raises(RuntimeError, match="no longer requires grad"):
+        y.backward()
+
+
+def test_the_function_may_differentiate_inside():
+    def slope_times_x(x):
+        return ag.grad(x**3, x, create_graph=True)[0] * x
+
+    x = leaf(2.0)
+    ag.checkpoint(slope_times_x, x, determinism_check="none", debug=False).backward()
+    check(x.grad, 36)
