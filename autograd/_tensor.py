@@ -111,6 +111,10 @@ class Tensor(TensorBase):
             grad = ops.cast.apply(grad, dtype=self.dtype)
         self._grad = grad
 
+    @grad.deleter
+    def grad(self) -> None:
+        self._grad = None
+
     @property
     def data(self) -> Tensor:
         """The same memory outside the graph. Backward does not notice writes to it: prefer `detach`."""

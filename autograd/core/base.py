@@ -70,6 +70,7 @@ class TensorBase:
     _grad: Any = None
     _unchecked = False  # made by `.data`
     _retains_grad = False
+    _detached_from: Any = None  # a weak reference, if `detach` had to copy a box
     _rearranged: tuple[Any, ...] = ()  # the inverse of each `t_()` and the like, for views from before it
 
     @property

@@ -5,6 +5,7 @@ A write gives the base tensor a new node. Its views notice by the write counter,
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -42,7 +43,9 @@ _detach = elementwise("detach", lambda x: np.array(x))
 def detach(tensor: Any) -> Tensor:
     """The same memory, outside the graph."""
     if current(tensor)._level is not None:
-        return _detach.apply(tensor)
+        copy = _detach.apply(tensor)
+        copy._detached_from = weakref.ref(_base_of(tensor))
+        return copy
     twin = _untracked_twin(tensor, unchecked=False)
     for observer in state.observers:
         observer.before(_detach)
@@ -224,6 +227,12 @@ def _announce_write(base: Any, boxed: bool) -> None:
         raise RuntimeError(
             f"a leaf of shape {base.shape} that requires grad (or a view of it) cannot be changed by an "
             "in-place operation: do it under ag.no_grad(), or on a clone()"
+        )
+    origin = base._detached_from and base._detached_from()
+    if origin is not None and origin._level is not None and origin._level.running:
+        raise RuntimeError(
+            "inside a transform, a write to detach() or .data would not reach the tensor that it came from: "
+            "write to that under ag.no_grad(), or to a clone()"
         )
     if not boxed:
         for observer in state.observers:

@@ -315,3 +315,10 @@ def test_equal_numbers_keep_their_own_sign_and_dtype():
         x = ag.ones(1, dtype=dtype)
         assert [(x / zero).item() for zero in (0.0, -0.0, 0)] == [math.inf, -math.inf, math.inf]
         assert (x * 0.1).item() == dtype.type(0.1)
+
+
+def test_deleting_a_gradient_clears_it():
+    x = leaf([1.0])
+    x.backward()
+    del x.grad
+    assert x.grad is None

@@ -365,3 +365,16 @@ def test_a_view_that_numpy_had_to_copy_still_aliases_once_it_is_adopted(adopt):
         flat[1] = 7
         base[1, 0] = 9
     assert (base[0, 1].item(), flat[3].item()) == (7, 9)
+
+
+@pytest.mark.parametrize("transform", [ag.vmap, ag.func.jacrev, ag.func.jacfwd])
+@pytest.mark.parametrize("alias", [lambda y: y.detach(), lambda y: y.data[...], lambda y: y[...].detach()])
+def test_a_write_through_detach_inside_a_transform_is_refused_and_not_lost(transform, alias):
+    def function(x):
+        y = x * 2
+        alias(y).zero_()
+        return y
+
+    with pytest.raises(RuntimeError, match="would not reach"):
+        transform(function)(ag.ones(1))
+    assert transform(lambda x: x * alias(x * 2).add_(1))(ag.ones(1)).item() == 3
