@@ -61,13 +61,20 @@ def times(grad: Any, y: Any) -> Any:
     return grad * y
 
 
+def _where(condition: Any, x: Any, y: Any) -> Any:
+    for operand in condition, x, y:
+        if type(operand) is np.ndarray and operand.size >= kernels.SMALL and np.result_type(x, y).kind == "f":
+            return kernels.where(condition, x, y)
+    return np.where(condition, x, y)
+
+
 add = elementwise("add", binary("add", np.add), _passes, _passes)
 mul = elementwise("mul", _multiply, times, lambda grad, x: times(grad, x))
 clone = elementwise("clone", lambda x: copy_array(x), _passes)
 cast = elementwise("to", lambda x, *, dtype: np.asarray(x).astype(dtype), _passes)  # the engine casts back
 where: Op = elementwise(
     "where",
-    lambda condition, x, y: np.where(condition, x, y),
+    _where,
     None,
     lambda grad, condition: where(condition, grad, 0),
     lambda grad, condition: where(condition, 0, grad),

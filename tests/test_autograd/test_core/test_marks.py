@@ -76,3 +76,15 @@ def test_an_unselected_value_gets_nothing():
     v = ag.Value(0.0)
     (ag.where(ag.tensor(False), v.sqrt(), 1.0) + v).backward()
     assert v.grad == 1
+
+
+@pytest.mark.parametrize("shapes", [[(200, 100)] * 3, [(200, 100), (), (100,)], [(200, 1), (200, 100), ()]])
+def test_large_operands_of_where_agree_with_numpy(shapes):
+    draw = np.random.default_rng(0).standard_normal
+    mask, x, y = draw(shapes[0]) > 0, draw(shapes[1]), draw(shapes[2])
+    tracked = leaf(np.array(x))
+    chosen = ag.where(mask, tracked, np.array(y))
+    chosen.sum().backward()
+    check(chosen, np.where(mask, x, y))
+    taken = np.broadcast_to(mask, (200, 100))
+    check(tracked.grad, taken if shapes[1] else taken.sum())
