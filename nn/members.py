@@ -118,9 +118,8 @@ def _descend(
     children: list[Member] = []
     for member in own_members(module, prefix):
         if id(member.value) not in above and (len(member.path) == 1 or is_new(member)):
-            (found if member.kind == PARAMETER else children if member.kind == MODULE else buffers).append(
-                member
-            )
+            group = found if member.kind == PARAMETER else children if member.kind == MODULE else buffers
+            group.append(member)
     found += buffers
     for child in children:
         found.append(child)

@@ -268,6 +268,12 @@ class Module(Holder):
 
     def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, ag.Tensor]:
         """Parameters and buffers by dotted name. They share the module's memory: deep-copy to keep them."""
+        for module in self.modules():
+            if hasattr(type(module), "get_extra_state"):
+                name = type(module).__name__
+                raise NotImplementedError(
+                    f"{name}.get_extra_state would be lost: keep that state in a buffer"
+                )
         saved = self._named_members((PARAMETER, BUFFER), "", recurse=True, once=False)
         return OrderedDict(
             (prefix + name, tensor if keep_vars else tensor.detach()) for name, tensor in saved

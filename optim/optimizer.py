@@ -1,6 +1,7 @@
 """What all optimizers share: parameter groups, the state of each parameter, and saving both."""
 
 import copy
+import inspect
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -166,6 +167,8 @@ def check_range(name: str, value: Any, below: float = math.inf) -> None:
 def _in_order(items: Iterable[Any]) -> list[Any]:
     if isinstance(items, (set, frozenset)):
         raise TypeError("parameters need a fixed order, which a set lacks: pass a list")
+    if inspect.isgenerator(items) and inspect.getgeneratorstate(items) == inspect.GEN_CLOSED:
+        raise ValueError("this generator is used up, and so empty: call parameters() again, or keep a list")
     return list(items)
 
 

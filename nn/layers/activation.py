@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import autograd as ag
 import nn.functional as F
 from autograd import Tensor
+from nn.init import constant_
 from nn.module import Module
-from nn.parameter import Parameter, float_dtype
+from nn.parameter import blank
 
 
 class _MayOverwrite(Module):
@@ -58,8 +58,13 @@ class PReLU(Module):
         self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
     ) -> None:
         super().__init__()
-        self.num_parameters = num_parameters
-        self.weight = Parameter(ag.full((num_parameters,), init, dtype=float_dtype(device, dtype)))
+        self.num_parameters, self.init = num_parameters, init
+        self.weight = blank(num_parameters, device, dtype)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Go back to the first slope."""
+        constant_(self.weight, self.init)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.prelu(input, self.weight)

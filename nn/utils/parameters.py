@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -19,6 +20,8 @@ Parameters = Module | Tensor | Iterable[Tensor]
 def _each_once(parameters: Parameters) -> list[Tensor]:
     if isinstance(parameters, Tensor):
         return [parameters]
+    if inspect.isgenerator(parameters) and inspect.getgeneratorstate(parameters) == inspect.GEN_CLOSED:
+        raise ValueError("this generator of parameters is used up: call parameters() again, or keep a list")
     tensors: Any = parameters.parameters() if isinstance(parameters, Module) else parameters
     return list({id(tensor): tensor for tensor in tensors}.values())
 

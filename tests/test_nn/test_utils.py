@@ -58,3 +58,12 @@ def test_vectors_follow_the_logical_order():
     assert nn.utils.parameters_to_vector(layer.parameters()).tolist() == list(range(18))
     with pytest.raises(ValueError, match="18 values"):
         nn.utils.vector_to_parameters(ag.zeros(17), layer.parameters())
+
+
+@pytest.mark.parametrize("use", [lambda ps: nn.utils.clip_grad_norm_(ps, 1), nn.utils.l2_penalty])
+def test_a_used_up_generator_is_not_taken_for_no_parameters(use):
+    parameters = nn.Linear(1, 1).parameters()
+    use(parameters)
+    with pytest.raises(ValueError, match="used up"):
+        use(parameters)
+    assert use(nn.ReLU().parameters()).item() == 0

@@ -235,3 +235,10 @@ def test_a_subclass_may_extend_setstate():
 
     (group,) = copy.deepcopy(Mine([leaf([1.0])], lr=0.5)).param_groups
     assert (group["lr"], group["added_later"]) == (0.5, 3)
+
+
+def test_a_group_from_a_used_up_generator_is_refused():
+    body = nn.Linear(1, 1).parameters()
+    assert sum(p.numel() for p in body) == 2
+    with pytest.raises(ValueError, match="used up"):
+        optim.SGD([{"params": body}, {"params": [leaf([1.0])]}])

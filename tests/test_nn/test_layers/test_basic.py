@@ -134,3 +134,10 @@ def test_a_subclass_chooses_its_own_start(kind, args):
             nn.init.constant_(self.weight, 7)
 
     assert Sevens(*args).weight.flatten().tolist() == [7, 7]
+
+
+def test_prelu_can_be_reset():
+    layer = nn.PReLU(2, init=0.5)
+    layer.weight.data.zero_()
+    layer.reset_parameters()
+    assert layer.weight.tolist() == [0.5, 0.5]
