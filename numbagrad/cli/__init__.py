@@ -2,6 +2,8 @@
 
 import argparse
 import importlib.metadata
+import io
+import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -34,12 +36,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in COMMANDS:
         command.register(commands)
 
+    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that cannot be encoded must not stop a run
     ranks = 1
     try:
         ranks = parallel.world_size()
         args = parser.parse_args(argv)
         args.run(args)
+        sys.stdout.flush()
         return 0
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
+        return 141
     except KeyboardInterrupt as interrupt:
         status, message = 130, str(interrupt) or "interrupted"
     except EXPECTED_ERRORS as error:

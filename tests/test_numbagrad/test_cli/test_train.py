@@ -1,7 +1,9 @@
 import argparse
+import io
 import json
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,7 @@ from nn.data import augment, datasets
 from numbagrad.cli import run_folder, train
 from numbagrad.cli.settings import OPTIMIZERS, SCHEDULES, Settings, add_options
 from tests.test_nn.test_data.files import stripes, write_idx_folder, write_image, write_image_folder
-from tests.test_numbagrad.test_cli.runs import metrics, numbagrad, outcome, signal_when
+from tests.test_numbagrad.test_cli.runs import COMMAND, metrics, numbagrad, outcome, signal_when
 
 QUICK = "train", "--model", "mlp", "--width", "0.1"
 
@@ -223,6 +225,19 @@ def test_a_damaged_run_is_explained(capsys, finished, name, damage, message):
     path = Path(shutil.copytree(finished, "run"), name)
     path.write_bytes(damage(path.read_bytes()))
     assert message in fails(capsys, "predict", "run", "a.png")
+
+
+def test_a_name_that_the_output_cannot_encode_is_escaped(finished, monkeypatch):
+    monkeypatch.setattr("sys.stdout", output := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert numbagrad("predict", finished, write_image(Path("é.png"), stripes(1)[0][0])) == 0
+    assert output.buffer.getvalue().startswith(b"\\xe9.png\t")
+
+
+def test_a_reader_that_leaves_is_no_error(finished):
+    command = [*COMMAND, "predict", finished, write_image(Path("a.png"), stripes(1)[0][0])]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
 
 
 def test_runs_started_together_get_folders_of_their_own():
