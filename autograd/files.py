@@ -35,11 +35,8 @@ _DTYPES = {
     **{f"{kind[0].upper()}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }
-_SHORT_FLOATS = {
-    "BF16": "bfloat16",
-    "F8_E4M3": "float8_e4m3fn",
-    "F8_E5M2": "float8_e5m2",
-}  # NumPy lacks these
+# NumPy lacks these.
+_SHORT_FLOATS = {"BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
 
 
 def save(obj: Any, f: File) -> None:
@@ -223,9 +220,8 @@ def _array(entry: dict[str, Any], name: str) -> np.ndarray:
     if entry["dtype"] in _SHORT_FLOATS:
         import ml_dtypes
 
-        values = np.frombuffer(entry["data"], getattr(ml_dtypes, _SHORT_FLOATS[entry["dtype"]])).astype(
-            np.float32
-        )
+        short = getattr(ml_dtypes, _SHORT_FLOATS[entry["dtype"]])
+        values = np.frombuffer(entry["data"], short).astype(np.float32)
     elif entry["dtype"] in _DTYPES:
         values = np.frombuffer(entry["data"], _DTYPES[entry["dtype"]])
     else:

@@ -65,8 +65,5 @@ class TrainingState:
             self.scheduler.load_state_dict(saved["scheduler"])
         if self.generator:
             self.generator.set_state(saved["generator"])
-        self.seed, self.history, self.best_weights = (
-            saved["seed"],
-            History(saved["history"]),
-            saved["best_weights"],
-        )
+        self.seed, self.best_weights = saved["seed"], saved["best_weights"]
+        self.history = History(saved["history"])
