@@ -12,10 +12,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd import kernels
 from autograd.core.base import TensorBase, array_of, as_tensor, wrap
 from autograd.core.op import Kind, Op
-from autograd.core.primitives import add_in_place, align, batch_all, copy_array, move_dim, reshape, where
+from autograd.core.primitives import (
+    add_in_place,
+    align,
+    batch_all,
+    copy_array,
+    is_large,
+    move_dim,
+    reshape,
+    where,
+)
 from autograd.core.shortcuts import Linear
+from autograd.kernels import buffers
 
 ARRAY = "array"  # in a pattern, the place of the next index array
 ALL = slice(None)
@@ -41,24 +52,39 @@ class Scattered(NamedTuple):
 
     def add_to(self, buffer: np.ndarray) -> None:
         """Add the values at their places, each time that a place is named."""
-        if buffer.flags.c_contiguous and self.pattern == (ARRAY, *[ALL] * (buffer.ndim - 1)):
-            # Whole rows, as an embedding has. NumPy is several times faster with one flat index.
+        if not self.arrays:
+            add_in_place(buffer[self.pattern], self.values)
+        elif self._are_slices() and 8 * self.values.size >= buffer.size:
+            add_in_place(buffer, self.dense())
+        elif buffer.flags.c_contiguous and self.pattern == (ARRAY, *[ALL] * (buffer.ndim - 1)):
+            # A few rows of a large table. NumPy is several times faster with one flat index.
             width = math.prod(self.shape[1:])
             places = self.arrays[0].astype(np.intp)[..., None] * width + np.arange(width)
             np.add.at(buffer.reshape(-1), places.ravel(), self.values.ravel())
-        elif self.arrays:
-            np.add.at(buffer, fill_in(self.pattern, self.arrays), self.values)
         else:
-            add_in_place(buffer[self.pattern], self.values)
+            np.add.at(buffer, fill_in(self.pattern, self.arrays), self.values)
 
     def dense(self) -> np.ndarray:
         """The whole gradient."""
-        if self.arrays or self.values.flags.c_contiguous:
-            buffer = np.zeros(self.shape, self.values.dtype)
+        values, shape = self.values, self.shape
+        if self._are_slices():
+            dim, index = self.pattern.index(ARRAY), self.arrays[0].astype(np.intp)
+            rows = np.moveaxis(values.reshape(*shape[:dim], index.size, *shape[dim + 1 :]), dim, 0)
+            table = kernels.add_rows(rows.reshape(index.size, -1), index.ravel() % shape[dim], shape[dim])
+            return np.moveaxis(table.reshape(shape[dim], *rows.shape[1:]), 0, dim)
+        if math.prod(shape) < kernels.SMALL:
+            buffer = np.zeros(shape, values.dtype)
         else:
-            buffer = np.zeros_like(self.values, shape=self.shape)  # a part of an image keeps its memory order
+            is_part = values.ndim == len(shape) and not self.arrays  # of an image, say: it keeps its order
+            order = buffers.memory_order(values) if is_part else tuple(range(len(shape)))
+            buffer = buffers.empty_in_order(shape, values.dtype, order)
+            buffer.fill(0)
         self.add_to(buffer)
         return buffer
+
+    def _are_slices(self) -> bool:
+        """Whether the values are many, and are whole slices along one dimension."""
+        return is_large(self.values) and len(self.arrays) == 1 == len(self.shape) - self.pattern.count(ALL)
 
 
 def _scatter_back(grad: Any, x_shape: tuple[int, ...], index: Pattern, arrays: Sequence[Any] = ()) -> Any:

@@ -41,7 +41,7 @@ def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
 def _several(name: str, tensors: Iterable[Any]) -> list[Tensor]:
     if hasattr(tensors, "shape"):
         raise TypeError(f"{name} takes a sequence of tensors, not one tensor")
-    found = [as_tensor(x) for x in tensors]
+    found = list(map(as_tensor, tensors))
     if not found:
         raise OpError(f"{name} needs at least one tensor")
     return found
@@ -56,8 +56,8 @@ def cat(tensors: Iterable[Any], dim: int = 0) -> Tensor:
         shape = max(shapes, key=len)
         dim = 0 if set(shapes) == {(0,)} else dim_of("cat", dim, shape)
         nothing = (*shape[:dim], 0, *shape[dim + 1 :])
-        parts = [view(x, nothing) if x.shape == (0,) else x for x in parts]
-    return ops.cat.apply(*parts, dim=dim_of("cat", dim, parts[0].shape))
+        parts, shapes = [view(x, nothing) if x.shape == (0,) else x for x in parts], [shape]
+    return ops.cat.apply(*parts, dim=dim_of("cat", dim, shapes[0]))
 
 
 @numpy_names

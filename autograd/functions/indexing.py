@@ -9,10 +9,11 @@ import numpy as np
 from autograd import ops
 from autograd.core import OpError, array_of, as_tensor, wrap
 from autograd.core.base import NUMBERS, current
-from autograd.core.indexing import ALL, ARRAY
+from autograd.core.indexing import ARRAY
 from autograd.functions.arguments import Shape, dim_of, in_dtype, numpy_names
 from autograd.functions.creation import full
 from autograd.functions.shapes import at_least_1d, broadcast_tensors, expand, flatten, narrow, view
+from autograd.ops.gathering import along
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -86,8 +87,7 @@ def _positions(name: str, index: Any, shape: Shape, dim: int, negative: bool = F
     return index
 
 
-def _coordinates(name: str, shape: Shape, dim: int, index: Tensor) -> list[Any]:
-    """For each element of `index`, its own coordinates, with its value in the place of that along `dim`."""
+def _check_fit(name: str, shape: Shape, dim: int, index: Tensor) -> None:
     fits = len(shape or (1,)) == index.ndim and all(
         d == dim or size <= limit for d, (size, limit) in enumerate(zip(index.shape, shape, strict=False))
     )
@@ -95,6 +95,11 @@ def _coordinates(name: str, shape: Shape, dim: int, index: Tensor) -> list[Any]:
         raise OpError(
             f"{name}: an index of shape {index.shape} does not fit shape {shape} along dimension {dim}"
         )
+
+
+def _coordinates(name: str, shape: Shape, dim: int, index: Tensor) -> list[Any]:
+    """For each element of `index`, its own coordinates, with its value in the place of that along `dim`."""
+    _check_fit(name, shape, dim, index)
     lines = np.indices(index.shape, sparse=True)
     return [index if d == dim else wrap(line) for d, line in enumerate(lines)]
 
@@ -107,8 +112,10 @@ def gather(input: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Te
     index = _positions("gather", index, input.shape, dim)
     if 0 in index.shape:
         return take(input, index)
-    arrays = _coordinates("gather", input.shape, dim, at_least_1d(index))
-    out = ops.take.apply(at_least_1d(input), *arrays, index=(ARRAY,) * len(arrays))
+    x, picks = at_least_1d(input), at_least_1d(index)
+    _check_fit("gather", input.shape, dim, picks)
+    used = (*picks.shape[:dim], x.shape[dim], *picks.shape[dim + 1 :])
+    out = ops.gather.apply(x if used == x.shape else x[tuple(map(slice, used))], picks, dim=dim)
     return out if index.shape else view(out, ())
 
 
@@ -188,6 +195,9 @@ def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Tensor:
     """For `dim` 1, a copy with `out[i, index[i, j]] += src[i, j]`."""
     input = as_tensor(input)
     src, arrays = _scattering("scatter_add", input, dim, index, src)
+    dim = dim_of("scatter_add", dim, input.shape)
+    if input.shape and all(d == dim or size == input.shape[d] for d, size in enumerate(src.shape)):
+        return input + ops.scatter_add.apply(src, arrays[dim], dim=dim, size=input.shape[dim])
     return _added(input, src, arrays, (ARRAY,) * len(arrays))
 
 
@@ -201,7 +211,7 @@ def _slices(
         raise OpError(
             f"{name} of shape {input.shape}: the index must be a vector, not of shape {index.shape}"
         )
-    pattern = tuple(ARRAY if d == dim else ALL for d in range(len(shape)))
+    pattern = along(dim, len(shape))
     return index, pattern, (*shape[:dim], *index.shape, *shape[dim + 1 :])
 
 
@@ -219,7 +229,7 @@ def index_select(input: Any, dim: int, index: Any) -> Tensor:
     """The slices along `dim` that the vector `index` names."""
     input = as_tensor(input)
     index, pattern, _ = _slices("index_select", input, dim, index)
-    out = ops.take.apply(at_least_1d(input), index, index=pattern)
+    out = ops.index_select.apply(at_least_1d(input), index, dim=pattern.index(ARRAY))
     return out if input.shape else view(out, ())
 
 

@@ -17,16 +17,21 @@ from autograd.functions.shapes import at_least_1d, flatten, narrow, reshape, squ
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
+_OPERANDS = TensorBase, ValueBase, np.ndarray
+
 
 def _extreme(ops_by_use: tuple[Op, Op, Op], input: Any, dim: Any, keepdim: bool, other: Any) -> Any:
     of_all, along, of_two = ops_by_use
-    if other is not None or isinstance(dim, (TensorBase, ValueBase, np.ndarray)):
+    if other is not None or isinstance(dim, _OPERANDS):
         return of_two.apply(input, dim if other is None else other)
     if dim is None:
         return reduce(of_all, input, None, keepdim)
     input = as_tensor(input)
-    dims = (dim_of(along.name, dim, input.shape),)
-    return ValuesAndIndices(*along.apply(at_least_1d(input), dims=dims, keepdim=keepdim and input.ndim > 0))
+    shape = input.shape
+    dims = (dim_of(along.name, dim, shape),)
+    if not shape:
+        input, keepdim = at_least_1d(input), False
+    return ValuesAndIndices._make(along.apply(input, dims=dims, keepdim=keepdim))
 
 
 @numpy_names

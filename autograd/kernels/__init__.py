@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from autograd.kernels.conv import conv2d, conv2d_input_grad, conv2d_weight_grad
     from autograd.kernels.copies import concatenate, copy
     from autograd.kernels.dropout import dropout_mask
-    from autograd.kernels.lines import cumprod, cumprod_grad, cumsum, gather, prod_grad, scatter_add
+    from autograd.kernels.lines import argtopk, cumprod, cumprod_grad, cumsum, gather, prod_grad, scatter_add
     from autograd.kernels.normalization import (
         batch_norm,
         batch_norm_grad,
@@ -55,7 +55,7 @@ _KERNELS = {
     "conv": "conv2d conv2d_input_grad conv2d_weight_grad",
     "copies": "concatenate copy",
     "dropout": "dropout_mask",
-    "lines": "cumprod cumprod_grad cumsum gather prod_grad scatter_add",
+    "lines": "argtopk cumprod cumprod_grad cumsum gather prod_grad scatter_add",
     "normalization": "batch_norm batch_norm_grad batch_norm_stats layer_norm layer_norm_grad",
     "pointwise": "elementwise",
     "pooling": "max_pool2d max_pool2d_grad",

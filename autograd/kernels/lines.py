@@ -1,4 +1,4 @@
-"""Kernels that work along one axis, a line at a time: gathering, scattering, running sums and products.
+"""Kernels that work along one axis, a line at a time: gather, scatter, running sums and products, top k.
 
 The axis is made the innermost in memory, and stays so in the result. Sums and products run in float64.
 """
@@ -27,7 +27,7 @@ def _along_lines(function: Callable[..., None]) -> Callable[..., Array]:
         for line in range(lo * step, min(hi * step, len(out))):
             on_line(out[line], a[line], b[line])
 
-    def run(length: int, a: Array, b: Array, axis: int) -> Array:
+    def run(length: int, a: Array, b: Array, axis: int, gives: Any = None) -> Array:
         name, others = function.__name__.strip("_"), a.shape[:axis] + a.shape[axis + 1 :]
         check_shape(name, "the second operand", b, (*others[:axis], b.shape[axis], *others[axis:]))
         dtype, count = float_dtype(name, a), math.prod(others)
@@ -35,7 +35,7 @@ def _along_lines(function: Callable[..., None]) -> Callable[..., Array]:
         a_lines = packed(a, dtype, order).reshape(count, a.shape[axis])
         b_lines = a_lines if b is a else packed(b, dtype if b.dtype.kind == "f" else np.int64, order)
         out, (tasks, step) = (
-            buffers.empty((count, length), dtype),
+            buffers.empty((count, length), gives or dtype),
             split(count, max(length, b.shape[axis], 1)),
         )
         all_lines(tasks, out, a_lines, b_lines.reshape(count, b.shape[axis]), step)
@@ -96,6 +96,27 @@ def _prod_grad(out: Any, x: Any, grad: Any) -> None:
         out[i], before = out[i] * before * grad[0], before * x[i]
 
 
+@helper
+def _above(a: float, b: float) -> bool:
+    return not a <= b and b == b  # NaN ranks above every number
+
+
+@helper
+def _keep_best(out: Any, x: Any, largest: bool) -> None:
+    last, worst = len(out) - 1, x[0]
+    for i in range(len(x)):
+        if i <= last or (_above(x[i], worst) if largest else _above(worst, x[i])):
+            place = min(i, last)
+            while place and (_above(x[i], x[out[place - 1]]) if largest else _above(x[out[place - 1]], x[i])):
+                out[place], place = out[place - 1], place - 1
+            out[place] = i
+            worst = x[out[min(i, last)]]
+
+
+_largest = _along_lines(lambda out, x, _: _keep_best(out, x, True))
+_smallest = _along_lines(lambda out, x, _: _keep_best(out, x, False))
+
+
 def gather(x: Array, index: Array, axis: int) -> Array:
     """`np.take_along_axis` without broadcasting. An index that is negative or too large gives NaN."""
     return _gather(index.shape[axis], x, index, axis)
@@ -126,3 +147,10 @@ def cumprod_grad(grad: Array, x: Array, axis: int) -> Array:
 def prod_grad(grad: Array, x: Array, axis: int) -> Array:
     """The gradient of a product's input: `grad`, which lacks the axis, times all the other factors."""
     return _prod_grad(x.shape[axis], x, np.expand_dims(grad, axis), axis)
+
+
+def argtopk(x: Array, axis: int, k: int, largest: bool) -> Array:
+    """The positions of the `k` largest or smallest elements, in order. Of equals, the first wins."""
+    if not 0 < k <= x.shape[axis]:
+        raise ValueError(f"topk: cannot take {k} elements along axis {axis} of shape {x.shape}")
+    return (_largest if largest else _smallest)(k, x, x, axis, np.int64)

@@ -32,6 +32,7 @@ from autograd.ops.arithmetic import (
     trunc,
     trunc_divide,
 )
+from autograd.ops.gathering import gather, index_select, scatter_add
 from autograd.ops.logic import (
     bitwise_and,
     bitwise_left_shift,

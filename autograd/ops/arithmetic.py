@@ -82,7 +82,7 @@ def _rounding(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
 
 
 sign = elementwise("sign", _sign, _flat)
-abs = elementwise("abs", np.abs, lambda grad, x: times(grad, sign(x)))
+abs = elementwise("abs", unary("abs", np.abs), in_one_pass("abs_grad", lambda grad, x: grad * sign(x)))
 floor = elementwise("floor", _rounding(np.floor), _flat)
 ceil = elementwise("ceil", _rounding(np.ceil), _flat)
 trunc = elementwise("trunc", _rounding(np.trunc), _flat)
@@ -113,19 +113,21 @@ fmod = elementwise(
 
 
 def _share(grad: Any, loses: Any, ties: Any) -> Any:
-    return where(loses, 0, where(ties, grad / 2, grad))
+    return where(loses, 0, where(ties, over(grad, 2), grad))
 
+
+_larger, _smaller = binary("maximum", np.maximum), binary("minimum", np.minimum)
 
 maximum = elementwise(
     "maximum",
-    np.maximum,
+    _larger,
     lambda grad, x, y: _share(grad, x < y, x == y),
     lambda grad, x, y: _share(grad, y < x, x == y),
     selects=True,
 )
 minimum = elementwise(
     "minimum",
-    np.minimum,
+    _smaller,
     lambda grad, x, y: _share(grad, x > y, x == y),
     lambda grad, x, y: _share(grad, y > x, x == y),
     selects=True,
@@ -133,8 +135,8 @@ minimum = elementwise(
 
 
 def _clamp(x: Any, low: Any, high: Any) -> Any:
-    x = x if low is None else np.maximum(x, low)
-    return x if high is None else np.minimum(x, high)
+    x = x if low is None else _larger(x, low)
+    return x if high is None else _smaller(x, high)
 
 
 def _between(x: Any, low: Any, high: Any) -> Any:

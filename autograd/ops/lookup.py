@@ -10,6 +10,7 @@ from autograd import kernels
 from autograd.core import Op, elementwise, with_kernel
 from autograd.core.indexing import ALL, ARRAY, scatter
 from autograd.core.primitives import where
+from autograd.ops.gathering import slices_at
 
 
 def _checked_index(target: np.ndarray, *, count: int, ignore_index: int | None = None) -> np.ndarray:
@@ -27,7 +28,7 @@ checked_index = elementwise("checked_index", _checked_index)
 
 
 def _embedding(weight: np.ndarray, indices: np.ndarray, *, padding_idx: int | None) -> np.ndarray:
-    return weight.take(_checked_index(indices, count=len(weight)), 0)
+    return slices_at(weight, _checked_index(indices, count=len(weight)), dim=0)
 
 
 def _to_table(grad: Any, indices: Any, weight_shape: tuple[int, ...], padding_idx: int | None) -> Any:

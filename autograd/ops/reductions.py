@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from autograd import kernels
 from autograd.core import Kind, Op
 from autograd.core.primitives import cast, reshape, spread, times, total, where
 from autograd.core.shortcuts import Linear
 from autograd.ops.arithmetic import abs, over, sign, square, sub
+from autograd.ops.gathering import gather, scatter_add
 from autograd.ops.transcendental import exp, pow
 
 Dims = tuple[int, ...]
@@ -175,25 +177,32 @@ argmax = reduction("argmax", _position(np.ndarray.argmax))
 argmin = reduction("argmin", _position(np.ndarray.argmin))
 
 
-def _with_position(extreme: Op, find: Op) -> Callable[..., Any]:
+def _with_position(extreme: np.ufunc, find: Callable[..., Any]) -> Callable[..., Any]:
     def forward(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
-        return extreme.forward(x, dims=dims, keepdim=keepdim), find.forward(x, dims=dims, keepdim=keepdim)
+        (dim,) = dims
+        if x.size >= kernels.SMALL:
+            indices = find(x, dim, keepdims=True)
+            return _dropped(gather(x, indices, dim=dim), dims, keepdim), _dropped(indices, dims, keepdim)
+        if not x.shape[dim]:
+            _check_not_empty(x, dims)
+        return extreme.reduce(x, dim, keepdims=keepdim), find(x, dim, keepdims=keepdim)
 
     return forward
 
 
 def _to_the_chosen(grad: Any, indices: Any, x_shape: Dims, dims: Dims) -> Any:
     (dim,) = dims
-    positions = np.arange(x_shape[dim]).reshape(-1, *(1,) * (len(x_shape) - 1 - dim))
-    return where(kept(indices, x_shape, dims) == positions, kept(grad, x_shape, dims), 0)
+    size, shape = x_shape[dim], (*x_shape[:dim], 1, *x_shape[dim + 1 :])
+    grad, indices = grad.reshape(shape), indices.reshape(shape)  # one of the methods that arrays share
+    if math.prod(x_shape) >= kernels.SMALL:
+        return scatter_add(grad, indices, dim=dim, size=size)
+    after, positions = len(shape) - 1 - dim, np.arange(size)
+    return where(indices == (positions.reshape(size, *(1,) * after) if after else positions), grad, 0)
 
 
-max_along = reduction(
-    "max", _with_position(amax, argmax), _to_the_chosen, outputs=("out", "indices"), selects=True
-)
-min_along = reduction(
-    "min", _with_position(amin, argmin), _to_the_chosen, outputs=("out", "indices"), selects=True
-)
+_CHOOSES = {"outputs": ("out", "indices"), "selects": True}
+max_along = reduction("max", _with_position(np.maximum, np.ndarray.argmax), _to_the_chosen, **_CHOOSES)
+min_along = reduction("min", _with_position(np.minimum, np.ndarray.argmin), _to_the_chosen, **_CHOOSES)
 
 all = reduction("all", lambda x, *, dims, keepdim: np.all(x, dims, keepdims=keepdim))
 any = reduction("any", lambda x, *, dims, keepdim: np.any(x, dims, keepdims=keepdim))

@@ -7,10 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core import Kind, Op
+from autograd import kernels
+from autograd.core import Kind, Op, with_kernel
 from autograd.core.indexing import ALL, select
-from autograd.core.primitives import cat
+from autograd.core.primitives import cat, is_large, where
+from autograd.kernels import buffers
 from autograd.ops.reductions import kept
+
+_LOW_HALF = 0xFFFFFFFF
+_FEW = 64  # the kernel for the top k keeps them in order by insertion
 
 
 def scan(name: str, forward: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Op:
@@ -46,7 +51,7 @@ def _in_64_bits(accumulate: Callable[..., Any], x: np.ndarray, dim: int, **optio
 
 cumsum: Op = scan(
     "cumsum",
-    lambda x, *, dim: _in_64_bits(np.cumsum, x, dim),
+    lambda x, *, dim: kernels.cumsum(x, dim) if is_large(x) else _in_64_bits(np.cumsum, x, dim),
     lambda grad, dim: _flipped(cumsum(_flipped(grad, dim), dim=dim), dim),
     kind=Kind.MOVES,
 )
@@ -72,12 +77,40 @@ def _prod_rule(grad: Any, x: Any, dim: int) -> Any:
     return kept(grad, x.shape, (dim,)) * (_product_before(x, dim) * after)
 
 
-cumprod = scan("cumprod", lambda x, *, dim: _in_64_bits(np.cumprod, x, dim), _cumprod_rule)
-prod = scan("prod", lambda x, *, dim: _in_64_bits(np.prod, x, dim), _prod_rule)
+def _prod_rule_on_arrays(grad: Any, x: np.ndarray, dim: int) -> Any:
+    return kernels.prod_grad(np.asarray(grad), x, dim) if is_large(x) else _prod_rule(grad, x, dim)
+
+
+cumprod = scan(
+    "cumprod",
+    lambda x, *, dim: kernels.cumprod(x, dim) if is_large(x) else _in_64_bits(np.cumprod, x, dim),
+    with_kernel(_cumprod_rule, lambda grad, x, dim: kernels.cumprod_grad(grad, x, dim), kernels.SMALL),
+)
+prod = scan(
+    "prod",
+    lambda x, *, dim: kernels.cumprod(x, dim).take(-1, dim) if is_large(x) else _in_64_bits(np.prod, x, dim),
+    with_kernel(_prod_rule, _prod_rule_on_arrays),
+)
+
+
+def _sort_keys(x: np.ndarray, dim: int, descending: bool) -> np.ndarray:
+    """For float32: integers that rank as `_argsort` does, with each one's position in the low half.
+
+    No two are equal, so NumPy may use its vectorised sort, which is not stable and is many times faster.
+    """
+    bits = where(np.isnan(x), np.nan, x + 0).view(np.int32)  # one NaN, and one zero
+    bits ^= (bits >> 31) & 0x7FFFFFFF  # negative floats count the other way
+    keys = np.left_shift(~bits if descending else bits, 32, buffers.empty_like(x, np.int64), dtype=np.int64)
+    keys |= np.arange(x.shape[dim]).reshape(-1, *(1,) * (x.ndim - 1 - dim))
+    return keys
 
 
 def _argsort(x: np.ndarray, *, dim: int, descending: bool) -> np.ndarray:
     """Ties keep their order in both directions, and NaN counts as largest."""
+    if x.dtype == np.float32 and kernels.SMALL <= x.size <= _LOW_HALF:
+        keys = _sort_keys(x, dim, descending)
+        keys.sort(dim)
+        return np.bitwise_and(keys, _LOW_HALF, out=keys)
     if not descending:
         return np.argsort(x, dim, kind="stable")
     return x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim)
@@ -86,6 +119,8 @@ def _argsort(x: np.ndarray, *, dim: int, descending: bool) -> np.ndarray:
 def _argtopk(x: np.ndarray, *, dim: int, k: int, largest: bool) -> np.ndarray:
     if not 0 < 4 * k < x.shape[dim]:
         return _sliced(_argsort(x, dim=dim, descending=largest), dim, k).copy()
+    if is_large(x) and k <= _FEW:
+        return kernels.argtopk(x, dim, k, largest)
     order = np.argpartition(x, -k if largest else k - 1, dim)
     best = np.sort(_sliced(order, dim, -k, None) if largest else _sliced(order, dim, k), dim)
     ranks = _argsort(np.take_along_axis(x, best, dim), dim=dim, descending=largest)

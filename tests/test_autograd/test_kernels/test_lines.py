@@ -52,3 +52,13 @@ def test_gradients_of_products_with_zeros(shape, axis):
         terms = np.moveaxis(grad * np.cumprod(varied, axis), axis, 0)
         np.testing.assert_allclose(to_all.take(i, axis), terms[i:].sum(0), rtol=1e-6)
         np.testing.assert_allclose(to_last.take(i, axis), terms[-1], rtol=1e-6)
+
+
+@every_axis
+@pytest.mark.parametrize("k", [1, 4])
+def test_top_k_with_ties_and_nan(shape, axis, k):
+    ranks = rng.integers(20, size=shape)
+    x = np.float32([-np.inf, *range(-8, 9), np.inf, np.nan])[ranks]
+    for largest in True, False:
+        expected = np.argsort(-ranks if largest else ranks, axis, kind="stable").take(range(k), axis)
+        np.testing.assert_array_equal(lines.argtopk(x, axis, k, largest), expected)
