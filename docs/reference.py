@@ -86,8 +86,9 @@ def class_entries(cls: type, listed: dict[Any, str]) -> Iterator[str]:
         elif not (member in listed and isinstance(inspect.getattr_static(cls, name), staticmethod)):
             takes_self = inspect.isfunction(inspect.getattr_static(cls, name))
             yield entry(f"{cls.__name__}.{name}", signature(member, takes_self), inspect.getdoc(member))
-    if issubclass(cls, nn.Module) and len(inspect.signature(cls.forward).parameters) > 2:
-        yield f"- Called with `{signature(cls.forward, is_method=True)}`."
+    call = signature(cls.forward, is_method=True) if issubclass(cls, nn.Module) else ""
+    if "," in call and not call.startswith("(*"):
+        yield f"- Called with `{call}`."
     if functions:
         yield f"- Functions of `ag` that are methods too: {', '.join(functions)}."
     if in_place:
