@@ -4,9 +4,10 @@ A float32 mean is subtracted in two parts, its rounded value and the rest, so th
 centred exactly: a constant channel comes out as 0, however large the constant.
 """
 
+import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,10 +28,11 @@ from autograd.kernels.simd import (
     widen,
 )
 from autograd.kernels.strided import check_shape, float_dtype
-from autograd.kernels.sums import column_sums, folded_width
+from autograd.kernels.sums import add_up, folded_width, partial_sums
 from autograd.kernels.threads import split
 
 Array = np.ndarray
+_FLOAT64 = np.dtype(np.float64)
 
 
 def _channel_kernel(with_grad: bool) -> Callable[..., None]:
@@ -60,12 +62,32 @@ def _channel_kernel(with_grad: bool) -> Callable[..., None]:
 _scale_channels, _scale_channels_and_grad = _channel_kernel(False), _channel_kernel(True)
 
 
-def _channels_last(x: Array, **per_channel: Array | None) -> tuple[int, ...]:
-    if x.ndim < 2:
-        raise ValueError(f"batch_norm needs an input of shape (N, C, ...), not {x.shape}")
-    for name, array in per_channel.items():
+class _Plan(NamedTuple):
+    """An input (N, C, ...) seen channels-last, as rows of `width` that hold whole pixels."""
+
+    order: tuple[int, ...]
+    stored_shape: tuple[int, ...]  # a result is `empty(stored_shape).transpose(axes)`
+    axes: tuple[int, ...]
+    pixels: int  # the number of each channel's values
+    width: int
+    tasks: int
+    step: int
+
+
+@functools.lru_cache(1024)
+def _plan(shape: tuple[int, ...]) -> _Plan:
+    if len(shape) < 2:
+        raise ValueError(f"batch_norm needs an input of shape (N, C, ...), not {shape}")
+    order, count = (0, *range(2, len(shape)), 1), shape[0] * math.prod(shape[2:])
+    width, axes = folded_width(count, max(shape[1], 1)), tuple(map(order.index, range(len(shape))))
+    tasks, step = split(-(-count * shape[1] // width), width)
+    return _Plan(order, tuple(shape[axis] for axis in order), axes, count, width, tasks, step)
+
+
+def _per_channel(name: str, array: Array | None, x: Array, dtype: Any, default: float = 0.0) -> Array:
+    if array is not None and array.shape != x.shape[1:2]:
         check_shape("batch_norm", name, array, x.shape[1:2])
-    return (0, *range(2, x.ndim), 1)
+    return _packed_or(default, array, x.shape[1], dtype)
 
 
 @helper
@@ -104,47 +126,49 @@ def _backward_table(
     count: int,
 ) -> None:
     """From the sums of `grad` and `grad * (x - mean)`, also write the weight's and bias's gradients."""
+    add_up(sums, len(mean))
     for c in range(len(mean)):
         inverse_std = 1 / math.sqrt(var[c] + eps)
-        weight_grad, bias_grad, scale = sums[1, c] * inverse_std, sums[0, c], weight[c] * inverse_std
+        weight_grad, bias_grad, scale = (
+            sums[0, 0, 1, c] * inverse_std,
+            sums[0, 0, 0, c],
+            weight[c] * inverse_std,
+        )
         grads[0][c], grads[1][c] = weight_grad, bias_grad
         slope = -scale * inverse_std * weight_grad / count
         _set_channel(table, c, len(mean), mean[c], slope, -scale * bias_grad / count, scale)
 
 
-def _table_for(x: Array, dtype: np.dtype) -> tuple[Array, int, int, int]:
-    """Room for a table of coefficients; its width; the number of tasks, and their rows of that width."""
-    width = folded_width(x.size // x.shape[1], x.shape[1])
-    return np.empty(4 * width, dtype), width, *split(-(-x.size // width), width)
-
-
 def _packed_or(default: float, array: Array | None, size: int, dtype: np.dtype) -> Array:
-    return np.full(size, default, dtype) if array is None else packed(array, dtype)
+    if array is None:
+        return np.full(size, default, dtype)
+    return packed(array.astype(dtype, copy=False), dtype)
 
 
 @kernel
-def _sample(lo: int, hi: int, mean: Any, x: Any) -> None:
-    for c in range(len(mean)):
-        mean[c] = x[c] if math.isfinite(x[c]) else 0
+def _sample(lo: int, hi: int, shifts: Any, x: Any, channels: int) -> None:
+    for i in range(len(shifts)):
+        shifts[i] = x[i % channels] if math.isfinite(x[i % channels]) else 0
 
 
 @kernel
-def _moments(lo: int, hi: int, mean: Any, var: Any, sums: Any, count: int) -> None:
+def _moments(lo: int, hi: int, mean: Any, var: Any, sums: Any, shifts: Any, count: int) -> None:
+    add_up(sums, len(mean))
     for c in range(len(mean)):
-        offset = sums[0, c] / count
-        variance = sums[1, c] / count - offset * offset
-        mean[c], var[c] = mean[c] + offset, 0.0 if variance < 0 else variance
+        offset = sums[0, 0, 0, c] / count
+        variance = sums[0, 0, 1, c] / count - offset * offset
+        mean[c], var[c] = shifts[c] + offset, 0.0 if variance < 0 else variance
 
 
 def batch_norm_stats(x: Array) -> tuple[Array, Array]:
     """The mean and the biased variance of each channel of (N, C, ...), in float64."""
-    values = packed(x, float_dtype("batch_norm", x), _channels_last(x))
-    channels = x.shape[1]
+    plan = _plan(x.shape)
+    values, channels = packed(x, float_dtype("batch_norm", x), plan.order), x.shape[1]
     if not x.size:
         return np.full(channels, np.nan), np.full(channels, np.nan)
-    mean, var, count = np.empty(channels), np.empty(channels), x.size // channels
-    _sample(1, mean, values)  # sums of squares cancel badly about zero, but not about one of the values
-    _moments(1, mean, var, column_sums(values, (1, count, channels), mean)[0], count)
+    mean, var, shifts = np.empty(channels), np.empty(channels), np.empty(plan.width)
+    _sample(1, shifts, values, channels)  # sums of squares cancel badly about zero, but not about a value
+    _moments(1, mean, var, partial_sums(values, (1, plan.pixels, channels), shifts), shifts, plan.pixels)
     return mean, var
 
 
@@ -152,39 +176,39 @@ def batch_norm(
     x: Array, mean: Array, var: Array, weight: Array | None, bias: Array | None, eps: float
 ) -> Array:
     """`(x - mean) / sqrt(var + eps) * weight + bias` for each channel. The result is channels-last."""
-    order = _channels_last(x, mean=mean, var=var, weight=weight, bias=bias)
-    dtype = float_dtype("batch_norm", x, weight, bias)
-    out = buffers.empty_in_order(x.shape, dtype, order)
-    if out.size:
-        table, width, tasks, step = _table_for(x, dtype)
-        weight, bias = _packed_or(1, weight, len(mean), dtype), _packed_or(0, bias, len(mean), dtype)
-        _forward_table(1, table, mean.astype(np.float64), var.astype(np.float64), weight, bias, float(eps))
-        values = packed(x, dtype, order)
-        _scale_channels(tasks, out.ravel("K"), values, values, table, width, step)
-    return out
+    plan, dtype = _plan(x.shape), float_dtype("batch_norm", x, weight, bias)
+    mean, var = _per_channel("mean", mean, x, _FLOAT64), _per_channel("var", var, x, _FLOAT64)
+    weight, bias = _per_channel("weight", weight, x, dtype, 1.0), _per_channel("bias", bias, x, dtype)
+    out = buffers.empty(plan.stored_shape, dtype)
+    if x.size:
+        table, values = np.empty(4 * plan.width, dtype), packed(x, dtype, plan.order)
+        _forward_table(1, table, mean, var, weight, bias, float(eps))
+        _scale_channels(plan.tasks, out.ravel(), values, values, table, plan.width, plan.step)
+    return out.transpose(plan.axes)
 
 
 def batch_norm_grad(
     grad: Array, x: Array, mean: Array, var: Array, weight: Array | None, eps: float, training: bool
 ) -> tuple[Array, Array, Array]:
     """The gradients of `batch_norm`'s input, weight and bias. In training, `mean` and `var` depend on `x`."""
-    order = _channels_last(x, mean=mean, var=var, weight=weight)
+    plan, dtype, channels = _plan(x.shape), float_dtype("batch_norm", grad, x, weight), x.shape[1]
+    mean, var = _per_channel("mean", mean, x, _FLOAT64), _per_channel("var", var, x, _FLOAT64)
+    weight = _per_channel("weight", weight, x, dtype, 1.0)
     check_shape("batch_norm", "the gradient", grad, x.shape)
-    dtype, channels = float_dtype("batch_norm", grad, x, weight), x.shape[1]
-    out = buffers.empty_in_order(x.shape, dtype, order)
+    out = buffers.empty(plan.stored_shape, dtype)
     parameter_grads = np.zeros(channels, dtype), np.zeros(channels, dtype)
-    if out.size:
-        grads, values, count = packed(grad, dtype, order), packed(x, dtype, order), x.size // channels
-        table, width, tasks, step = _table_for(x, dtype)
-        sums = column_sums(grads, (1, count, channels), mean, values)[0]
-        per_channel = mean.astype(np.float64), var.astype(np.float64), _packed_or(1, weight, channels, dtype)
-        _backward_table(1, table, parameter_grads, sums, *per_channel, float(eps), count)
+    if x.size:
+        grads, values = packed(grad, dtype, plan.order), packed(x, dtype, plan.order)
+        table = np.empty(4 * plan.width, dtype)
+        shifts = mean if plan.width == channels else mean[None].repeat(plan.width // channels, 0).ravel()
+        sums = partial_sums(grads, (1, plan.pixels, channels), shifts, values)
+        _backward_table(1, table, parameter_grads, sums, mean, var, weight, float(eps), plan.pixels)
         if training:
-            _scale_channels_and_grad(tasks, out.ravel("K"), values, grads, table, width, step)
+            _scale_channels_and_grad(plan.tasks, out.ravel(), values, grads, table, plan.width, plan.step)
         else:
-            scale, rows = table[3 * width :][:channels], out.ravel("K").reshape(count, channels)
+            scale, rows = table[3 * plan.width :][:channels], out.reshape(-1, channels)
             elementwise("mul", grads.reshape(rows.shape), scale, out=rows)
-    return out, *parameter_grads
+    return out.transpose(plan.axes), *parameter_grads
 
 
 @helper

@@ -82,42 +82,45 @@ _add_products = _column_kernel(helper(lambda a, b, shift: (a, b - shift)), 2, re
 _NO_SHIFT = np.zeros(0)
 
 
-def column_sums(a: np.ndarray, shape: Sequence[int], shift: Any = None, b: Any = None) -> np.ndarray:
-    """Sums down the columns of flat, non-empty matrices of `shape`, as (matrices, terms, columns).
-
-    The one term is `a`. With a `shift` for each column, the terms are `a - shift` and its square.
-    With `b` too, they are `a` and `a * (b - shift)`.
-    """
-    matrices, rows, columns = shape
-    width, terms = folded_width(rows, columns), 1 if shift is None else 2
+@functools.lru_cache(1024)
+def _column_plan(matrices: int, rows: int, columns: int) -> tuple[int, tuple[int, int, int, int]]:
+    width = folded_width(rows, columns)
     rows_of_width = -(-rows * columns // width)
     group_rows = max(4 * _RUN, TASK_ELEMENTS // min(width, _BAND), -(-rows_of_width // _MOST_GROUPS))
     groups = -(-rows_of_width // group_rows)
-    sums = buffers.empty((matrices, groups, terms, width), np.float64)
-    tasks, sizes = matrices * groups * -(-width // _BAND), (rows * columns, width, groups, group_rows)
-    add = _add_values if shift is None else _add_squares if b is None else _add_products
-    shifts = _NO_SHIFT if shift is None else shift.astype(np.float64)
-    if width > len(shifts) > 0:
-        shifts = shifts[None].repeat(width // columns, 0).ravel()
+    return matrices * groups * -(-width // _BAND), (rows * columns, width, groups, group_rows)
+
+
+def partial_sums(a: np.ndarray, shape: Sequence[int], shifts: Any = _NO_SHIFT, b: Any = None) -> np.ndarray:
+    """Sums down the columns of flat, non-empty matrices of `shape`, in parts for `add_up`.
+
+    The one term is `a`. With float64 `shifts` for a row of `folded_width`, the terms are `a - shift` and its
+    square. With `b` too, they are `a` and `a * (b - shift)`.
+    """
+    tasks, sizes = _column_plan(*shape)
+    sums = buffers.empty((shape[0], sizes[2], 1 if shifts is _NO_SHIFT else 2, sizes[1]), np.float64)
+    add = _add_values if shifts is _NO_SHIFT else _add_squares if b is None else _add_products
     add(tasks, sums.ravel(), a, a if b is None else b, shifts, sizes)
-    if groups == 1 and width == columns:
-        return sums[:, 0]
-    totals = np.zeros((matrices, terms, columns))
-    _add_groups(1, totals, sums)
-    return totals
+    return sums
 
 
-@kernel
-def _add_groups(lo: int, hi: int, totals: Any, sums: Any) -> None:
+@helper
+def add_up(sums: Any, columns: int) -> None:
+    """Leave each total of `partial_sums` at `sums[matrix, 0, term, column]`."""
     matrices, groups, terms, width = sums.shape
     for matrix in range(matrices):
         for term in range(terms):
-            row, total = sums[matrix, 0, term], totals[matrix, term]
+            row = sums[matrix, 0, term]
             for group in range(1, groups):
                 for column in range(width):
                     row[column] += sums[matrix, group, term, column]
-            for column in range(width):
-                total[column % len(total)] += row[column]
+            for column in range(columns, width):
+                row[column % columns] += row[column]
+
+
+@kernel
+def _add_up(lo: int, hi: int, sums: Any, columns: int) -> None:
+    add_up(sums, columns)
 
 
 @kernel
@@ -134,7 +137,9 @@ def _sum_middle(x: np.ndarray, outer: int, middle: int, inner: int) -> np.ndarra
     if x.size < _WORTH_A_KERNEL:
         return x.reshape(outer, middle, inner).sum(1, np.float64).ravel()
     if inner > 1 or middle > TASK_ELEMENTS:
-        return column_sums(x, (outer, middle, inner)).ravel()
+        sums = partial_sums(x, (outer, middle, inner))
+        _add_up(1, sums, inner)
+        return sums[:, 0, 0, :inner].ravel()
     sums = buffers.empty(outer, np.float64)
     tasks, step = split(outer, middle)
     _add_rows(tasks, sums, x, middle, step)

@@ -40,7 +40,7 @@ def _move_towards(running: Tensor, new: Tensor, momentum: float, correction: flo
     else:
         array = writable(running)
         array *= 1 - momentum
-        array += (momentum * correction) * array_of(new)
+        array += ((momentum * correction) * array_of(new)).astype(array.dtype)  # mixed dtypes are slow
 
 
 def _normalize_with(x: Tensor, mean: Tensor, var: Tensor, weight: Any, bias: Any, eps: float) -> Tensor:
