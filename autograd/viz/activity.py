@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,8 @@ from autograd.core.primitives import total
 
 FEWEST_VALUES = 16  # for each unit, before its silence means anything
 _FLAT = 0.01  # of the peak slope
+_MAKES_CHANNELS, _MAKES_UNITS = ("conv", "batch_norm", "group_norm", "pool"), ("linear", "matmul")
+_LOOK_BACK = 8  # ops
 
 
 class Activity(NamedTuple):
@@ -18,15 +21,30 @@ class Activity(NamedTuple):
     kind: str
     idle: int
     among: int
+    noun: str = "outputs"
 
 
-def activity(op_name: str, out: np.ndarray, after_convolution: bool) -> Activity | None:
+def _has_channels(node: Any) -> bool:
+    """Whether the units lie along axis 1, and not the last. The layer that made them tells."""
+    layer = node
+    for _ in range(_LOOK_BACK):
+        layer = next((parent for parent in layer.parents if parent is not None and parent.op), None)
+        if layer is None or layer.op.name == "permute" or math.prod(layer.shape) != math.prod(node.shape):
+            break
+        if any(word in layer.op.name for word in (*_MAKES_CHANNELS, *_MAKES_UNITS)):
+            return layer.op.name not in _MAKES_UNITS and len(node.shape) > 2
+    return len(node.shape) > 3
+
+
+def activity(node: Any, out: np.ndarray) -> Activity | None:
     """For a ReLU, a sigmoid or a tanh with enough outputs to judge by."""
+    op_name = node.op.name
     if op_name in ("relu", "relu6") and out.ndim > 1 and out.size:
-        axis = 1 if out.ndim > 3 or after_convolution else out.ndim - 1
-        if out.size >= FEWEST_VALUES * out.shape[axis]:
+        axis, noun = (1, "channels") if _has_channels(node) else (out.ndim - 1, "units")
+        # A single column is most often a hinge, which is meant to reach 0.
+        if 1 < out.shape[axis] <= out.size / FEWEST_VALUES:
             sums = total(out, dims=tuple(dim for dim in range(out.ndim) if dim != axis))
-            return Activity("dead", int(np.count_nonzero(sums == 0)), len(sums))
+            return Activity("dead", int(np.count_nonzero(sums == 0)), len(sums), noun)
     if op_name in ("tanh", "sigmoid") and out.size >= FEWEST_VALUES:
         # Scaled to (−1, 1), both have a slope of 1 − out² times their peak.
         centred = out if op_name == "tanh" else 2 * out - 1

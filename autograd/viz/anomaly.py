@@ -9,7 +9,7 @@ from typing import Any
 from autograd.core.base import TensorBase, ValueBase, wrap
 from autograd.core.modes import observing, state
 from autograd.viz import nonfinite, text
-from autograd.viz.blame import blame_forward
+from autograd.viz.blame import blame_forward, stand_in_names
 from autograd.viz.findings import Finding
 from autograd.viz.graph import Graph
 from autograd.viz.recording import Recorder
@@ -81,9 +81,7 @@ class _Detector(Recorder):
             carriers = (use.source for use in graph.root.inputs if nonfinite.has_nan(use.source))
             raise AnomalyError(nonfinite.born_forward(graph, next(carriers, graph.root)))
         if not passed_on:
-            blame, what = (
-                blame_forward(op, inputs, outputs[0]),
-                f"{text.badness(result)} born in the forward of {op.name}",
-            )
-            cause, advice = blame.cause(op, op.inputs, "out"), blame.advice(op, op.inputs)
+            blame, names = blame_forward(op, inputs, outputs[0]), stand_in_names(op)
+            what = f"{text.badness(result)} born in the forward of {op.name}"
+            cause, advice = blame.cause(op, names, "out"), blame.advice(op, names)
             raise AnomalyError(Finding("forward", what, site=current_site(), details=(cause,), advice=advice))

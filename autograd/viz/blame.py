@@ -19,10 +19,10 @@ _ADVICE = {
     "log": "Try {0}.clamp(min=1e-12).log(), or log_softmax in place of softmax and log.",
     "log2": "Try {0}.clamp(min=1e-12).log2().",
     "log1p": "Keep {0} above −1.",
-    "div": "Keep {1} away from 0: add a small number to it.",
+    "div": "Keep the divisor away from 0: add a small number to it.",
     "reciprocal": "Keep {0} away from 0: add a small number to it.",
     "exp": "Subtract the maximum of {0} first, or use softmax or logsumexp.",
-    "pow": "Keep {0} above 0, and the result within the range of its dtype.",
+    "pow": "Keep the base above 0, and the result within the range of its dtype.",
     "acos": "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6).",
     "asin": "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6).",
     "softmax": "A row that is −inf throughout has no softmax: leave one entry of each row unmasked.",
@@ -30,29 +30,37 @@ _ADVICE = {
 }
 
 
+class Element(NamedTuple):
+    """One number of an operand, and its index there."""
+
+    value: float
+    place: tuple[int, ...]
+
+
 class Blame(NamedTuple):
     """One element of an op's result, or of its contribution to one input's gradient."""
 
     place: tuple[int, ...]
     result: float
-    operands: dict[int, float]  # by position, those that are known; the output is at −1
+    operands: dict[int, Element]  # by position, those that are known; the output is at −1
     local: float | None = None
     upstream: float | None = None
 
     def cause(self, op: Op, names: Sequence[str], own_name: str) -> str:
         """Such as `ss[3] is 0, where the slope of sqrt is inf.`"""
         named = [*names, own_name]
-        facts = [
-            f"{text.indexed(named[position], self.place)} is {text.number(x)}"
-            for position, x in self.operands.items()
-            if named[position] != text.number(x)
-        ]
+        facts = []
+        for position, (x, place) in self.operands.items():
+            if named[position] != text.number(x):
+                facts.append(f"{text.indexed(named[position], place)} is {text.number(x)}")
+            elif x == 0 or not math.isfinite(x):  # a plain number is worth a mention if it is the cause
+                facts.append(f"the number given is {text.number(x)}")
         if self.local is None:
             outcome = f"{op.name} gives {text.number(self.result)}"
         else:
             outcome = f"the slope of {op.name} is {text.number(self.local)}"
         if facts:
-            return f"{' and '.join(facts)}, where {outcome}."
+            return f"{' and '.join(dict.fromkeys(facts))}, where {outcome}."
         at = f" at {list(self.place)}" if self.place else ""
         return f"Here {outcome}{at}."
 
@@ -68,8 +76,14 @@ class Blame(NamedTuple):
         masked = "Masking afterwards does not remove it. " if self.upstream == 0 else ""
         if op.name in _ADVICE:
             return masked + _ADVICE[op.name].format(*names, "it")
-        overflow = math.isinf(self.result) and all(map(math.isfinite, self.operands.values()))
-        return masked + "The numbers overflowed: try a lower learning rate, or scale the inputs." * overflow
+        if not math.isinf(self.result) or not all(math.isfinite(x) for x, _ in self.operands.values()):
+            return masked.strip()
+        return masked + "If the numbers overflowed, try a lower learning rate, or scale the inputs."
+
+
+def stand_in_names(op: Op) -> list[str]:
+    """For inputs whose names are unknown. An op's own `x` and `y` could be taken for the user's."""
+    return ["left", "right"] if len(op.inputs) == 2 else [f"input{n or ''}" for n in range(len(op.inputs))]
 
 
 def _first_bad(array: np.ndarray) -> tuple[int, ...]:
@@ -77,8 +91,11 @@ def _first_bad(array: np.ndarray) -> tuple[int, ...]:
     return first_index(nans if nans.any() else np.isinf(array))
 
 
-def _at(x: Any, shape: tuple[int, ...], place: tuple[int, ...]) -> float:
-    return float(np.broadcast_to(numbers_of(x), shape)[place])
+def element_at(x: Any, place: tuple[int, ...]) -> Element:
+    """The element of an operand that broadcasting takes to a place in the result."""
+    array = np.asarray(numbers_of(x))
+    own = tuple(i % size for i, size in zip(place[len(place) - array.ndim :], array.shape, strict=True))
+    return Element(float(array[own]), own)
 
 
 def blame_forward(op: Op, inputs: Sequence[Any], output: Any) -> Blame:
@@ -86,9 +103,7 @@ def blame_forward(op: Op, inputs: Sequence[Any], output: Any) -> Blame:
     out = np.asarray(numbers_of(output))
     place = _first_bad(out)
     matching = enumerate(inputs) if op.kind is Kind.ELEMENTWISE else ()
-    return Blame(
-        place, float(out[place]), {i: _at(x, out.shape, place) for i, x in matching if x is not None}
-    )
+    return Blame(place, float(out[place]), {i: element_at(x, place) for i, x in matching if x is not None})
 
 
 def local_derivatives(node: Any) -> list[Any]:
@@ -111,8 +126,8 @@ def blame_backward(node: Any, position: int, upstream: Any, contribution: Any) -
             saved = {i: node.saved[name] for i, name in enumerate(op.inputs) if name in node.saved}
             if not saved and "out" in node.saved:
                 saved = {-1: node.saved["out"]}
-            operands = {i: _at(x, node.shape, place) for i, x in saved.items() if x is not None}
-            slope, grad = float(local[place]), _at(upstream, node.shape, place)
+            operands = {i: element_at(x, place) for i, x in saved.items() if x is not None}
+            slope, grad = float(local[place]), element_at(upstream, place).value
             return Blame(place, float(product[place]), operands, slope, grad)
     place = _first_bad(sent)
     return Blame(place, float(sent[place]), {})

@@ -54,6 +54,8 @@ def _subtitle(cards: Cards) -> str:
     else:
         facts += [flow, "ag.record() adds the other values and gradients, and the modules"]
 
+    if graph.overwritten:
+        facts.append("a later backward pass overwrote the gradients that are missing")
     shared = [vertex for vertex in graph.vertices if len(vertex.uses) > 1 and vertex.grad]
     if graph.scalar and len(shared) == 1:
         times = "twice" if len(shared[0].uses) == 2 else f"{len(shared[0].uses):,} times"

@@ -50,10 +50,8 @@ class Cards:
             self._describe_group(card, member, frame, ops[-1])
         elif self.by_module:
             op = member.op.name != member.name and member.op.name
-            card.name, card.detail = (
-                member.name,
-                _zeros(member) or text.join(" ", op, formulas.settings(member)),
-            )
+            operation = text.join(" ", op, formulas.settings(member))
+            card.name, card.detail = member.name, text.join(", ", operation, _zeros(member))
         else:
             card.name, card.detail = member.name, self._detail(member, formulas.expression(member))
         if ops[-1] is self.graph.root and card.kind == "op":
@@ -131,9 +129,16 @@ class Cards:
             are_blocks = (
                 isinstance(first, Group) and first.kind == "module" and first.module is not second.module
             )
-            outputs = [self.graph.ops[span_of(member)[-1]] for member in group.members]
             if len(group.span) > 4:
+                offset = self._state_of(first).index - span_of(first).start
+                outputs = [self.graph.ops[span_of(member)[offset]] for member in group.members]
                 card.rows += rows.sparkline(outputs, "block" if are_blocks else "step", self.scale)
+
+    def _state_of(self, repeated: Group | Vertex) -> Vertex:
+        """What a block or step hands on. A step may end by adding to a loss, whose gradient is always 1."""
+        ops = self.folding.ops_of(repeated)
+        handed_on = [op for op in ops if any(use.target.index > ops[-1].index for use in op.uses)]
+        return next((op for op in reversed(handed_on) if op.shape), ops[-1])
 
     def _rows(self, vertex: Vertex, label: str, closed: bool = False) -> list[Row]:
         tainted = vertex.index in self.tainted
@@ -194,7 +199,7 @@ def stand_in(vertex: Vertex, uses: Sequence[Use]) -> Card:
     )
 
 
-def note(fault: Finding) -> Card:
+def note(fault: Finding, origin: Vertex) -> Card:
     """What stands beside the origin of a fault."""
     code = [text.shorten(fault.site.text, _NOTE_WIDTH)] if fault.site else []
     advice = re.split(r"(?<=\.) ", fault.advice)
@@ -209,7 +214,8 @@ def note(fault: Finding) -> Card:
         for part in parts
         for line in textwrap.wrap(part, _NOTE_WIDTH)
     ]
-    title = "Born here" if fault.site or fault.details else "Seen here"
+    is_born = origin.op or (origin.constant and origin.constant.birth)
+    title = "Seen here" if not fault.details else "Born here" if is_born else "Came in here"
     return Card("note", title, str(fault.site or ""), [Row([cell]) for cell in cells], vertices=fault.marked)
 
 

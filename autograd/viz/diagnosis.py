@@ -24,7 +24,11 @@ def diagnose(root: Any, model: Any = None) -> Findings:
     Call it after `backward()`, with the forward pass run inside `with ag.record():`. With `model`, it also
     finds the parameters that got no gradient.
     """
-    return examine(Graph(root, model))
+    graph = Graph(root, model)
+    findings = examine(graph)
+    for vertex in graph.vertices:  # these cycles would keep the saved arrays until the next collection
+        vertex.inputs = vertex.uses = []
+    return findings
 
 
 def examine(graph: Graph) -> Findings:
@@ -32,26 +36,34 @@ def examine(graph: Graph) -> Findings:
     findings = nonfinite.faults(graph)
     if not findings:
         findings = [*_idle_units(graph), *drift(graph)]
-        findings = findings or list(_zero_gradients(graph))  # the causes above also end in zeros
+        if not any(finding.kind == "vanishing" for finding in findings):  # that may end in zeros anywhere
+            findings += _zero_gradients(graph, {index for finding in findings for index in finding.marked})
     return Findings([*findings, *missing_gradients(graph)], graph.recorded or graph.scalar)
+
+
+def _is_prediction(graph: Graph, vertex: Vertex) -> bool:
+    """Whether it is a model's result or goes into a cross-entropy, with at most a change of shape."""
+    while len(vertex.uses) == 1 and vertex.uses[0].target.op.view:
+        vertex = vertex.uses[0].target
+    if vertex is graph.root:
+        return bool(graph.models)
+    return any("cross_entropy" in use.target.op.name for use in vertex.uses)
 
 
 def _idle_units(graph: Graph) -> Iterator[Finding]:
     """Dead ReLUs and saturated units. The passes of one line, in a loop over time, are judged together."""
     passes = collections.defaultdict(list)
     for vertex in graph.ops:
-        # A confident prediction is saturated on purpose, and this loss undoes the flat slope.
-        predicts = vertex is graph.root or any("cross_entropy" in use.target.op.name for use in vertex.uses)
-        if vertex.record.activity and not (predicts and vertex.op.name == "sigmoid" and graph.models):
+        # A confident prediction is saturated on purpose, and its loss undoes the flat slope.
+        if vertex.record.activity and not (vertex.op.name == "sigmoid" and _is_prediction(graph, vertex)):
             place = graph.path_at(vertex.record.calls), vertex.record.site, vertex.op, vertex.shape
             passes[place].append(vertex)
     for vertices in passes.values():
         activities = [vertex.record.activity for vertex in vertices if vertex.record.activity]
-        kind, _, among = activities[0]
+        kind, _, among, units = activities[0]
         idle, name = sum(activity.idle for activity in activities) // len(activities), vertices[0].op.name
         values_each = len(vertices) * math.prod(vertices[0].shape) // among
         if kind == "dead" and idle >= among * (DEAD if values_each >= SMALL_BATCH else DEAD_IN_SMALL_BATCH):
-            units = "channels" if len(vertices[0].shape) > 3 else "units"
             yield warning(
                 graph,
                 kind,
@@ -73,8 +85,8 @@ def _idle_units(graph: Graph) -> Iterator[Finding]:
             )
 
 
-def _zero_gradients(graph: Graph) -> Iterator[Finding]:
-    """The ops where a gradient became 0, if that leaves a leaf with nothing."""
+def _zero_gradients(graph: Graph, explained: set[int]) -> Iterator[Finding]:
+    """The ops where a gradient became 0, if that leaves a leaf with nothing and is not yet `explained`."""
     starved = {leaf for leaf in graph.leaves if leaf.grad and leaf.grad.all_zero}
     if graph.scalar and len(starved) < len(graph.leaves):
         return  # one silent ReLU among others is how such a network works
@@ -94,13 +106,13 @@ def _zero_gradients(graph: Graph) -> Iterator[Finding]:
             continue
         # A weight whose input happens to be 0, like the first state of an RNN, is no cause for alarm.
         blocks = len(vertex.inputs) == 1 or any(use.source.op and not use.source.op.view for use in zeros)
-        if blocks and (vertex.record.site, vertex.op) not in seen:
+        if blocks and vertex.index not in explained and (vertex.record.site, vertex.op) not in seen:
             seen.add((vertex.record.site, vertex.op))
             yield warning(
                 graph,
                 "zero gradient",
                 f"The gradient becomes 0 in the backward of {vertex.op.name}",
                 [vertex],
-                details=(f"Nothing reaches {leaf.name}, so it cannot learn.",),
+                details=(f"Nothing reaches {leaf.name}, so it learns nothing from this step.",),
                 mark="the gradient becomes 0 here",
             )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import itertools
-import weakref
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +14,7 @@ from autograd.core.node import ancestors
 from autograd.viz import text
 from autograd.viz.blame import Blame, local_derivatives
 from autograd.viz.naming import name_vertices
-from autograd.viz.recording import is_parameter
+from autograd.viz.recording import as_constant, is_parameter
 from autograd.viz.records import Call, Constant, LeafRecord, Record, record_of
 from autograd.viz.recovery import recover_gradient, recover_saved
 from autograd.viz.source import callers_variables
@@ -104,6 +103,7 @@ class Graph:
         vertices: those, and then the leaves and constants.
         steps: the ops that backward went through, in its order.
         passed: whether a backward pass came through the root.
+        overwritten: whether a later pass, from another root, has replaced some of that one's gradients.
     """
 
     def __init__(self, root: Any, model: Any = None) -> None:
@@ -115,6 +115,7 @@ class Graph:
         self.of_node: dict[Any, Vertex] = {}
         self._of_constant: dict[Constant, Vertex] = {}
         self.steps: list[Vertex] = []
+        self.overwritten = False
         variables = callers_variables()
         self._add_vertices(root, variables)
         self.recorded = self.root.record.recorded
@@ -128,7 +129,7 @@ class Graph:
     def _add_vertices(self, root: Any, variables: dict[str, Any]) -> None:
         node = (root if root.number else None) if self.scalar else current(root)._node
         if node is None:
-            self.root = self.constant(Constant(summarize(root), tensor=weakref.ref(root)))
+            self.root = self.constant(as_constant(root))
         else:
             held = [x for x in (*variables.values(), root) if isinstance(x, TensorBase)]
             tensors = {tensor._node: tensor for tensor in held}
@@ -216,13 +217,15 @@ class Graph:
         return given.value.item()  # the 2 of `x * 2` needs no card
 
     def _add_gradients(self) -> None:
-        start = self.root.record.moment  # what a record heard before then belongs to another pass
+        start = self.root.record
         for vertex in reversed(self.of_node.values()):
             node, record = vertex.node, vertex.record
             if not record.recorded:
                 vertex.grad = recover_gradient(node, record, vertex.owner)
-            elif record.moment >= start:
+            elif record.backward is start.backward or not start.recorded:
                 vertex.grad = record.grad
+            else:
+                self.overwritten |= record.moment > start.moment
             for use in vertex.inputs if vertex.grad else ():
                 if use.position < len(record.contributions):
                     use.contribution = record.contributions[use.position]

@@ -23,12 +23,11 @@ def unreached_parameters(graph: Graph) -> dict[str, Any]:
 def missing_gradients(graph: Graph) -> Iterator[Finding]:
     """One finding for each cause."""
     root = graph.root
-    missing = {id(p): name for name, p in unreached_parameters(graph).items() if p.requires_grad}
     if root.constant is not None:
-        advice = "It was detached or made under no_grad, or nothing that it came from requires grad."
-        what = f"{root.name} is not in a graph"
-        yield warning(graph, "no gradient", what, [root], mark=what, advice=advice)
+        yield _outside_any_graph(graph, root.constant.cut)
         return
+    wanting = {name: p for name, p in unreached_parameters(graph).items() if p.requires_grad}
+    missing = {id(p): name for name, p in wanting.items()}
 
     for vertex, cut in _cuts(graph) if missing else ():
         if names := [missing.pop(id(p)) for p in cut.parameters() if id(p) in missing]:
@@ -37,6 +36,14 @@ def missing_gradients(graph: Graph) -> Iterator[Finding]:
             advice = f"If that is meant, freeze {_them(names)} with requires_grad_(False)."
             path = graph.path_at(cut.calls)
             yield replace(finding, path=path, site=cut.site, advice=advice, marked=(vertex.index,))
+
+    # `weight.data` is no op, so the recording sees only a constant that has the weight's array.
+    by_array = {id(p._data): id(p) for p in wanting.values()}
+    for vertex in graph.vertices if missing else ():
+        array = vertex.constant and vertex.constant.array
+        if array and (name := missing.pop(by_array.get(id(array()), 0), None)):
+            finding = _no_gradient([name], f"{DELIBERATE_CUTS['.data']} cuts it off", "cut off by .data")
+            yield replace(finding, site=next((use.target.record.site for use in vertex.uses), None))
 
     sites = {id(use.parameter()): use.site for use in root.record.first_uses}
     if used := [key for key in missing if key in sites]:
@@ -51,6 +58,16 @@ def missing_gradients(graph: Graph) -> Iterator[Finding]:
         )
         advice = "With `ag.record()`, this names a detach or no_grad that is the cause."
         yield finding if graph.recorded else replace(finding, advice=advice)
+
+
+def _outside_any_graph(graph: Graph, cut: Cut | None) -> Finding:
+    what = f"{graph.root.name} is not in a graph"
+    finding = warning(graph, "no gradient", what, [graph.root], mark=what)
+    if cut is None:
+        advice = "It was detached or made under no_grad, or nothing that it came from requires grad."
+        return replace(finding, advice=advice)
+    what += f": {DELIBERATE_CUTS[cut.how]} cuts it off"
+    return replace(finding, what=what, path=graph.path_at(cut.calls), site=cut.site)
 
 
 def _cuts(graph: Graph) -> list[tuple[Vertex, Cut]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import itertools
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,6 +15,8 @@ if TYPE_CHECKING:
     from autograd.viz.graph import Graph, Vertex
 
 _SUBSCRIPTS = str.maketrans("0123456789", "₀₁₂₃₄₅₆₇₈₉")
+_FEW_VERTICES = 60
+_LONGEST_CONTAINER, _MOST_ITEMS = 200, 20_000  # a data set in a list is not searched for names
 
 
 def name_vertices(graph: Graph, variables: dict[str, Any]) -> None:
@@ -24,23 +27,39 @@ def name_vertices(graph: Graph, variables: dict[str, Any]) -> None:
             holders.setdefault(id(x), variable)
         if isinstance(x, TensorBase) and x._node is not None:
             holders.setdefault(id(x._node), variable)
+    items: dict[int, str] = {}
+    for item, x in itertools.islice(_items(variables), _MOST_ITEMS):
+        items.setdefault(id(x), item)
 
     for vertex, following in itertools.zip_longest(graph.vertices, graph.ops[1:]):
         owner, site, constant = vertex.owner, vertex.record.site, vertex.constant
         array = constant.array() if constant and constant.array else None
         # Of the ops that one call runs, the last gives the result that is assigned.
         is_last = following is None or following.record.site != site
+        # In `view *= 2` the last op writes to the view's base, which is not what is assigned.
+        is_last = is_last and not (vertex.op and vertex.op.name == "index_put")
         candidates = (
             graph.path_of(owner) if vertex.op is None else None,
             getattr(owner, "name", None),
             (constant or vertex.record).name,
             site.variable if site and is_last else None,
             *(holders.get(id(x)) for x in (owner, vertex.node, array)),
+            items.get(id(owner)) if vertex.op is None and owner is not None else None,
         )
         name = next(filter(None, candidates), None)
         vertex.name, vertex.named = str(name or _default_name(vertex)), name is not None
-    if graph.scalar:
+    if graph.scalar or (graph.model is None and len(graph.vertices) <= _FEW_VERTICES):
         _tell_apart(graph)
+
+
+def _items(named: dict[str, Any], levels: int = 3) -> Iterator[tuple[str, Any]]:
+    """What the lists, tuples and dicts among some things hold, with names such as `w[0][1]`."""
+    for name, x in named.items():
+        if levels and type(x) in (list, tuple, dict) and len(x) <= _LONGEST_CONTAINER:
+            pairs = x.items() if type(x) is dict else enumerate(x)
+            inside = {f"{name}[{key!r}]": item for key, item in pairs if type(key) in (int, str)}
+            yield from inside.items()
+            yield from _items(inside, levels - 1)
 
 
 def _default_name(vertex: Vertex) -> str:
@@ -50,10 +69,10 @@ def _default_name(vertex: Vertex) -> str:
 
 
 def _tell_apart(graph: Graph) -> None:
-    """Number the `Value`s that share a name, since the formulas on the edges refer to them by name."""
+    """Number the vertices that share a name, since the formulas on the edges refer to them by name."""
     counts = collections.Counter(vertex.name for vertex in graph.vertices)
     seen: collections.Counter[str] = collections.Counter()
-    for vertex in (*graph.leaves, *graph.ops):
+    for vertex in (*graph.vertices[len(graph.ops) :], *graph.ops):
         if counts[vertex.name] > 1 and vertex is not graph.root:
             seen[vertex.name] += 1
             vertex.name += str(seen[vertex.name]).translate(_SUBSCRIPTS)

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 
 from autograd.viz import text
-from autograd.viz.blame import Blame, blame_forward
+from autograd.viz.blame import Blame, blame_forward, element_at, stand_in_names
 from autograd.viz.findings import Finding
 from autograd.viz.graph import Graph, Use, Vertex
 from autograd.viz.summary import Summary
@@ -78,13 +78,13 @@ def _is_mask(vertex: Vertex) -> bool:
 def _forward(graph: Graph, start: Vertex, masks_count: bool) -> list[Finding]:
     tainted = [vertex for vertex in _reach([start], _bad_inputs) if is_bad(vertex.value)]
     firsts = [vertex for vertex in tainted if not _bad_inputs(vertex)]
-    nan_births = [v for v in tainted if has_nan(v) and not any(map(has_nan, _bad_inputs(v)))]
+    nan_births = list(filter(_makes_nan, tainted))
     origins = [vertex for vertex in firsts if not _is_mask(vertex)] or nan_births or firsts * masks_count
     findings = []
     for origin in origins[: 8 * _MOST]:
         reached = _reach([origin], lambda v: (use.target for use in v.uses if is_bad(use.target.value)))
         finding = born_forward(graph, origin)
-        turned = next((vertex for vertex in reached if has_nan(vertex) and not has_nan(origin)), None)
+        turned = next((vertex for vertex in reached if _makes_nan(vertex) and not has_nan(origin)), None)
         later = [f"It turns into NaN in {turned.op.name}."] if turned else []
         spoils = "It spoils a gradient, though not" if start is not graph.root else "It reaches"
         later += [f"{spoils} {graph.root.name}."] * (origin is not graph.root)
@@ -98,25 +98,23 @@ def has_nan(vertex: Vertex) -> bool:
     return vertex.value is not None and vertex.value.nans > 0
 
 
+def _makes_nan(vertex: Vertex) -> bool:
+    return has_nan(vertex) and not any(map(has_nan, _bad_inputs(vertex)))
+
+
 def born_forward(graph: Graph, vertex: Vertex) -> Finding:
     """The finding for a value that is bad although what it came from is not."""
     value, record, marked = vertex.value, vertex.record, (vertex.index,)
     assert value is not None
     kind, birth = text.badness(value), vertex.constant and vertex.constant.birth
     if birth:
-        names = list(birth.op.inputs)
+        names = stand_in_names(birth.op)
         cause = birth.blame.cause(birth.op, names, "out")
         what, path = f"{kind} born in {birth.op.name}, before the graph", graph.path_at(birth.calls)
         advice = birth.blame.advice(birth.op, names)
         return Finding("forward", what, path, birth.site, (cause,), advice, marked=marked)
     if vertex.op is None:
-        count = f"{text.damage(value)}, first at {text.indexed(vertex.name, value.first_bad)}."
-        advice = "Check the data." if vertex.constant else "An earlier update may have spoilt it."
-        site = next((use.target.record.site for use in vertex.uses), None)
-        details = (f"It has {count}",) * bool(value.shape)
-        return Finding(
-            "forward", f"{kind} came in with {vertex.name}", "", site, details, advice, marked=marked
-        )
+        return _came_in(graph, vertex)
     if not record.recorded and not graph.scalar:
         return Finding("forward", f"{kind} in {vertex.name}", advice=_UNRECORDED, marked=marked)
     numbers = [
@@ -134,6 +132,23 @@ def born_forward(graph: Graph, vertex: Vertex) -> Finding:
     )
 
 
+def _came_in(graph: Graph, vertex: Vertex) -> Finding:
+    """The finding for a bad leaf or input. A batch that was only sliced or scaled is called by its name."""
+    constant, marked = vertex.constant, (vertex.index,)
+    is_passed_on = constant and constant.origin and constant.origin.value.bad
+    source = graph.constant(constant.origin) if constant and constant.origin and is_passed_on else vertex
+    value = source.value
+    assert value is not None
+    if constant and source is graph.root:
+        advice = "It came in with the data or a parameter." if constant.made_by else _UNRECORDED
+        return Finding("forward", f"{text.badness(value)} in {source.name}", advice=advice, marked=marked)
+    what = f"{text.badness(value)} came in with {source.name}"
+    count = f"It has {text.damage(value)}, first at {text.indexed(source.name, value.first_bad)}."
+    advice = "Check the data." if constant else "An earlier update may have spoilt it."
+    site = next((use.target.record.site for use in vertex.uses), None)
+    return Finding("forward", what, "", site, (count,) * bool(value.shape), advice, marked=marked)
+
+
 def born_backward(graph: Graph, use: Use, blame: Blame) -> Finding:
     """The finding for a contribution that is bad although the gradient that it came from is not."""
     vertex, source, names = use.target, use.source, use.target.operand_names()
@@ -144,7 +159,7 @@ def born_backward(graph: Graph, use: Use, blame: Blame) -> Finding:
         if source.shape == vertex.shape and source.value and source.value.elements is not None:
             # The rule may have saved only the output, and an input says more.
             inputs = {position: x for position, x in blame.operands.items() if position >= 0}
-            inputs.setdefault(use.position, float(source.value.elements[blame.place]))
+            inputs.setdefault(use.position, element_at(source.value.elements, blame.place))
             blame = blame._replace(operands=inputs)
         cause = blame.cause(vertex.op, names, vertex.name)
     return Finding(

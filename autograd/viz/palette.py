@@ -74,6 +74,7 @@ LOOKS = {
 LINES = {
     "forward": Line(BORDER, 1.4, "solid", "forward"),
     "gradient": Line(BLUE, 1.6, "solid", "back"),
+    "unknown": Line(GREY, 1.2, "solid", "back", "size not recorded"),
     "tainted": Line(FAULT, 2.2, "dashed", "back", "carries NaN or inf"),
     "zero": Line(BLUE, 1.6, "dotted", "back", "gradient is 0"),
     "constant": Line(BORDER, 1.2, "solid", "none"),

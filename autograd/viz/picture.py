@@ -64,7 +64,7 @@ class Link:
 
     tail: str
     head: str
-    style: str  # "forward", "gradient", "tainted", "zero", "constant", "cut", "note" or "invisible"
+    style: str  # a key of `palette.LINES`
     level: int | None = None
     arrow: bool = True  # False for the half between a chip and the card that the gradient comes from
     beside: str = ""  # "before" or "after": the tail stands in the head's row, on that side

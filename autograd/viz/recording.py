@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import weakref
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -52,8 +53,21 @@ class _Notes:
     def put(self, key: Any, note: Any) -> None:
         self._entries[id(key)] = (weakref.ref(key), note)
         if len(self._entries) > self._next_sweep:
-            self._entries = {at: entry for at, entry in self._entries.items() if entry[0]() is not None}
+            entries = self._entries.copy()  # another thread may add one
+            self._entries = {at: entry for at, entry in entries.items() if entry[0]() is not None}
             self._next_sweep = 1024 + 2 * len(self._entries)
+
+
+_untracked = _Notes()  # by array, the constants that recorded ops made; no node leads to these
+
+
+def as_constant(x: Any) -> Constant:
+    """A tensor or `Value` outside any graph, with its history if a recorded op made it."""
+    if isinstance(x, ValueBase):
+        return Constant(summarize(x), tensor=weakref.ref(x), name=x.name)
+    known = _untracked.get(x._data)
+    is_current = known is not None and known.tensor() is x and known.writes == x._memory.writes
+    return replace(known, value=summarize(x)) if is_current else _new_constant(x)
 
 
 class Recorder(Observer):
@@ -87,10 +101,7 @@ class Recorder(Observer):
         if record.value.bad:
             record.blame = blame_forward(op, inputs, outputs[0])
         elif node.shape:
-            convolved = any(
-                p and p.op and ("conv" in p.op.name or "batch" in p.op.name) for p in node.parents[:1]
-            )
-            record.activity = activity(op.name, outputs[0]._data, convolved)
+            record.activity = activity(node, outputs[0]._data)
         if op.differentiable > 1:
             for position, output in enumerate(outputs):
                 if output._node is not None:
@@ -112,7 +123,7 @@ class Recorder(Observer):
         if parent is not None:
             return None if parent.op is not None else self._leaf(x, parent, site)
         if isinstance(x, ValueBase):
-            return Constant(summarize(x), tensor=weakref.ref(x), name=x.name)
+            return as_constant(x)
         return self._constant(x, site) if isinstance(x, TensorBase) else x if x is None else float(x)
 
     def _leaf(self, x: Any, node: Any, site: Site | None) -> LeafRecord:
@@ -191,6 +202,7 @@ class Recorder(Observer):
             elif result.value.bad:
                 result.birth = next((c.birth for c in constants if c.birth), None)
             self.arrays.put(output._data, result)
+            _untracked.put(output._data, result)
 
 
 def _new_constant(x: Any) -> Constant:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.op import Kind, Op
 from autograd.viz.activity import Activity
@@ -96,6 +97,7 @@ class Record(Listener):
     first_uses: Sequence[FirstUse] = ()
 
     moment = 0  # when the gradient was complete; 0 if it has not been
+    backward: Any = None  # an object that only the records of that pass share
     grad: Summary | None = None
     contributions: Sequence[Summary | None] = ()
     locals: Sequence[Any] = ()  # of a small elementwise op on tensors; a `Value` can work out its own
@@ -107,7 +109,7 @@ class Record(Listener):
 
     def settled(self, node: Any, grad: Any) -> None:
         self.moment, self.grad, self.contributions = _next_moment(), summarize(grad), ()
-        grad = numbers_of(grad)
+        self.backward, grad = state.at_end_of_backward, numbers_of(grad)
         self._upstream = weakref.ref(grad) if isinstance(grad, np.ndarray) else None
 
     def sent(self, node: Any, contributions: Sequence[Any]) -> None:

@@ -123,17 +123,21 @@ def _part_rows(vertex: Vertex, grad: Summary) -> list[Row]:
         return []
     rows: list[Row] = []
 
-    def add(source: str, elements: np.ndarray, step: int, port: str = "") -> None:
+    def add(label: str, elements: np.ndarray, step: int, port: str = "") -> None:
         words = [text.number(x, signed=bool(rows)) for x in np.ravel(elements).tolist()]
-        rows.append(Row([Cell(f"from {source}")], [gradient_cell(x, step, "part") for x in words], port))
+        rows.append(Row([Cell(label)], [gradient_cell(x, step, "part") for x in words], port))
 
     for use, part in parts:
-        add(text.shorten(use.target.name, 14), part.elements, use.target.step, port_of(use))
+        add(f"from {text.shorten(use.target.name, 14)}", part.elements, use.target.step, port_of(use))
     if not grad.bad and not any(part.bad for _, part in parts):
-        # An earlier pass added to this leaf, or something outside the drawing uses the value.
+        # Another pass, something outside the drawing, or `zero_grad` has had a part in the gradient.
         rest = grad.elements - sum(np.float64(part.elements) for _, part in parts)
         if np.abs(rest).max() > 1e-5 * (grad.norm + sum(part.norm for _, part in parts)):
-            add("elsewhere", rest, vertex.complete_at)
+            add(
+                "zeroed since" if grad.all_zero and not vertex.record.recorded else "from elsewhere",
+                rest,
+                vertex.complete_at,
+            )
     return rows
 
 

@@ -132,11 +132,12 @@ class _Scene:
         for side in sides:
             vertex, uses = side.vertices[0], [use for vertex in side.vertices for use in uses_of[vertex]]
             alone = side.redrawn or len(uses) == len(vertex.uses)  # no other unit links to its card
-            if side.redrawn or vertex not in self.card_of_source:
-                card = self.writer.of_sources(side.vertices, uses if side.redrawn else vertex.uses)
-                self._add(card, head.cluster if alone and side is not leader else "")
-                self.card_of_source.update(dict.fromkeys(side.vertices, card))
-            tail = self.card_of_source[vertex]
+            tail = self.card_of_source.get(vertex)
+            if tail is None or side.redrawn:
+                tail = self.writer.of_sources(side.vertices, uses if side.redrawn else vertex.uses)
+                self._add(tail, head.cluster if alone and side is not leader else "")
+                for source in side.vertices:
+                    self.card_of_source.setdefault(source, tail)
             if side is leader:
                 on_spine = head.on_spine and (alone or self.folding.by_module)
                 tail.on_spine |= on_spine
@@ -168,7 +169,7 @@ class _Scene:
                 inner = [link.beside for link in self.picture.links if link.tail == card.id and link.beside]
                 beside = self._place_beside(card, *inner or ("after", "before"))
                 self.picture.links.append(
-                    Link(self._add(note(fault), card.cluster).id, card.id, "note", beside=beside)
+                    Link(self._add(note(fault, origin), card.cluster).id, card.id, "note", beside=beside)
                 )
 
     def _add_unreached(self) -> None:
@@ -296,5 +297,7 @@ class _Scene:
         if all(source.constant for source in sources):
             return "cut" if any(source.constant and source.constant.cut for source in sources) else "constant"
         if not any(use.target.step for use in uses):
-            return "forward"
+            return "unknown" if self.graph.overwritten else "forward"
+        if part is None and self.writer.scale:  # any blue would be read as a norm
+            return "unknown"
         return "zero" if part is not None and part.all_zero else "gradient"

@@ -227,7 +227,7 @@ def _legend_of_links(picture: Picture) -> list[tuple[str, str]]:
         entries.append((_block(26, 2, palette.BLUE), "finite gradient"))
     for style, line in LINES.items():
         if line.legend and style in used:
-            length, count = (6, 3) if line.dashes == "dashed" else (2, 6)
+            length, count = {"solid": (24, 1), "dashed": (6, 3), "dotted": (2, 6)}[line.dashes]
             entries.append(
                 (_table((_td(_block(length, line.width, line.colour)) + _td(width=3)) * count), line.legend)
             )

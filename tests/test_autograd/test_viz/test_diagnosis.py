@@ -226,7 +226,7 @@ def test_a_root_outside_any_graph_names_its_cut_and_its_nan():
 def test_a_weight_that_is_used_through_data():
     layer = nn.Linear(3, 2)
     with ag.record():
-        loss = (ag.randn(4, 3) @ layer.weight.data.T + layer.bias).sum()
+        loss = (ag.randn(4, 3, requires_grad=True) @ layer.weight.data.T + layer.bias).sum()
     finding = only(ag.diagnose(loss, layer), "no gradient")
     assert finding.what == "weight gets no gradient: .data or .numpy() cuts it off"
 
@@ -283,6 +283,16 @@ def test_one_finding_does_not_hide_a_zero_gradient_in_another_branch():
     for root, kinds in (loss, ["saturated", "zero gradient"]), (flat, ["saturated"]):
         root.backward()
         assert [finding.kind for finding in ag.diagnose(root)] == kinds
+
+
+def test_a_bad_shared_weight_is_noted_at_its_first_use():
+    layer = nn.Linear(4, 4)
+    layer.weight.data[1, 1] = math.nan
+    model = nn.Sequential(layer, nn.Tanh(), layer)
+    picture = ag.draw(recorded_step(model, ag.randn(4, 4)), model).picture
+    (link,) = [link for link in picture.links if link.style == "note"]
+    by_id = {c.id: c for c in picture.cards}
+    assert by_id[link.tail].name == "Came in here" and "shared, use 1 of 2" in rows(by_id[link.head])
 
 
 def test_dead_channels():

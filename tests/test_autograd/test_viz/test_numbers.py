@@ -181,7 +181,7 @@ def test_before_backward_and_without_recording_only_what_is_known_shows():
     loss.backward()
     after = ag.draw(loss)
     assert parse(rows(card(after, "w"))["‖grad‖"][0]) == 10 and "ag.record()" in after.picture.subtitle
-    assert [c.rows for c in after.picture.cards if c.name == "add"] == [[], []]
+    assert [c.rows for c in after.picture.cards if c.name in ("add₁", "add₂")] == [[], []]
 
 
 def test_the_graph_of_a_gradient():
@@ -202,3 +202,69 @@ def test_values_and_tensors_in_one_drawing():
     loss.backward()
     drawing = ag.draw(loss)
     assert rows(card(drawing, "a"))["grad (sum)"] == ["16"] and rows(card(drawing, "t"))["grad"] == ["4", "4"]
+
+
+def test_gradients_of_a_later_pass_are_not_passed_off_as_this_ones():
+    w = ag.tensor([1.0, 2.0], requires_grad=True)
+    with ag.record():
+        h = w * w
+        first, second = (h * 3).sum(), (h * 5).sum()
+    first.backward(retain_graph=True)
+    assert rows(card(ag.draw(first), "h"))["grad"] == ["3", "3"]
+    second.backward()
+    stale, fresh = ag.draw(first), ag.draw(second)
+    assert set(rows(card(stale, "h"))) == set(rows(card(stale, "w"))) == {"value"}
+    assert "later backward" in stale.picture.subtitle and "later backward" not in fresh.picture.subtitle
+    assert rows(card(fresh, "w"))["grad (sum)"] == ["10", "20"]
+
+
+def test_a_zeroed_gradient_is_not_put_down_to_another_use():
+    a = ag.Value(2.0)
+    y = a * 3
+    y.backward()
+    a.grad = 0
+    assert list(rows(card(ag.draw(y), "a"))) == ["value", "from y", "zeroed since", "grad (sum)"]
+
+
+def test_names_from_containers_and_names_that_repeat():
+    w, params = [[ag.Value(2.0), ag.Value(3.0)]], {"b": ag.Value(1.0)}
+    y = w[0][0] * w[0][1] + params["b"]
+    assert ag.draw(y).picture.title == "y = w[0][0]·w[0][1] + params['b']"
+    x = ag.ones(2, requires_grad=True)
+    with ag.record():
+        h = x * 2
+        h = h.exp()
+        loss = h.sum()
+    loss.backward()
+    assert "∂h₂/∂h₁ = h₂" in [chip[0] for chip in chips(ag.draw(loss))]
+
+
+def test_the_bars_of_a_loop_follow_its_state_and_not_its_running_loss():
+    w, states = ag.full((3,), 0.5, requires_grad=True), []
+    with ag.record():
+        h, loss = ag.ones(3, requires_grad=True), ag.zeros((), requires_grad=True)
+        for _ in range(40):
+            h = h * w
+            loss = loss + h.sum()
+            states.append(h)
+    loss.backward(retain_graph=True)
+    (bars,) = [row for c in ag.draw(loss).picture.cards for row in c.rows if row.bars]
+    expected = [ag.grad(loss, states[at], retain_graph=True)[0].norm() for at in (1, -1)]
+    assert [parse(end) for end in bars.left[1].text.split(" … ")] == [printed(x) for x in expected]
+
+
+def test_an_edge_whose_norm_is_unknown_has_no_colour_of_the_scale():
+    model = Tower(1)
+    loss = model(ag.randn(4, 6)).sum()
+    loss.backward()
+    assert {link.style for link in ag.draw(loss, model).picture.links} == {"unknown"}
+
+
+def test_a_write_through_a_view_does_not_give_the_base_the_views_name():
+    w = ag.ones(3, requires_grad=True)
+    with ag.record():
+        h = w * 2
+        tail = h[1:]
+        tail *= 3
+        loss = h.sum()
+    assert {v.shape for v in Graph(loss).ops if v.name.startswith("tail")} == {(2,)}

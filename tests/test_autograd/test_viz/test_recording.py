@@ -164,3 +164,19 @@ def test_only_a_tensor_or_a_value_has_a_graph():
         ag.draw(1.0)
     with pytest.raises(TypeError, match="nn.Module, not str"):
         ag.diagnose(ag.Value(1), "model")
+
+
+def test_diagnose_leaves_no_cycle_that_holds_saved_arrays():
+    def look(references):
+        with ag.record():
+            hidden = ag.randn(100, requires_grad=True).exp()
+            references.append(weakref.ref(hidden._data))
+            ag.diagnose(hidden.sum())
+
+    references = []
+    gc.disable()
+    try:
+        look(references)
+        assert references[0]() is None
+    finally:
+        gc.enable()
