@@ -57,7 +57,7 @@ class Folding:
             wanted += [g for g in self.groups if origin in g.span and g.can_open and g.kind != "repeat"]
         if depth is not None:
             wanted += [g for g in self.groups if g.can_open and g.kind != "repeat" and _level(g) < depth]
-        opened = {g for group in wanted for g in group.lineage() if g.kind != "repeat" or g is group}
+        opened = {g for group in wanted for g in group.way_in()} - {self.top}
         return opened if depth is not None else self._fill_budget(opened)
 
     def _named(self, name: str) -> list[Group]:

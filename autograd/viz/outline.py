@@ -60,6 +60,10 @@ class Group:
         """This group and those around it."""
         return [self, *(self.parent.lineage() if self.parent else ())]
 
+    def way_in(self) -> set[Group]:
+        """The groups to open, for this one to show its members. A repeat stays folded around an open one."""
+        return {self, *(outer for outer in self.lineage() if outer.kind not in ("repeat", "top"))}
+
 
 def span_of(unit: Group | Vertex) -> range:
     """The indices of the ops in a group, or of one op."""

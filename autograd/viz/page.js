@@ -9,6 +9,7 @@ const others = await new Response(new Blob([zipped]).stream().pipeThrough(new De
 const lastPosition = data.steps.length + 1; // 0 is the seed alone, and this is the finished pass
 
 let viewIndex = 0;
+let wanted = new Set(); // the groups that the reader has left open
 let position = lastPosition;
 let selected = null; // a card's id
 let inspected = null; // the vertex that a search found inside the selected card
@@ -71,6 +72,7 @@ function reveal(id) {
 // Opening and closing
 
 function show(index) {
+  if (index === 0) wanted = new Set(data.views[0].open);
   pictures[index] ??= document.createRange().createContextualFragment(others[index - 1]).firstElementChild;
   viewIndex = index;
   selected = inspected = null;
@@ -80,28 +82,30 @@ function show(index) {
   paint();
 }
 
-function openGroup(id) {
-  const group = data.groups[id];
-  if (!group.open && group.view === null) return;
-  show(group.open ? 0 : group.view);
-  select(realCards().find((card) => holds(view().cards[card].span, group.span[0])));
+// Of the pictures that have a group open (or closed), the one that is nearest to what is wanted.
+function pictureWith(id, isOpen) {
+  const distance = (index) => {
+    const open = data.views[index].open;
+    const lost = [...wanted].filter((group) => !open.includes(group)).length;
+    return 1000 * lost + open.filter((group) => !wanted.has(group)).length;
+  };
+  const candidates = [...data.views.keys()].filter((index) => data.views[index].open.includes(id) === isOpen);
+  return candidates.sort((a, b) => distance(a) - distance(b))[0];
 }
 
-function closeGroup(id) {
-  const group = data.groups[id];
-  const parent = data.groups[group.parent];
-  show((group.open ? group.view : parent && !parent.open && parent.view) || 0);
-  select(cardOf(group.span[0]));
+function setOpen(id, isOpen) {
+  if (id === undefined || pictureWith(id, isOpen) === undefined) return;
+  wanted[isOpen ? "add" : "delete"](id);
+  show(pictureWith(id, isOpen));
+  select(cardOf(data.groups[id].span[0]));
 }
 
-// The open module around a card or, if the picture is that of an unfolded repeat, the repeat.
+// The innermost open module or unfolded repeat around a card.
 function groupAround(id) {
   const card = view().cards[id];
-  const unfolded = Object.keys(data.groups).find((key) => data.groups[key].view === viewIndex && !data.groups[key].open);
-  const inner = view().clusters[card.cluster];
-  const size = (key) => data.groups[key].span[1] - data.groups[key].span[0];
-  const inRepeat = unfolded !== undefined && holds(data.groups[unfolded].span, card.span[0]);
-  return inRepeat && (inner === undefined || size(unfolded) < size(inner)) ? unfolded : inner;
+  const size = (group) => data.groups[group].span[1] - data.groups[group].span[0];
+  const repeats = view().open.filter((group) => data.groups[group].repeat && holds(data.groups[group].span, card.span[1] - 1));
+  return [...repeats, view().clusters[card.cluster]].filter((group) => group !== undefined).sort((a, b) => size(a) - size(b))[0];
 }
 
 function cardOf(index) {
@@ -186,17 +190,20 @@ function describeCard(id, step) {
   const indices = inspected === null ? card.vertices : [inspected];
   const parts = [];
   const ops = card.span[1] - card.span[0];
-  if (ops > 1 || indices.length !== 1) {
+  const hasHeading = ops > 1 || indices.length !== 1;
+  if (hasHeading) {
     parts.push(make("h2", card.name), make("p", [card.detail, ops > 1 && `${ops} ops`].filter(Boolean).join("  ·  ")));
   }
   if (card.group !== null) {
     const group = data.groups[card.group];
     const missing = make("p", `To open it, draw again with expand=[${JSON.stringify(group.name)}] or a larger depth=.`);
-    parts.push(group.open || group.view !== null ? button(`Open ${group.name}`, () => openGroup(card.group)) : missing);
+    parts.push(pictureWith(card.group, true) !== undefined ? button(`Open ${group.name}`, () => setOpen(card.group, true)) : missing);
   }
   const around = groupAround(id);
-  if (around !== undefined) parts.push(button(`Close ${data.groups[around].name}`, () => closeGroup(around)));
-  if (parts.length && indices.length) parts.push(make("h3", ops > 1 && inspected === null ? "its last op" : "in it"));
+  if (around !== undefined && pictureWith(around, false) !== undefined) {
+    parts.push(button(`Close ${data.groups[around].name}`, () => setOpen(around, false)));
+  }
+  if (hasHeading && indices.length) parts.push(make("h3", ops > 1 && inspected === null ? "its last op" : "in it"));
   parts.push(...card.parameters.map((name) => make("pre", name)));
   return [...parts, ...indices.flatMap((index) => describeVertex(data.vertices[index], step))];
 }
@@ -269,7 +276,7 @@ function toggleTheme() {
 
 function openCard(id) {
   const group = view().cards[id]?.group ?? null;
-  if (group !== null) openGroup(group);
+  if (group !== null) setOpen(group, true);
   else if (view().cards[id]?.kind === "rest" && viewIndex) show(0);
 }
 
@@ -281,7 +288,7 @@ const keys = {
   ArrowDown: () => moveSelection(1),
   ArrowUp: () => moveSelection(-1),
   Enter: () => openCard(selected),
-  c: () => selected && groupAround(selected) !== undefined && closeGroup(groupAround(selected)),
+  c: () => selected && setOpen(groupAround(selected), false),
   Backspace: () => show(0),
   Escape: () => select(null),
   "/": () => byId("search").select(),
@@ -337,7 +344,7 @@ stage.addEventListener("click", (event) => {
 });
 stage.addEventListener("dblclick", (event) => {
   const id = event.target.closest(".node, .cluster")?.id;
-  if (id in view().clusters) closeGroup(view().clusters[id]);
+  if (id in view().clusters) setOpen(view().clusters[id], false);
   else openCard(id);
 });
 addEventListener("resize", () => aim({}));

@@ -1,6 +1,6 @@
 """The interactive page: one HTML file with its pictures, data, script and styles inline.
 
-A page cannot run Graphviz, so it carries a picture for each group, with that group opened or closed.
+A page cannot run Graphviz, so it carries many pictures, each with another set of groups open.
 """
 
 from __future__ import annotations
@@ -8,10 +8,11 @@ from __future__ import annotations
 import base64
 import gzip
 import html
+import itertools
 import json
 import re
 import string
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from importlib import resources
 from typing import Any
 
@@ -19,15 +20,17 @@ from autograd.core.op import Kind
 from autograd.viz import formulas, layout, text
 from autograd.viz.cards import Cards
 from autograd.viz.dot import to_dot
-from autograd.viz.folding import BUDGET
+from autograd.viz.folding import BUDGET, Folding, Unit
 from autograd.viz.graph import Graph, Use, Vertex
 from autograd.viz.outline import Group, span_of
 from autograd.viz.picture import Picture
 from autograd.viz.scene import describe
 from autograd.viz.summary import Summary
 
-MOST_CARDS = 1500  # in all the pictures together
+MOST_CARDS = 1500  # in all the pictures that open or close one group
+MOST_COMBINED = 600  # in all those that open several
 _OPS_PER_CARD = 60  # each picture passes over the whole graph, and so many ops take as long as a card
+_MOST_TRIED = 100  # combinations
 MOST_VERTICES = 6000  # to search and step through; a larger graph keeps those that have a card
 
 
@@ -36,31 +39,38 @@ def write_page(
 ) -> str:
     """The page that starts with `overview`, in which `opened` are open."""
     folding, graph = cards.folding, cards.graph
-    others = _other_pictures(cards, set(opened), title, _effort(overview))
-    pictures = [overview, *others.values()]
+    first = frozenset(opened)
+    views = {first: overview}
+    for choices, limit in (_singly(folding, first), MOST_CARDS), (_combined(folding, first), MOST_COMBINED):
+        for open_groups, units in choices:
+            if limit < 0:
+                break
+            if open_groups not in views:
+                views[open_groups] = describe(cards, units, title)
+                limit -= _effort(views[open_groups]) + len(graph.ops) // _OPS_PER_CARD
+    pictures = list(views.values())
     sources, timelines = zip(*(to_dot(picture, for_page=True) for picture in pictures), strict=True)
     svgs = [_without_links(layout.tidy_svg(svg, "f")) for svg in layout.render(sources, "svg", timeout)]
 
     group_ids = {group: at for at, group in enumerate(folding.groups)}
-    view_ids = {group: at for at, group in enumerate(others, 1)}
+    groups = {card.group for picture in pictures for card in picture.cards}.union(*views)
     shown = {index for picture in pictures for card in picture.cards for index in card.vertices}
     kept = (
         graph.vertices if len(graph.vertices) <= MOST_VERTICES else [graph.vertices[i] for i in sorted(shown)]
     )
     data = {
         "views": [
-            _view(picture, timeline, group_ids) for picture, timeline in zip(pictures, timelines, strict=True)
+            _view(picture, timeline, group_ids) | {"open": sorted(group_ids[group] for group in open_groups)}
+            for (open_groups, picture), timeline in zip(views.items(), timelines, strict=True)
         ],
         "groups": {
-            group_ids[group]: {
+            at: {
                 "name": group.name or group.type_name,
-                "parent": group_ids.get(_drawn_parent(group, opened)),
                 "span": [group.span.start, group.span.stop],
-                "open": group in opened,
-                "view": view_ids.get(group),
+                "repeat": group.kind == "repeat",
             }
-            for group in {*others, *opened, *(c.group for p in pictures for c in p.cards if c.group)}
-            & group_ids.keys()
+            for group, at in group_ids.items()
+            if group in groups
         },
         "vertices": {vertex.index: _vertex(graph, vertex) for vertex in kept},
         "steps": sorted(
@@ -93,25 +103,14 @@ def _without_links(svg: str) -> str:
     return re.sub(r"</?a\b[^>]*>\n?", "", svg).replace(' xml:space="preserve"', "")
 
 
-def _drawn_parent(group: Group, opened: Collection[Group]) -> Any:
-    """The group that must be open for this one to show. A member may stand open in a folded repeat."""
-    parent = group.parent
-    return (
-        parent.parent
-        if parent and parent.kind == "repeat" and group in opened and parent not in opened
-        else parent
-    )
-
-
 def _effort(picture: Picture) -> int:
     """What a layout costs, in cards. Each link beyond a tree's is a long one, and they cross each other."""
     extra = max(0, len(picture.links) - len(picture.cards))
     return len(picture.cards) + extra**2 // 8
 
 
-def _other_pictures(cards: Cards, opened: set[Group], title: str | None, spent: int) -> dict[Group, Picture]:
-    """For as many groups as fit, the outermost first: the overview with that group the other way round."""
-    folding = cards.folding
+def _singly(folding: Folding, opened: frozenset[Group]) -> Iterator[tuple[frozenset[Group], list[Unit]]]:
+    """The overview with one group the other way round, the outermost groups first."""
     # The ops inside a layer come last: a model has many, and they say the least.
     groups = sorted(
         (g for g in folding.groups if g.can_open),
@@ -120,19 +119,26 @@ def _other_pictures(cards: Cards, opened: set[Group], title: str | None, spent: 
     share = MOST_CARDS // max(
         1, sum(not group.is_layer for group in groups) + sum(g.is_layer for g in groups) // 2
     )
-    pictures = {}
     for group in groups:
-        if spent > MOST_CARDS:
-            break
-        if group in opened:
-            units = folding.units(opened - {group, *group.descendants()})
-        else:
-            units = folding.units(opened | {g for g in group.lineage() if g.kind != "repeat" or g is group})
+        changed = opened - {group, *group.descendants()} if group in opened else opened | group.way_in()
+        units = folding.units(changed)
         inside = [unit for unit in units if span_of(unit.member).start in group.span]
         budget = max(min(share, 2 * BUDGET), min(folding.cost(inside), 2 * BUDGET) + 4)
-        pictures[group] = describe(cards, folding.trimmed(units, budget, group.span), title)
-        spent += _effort(pictures[group]) + len(cards.graph.ops) // _OPS_PER_CARD
-    return pictures
+        yield changed, folding.trimmed(units, budget, group.span)
+
+
+def _combined(folding: Folding, opened: frozenset[Group]) -> Iterator[tuple[frozenset[Group], list[Unit]]]:
+    """The overview with several blocks open: all of them, all within one module, and each two."""
+    blocks = [g for g in folding.groups if g.kind == "module" and not g.is_layer]
+    closed = [block for block in blocks if block not in opened]
+    within = (
+        [block for block in outer.descendants() if block.kind == "module" and not block.is_layer]
+        for outer in (folding.top, *blocks)
+    )
+    for some in itertools.islice(itertools.chain(within, itertools.combinations(closed, 2)), _MOST_TRIED):
+        changed = opened.union(*(block.way_in() for block in some))
+        if len(changed - opened) > 1 and folding.cost(units := folding.units(changed)) < MOST_COMBINED // 2:
+            yield changed, units
 
 
 def _view(picture: Picture, timelines: Any, group_ids: dict[Group, int]) -> dict[str, Any]:
@@ -166,10 +172,15 @@ def _facts(summary: Summary | None) -> list[tuple[str, str]] | None:
     exact = summary.dtype.type if summary.dtype.kind == "f" else float
     if not summary.shape:
         return [("", str(summary.elements))]
-    facts = [("least", str(exact(summary.low))), ("greatest", str(exact(summary.high)))]
-    facts += [(name, f"{getattr(summary, name):.9g}") for name in ("mean", "norm", "rms")]
-    facts += [("zeros", f"{summary.zeros:,} of {summary.size:,}")]
-    facts += [("not finite", f"{text.damage(summary)}; first at {list(summary.first_bad)}")] * summary.bad
+    facts, finite = [], summary.size - summary.nans - summary.infs
+    if summary.bad:
+        left_out = "; the figures below leave them out" * bool(finite)
+        facts.append(("not finite", f"{text.damage(summary)}; first at {list(summary.first_bad)}{left_out}"))
+    if finite:
+        facts += [("least", str(exact(summary.low))), ("greatest", str(exact(summary.high)))]
+        figures = {"mean": summary.mean, "norm": summary.norm, "rms": summary.norm / finite**0.5}
+        facts += [(name, f"{x:.9g}") for name, x in figures.items()]
+    facts.append(("zeros", f"{summary.zeros:,} of {summary.size:,}"))
     if summary.elements is not None and summary.size:
         rows = summary.elements.reshape(-1, summary.shape[-1])
         facts.append(("elements", "\n".join("  ".join(map(str, row)) for row in rows)))

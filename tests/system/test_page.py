@@ -135,7 +135,21 @@ def test_opening_and_closing_modules(visit, tower):
     page.keyboard.press("c")
     assert frames(page) == []
     page.click("text=Open blocks")
-    assert frames(page) == ["blocks", "blocks.0"]
+    assert frames(page) == ["blocks"]
+
+
+def test_opening_a_second_module_leaves_the_first_open(visit):
+    model = Tower(3)
+    page = visit(ag.draw(recorded_step(model, ag.randn(16, 6)), model, depth=2).html)
+    for name in "blocks.0", "blocks.2":
+        page.keyboard.press("0")
+        card(page, f"▸ {name}").dblclick()
+    assert frames(page) == ["blocks", "blocks.0", "blocks.2"]
+    page.keyboard.press("0")
+    card(page, "▸ blocks.1").dblclick()
+    assert frames(page) == ["blocks", "blocks.0", "blocks.1", "blocks.2"]
+    page.keyboard.press("c")
+    assert frames(page) == ["blocks", "blocks.0", "blocks.2"]
 
 
 def test_findings_lead_to_their_cards(visit, tower):

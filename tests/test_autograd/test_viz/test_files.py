@@ -110,3 +110,14 @@ def test_the_page_of_a_long_loop_carries_few_pictures_and_says_what_it_omits():
     y.backward()
     data = json.loads(next(text for text in Tags(ag.draw(y).html).texts if text.startswith('{"views"')))
     assert len(data["views"]) <= 10 and len(data["vertices"]) + data["omitted"] == 10_001
+
+
+def test_the_page_gives_no_figures_for_what_is_all_nan():
+    w = ag.tensor([-1.0, 4.0], requires_grad=True)
+    with ag.record():
+        some = w.sqrt()
+        every = some * float("nan")
+    data = json.loads(next(text for text in Tags(ag.draw(every).html).texts if text.startswith('{"views"')))
+    facts = {vertex["name"]: dict(vertex["value"]) for vertex in data["vertices"].values()}
+    assert facts["some"]["rms"] == "2" and "leave them out" in facts["some"]["not finite"]
+    assert list(facts["every"]) == ["not finite", "zeros", "elements"]
