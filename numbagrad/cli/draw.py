@@ -4,6 +4,7 @@ import argparse
 import ast
 import math
 import operator
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,7 @@ def parse_values(assignments: list[str]) -> dict[str, ag.Value]:
     values = {}
     for assignment in assignments:
         name, _, digits = (part.strip() for part in assignment.partition("="))
+        name = unicodedata.normalize("NFKC", name)  # as the parser does: it reads µ as μ
         if name in values:
             raise ValueError(f"{name} is given twice")
         try:
@@ -117,9 +119,8 @@ def evaluate(formula: str, values: dict[str, ag.Value]) -> ag.Value:
 def _walk(node: ast.expr, values: dict[str, ag.Value]) -> Any:
     match node:
         case ast.Constant(int() | float() as constant) if not isinstance(constant, bool):
-            return ag.Value(
-                float(str(constant)), requires_grad=False
-            )  # by way of text, a huge integer is inf
+            # By way of text, a huge integer becomes inf and not an error.
+            return ag.Value(float(str(constant)), requires_grad=False)
         case ast.Name(name) if name in values:
             return values[name]
         case ast.Name(name) if name in _CONSTANTS:

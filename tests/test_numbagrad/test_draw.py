@@ -57,3 +57,8 @@ def test_bad_input_gets_one_line(tmp_path, monkeypatch, capsys, arguments, messa
     assert main(["draw", *arguments]) == 1
     error = capsys.readouterr().err
     assert message in error and error.count("\n") == 1 and not list(tmp_path.iterdir())
+
+
+def test_a_name_may_be_any_letter():
+    values = parse_values(["\N{MICRO SIGN}=3"])
+    assert evaluate("\N{MICRO SIGN}^2", values).data == 9
