@@ -46,7 +46,7 @@ def backward(
         tensor = node.saved["tensor"]() if targets is None else targets[node]
         if tensor is not None and tensor._node is node and not tensor._retains_grad:
             _accumulate(tensor, grad, owned)
-        if node.op is None:
+        if node.listeners and node.op is None:
             for listener in node.listeners:
                 listener.sent(node, ())
 

@@ -79,7 +79,7 @@ class Backward:
                 or op.differentiable > 1
                 or (op.selects and _has_use_for_marks(node.parents))
             )
-            if special or node.listeners or marks or not ordinary or node in owned:
+            if special or node.listeners or marks or not ordinary or (owned and node in owned):
                 self.visit(node)
                 continue
 
@@ -110,13 +110,13 @@ class Backward:
                     if parent.op is not None:
                         heappush(heap, (-parent.number, 0, parent))
 
-        values = {}
+        values, targets, deliver = {}, self.targets, self.deliver
         for node, grad in gradients.items():  # leaves wait for nothing, so they stayed off the heap
             if type(node) is not Node:
                 values[node] = grad if self._was_selected(node, grad) else None
-            elif self.targets is None or node in self.targets:
+            elif targets is None or node in targets:
                 node.passed = True
-                self.deliver(node, grad, node in self.owned)
+                deliver(node, grad, node in owned)
         return values
 
     def visit(self, node: Node) -> None:

@@ -44,6 +44,7 @@ class Kind(enum.Enum):
 
 
 _TRACKED = (TensorBase, ValueBase)
+_new_tuple = tuple.__new__  # several times faster than a named tuple's own constructor
 # What `forward` takes as it is. An elementwise op takes numbers too.
 _ARRAY_TYPES = frozenset({np.ndarray, type(None)})
 _NUMBER_TYPES = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefd")})
@@ -274,16 +275,17 @@ def _save_each(tensors: Sequence[Any], source: str, keep: Any, checks: list[tupl
 
 def link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> Any:
     """Make `view` remember its base and its steps."""
-    base, previous = (source, None) if source._view is None else source._view[:2]
+    base, previous = source, None
+    if source._view is not None:
+        base, previous = source._view[:2]
     if view._node is None and base._node is not None and not state.grad_enabled:
         # Cut off from the graph now, so it must stay cut off when it replays its steps.
         untracked = snapshot(base)
         untracked._node, untracked._unchecked = None, base._unchecked
         note_sharing(base, untracked)
         base = untracked
-    view._memory = base._memory
-    fields = base, (op, settings, previous), base._memory.writes, len(base._rearranged)
-    view._view = tuple.__new__(View, fields)
+    view._memory = memory = base._memory
+    view._view = _new_tuple(View, (base, (op, settings, previous), memory.writes, len(base._rearranged)))
     return view
 
 

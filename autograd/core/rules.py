@@ -35,6 +35,9 @@ def _bind(function: Callable[..., Any], needs: tuple[str, ...]) -> Callable[[Any
     if len(needs) == 1:
         (name,) = needs
         return lambda grad, saved: function(grad, saved[name])
+    if len(needs) == 2:
+        first, second = needs
+        return lambda grad, saved: function(grad, saved[first], saved[second])
     pick = operator.itemgetter(*needs)
     return lambda grad, saved: function(grad, *pick(saved))
 

@@ -41,7 +41,9 @@ class Linear(Op):
             raise self.explain(error, (x,)) from None
         node = None
         if x._node is not None and state.grad_enabled:
-            node = Node(self, (x._node,), {"x_shape": a.shape, **settings}, None, array.shape, a.dtype)
+            saved = settings.copy()
+            saved["x_shape"] = a.shape
+            node = Node(self, (x._node,), saved, None, array.shape, a.dtype)
         return link_view(wrap(array, node, x._memory), x, self, settings) if view else wrap(array, node)
 
 
