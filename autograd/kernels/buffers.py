@@ -27,18 +27,28 @@ _PRIVATE: dict[str, Any] = (
 )  # a fork gets a copy
 
 
+class _Loan(weakref.ref):
+    """A weak reference to an array, which can be a key although the array cannot."""
+
+    __slots__ = ()
+    __hash__ = object.__hash__
+
+
 class _Shelf:
-    """The blocks of one size."""
+    """The blocks of one size, each under its latest loan."""
 
     def __init__(self, size: int) -> None:
-        self.size, self.keeps_blocks, self.last_used = size, size <= LARGEST_BYTES, 0
-        self.idle: list[mmap.mmap] = []
-        self.lent: dict[int, tuple[weakref.ref, mmap.mmap]] = {}
+        self.size, self.last_used = size, 0
+        self.blocks: dict[_Loan, mmap.mmap] = {}
+        self.idle: list[_Loan] = []
+        # Python ignores an exception in a weak reference's callback. A built-in one cannot swallow a Ctrl-C.
+        self.take_back = self.idle.append if size <= LARGEST_BYTES else self.blocks.pop
 
-    def take_back(self, loan: weakref.ref) -> None:
-        block = self.lent.pop(id(loan))[1]
-        if self.keeps_blocks:
-            self.idle.append(block)
+    def take_idle(self) -> mmap.mmap | None:
+        try:
+            return self.blocks.pop(self.idle.pop())
+        except LookupError:  # another thread was quicker
+            return None
 
 
 _shelves: dict[int, _Shelf] = {}
@@ -64,7 +74,8 @@ def _shelves_for(size: int) -> list[_Shelf]:
 def memory_in_use() -> tuple[int, int]:
     """The bytes of the pool that arrays hold, and the bytes that lie idle."""
     shelves = list(_shelves.values())
-    return sum(s.size * len(s.lent) for s in shelves), sum(s.size * len(s.idle) for s in shelves)
+    idle = sum(shelf.size * len(shelf.idle) for shelf in shelves)
+    return sum(shelf.size * len(shelf.blocks) for shelf in shelves) - idle, idle
 
 
 def release_memory() -> None:
@@ -72,7 +83,8 @@ def release_memory() -> None:
     global _most_in_use
     _most_in_use = 0
     for shelf in list(_shelves.values()):
-        shelf.idle.clear()
+        while shelf.idle:
+            shelf.take_idle()
 
 
 def _make_room(size: int) -> None:
@@ -82,7 +94,7 @@ def _make_room(size: int) -> None:
     excess = in_use + size + idle - SLACK * _most_in_use - SPARE_BYTES
     for shelf in sorted(_shelves.values(), key=lambda shelf: shelf.last_used) if excess > 0 else []:
         while excess > 0 and shelf.idle:
-            del shelf.idle[:1]
+            shelf.take_idle()
             excess -= shelf.size
 
 
@@ -103,11 +115,8 @@ def _take_block(size: int) -> tuple[_Shelf, mmap.mmap]:
     """The smallest idle block that fits, or else a new one."""
     shelves = _shelves_for(size)
     for shelf in shelves:
-        if shelf.idle:
-            try:
-                return shelf, shelf.idle.pop()
-            except IndexError:  # another thread was quicker
-                continue
+        if shelf.idle and (block := shelf.take_idle()):
+            return shelf, block
     return shelves[0], _new_block(shelves[0].size)
 
 
@@ -119,8 +128,7 @@ def empty(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
         return np.empty(shape, dtype)
     shelf, block = _take_block(size)
     array = np.ndarray(shape, dtype, block)
-    loan = weakref.ref(array, shelf.take_back)
-    shelf.lent[id(loan)] = loan, block
+    shelf.blocks[_Loan(array, shelf.take_back)] = block
     shelf.last_used = next(_clock)
     return array
 

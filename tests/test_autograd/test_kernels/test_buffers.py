@@ -1,4 +1,5 @@
 import os
+import sys
 
 import numpy as np
 import pytest
@@ -56,6 +57,18 @@ def test_a_forked_child_writes_to_its_own_copy():
         os._exit(0)
     os.waitpid(child, 0)
     assert not array.any()
+
+
+@pytest.mark.parametrize("size", [MEGABYTE, buffers.LARGEST_BYTES + 1])
+def test_freeing_an_array_runs_no_python_code_that_could_swallow_a_ctrl_c(size):
+    buffers.release_memory()
+    array, events = buffers.empty(size, np.uint8), []
+    in_use = buffers.memory_in_use()[0]
+    sys.setprofile(lambda frame, event, argument: events.append(event))
+    del array
+    sys.setprofile(None)
+    assert "call" not in events and buffers.memory_in_use()[0] <= in_use - size
+    assert (buffers.memory_in_use()[1] >= size) == (size <= buffers.LARGEST_BYTES)
 
 
 def test_an_impossible_size_is_a_memory_error():
