@@ -16,7 +16,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, type_callable
 
 from autograd.kernels.compiler import helper
-from autograd.kernels.simd import emit_call, emit_splat, emit_store
+from autograd.kernels.simd import emit_prefetch, emit_splat, emit_store
 from autograd.kernels.tuning import MAX_DEPTH, MAX_ROWS
 
 CACHE_LINE = 64
@@ -94,14 +94,12 @@ def on_stack(typing: Any, like: Any, count: Any) -> Any:
 
 @intrinsic
 def _prefetch(typing: Any, start: Any, count: Any) -> Any:
-    """Ask for `count` adjacent elements to be brought to the second-level cache. Any address is safe."""
+    """Prefetch `count` adjacent elements."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         step = args[1].type(CACHE_LINE * 8 // start.dtype.bitwidth)
-        to_read, level_two, as_data = (ir.IntType(32)(flag) for flag in (0, 2, 1))
         with cgutils.for_range_slice(builder, args[1].type(0), args[1], step) as (offset, _):
-            line = builder.bitcast(builder.gep(args[0], [offset]), cgutils.voidptr_t)
-            emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, level_two, as_data)
+            emit_prefetch(builder, builder.gep(args[0], [offset]))
 
     return types.void(start, types.intp), codegen
 

@@ -12,7 +12,7 @@ from numba.extending import intrinsic
 
 from autograd.kernels import buffers
 from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import emit_load, emit_store, lanes, vector_of
+from autograd.kernels.simd import emit_load, emit_store, emit_transposed, lanes, vector_of
 from autograd.kernels.strided import (
     Shape,
     element_strides,
@@ -46,19 +46,7 @@ def _transpose_square(typing: Any, out: Any, target: Any, x: Any, source: Any, e
         for row in map(n, range(vector.count)):
             present = builder.select(builder.icmp_signed("<", row, rows), row, n(0))
             lines.append(emit_load(builder, address(x_data, args[3], present), vector, columns))
-        # Interleaving the upper half of the lines with the lower half, log2(lanes) times, transposes them.
-        half = vector.count // 2
-        weaves = [
-            ir.VectorType(ir.IntType(32), vector.count)(
-                [start + lane // 2 + lane % 2 * vector.count for lane in range(vector.count)]
-            )
-            for start in (0, half)
-        ]
-        for _ in range(half.bit_length()):
-            lines = [
-                builder.shuffle_vector(lines[i], lines[i + half], w) for i in range(half) for w in weaves
-            ]
-        for column, line in enumerate(lines):
+        for column, line in enumerate(emit_transposed(builder, lines)):
             with builder.if_then(builder.icmp_signed("<", n(column), columns), likely=True):
                 emit_store(builder, address(out_data, args[1], n(column)), line, rows)
 

@@ -18,6 +18,7 @@ from autograd.kernels.simd import (
     emit_call,
     emit_load,
     emit_store,
+    emit_transposed,
     lane_count,
     lanes,
     load,
@@ -29,19 +30,6 @@ from autograd.kernels.tile import emit_function
 from autograd.kernels.tuning import COPY_TASK_ELEMENTS, FAR_VECTOR, LAUNCH
 
 _WORD = cgutils.intp_t
-
-
-def _emit_transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
-    """Transpose a square of vectors: shuffling the two halves like a deck of cards, log2(lanes) times."""
-    count, half, index = len(vectors), len(vectors) // 2, ir.IntType(32)
-    riffles = [
-        ir.VectorType(index, count)([index(start + lane // 2 + lane % 2 * count) for lane in range(count)])
-        for start in (0, half)
-    ]
-    for _ in range(half.bit_length()):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [builder.shuffle_vector(x, y, riffle) for x, y in pairs for riffle in riffles]
-    return vectors
 
 
 @intrinsic
@@ -69,7 +57,7 @@ def _transpose_square(
                 return builder.gep(start, [builder.mul(clamped, step)])
 
             starts = [line(source, column_step, c, columns) for c in range(vector.count)]
-            square = _emit_transposed(builder, [emit_load(builder, start, vector, rows) for start in starts])
+            square = emit_transposed(builder, [emit_load(builder, start, vector, rows) for start in starts])
             # Backwards, since rows past the end land on the last row.
             for r in reversed(range(vector.count)):
                 emit_store(builder, line(target, row_step, r, rows), square[r], written)

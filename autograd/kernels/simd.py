@@ -130,6 +130,25 @@ def emit_fma(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, z: ir.Value) -> ir
     return emit_call(builder, f"llvm.fmuladd.{_suffix(x.type)}", x.type, x, y, z)
 
 
+def emit_transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
+    """Transpose a square of vectors: shuffling the two halves like a deck of cards, log2(lanes) times."""
+    count, half = len(vectors), len(vectors) // 2
+    riffles = [
+        ir.VectorType(_I32, count)([_I32(start + lane // 2 + lane % 2 * count) for lane in range(count)])
+        for start in (0, half)
+    ]
+    for _ in range(half.bit_length()):
+        pairs = zip(vectors[:half], vectors[half:], strict=True)
+        vectors = [builder.shuffle_vector(x, y, riffle) for x, y in pairs for riffle in riffles]
+    return vectors
+
+
+def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
+    """Ask for a cache line to be brought to the second-level cache. Any address is safe."""
+    line, (to_read, level_two, as_data) = builder.bitcast(address, cgutils.voidptr_t), map(_I32, (0, 2, 1))
+    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, level_two, as_data)
+
+
 def _cast(
     context: Any, builder: ir.IRBuilder, value: ir.Value, source: types.Type, target: Vector
 ) -> ir.Value:

@@ -5,13 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import emit_call, lanes, load, splat, store
+from autograd.kernels.simd import emit_prefetch, lanes, load, splat, store
 from autograd.kernels.threads import TASK_ELEMENTS
 
 Shape = tuple[int, ...]
@@ -74,16 +72,8 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start to load `array[offset]`, in a loop that jumps too much for the CPU to guess. Never faults."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.gep(context.make_array(array)(context, builder, args[0]).data, [args[1]])
-        read, level_two, data = map(ir.IntType(32), (0, 2, 1))
-        emit_call(
-            builder,
-            "llvm.prefetch.p0",
-            ir.VoidType(),
-            builder.bitcast(address, cgutils.voidptr_t),
-            read,
-            level_two,
-            data,
+        emit_prefetch(
+            builder, builder.gep(context.make_array(array)(context, builder, args[0]).data, args[1:])
         )
 
     return types.void(array, types.intp), codegen
