@@ -18,6 +18,7 @@ from autograd.kernels.direct import Direct, DirectWeightGrad, Problem
 from autograd.kernels.folding import Folded, FoldedWeightGrad
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
 from autograd.kernels.narrow import (
+    GroupsInLanes,
     PixelsInLanes,
     PixelsInLanesWeightGrad,
     RowsInLanes,
@@ -28,8 +29,9 @@ from autograd.kernels.narrow import (
 from autograd.kernels.operands import aligned, check_dtypes, checked_bias
 from autograd.kernels.packing import ChannelsLast
 from autograd.kernels.products import matmul
-from autograd.kernels.sparse import MOST_PADDING, Sparse, SparseWeightGrad
+from autograd.kernels.sparse import Sparse, SparseWeightGrad
 from autograd.kernels.threads import get_num_threads
+from autograd.kernels.tuning import MOST_PADDING
 from autograd.kernels.winograd import Winograd, WinogradWeightGrad
 
 Shape = tuple[int, ...]
@@ -41,6 +43,7 @@ WEIGHT_GRAD = (
     WindowInLanes,
     PixelsInLanesWeightGrad,
     RowsInLanesWeightGrad,
+    GroupsInLanes,
     WinogradWeightGrad,
     FoldedWeightGrad,
 )

@@ -156,7 +156,7 @@ class PixelsInLanesWeightGrad(PixelsInLanes):
 
 
 class RowsInLanes:
-    """A depthwise convolution whose columns are a whole row of the image, so that no lane is left over.
+    """A depthwise convolution whose columns are a whole row of the image.
 
     The weight is repeated for each pixel of the row.
     """
@@ -165,12 +165,12 @@ class RowsInLanes:
 
     @staticmethod
     def suits(problem: Problem) -> bool:
-        """Where the channels do not fill their vectors, and the rows of x and y each lie in one piece."""
+        """Where a vector has room for two pixels, and the rows of x and y each lie in one piece."""
         channels, outputs, inputs, _, _ = problem.w.shape
         if (outputs, inputs, problem.geometry.stride[1]) != (1, 1, 1):
             return False
         in_one_piece = problem.padded_x().layout.steps[3] == problem.y.steps[3] == channels
-        return in_one_piece and channels % lane_count(problem.dtype) > 0
+        return in_one_piece and 2 * channels <= lane_count(problem.dtype)
 
     def __init__(self, problem: Problem) -> None:
         (channels, _, _, height, width), across = problem.w.shape, problem.y.shape[3]
@@ -203,4 +203,33 @@ class RowsInLanesWeightGrad(RowsInLanes):
         self.product(x, y, repeated, None)
         with np.errstate(all="ignore"):
             w[:, 0, 0] = repeated.sum(2, np.float64).transpose(2, 0, 1)
+        return True
+
+
+def _groups_in_a_vector(problem: Problem) -> int:
+    """The most groups whose outputs fit in a vector, and that divide the number of groups."""
+    groups, outputs = problem.w.shape[:2]
+    return max(n for n in range(1, max(1, lane_count(problem.dtype) // outputs) + 1) if groups % n == 0)
+
+
+class GroupsInLanes:
+    """A weight gradient in which neighbouring groups count as one. The blocks on its diagonal are theirs."""
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Where groups fit side by side in a vector."""
+        return not problem.is_depthwise and _groups_in_a_vector(problem) > 1
+
+    def __init__(self, problem: Problem) -> None:
+        (groups, outputs, inputs, *kernel), count = problem.w.shape, _groups_in_a_vector(problem)
+        self.shape = groups // count, *kernel, count, inputs, count, outputs
+        merged = Layout.dense((groups // count, count * outputs, count * inputs, *kernel), OUTPUTS_LAST)
+        self.product = DirectWeightGrad(problem._replace(w=merged))
+        self.cycles = self.product.cycles + 2 * tuning.LAUNCH + math.prod(problem.w.shape) * tuning.NUMPY
+
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> bool:
+        """Fill w."""
+        merged = empty(self.shape, w.dtype)
+        self.product(x, y, merged, None)
+        w[...] = np.einsum("ghwnino->gnoihw", merged).reshape(w.shape)
         return True

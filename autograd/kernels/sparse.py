@@ -11,8 +11,7 @@ from autograd.kernels.addressing import Layout
 from autograd.kernels.buffers import zeros
 from autograd.kernels.direct import CHANNELS_LAST, Direct, DirectWeightGrad, Problem
 from autograd.kernels.geometry import ConvGeometry
-
-MOST_PADDING = 4  # the times that a padded copy may be larger than the job
+from autograd.kernels.tuning import MOST_PADDING
 
 
 def _windows_size(problem: Problem) -> list[int]:

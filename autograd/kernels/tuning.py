@@ -15,6 +15,7 @@ MAX_SUMMED_BLOCKS = 128  # more blocks than this go to separate partial sums, wh
 UNPACKED_ROWS, UNPACKED_NARROW_ROWS = 12, 48  # up to these, the right operand is read where it lies
 COPY_TASK_ELEMENTS = 8192
 CHUNK_BYTES = 256 << 10  # of an operand that a task pads for itself, or reads several times
+MOST_PADDING = 4  # a padded copy may be this many times the size of the images and their windows
 WINOGRAD_ROWS = 18, 36, 72  # the most in a task; the cost model picks
 WINOGRAD_DEPTHS = 32, 64, 256  # the most in a block
 SHARING_ITEMS = 16  # in a task that transforms a shared operand

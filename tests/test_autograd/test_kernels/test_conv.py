@@ -12,6 +12,7 @@ from autograd.kernels.direct import Direct, DirectWeightGrad
 from autograd.kernels.folding import Folded, FoldedWeightGrad
 from autograd.kernels.geometry import ConvGeometry, conv_weight_layout
 from autograd.kernels.narrow import (
+    GroupsInLanes,
     PixelsInLanes,
     PixelsInLanesWeightGrad,
     RowsInLanes,
@@ -26,6 +27,7 @@ from tests.test_autograd.test_kernels import conv_oracle as oracle
 from tests.test_autograd.test_kernels.guarded import DTYPES, STYLES, THREADS, assert_close, guarded
 
 SAME = ConvGeometry(padding=((1, 1), (1, 1)))
+FEW = st.integers(1, lane_count(np.float32) // 2)
 IMAGE_ORDERS = st.sampled_from([(0, 2, 3, 1), (0, 1, 2, 3)]) | st.permutations(range(4))
 WEIGHT_ORDERS = st.sampled_from([(2, 3, 1, 0), (0, 1, 2, 3), (0, 2, 3, 1)]) | st.permutations(range(4))
 
@@ -58,13 +60,18 @@ def cases(draw, channels, kernel=None, stride=None, dilation=None, groups=None, 
 
 
 def narrow(**options):
-    return cases(st.tuples(st.integers(2, 9), st.integers(1, max(1, lane_count(np.float32) // 2))), **options)
+    return cases(st.tuples(st.integers(2, 9), FEW), **options)
 
 
 ONES, SQUARES = st.just((1, 1)), st.sampled_from([(1, 1), (2, 2), (3, 3)])
 FAMILIES = {
     "direct": (Direct, DirectWeightGrad, cases(pairs(1, 70))),
     "grouped": (Direct, DirectWeightGrad, cases(pairs(1, 20), groups=st.integers(2, 4))),
+    "small groups": (
+        Direct,
+        GroupsInLanes,
+        cases(st.tuples(st.integers(1, 5), FEW), groups=st.integers(2, 12)),
+    ),
     "depthwise": (Direct, DirectWeightGrad, cases(ONES, groups=st.integers(2, 90))),
     "taps in lanes": (TapsInLanes, WindowInLanes, narrow()),
     "pixels in lanes": (
@@ -75,7 +82,7 @@ FAMILIES = {
     "rows in lanes": (
         RowsInLanes,
         RowsInLanesWeightGrad,
-        cases(ONES, stride=st.tuples(st.integers(1, 3), st.just(1)), groups=st.integers(1, 40)),
+        cases(ONES, stride=st.tuples(st.integers(1, 3), st.just(1)), groups=FEW),
     ),
     "winograd": (Winograd, WinogradWeightGrad, cases(pairs(1, 90), st.just((3, 3)), ONES, ONES)),
     "other filterings": (Winograd, WinogradWeightGrad, cases(pairs(1, 40), pairs(2, 5), ONES, SQUARES)),
@@ -157,7 +164,7 @@ def test_every_algorithm_agrees_with_the_definition(family, spoil):
         ("direct", (5, 3, 45, 41), (70, 3, 3, 3), 1, 1),
         ("direct", (2, 100, 17, 17), (20, 100, 3, 3), 2, 1),
         ("depthwise", (4, 70, 30, 30), (70, 1, 3, 3), 1, 70),
-        ("rows in lanes", (40, 7, 30, 29), (7, 1, 3, 3), 1, 7),
+        ("rows in lanes", (40, 2, 30, 49), (2, 1, 3, 3), 1, 2),
         ("winograd", (1, 300, 9, 9), (140, 300, 3, 3), 1, 1),
         ("winograd", (6, 20, 33, 33), (18, 20, 3, 3), 1, 1),
     ],
