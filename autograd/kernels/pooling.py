@@ -20,6 +20,7 @@ from autograd.kernels.threads import get_num_threads, split
 Pair = Sequence[int]
 CHANNELS_LAST = (0, 2, 3, 1)
 
+_INT32 = np.dtype(np.int32)
 _CHUNK = 1024  # gradients that are scattered at a time
 _READ_AHEAD, _CACHED = 512, 1 << 20  # elements: how far to prefetch, and the input size from which it pays
 
@@ -180,23 +181,29 @@ def _ramp(channels: int) -> np.ndarray:
     return np.arange(channels + _CHUNK) % channels
 
 
+@functools.lru_cache(256)
+def _scatter_plan(shape: tuple, grad_shape: tuple, threads: int) -> tuple[tuple[int, ...], int, Any]:
+    """The result's shape in memory, the number of tasks, and the kernel's sizes."""
+    n, channels, height, width = image_shape("max_pool", shape)
+    if image_shape("max_pool", grad_shape)[:2] != (n, channels):
+        raise ValueError(f"max_pool: a gradient of shape {grad_shape} does not fit images of shape {shape}")
+    # Each part reads all of its image's indices, so there are only as many as the threads need.
+    parts = min(-(-threads // max(n, 1)), split(height * width, channels)[0])
+    return (
+        (n, height, width, channels),
+        n * parts,
+        (channels, height * width, math.prod(grad_shape[1:]), parts),
+    )
+
+
 def max_pool2d_grad(grad: np.ndarray, argmax: np.ndarray, input_shape: Sequence[int]) -> np.ndarray:
     """The gradient of `max_pool2d`'s input: each window's gradient, added at its winner's place."""
-    n, channels, height, width = shape = image_shape("max_pool", input_shape)
-    windows = math.prod(image_shape("max_pool", grad.shape)[2:])
-    check_shape("max_pool", "the gradient", grad, (n, channels, *grad.shape[2:]))
+    stored_shape, tasks, sizes = _scatter_plan(tuple(input_shape), grad.shape, get_num_threads())
     check_shape("max_pool", "the indices", argmax, grad.shape)
     if argmax.dtype.kind not in "iu":
         raise TypeError(f"max_pool needs integer indices, not {argmax.dtype}")
-    dtype = float_dtype("max_pool", grad)
-    out = buffers.empty_channels_last(shape, dtype)
+    out = buffers.empty(stored_shape, float_dtype("max_pool", grad))
     if out.size:
-        # Each part reads all of its image's indices, so there are only as many as the threads need.
-        parts = min(-(-get_num_threads() // n), split(height * width, channels)[0])
-        places = packed(argmax, np.int32 if argmax.dtype == np.int32 else np.int64, CHANNELS_LAST)
-        grads, sizes = (
-            packed(grad, dtype, CHANNELS_LAST),
-            (channels, height * width, windows * channels, parts),
-        )
-        _scatter(n * parts, out.ravel("K"), grads, places, _ramp(channels), sizes)
-    return out
+        places = packed(argmax, _INT32 if argmax.dtype == _INT32 else np.int64, CHANNELS_LAST)
+        _scatter(tasks, out.ravel(), packed(grad, out.dtype, CHANNELS_LAST), places, _ramp(sizes[0]), sizes)
+    return out.transpose(0, 3, 1, 2)

@@ -23,6 +23,7 @@ Array = np.ndarray
 Scales = Sequence[float | None]
 
 _UNROLLED = 3
+_SIDE_BY_SIDE = 8  # rows that the processor can read as streams at once, adding them in registers
 _LONG_SPAN = 128  # a float32 sum of more terms drifts, so it is done in float64
 _READ_AHEAD = 256  # elements
 
@@ -116,6 +117,16 @@ def _blend_rows(line: Any, x: Any, image: int, length: int, down: Any, row: int)
     first, count, start = _span(down, row)
     if not count:
         line[:] = 0
+    if _UNROLLED < count <= _SIDE_BY_SIDE:
+        for c in range(0, length, 2 * lanes(x)):
+            left = right = splat(x, 0)
+            for tap in range(count):
+                weight, source = _weight(down, start, tap), image + (first + tap) * length + c
+                left = fma(load(x, source, length - c), weight, left)
+                right = fma(load(x, source + lanes(x), length - c - lanes(x)), weight, right)
+            store(line, c, left)
+            store(line, c + lanes(x), right, length - c - lanes(x))
+        return
     for tap in range(count):
         weight, source, c = _weight(down, start, tap), image + (first + tap) * length, 0
         while c + lanes(x) <= length:
@@ -210,14 +221,15 @@ def _apply(op: str, x: Array, input_shape: Any, band: Callable[..., _Band], *per
     shape, out_shape, tasks, tables = _plan(
         sum(image[2:] + x.shape[2:]), op, image, dtype, transposed, band, *map(tuple, per_axis)
     )
-    check_shape(op, "the gradient", x, shape)
+    if transposed:
+        check_shape(op, "the gradient", x, shape)
     result_dtype, dtype = dtype, tables[0][1].dtype
-    out = buffers.empty_channels_last(out_shape, dtype)
+    out = buffers.empty((out_shape[0], *out_shape[2:], out_shape[1]), dtype)
     if out.size:
         threads = min(tasks, get_num_threads())
         lines = buffers.empty((threads, (shape[3] * shape[1] + 63) // 32 * 32), dtype)
-        _resample(tasks, threads, out.ravel("K"), packed(x, dtype, CHANNELS_LAST), lines, *tables)
-    return out.astype(result_dtype, copy=False)
+        _resample(tasks, threads, out.ravel(), packed(x, dtype, CHANNELS_LAST), lines, *tables)
+    return (out if dtype is result_dtype else out.astype(result_dtype)).transpose(0, 3, 1, 2)
 
 
 def _avg_pool(
@@ -226,7 +238,9 @@ def _avg_pool(
     if divisor == 0:
         raise ValueError("avg_pool: divisor_override must not be 0")
     divisors = (None, None) if divisor is None else (divisor, 1)
-    return _apply("avg_pool", x, input_shape, _pool_band, *window, [ceil] * 2, [count_pad] * 2, divisors)
+    return _apply(
+        "avg_pool", x, input_shape, _pool_band, *window, (ceil, ceil), (count_pad, count_pad), divisors
+    )
 
 
 def avg_pool2d(
