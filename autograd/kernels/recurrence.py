@@ -1,8 +1,9 @@
 """The steps of a recurrent layer, forwards and backwards in time.
 
-A step is one launch. A task multiplies some rows of the state by the weights of a few units, on the register
-tile, and puts the products through those units' gates while they are still in its cache. The weights are
-packed into panels once for the whole sequence.
+A piece multiplies some rows of the state by the weights of a block of units, on the register tile, and
+puts the products through those units' gates while they are still in its cache. The weights are packed into
+panels once for the whole sequence. Examples do not depend on each other, so a thread can take its own through
+all the steps. If they are too few or the weights too large for that, each step is a launch of its own.
 """
 
 import functools
@@ -119,12 +120,13 @@ _CELLS = {
 
 
 @helper
-def _place(task: int, sizes: tuple, width: int) -> tuple[int, int, int, int]:
-    """A task's first row and number of rows, and its first unit and number of units."""
-    batch, size, row_parts = sizes
+def _place(piece: int, sizes: tuple, width: int) -> tuple[int, int, int, int, int]:
+    """How many steps into its launch a piece is; its first row and number of rows; the same of its units."""
+    batch, size, row_parts, task_steps, task_blocks = sizes
+    task, turn = divmod(piece, task_steps * task_blocks)
     row, rows = part(Cut(batch, _ROW_UNIT, row_parts), task % row_parts)
-    unit = task // row_parts * width
-    return row, rows, unit, min(width, size - unit)
+    unit = (task // row_parts + turn % task_blocks) * width
+    return turn // task_blocks, row, rows, unit, min(width, size - unit)
 
 
 @helper
@@ -139,14 +141,15 @@ def _kernels_for(kind: str) -> tuple[Callable[..., None], Callable[..., None]]:
     count, cell, cell_back = _CELLS[kind]
 
     @kernel
-    def step(lo: int, hi: int, t: int, zero: float, sizes: tuple, running: Any, addresses: tuple) -> None:
+    def step(lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, addresses: tuple) -> None:
         ramp, panels, bias, gates, hs, extras = addresses
-        products, (batch, size, _) = on_stack(zero, _PRODUCTS_SIZE), sizes
+        products, (batch, size, _, task_steps, task_blocks) = on_stack(zero, _PRODUCTS_SIZE), sizes
         width, ahead = tuning.MAX_VECTORS * lanes(products), batch * size
         h_rows = _row_offsets(on_stack(0, _MOST_ROWS), size)
         product_rows = _row_offsets(on_stack(0, _MOST_ROWS), count * width)
-        for task in range(lo, hi):
-            row, rows, unit, units = _place(task, sizes, width)
+        for piece in range(lo * task_steps * task_blocks, hi * task_steps * task_blocks):
+            done, row, rows, unit, units = _place(piece, sizes, width)
+            t = first + done
             left = pointer(zero, hs) + (t * batch + row) * size, h_rows, pointer(0, ramp)
             for gate in range(count):
                 panel = pointer(zero, panels) + (unit * count + gate * width) * size, width
@@ -166,15 +169,16 @@ def _kernels_for(kind: str) -> tuple[Callable[..., None], Callable[..., None]]:
 
     @kernel
     def step_back(
-        lo: int, hi: int, t: int, zero: float, sizes: tuple, running: Any, addresses: tuple
+        lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, addresses: tuple
     ) -> None:
         ramp, panels, grad, gates, hs, extras, to_inputs, to_hiddens, to_h, to_c = addresses
-        batch, size, _ = sizes
+        batch, size, _, task_steps, task_blocks = sizes
         gate_rows = _row_offsets(on_stack(0, _MOST_ROWS), count * size)
         h_rows, carried = _row_offsets(on_stack(0, _MOST_ROWS), size), pointer(zero, to_h)
         width, depth = tuning.MAX_VECTORS * lanes(carried), count * size
-        for task in range(lo, hi):
-            row, rows, unit, units = _place(task, sizes, width)
+        for piece in range(lo * task_steps * task_blocks, hi * task_steps * task_blocks):
+            done, row, rows, unit, units = _place(piece, sizes, width)
+            t = first - done
             if (t + 1) * batch < len(running):  # what the next step's gates send back through the weights
                 left = (
                     pointer(zero, to_hiddens) + ((t + 1) * batch + row) * depth,
@@ -216,11 +220,15 @@ def _panels(matrices: Array) -> Array:
     return panels
 
 
-def _divide(batch: int, size: int, blocks: int) -> tuple[int, tuple[int, int, int]]:
-    """The number of tasks, and the sizes from which each finds its place."""
-    to_fill_threads = min(ceil_div(get_num_threads(), blocks), batch // (2 * _ROW_UNIT))
-    row_parts = max(ceil_div(batch, _MOST_ROWS), to_fill_threads)
-    return blocks * row_parts, (batch, size, row_parts)
+def _divide(steps: int, batch: int, size: int, panels: Array) -> tuple[int, int, tuple[int, ...]]:
+    """The tasks of a launch, the steps that it takes, and the sizes by which pieces find their place."""
+    threads, blocks = get_num_threads(), len(panels)
+    fewest, most = ceil_div(batch, _MOST_ROWS), batch // (2 * _ROW_UNIT)
+    if most >= threads and panels.nbytes <= tuning.CACHE_BYTES:
+        row_parts = min(most, ceil_div(fewest, threads) * threads)
+        return row_parts, steps, (batch, size, row_parts, steps, blocks)
+    row_parts = max(fewest, min(most, ceil_div(threads, blocks)))
+    return blocks * row_parts, 1, (batch, size, row_parts, 1, 1)
 
 
 def _flags(kind: str, running: Array | None, steps: int, batch: int) -> Array:
@@ -251,9 +259,10 @@ def recur(
     extras[0] = 0 if c is None else c
     hs[0] = h
     ramp, panels = np.arange(size), _panels(weight.reshape(count, size, size).mT)
-    (tasks, sizes), step, zero = _divide(batch, size, len(panels)), _kernels_for(kind)[0], dtype.type(0)
+    tasks, at_once, sizes = _divide(steps, batch, size, panels)
+    step, zero = _kernels_for(kind)[0], dtype.type(0)
     addresses = addresses_of(ramp, panels, bias, gates, hs, extras)
-    for t in range(steps):
+    for t in range(0, steps, at_once or 1):
         step(tasks, t, zero, sizes, flags, addresses)
     return gates.reshape(from_inputs.shape), hs, extras
 
@@ -271,9 +280,10 @@ def recur_grad(
     if to_last_c is not None:
         to_c[...] = to_last_c
     ramp, panels, flags = np.arange(depth), _panels(weight[None]), _flags(kind, running, steps, batch)
-    (tasks, sizes), step, zero = _divide(batch, size, len(panels)), _kernels_for(kind)[1], dtype.type(0)
+    tasks, at_once, sizes = _divide(steps + 1, batch, size, panels)
+    step, zero = _kernels_for(kind)[1], dtype.type(0)
     arrays = ramp, panels, buffers.flat(grad), *trace, to_inputs, to_hiddens, to_h, to_c
     addresses = addresses_of(*arrays)
-    for t in range(steps - 1, -2, -1):  # step -1 only finishes the first h's gradient
+    for t in range(steps - 1, -2, -at_once):  # step -1 only finishes the first h's gradient
         step(tasks, t, zero, sizes, flags, addresses)
     return to_inputs, to_hiddens, to_h, to_c

@@ -92,6 +92,7 @@ def _backward(
     to_inputs, to_hiddens, to_h, to_c = kernels.recur_grad(
         kind, to_hs, to_last_c, (gates, hs, extras), w_hh, running
     )
+    to_b_ih = total(to_inputs, dims=(0, 1))
     # All the steps' shares of a weight's gradient are one product.
     rules: Sequence[Callable[[], Any]] = (
         lambda: matmul(to_inputs, w_ih),
@@ -99,9 +100,9 @@ def _backward(
         lambda: to_c,
         lambda: None,
         partial(weight_gradient, to_inputs, x),
-        partial(total, to_inputs, dims=(0, 1)),
+        lambda: to_b_ih,
         partial(weight_gradient, to_hiddens, hs[:-1]),
-        partial(total, to_hiddens, dims=(0, 1)),
+        lambda: to_b_ih.copy() if to_hiddens is to_inputs else total(to_hiddens, dims=(0, 1)),
     )
     return [rule() if wants else None for rule, wants in zip(rules, wanted, strict=True)]
 
@@ -132,7 +133,7 @@ def run(
     """`unroll`, as one op where that is faster."""
     if projection is not None or not _worth_fusing(len(x), state[0]):
         return unroll(kind, x, state, weights, running, projection)
-    out = _fused(kind, x, state, weights, running)
+    out = _fused(kind, x.contiguous(), state, weights, running)
     return (out, (out[-1],)) if len(state) == 1 else (out[:-1].clone(), (out[-2], out[-1]))
 
 

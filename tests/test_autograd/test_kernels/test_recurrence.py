@@ -19,7 +19,9 @@ def lstm(from_inputs, h, c, weight, bias):
     return np.stack([*hs, c])
 
 
-@pytest.mark.parametrize(("steps", "batch", "size"), [(3, 1, 1), (2, 49, 5), (4, 18, 64), (3, 101, 131)])
+@pytest.mark.parametrize(
+    ("steps", "batch", "size"), [(3, 1, 1), (2, 49, 5), (4, 18, 64), (3, 101, 131), (2, 50, 230)]
+)
 def test_an_lstm_and_its_gradients_with_ragged_rows_and_units(steps, batch, size):
     rng = np.random.default_rng(0)
     shapes = (steps, batch, 4 * size), (batch, size), (batch, size), (4 * size, size), (4 * size,)
