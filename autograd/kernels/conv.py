@@ -13,8 +13,9 @@ import numpy as np
 
 from autograd.kernels.addressing import Layout
 from autograd.kernels.blocking import ceil_div
-from autograd.kernels.buffers import empty, empty_channels_last
-from autograd.kernels.direct import Direct, DirectWeightGrad, Problem
+from autograd.kernels.buffers import empty, empty_channels_last, zeros
+from autograd.kernels.copies import copy
+from autograd.kernels.direct import CHANNELS_LAST, Direct, DirectWeightGrad, Problem
 from autograd.kernels.folding import Folded, FoldedWeightGrad
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
 from autograd.kernels.narrow import (
@@ -47,6 +48,8 @@ WEIGHT_GRAD = (
     WinogradWeightGrad,
     FoldedWeightGrad,
 )
+
+_THIN_CHANNELS = 4  # as in a first layer, or a generator's last
 
 _remember = functools.lru_cache(2048)
 
@@ -214,6 +217,35 @@ def _scatter_input_grad(grad: np.ndarray, w: np.ndarray, result: np.ndarray, geo
             result[:, :, ys[y], xs[x]] += share[:, :, y, x]
 
 
+def _phases_as_channels(
+    grad: np.ndarray, weight: np.ndarray, geometry: ConvGeometry, input_size: Pair
+) -> np.ndarray:
+    """The input gradient from one convolution, in whose result each pixel holds a block of the stride's size.
+
+    The weight is filled up with zeros to whole blocks, which would spread inf and NaN.
+    """
+    (outputs, inputs, height, width), block = weight.shape, geometry.stride
+    down, across = ceil_div(height, block[0]), ceil_div(width, block[1])
+    filled = zeros((outputs, down * block[0], across * block[1], inputs), weight.dtype)
+    copy(weight.transpose(0, 2, 3, 1), out=filled[:, :height, :width])
+    by_tap = copy(filled.reshape(outputs, down, block[0], across, -1).transpose(1, 3, 0, 2, 4))
+    backwards = by_tap.reshape(down, across, outputs, -1)[::-1, ::-1].transpose(3, 2, 0, 1)
+    blocks = conv2d(grad, backwards, None, ConvGeometry(padding=((down - 1,) * 2, (across - 1,) * 2)))
+    images, _, rows, columns = blocks.shape
+    lines = copy(blocks.transpose(0, 2, 3, 1).reshape(images, rows, columns, block[0], -1).swapaxes(2, 3))
+    padded = lines.reshape(images, rows * block[0], columns * block[1], inputs).transpose(0, 3, 1, 2)
+    (top, _), (left, _) = geometry.padding
+    crop = (-top, top + input_size[0] - padded.shape[2]), (-left, left + input_size[1] - padded.shape[3])
+    return _channels_last(padded, crop)
+
+
+def _has_thin_phases(weight: np.ndarray, geometry: ConvGeometry) -> bool:
+    """Whether several phases, all of which some tap reaches, would each leave most lanes idle."""
+    (stride, _, dilation, groups), (_, inputs, height, width) = geometry, weight.shape
+    is_plain = dilation == (1, 1) and groups == 1 and height >= stride[0] and width >= stride[1]
+    return is_plain and stride != (1, 1) and inputs <= _THIN_CHANNELS
+
+
 def conv2d_input_grad(
     grad: np.ndarray, weight: np.ndarray, geometry: ConvGeometry, input_size: Pair
 ) -> np.ndarray:
@@ -222,10 +254,13 @@ def conv2d_input_grad(
         raise ValueError(f"conv2d_input_grad: needs 4-d operands, not shapes {grad.shape} and {weight.shape}")
     shape = grad.shape[0], weight.shape[1] * geometry.groups, *input_size
     _check_grad("conv2d_input_grad", shape, weight.shape, grad, geometry, weight.dtype)
+    if not (grad.size and math.prod(shape)):
+        return zeros([shape[axis] for axis in CHANNELS_LAST], grad.dtype).transpose(0, 3, 1, 2)
+    if _has_thin_phases(weight, geometry):
+        result = _phases_as_channels(grad, weight, geometry, input_size)
+        if np.isfinite(result).all():
+            return result
     result = empty_channels_last(shape, grad.dtype)
-    if not (grad.size and result.size):
-        result.fill(0)
-        return result
     grad, w = aligned(grad), _by_group(aligned(weight), geometry.groups)
     border, steps, complete = _input_grad_steps(geometry, shape[2:], weight.shape[2:], grad.shape[2:])
     if not complete:

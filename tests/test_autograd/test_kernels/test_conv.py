@@ -72,6 +72,7 @@ FAMILIES = {
         GroupsInLanes,
         cases(st.tuples(st.integers(1, 5), FEW), groups=st.integers(2, 12)),
     ),
+    "thin phases": (Direct, DirectWeightGrad, cases(pairs(1, 3), pairs(4, 9), pairs(2, 4), ONES)),
     "depthwise": (Direct, DirectWeightGrad, cases(ONES, groups=st.integers(2, 90))),
     "taps in lanes": (TapsInLanes, WindowInLanes, narrow()),
     "pixels in lanes": (
@@ -230,6 +231,14 @@ def test_padding_that_is_not_read_takes_no_memory(stride):
     assert np.array_equal(conv2d(x, w, None, geometry), 4 * x[read])
     assert np.array_equal(conv2d_input_grad(x[read], w, geometry, (4, 4)), x_grad)
     assert np.array_equal(conv2d_weight_grad(x, x[read], geometry, (3, 3)), w_grad)
+
+
+def test_a_long_hop_is_one_convolution_and_not_one_for_each_phase():
+    grad, w = np.float64([[[[1, 10]]]]), np.arange(2000.0).reshape(1, 1, 1, -1)
+    with mock.patch.object(conv, "_convolve", wraps=conv._convolve) as convolve:
+        result = conv2d_input_grad(grad, w, ConvGeometry(stride=(1, 1000)), (1, 3000))
+    assert np.array_equal(result.ravel(), np.pad(w.ravel(), (0, 1000)) + 10 * np.pad(w.ravel(), (1000, 0)))
+    assert convolve.call_count == 1
 
 
 def test_the_same_call_gives_the_same_bits():
