@@ -57,6 +57,26 @@ def test_workers_wake_and_keep_within_the_callers_scratch():
     assert run_tasks(64, most_threads=2, effort=100_000) <= {0, 1}
 
 
+def test_an_interrupt_never_puts_two_workers_in_one_seat(monkeypatch):
+    """They would share their scratch memory."""
+    python_api, seats = team._python_api, []
+
+    def interrupt_the_second_start(name, *arguments):
+        if name != "PyThread_start_new_thread":
+            return python_api(name, *arguments)
+        seats.append(arguments[1])
+        if len(seats) == 2:
+            raise KeyboardInterrupt
+        return 0
+
+    monkeypatch.setattr(team, "_python_api", interrupt_the_second_start)
+    new_team = team._Team()
+    with pytest.raises(KeyboardInterrupt):
+        new_team.resize(4)
+    new_team.resize(4)
+    assert len(seats) == len(set(seats)) == 3
+
+
 def test_shares_are_even_over_64_threads():
     shares = numba.njit(lambda tasks: [team.share(tasks, 64, thread) for thread in range(64)])
     for tasks in 64, 100, 12_345:
