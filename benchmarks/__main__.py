@@ -19,7 +19,7 @@ FORMAT_VERSION = 1
 
 
 def _parser() -> argparse.ArgumentParser:
-    suites = "\n".join(f"  {name:<10}{cases.__doc__}" for name, cases in SUITES.items())
+    suites = "\n".join(f"  {name:<13}{cases.__doc__}" for name, cases in SUITES.items())
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,

@@ -2,6 +2,11 @@ from hypothesis import HealthCheck, settings
 
 # Seeded, and with no deadline: an example may have to compile a kernel.
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=40, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")

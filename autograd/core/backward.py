@@ -69,7 +69,12 @@ class Backward:
     def run(self) -> dict[Any, Any]:
         """Visit every node. Returns the gradients that reached `Value`s (None if not selected)."""
         gradients, heap, marks, owned = self.gradients, self.heap, self.marks, self.owned
-        ordinary, ndarray = self.targets is None and not self.create_graph, np.ndarray
+        targets, useful, create_graph, ndarray = (
+            self.targets or (),
+            self.useful,
+            self.create_graph,
+            np.ndarray,
+        )
         while heap:
             node = heappop(heap)[2]
             op = node.op
@@ -78,8 +83,9 @@ class Backward:
                 or op.overwrites_grad
                 or op.differentiable > 1
                 or (op.selects and _has_use_for_marks(node.parents))
+                or (useful is not None and (node in targets or not useful.issuperset(node.parents)))
             )
-            if special or node.listeners or marks or not ordinary or (owned and node in owned):
+            if special or node.listeners or marks or create_graph or (owned and node in owned):
                 self.visit(node)
                 continue
 
@@ -291,6 +297,7 @@ def _leading_to(targets: Collection[Any], nodes: Sequence[Any]) -> set[Any]:
     for node in nodes:
         if not useful.isdisjoint(node.parents):
             useful.add(node)
+    useful.add(None)  # an input that wants no gradient is no reason to leave the plain path
     return useful
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import NUMBERS, ValueBase, classes
+from autograd.core.base import NUMBERS, TensorBase, ValueBase, classes
 from autograd.core.modes import state
 from autograd.core.node import next_number
 from autograd.core.op import Op, quiet
@@ -21,8 +21,8 @@ class Elementwise(Op):
         for x in inputs:
             if isinstance(x, ValueBase):
                 has_value = True
-            elif not (x is None or isinstance(x, NUMBERS)):
-                return super().apply(*inputs, **settings)
+            elif isinstance(x, TensorBase) or not (x is None or isinstance(x, NUMBERS)):
+                return Op.apply(self, *inputs, **settings)
         return self._apply_to_values(inputs, settings) if has_value else super().apply(*inputs, **settings)
 
     def _apply_to_values(self, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:

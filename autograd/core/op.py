@@ -181,7 +181,9 @@ class Op:
         """The node for one use of the op, holding what the wanted rules need; None if none is wanted."""
         if self.constants:
             flags = self.promoted(len(parents))
-            parents = tuple([parent if flag else None for parent, flag in zip(parents, flags, strict=False)])
+            for i, parent in enumerate(parents):
+                if parent is not None and not flags[i]:
+                    parents = (*parents[:i], None, *parents[i + 1 :])
         wanted, bit, shift = 0, 1, 0 if self.joint else 1  # a joint rule has one plan, whatever is wanted
         for parent in parents:
             if parent is not None:

@@ -31,6 +31,9 @@ _EXPRESSIONS: dict[str, Callable[[Any, Any], Any]] = {
     "((x - y) ** 2).mean()": lambda x, y: ((x - y) ** 2).mean(),
     "x[0] * y[1:]": lambda x, y: x[0] * y[1:],
     "2x2 matmul": lambda x, y: x.view(2, 2) @ y.view(2, 2),
+    "y.where(x > 0, x)": lambda x, y: y.where(x > 0, x),
+    "x.clamp(0, 1) * y": lambda x, y: x.clamp(0, 1) * y,
+    "a 2-2-1 network": lambda x, y: ((x.view(2, 2) @ y[:2] + y[2:]).relu() @ y[:2] - 1) ** 2,
     "a chain of 100 ops": _chain,
 }
 

@@ -262,6 +262,6 @@ def kl_div(
     reduction = _reduction(reduction, size_average, reduce, ("batchmean", *_REDUCTIONS))
     check_broadcasts("the target", y, x.shape)
     y = y if y.dtype.kind == "f" else y.to(x.dtype)
-    p, log_p = (y.exp(), y) if log_target else (y, y.log())
+    p, log_p = (y.exp(), y) if log_target else (y, ag.where(y == 0, 1.0, y).log())
     losses = ag.where(p == 0, 0.0, p * log_p) - ops.weigh.apply(p, x)
     return ops.reduce(losses, reduction, x.shape[0] if reduction == "batchmean" and x.ndim else None)

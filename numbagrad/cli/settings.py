@@ -192,4 +192,6 @@ def _amounts(text: str) -> dict[str, int | None]:
         if name == "flip" and amount:
             raise argparse.ArgumentTypeError("flip takes no amount")
         amounts[name] = number(int, 1)(amount) if amount else None
+        if name == "rotate" and (amounts[name] or 0) > 180:
+            raise argparse.ArgumentTypeError("rotate takes at most 180 degrees")
     return amounts

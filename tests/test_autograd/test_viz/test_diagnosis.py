@@ -368,6 +368,12 @@ def test_detect_anomaly_raises_at_the_op_in_backward_before_a_gradient_is_spoilt
     assert w.grad is None
 
 
+def test_detect_anomaly_lets_a_target_probability_be_zero():
+    with ag.detect_anomaly():
+        loss = F.kl_div(ag.tensor([-1.0, -2.0]), ag.tensor([1.0, 0.0]), reduction="sum")
+    assert loss.item() == 1
+
+
 def test_detect_anomaly_lets_a_healthy_masked_model_run():
     build, shape = HEALTHY["transformer"]
     model = build()
