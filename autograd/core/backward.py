@@ -69,12 +69,8 @@ class Backward:
     def run(self) -> dict[Any, Any]:
         """Visit every node. Returns the gradients that reached `Value`s (None if not selected)."""
         gradients, heap, marks, owned = self.gradients, self.heap, self.marks, self.owned
-        targets, useful, create_graph, ndarray = (
-            self.targets or (),
-            self.useful,
-            self.create_graph,
-            np.ndarray,
-        )
+        targets: Any = self.targets
+        useful, create_graph, ndarray = self.useful, self.create_graph, np.ndarray
         while heap:
             node = heappop(heap)[2]
             op = node.op
@@ -116,7 +112,7 @@ class Backward:
                     if parent.op is not None:
                         heappush(heap, (-parent.number, 0, parent))
 
-        values, targets, deliver = {}, self.targets, self.deliver
+        values, deliver = {}, self.deliver
         for node, grad in gradients.items():  # leaves wait for nothing, so they stayed off the heap
             if type(node) is not Node:
                 values[node] = grad if self._was_selected(node, grad) else None
