@@ -178,6 +178,7 @@ def test_nan_stops_the_run_and_keeps_the_last_good_epoch(capsys, monkeypatch):
         ("train --lr nan", "--lr"),
         ("train --seed -1", "--seed"),
         ("train --augment blur", "there is no 'blur'"),
+        ("train --augment rotate=181", "at most 180"),
         ("train --augment shift=8", "leaves nothing"),
         ("train --resume", "needs the run's folder"),
         ("train --resume nowhere", "nowhere is not the folder of a run"),
