@@ -143,10 +143,16 @@ def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.n
     return np.add.reduce(x, dims, dtype, None, keepdim)  # type: ignore[call-overload]
 
 
+def kept(result: Any, shape: Sequence[int], dims: Sequence[int]) -> Any:
+    """A reduction's result, or its gradient, shaped to broadcast against the input's `shape`."""
+    if not 0 < len(result.shape) < len(shape):
+        return result
+    return reshape(result, shape=tuple([1 if dim in dims else size for dim, size in enumerate(shape)]))
+
+
 def spread(grad: Any, x_shape: tuple[int, ...], dims: Sequence[int]) -> Any:
     """Repeat a reduction's result, or its gradient, over the `dims` that it removed from `x_shape`."""
-    if 0 < len(grad.shape) < len(x_shape):
-        grad = reshape(grad, shape=tuple([1 if dim in dims else size for dim, size in enumerate(x_shape)]))
+    grad = kept(grad, x_shape, dims)
     if not isinstance(grad, TensorBase) and math.prod(x_shape) < 1024:
         repeated = np.empty(x_shape, grad.dtype)  # for a handful of elements, faster than making a view
         repeated[...] = grad

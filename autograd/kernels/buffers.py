@@ -172,16 +172,3 @@ def empty_channels_last(shape: Sequence[int], dtype: npt.DTypeLike) -> np.ndarra
     """An uninitialised array of shape (N, C, H, W) that lies in memory as (N, H, W, C)."""
     n, c, h, w = shape
     return empty((n, h, w, c), dtype).transpose(0, 3, 1, 2)
-
-
-def flat(array: np.ndarray) -> np.ndarray:
-    """The elements in C order, as kernels take them: 1-d, aligned and writable. A view where possible."""
-    if not array.flags.carray:
-        source, array = array, empty(array.shape, array.dtype)
-        np.copyto(array, source)
-    return array.ravel()
-
-
-def flat_channels_last(image: np.ndarray) -> np.ndarray:
-    """`flat` of an (N, C, H, W) array in the order (N, H, W, C)."""
-    return flat(image.transpose(0, 2, 3, 1))

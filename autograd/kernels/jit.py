@@ -9,7 +9,7 @@
     double(tasks, x, out, step)
 
 A kernel returns nothing, never raises and allocates nothing. Its result must not depend on how the tasks are
-grouped into `lo..hi`, nor on who runs them. Pass flat arrays (`buffers.flat`), numbers, and tuples of those.
+grouped into `lo..hi`, nor on who runs them. Pass flat arrays (`copies.packed`), numbers, and tuples of those.
 
 A kernel that needs scratch memory names its third parameter `thread`. In that place the caller passes the
 number of threads that it has scratch for, and the kernel receives an index below that number.

@@ -15,7 +15,7 @@ import numpy as np
 from autograd.kernels import buffers, tuning
 from autograd.kernels.addressing import addresses_of, on_stack, pointer
 from autograd.kernels.blocking import Cut, ceil_div, part
-from autograd.kernels.copies import copy
+from autograd.kernels.copies import copy, packed
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.operands import check_dtypes, checked_bias
 from autograd.kernels.simd import lane_count, lanes, load, maximum, select, splat, store
@@ -254,7 +254,7 @@ def recur(
     check_shape(kind, "the input's share", from_inputs, (steps, batch, count * size))
     check_shape(kind, "the recurrent weight", weight, (count * size, size))
     bias, flags = checked_bias(kind, bias, count * size, dtype), _flags(kind, running, steps, batch)
-    gates, hs = buffers.flat(from_inputs), buffers.empty((steps + 1, batch, size), dtype)
+    gates, hs = packed(from_inputs, from_inputs.dtype), buffers.empty((steps + 1, batch, size), dtype)
     extras = buffers.empty_like(hs) if count > 1 else hs
     extras[0] = 0 if c is None else c
     hs[0] = h
@@ -282,7 +282,7 @@ def recur_grad(
     ramp, panels, flags = np.arange(depth), _panels(weight[None]), _flags(kind, running, steps, batch)
     tasks, at_once, sizes = _divide(steps + 1, batch, size, panels)
     step, zero = _kernels_for(kind)[1], dtype.type(0)
-    arrays = ramp, panels, buffers.flat(grad), *trace, to_inputs, to_hiddens, to_h, to_c
+    arrays = ramp, panels, packed(grad, grad.dtype), *trace, to_inputs, to_hiddens, to_h, to_c
     addresses = addresses_of(*arrays)
     for t in range(steps - 1, -2, -at_once):  # step -1 only finishes the first h's gradient
         step(tasks, t, zero, sizes, flags, addresses)

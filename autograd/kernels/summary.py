@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd.kernels import buffers
+from autograd.kernels.copies import packed
 from autograd.kernels.jit import kernel
 from autograd.kernels.simd import (
     first_lanes,
@@ -43,7 +44,7 @@ def measure(x: np.ndarray) -> tuple[float, float, float, float, int]:
     """The least and greatest element of a non-empty float array, its sum, sum of squares, and zeros."""
     tasks, step = split(x.size)
     results = np.empty(5 * tasks)
-    _measure(tasks, results, buffers.flat(x.transpose(buffers.memory_order(x))), step)
+    _measure(tasks, results, packed(x, x.dtype, buffers.memory_order(x)), step)
     low, high, total, squares, nonzeros = results.reshape(tasks, 5).T
     zeros = x.size - int(nonzeros.sum())
     return float(low.min()), float(high.max()), float(total.sum()), float(squares.sum()), zeros

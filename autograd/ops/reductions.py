@@ -10,7 +10,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import Kind, Op
-from autograd.core.primitives import cast, reshape, spread, times, total, where
+from autograd.core.primitives import cast, kept, spread, times, total, where
 from autograd.core.shortcuts import Linear
 from autograd.ops.arithmetic import abs, over, sign, square, sub
 from autograd.ops.gathering import gather, scatter_add
@@ -32,13 +32,6 @@ def reduction(name: str, forward: Callable[..., Any], *rules: Callable[..., Any]
 def count(shape: Sequence[int], dims: Dims) -> int:
     """How many elements go into each result."""
     return math.prod([shape[dim] for dim in dims])
-
-
-def kept(result: Any, shape: Sequence[int], dims: Dims) -> Any:
-    """A reduction's result, or its gradient, shaped to broadcast against the input's `shape`."""
-    if not 0 < len(result.shape) < len(shape):
-        return result
-    return reshape(result, shape=tuple([1 if dim in dims else size for dim, size in enumerate(shape)]))
 
 
 def _dropped(result: Any, dims: Dims, keepdim: bool) -> Any:

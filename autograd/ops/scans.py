@@ -10,9 +10,8 @@ import numpy as np
 from autograd import kernels
 from autograd.core import Kind, Op, with_kernel
 from autograd.core.indexing import ALL, select
-from autograd.core.primitives import cat, is_large, where
+from autograd.core.primitives import cat, is_large, kept, where
 from autograd.kernels import buffers
-from autograd.ops.reductions import kept
 
 _LOW_HALF = 0xFFFFFFFF
 _FEW = 64  # the kernel for the top k keeps them in order by insertion
