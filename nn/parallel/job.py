@@ -11,8 +11,6 @@ import functools
 import math
 import os
 import signal
-import socket
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -22,6 +20,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.kernels.threads import usable_cores
+from nn.parallel.witness import Witness
 
 PATIENCE = 1.0  # seconds of eager polling, after which a waiting rank naps between polls
 GRACE = 3.0  # seconds that a failing rank waits to see if all are failing
@@ -87,7 +86,8 @@ def end_job_on_exception() -> None:
         elif not job and "PMI_RANK" in os.environ and _launched_size() > 1:
             # MPICH's launcher ignores an exit at this stage, and the others would wait. It heeds a signal.
             _report(f"rank {os.environ['PMI_RANK']} failed with {kind.__name__}: {error}")
-            os.kill(pid, signal.SIGKILL)
+            # It would wait for this rank's children too, so they go with it.
+            (os.killpg if os.getpgrp() == pid else os.kill)(pid, signal.SIGKILL)
 
     sys.excepthook = hook
 
@@ -110,7 +110,7 @@ class Job:
         self._notices: dict[int, _Notice] = {}  # the latest from each other rank
         self._outbox: list[Any] = []
         self.pid = os.getpid()
-        self._witness = _start_witness(self.rank)
+        self._witness = Witness(self.rank)
         end_job_on_exception()
         # Gradients have a channel of their own, since ranks may have them ready at different moments.
         self._channels = {name: mpi.COMM_WORLD.Dup() for name in self._started}
@@ -144,7 +144,7 @@ class Job:
     def abort(self, message: str) -> NoReturn:
         """Print a message and end every rank."""
         _report(message)
-        self._dismiss_witness()
+        self._witness.silence()
         time.sleep(0.1)  # the launcher drops output that it has not forwarded yet
         self.mpi.COMM_WORLD.Abort(1)
         os._exit(1)
@@ -191,12 +191,7 @@ class Job:
                 lambda: sum(other.has_left for other in self._read_notices()) == self.size - 1, math.inf, NAP
             )
             self.mpi.Request.Waitall(self._outbox)
-        self._dismiss_witness()
-
-    def _dismiss_witness(self) -> None:
-        if self._witness:
-            self._witness.communicate(b"\n")
-            self._witness = None
+        self._witness.dismiss()
 
 
 def _poll(done: Callable[[], bool], seconds: float, nap: float = 0) -> bool:
@@ -210,31 +205,6 @@ def _poll(done: Callable[[], bool], seconds: float, nap: float = 0) -> bool:
         else:
             os.sched_yield()
     return True
-
-
-def _start_witness(rank: int) -> subprocess.Popen[bytes] | None:
-    """A shell that names this rank if it is killed. MPICH's launcher would give only a process number.
-
-    The shell holds the launcher's socket open, so it has spoken before the launcher clears the job away.
-    """
-    if "PMI_FD" not in os.environ:
-        return None
-    last_words = f"rank {rank} (process {os.getpid()} on {socket.gethostname()}) died"
-    command = ["/bin/sh", "-c", 'read -r _ || echo "$0" >&2', last_words]
-    launcher = int(os.environ["PMI_FD"])
-    try:
-        witness = subprocess.Popen(command, stdin=subprocess.PIPE, pass_fds=[launcher])
-    except OSError:
-        return None
-
-    def let_go() -> None:  # or a forked child that outlives the rank would hide its death
-        with open(os.devnull, "wb") as nowhere:
-            os.dup2(nowhere.fileno(), launcher)
-        if witness.stdin:
-            witness.stdin.close()
-
-    os.register_at_fork(after_in_child=let_go)
-    return witness
 
 
 def _report(message: str) -> None:

@@ -163,13 +163,19 @@ def checks():
     print("passed")
 
 
+def start_workers():
+    """Processes of the user's, which hold the launcher's pipes open and must not keep the job alive."""
+    multiprocessing.get_context("fork").Process(target=time.sleep, args=[600], daemon=True).start()
+    os.system("sleep 600 &")
+
+
 def mishap(kind):
     """Rank 1 drops out, before it has joined the job or in the middle of training."""
     if kind == "early" and os.environ["PMI_RANK"] == "1":
+        start_workers()
         raise OSError("no data")
     replica = DistributedDataParallel(nn.Linear(1, 1))
-    if kind == "kill":  # a worker of the user's, which must not keep the job alive
-        multiprocessing.get_context("fork").Process(target=time.sleep, args=[3600]).start()
+    start_workers()
     for step in range(5):
         if (rank(), step) == (1, 2):
             {

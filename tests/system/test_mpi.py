@@ -47,6 +47,17 @@ def test_a_mishap_on_one_rank_ends_the_job_and_names_it(kind, last_words):
     assert result.stderr.count("died") == (kind == "kill")
 
 
+def test_a_rank_that_is_killed_inside_a_wrapper_script_ends_the_job():
+    result = mpiexec(2, "/bin/sh", "-c", '"$@"; exit', "wrapper", *RANKS, "mishap", "kill")
+    assert result.returncode != 0 and "rank 1 (process" in result.stderr
+
+
+def test_what_a_rank_started_outlives_a_job_that_ends_well(tmp_path):
+    upload = f"(sleep 1; touch {tmp_path}/$PMI_RANK) &"
+    result = mpiexec(2, sys.executable, "-c", f"import nn, os; nn.parallel.barrier(); os.system({upload!r})")
+    assert (result.returncode, sorted(os.listdir(tmp_path))) == (0, ["0", "1"])
+
+
 def test_a_launcher_of_another_mpi_is_an_error():
     result = mpiexec(1, sys.executable, "-c", "import nn; nn.parallel.rank()", OMPI_COMM_WORLD_SIZE="4")
     assert "4 processes were launched, but MPI sees 1" in result.stderr

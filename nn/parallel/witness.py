@@ -1,0 +1,64 @@
+"""What happens after a rank's death, which the rank cannot see to itself.
+
+MPICH's launcher gives only the number of a process that was killed. And it waits until that rank's output is
+closed, so for as long as any child of the rank lives. It kills the children of the other ranks, but it cannot
+find those of a rank that it has already reaped.
+"""
+
+import contextlib
+import os
+import socket
+import subprocess
+
+# The rank holds the other end of standard input, so reading fails when the rank is gone.
+_SCRIPT = """
+read -r order || echo "$1" >&2
+[ "$order" = leave ] && exit
+read -r _
+[ "$2" = True ] && kill -s KILL 0
+"""
+
+
+class Witness:
+    """A shell that outlives this rank. If the rank dies, it says so and kills what the rank has started.
+
+    It holds the launcher's socket open, so it has spoken before the launcher clears the job away.
+    """
+
+    def __init__(self, rank: int) -> None:
+        self._shell: subprocess.Popen[bytes] | None = None
+        if "PMI_FD" not in os.environ:  # another kind of launcher
+            return
+        self._launcher = int(os.environ["PMI_FD"])
+        last_words = f"rank {rank} (process {os.getpid()} on {socket.gethostname()}) died"
+        command = ["/bin/sh", "-c", _SCRIPT, "witness", last_words, str(_has_own_process_group())]
+        try:
+            self._shell = subprocess.Popen(
+                command, bufsize=0, stdin=subprocess.PIPE, pass_fds=[self._launcher]
+            )
+        except OSError:  # the socket was not handed down to this process
+            return
+        os.register_at_fork(after_in_child=self._let_go)
+
+    def silence(self) -> None:
+        """The rank is about to end the job, and has said why."""
+        if self._shell and self._shell.stdin:
+            with contextlib.suppress(OSError, ValueError):  # the shell is gone: Ctrl-C reaches it too
+                self._shell.stdin.write(b"silence\n")
+
+    def dismiss(self) -> None:
+        """The rank is leaving in good order."""
+        if self._shell:
+            self._shell.communicate(b"leave\n")
+
+    def _let_go(self) -> None:
+        """Keep a forked child that outlives the rank from hiding its death."""
+        with open(os.devnull, "wb") as nowhere:
+            os.dup2(nowhere.fileno(), self._launcher)
+        if self._shell and self._shell.stdin:
+            self._shell.stdin.close()
+
+
+def _has_own_process_group() -> bool:
+    """Whether MPICH's launcher began a session for this rank, so that its group holds no one else."""
+    return "MPI_LOCALRANKID" in os.environ and os.getpgrp() == os.getsid(0)
