@@ -24,7 +24,6 @@ from optim.parameters import gradient_of, values_of
 
 Number = Any  # a float, an array or a SIMD vector
 Rule = Callable[..., tuple[Number, ...]]
-Update = Callable[[np.ndarray, tuple, tuple], None]  # of a gradient, and two tuples of settings
 
 _HINTS = {"foreach", "fused", "capturable", "differentiable"}  # PyTorch's choices of implementation
 
@@ -55,7 +54,7 @@ class ElementwiseOptimizer(Optimizer):
             raise TypeError(f"{type(self).__name__} has no hyperparameter {', '.join(unknown)}")
         super().__init__(params, defaults)
         self._check_group(defaults | hints)
-        self._updates: dict[tuple[int, bool], tuple[list[Any], Update]] = {}
+        self._updates: dict[int, tuple[list[Any], Callable[..., None]]] = {}  # by group
 
     def slots(self, group: Group) -> Sequence[str | None]:
         """The key in the state of each of the rule's slots. One that is None is 0, and is not kept."""
@@ -73,29 +72,39 @@ class ElementwiseOptimizer(Optimizer):
         """Update each parameter that has a gradient. Return what `closure`, which runs first, returns."""
         with enable_grad():
             loss = closure() if closure is not None else None
-        for group in self.param_groups:
-            self._step_group(group)
+        for index, group in enumerate(self.param_groups):
+            self._step_group(index, group)
         return loss
 
-    def _step_group(self, group: Group) -> None:
-        work = [(p, g) for p in group["params"] if (g := gradient_of(p)) is not None]
-        large = sum(g.size for _, g in work) >= _COMPILED_FROM
-        keys = self.slots(group)
-        decay = (
-            group["lr"],
-            group["maximize"],
-            group["weight_decay"],
-            group.get("decoupled_weight_decay", False),
-        )
-        penalty = tuple(map(float, decay))
-        for p, g in work:
-            state, scalar = self.state[p], isinstance(p, ValueBase)
-            values = values_of(p) if scalar else writable(p)
-            settings = tuple(map(float, self.settings(group, state)))
-            arrays = [values, *[self._slot(group, state, key, values) if key else None for key in keys]]
-            self._update_for(p, arrays, large)(g, penalty, settings)
-            if scalar:
-                p.data = float(values)
+    def _step_group(self, index: int, group: Group) -> None:
+        keys, size = self.slots(group), 0
+        gradients, settings, scalars = [], [], []
+        arrays: list[Any] = []  # each parameter's values, and then its slots
+        for p in group["params"]:
+            if (g := gradient_of(p)) is None:
+                continue
+            if isinstance(p, ValueBase):
+                scalars.append((p, values := values_of(p)))
+            else:
+                values = writable(p)
+            state = self.state[p]
+            size += g.size
+            gradients.append(g)
+            settings.append([*map(float, self.settings(group, state))])
+            arrays.append(values)
+            for key in keys:
+                arrays.append(self._slot(group, state, key, values) if key else None)
+
+        decay = group["weight_decay"], group.get("decoupled_weight_decay", False)
+        penalty = tuple(map(float, (group["lr"], group["maximize"], *decay)))
+        if size >= _COMPILED_FROM:
+            update = self._compiled_for(index, arrays, len(keys), len(settings[0]))
+            update(gradients, penalty, np.array(settings))
+        else:
+            for (values, *slots), g, own in zip(_rows(arrays, len(keys)), gradients, settings, strict=True):
+                _update_arrays(self.rule, values, g, slots, penalty, own)
+        for p, values in scalars:
+            p.data = float(values)
 
     def _slot(self, group: Group, state: State, key: str, values: np.ndarray) -> np.ndarray:
         slot = state.get(key)
@@ -107,13 +116,13 @@ class ElementwiseOptimizer(Optimizer):
         state[key] = wrap(array)
         return array
 
-    def _update_for(self, p: Any, arrays: list[Any], large: bool) -> Update:
-        """The rule, bound to a parameter's values and slots. It is kept for as long as those are."""
-        kept = self._updates.get((id(p), large))
-        if kept is None or not all(map(operator.is_, kept[0], arrays)):
-            update = _compiled(self.rule)(*arrays) if large else _on_arrays(self.rule, *arrays)
-            kept = self._updates[id(p), large] = arrays, update
-        return kept[1]
+    def _compiled_for(self, index: int, arrays: list[Any], slots: int, settings: int) -> Callable[..., None]:
+        """The rule, bound to a group's values and slots. It is kept for as long as those are."""
+        kept, update = self._updates.get(index) or ([], None)
+        if update is None or len(kept) != len(arrays) or not all(map(operator.is_, kept, arrays)):
+            update = _compiled(self.rule, slots, settings)(_rows(arrays, slots))
+            self._updates[index] = arrays, update
+        return update
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_updates": {}}  # a copy must not update the original's arrays
@@ -146,21 +155,22 @@ def count_step(state: State) -> int:
     return state["step"]
 
 
+def _rows(arrays: list[Any], slots: int) -> list[list[Any]]:
+    """Each parameter's values with its slots."""
+    return [arrays[start : start + 1 + slots] for start in range(0, len(arrays), 1 + slots)]
+
+
 @functools.cache
-def _compiled(rule: Rule) -> Callable[..., Update]:
+def _compiled(rule: Rule, slots: int, settings: int) -> Callable[..., Callable[..., None]]:
     from autograd.kernels.update import compile_update
 
-    return compile_update(penalise, rule)
+    return compile_update(penalise, rule, slots, settings)
 
 
-def _on_arrays(rule: Rule, p: np.ndarray, *slots: np.ndarray | None) -> Update:
+@np.errstate(all="ignore")
+def _update_arrays(rule: Rule, p: Any, g: Any, slots: list[Any], penalty: tuple, settings: list) -> None:
     remembered = [0.0 if slot is None else slot for slot in slots]
-
-    @np.errstate(all="ignore")
-    def update(g: np.ndarray, penalty: tuple, settings: tuple) -> None:
-        new_p, *new_slots = rule(*penalise(p, g, *penalty), *remembered, *settings)
-        for target, values in zip((*slots, p), (*new_slots, new_p), strict=True):
-            if target is not None:
-                target[...] = values
-
-    return update
+    new_p, *new_slots = rule(*penalise(p, g, *penalty), *remembered, *settings)
+    for target, values in zip((*slots, p), (*new_slots, new_p), strict=True):
+        if target is not None:
+            target[...] = values

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd import kernels
 from autograd.core.base import TensorBase, ValueBase, as_tensor, wrap
 from autograd.core.indexing import Scattered
 from autograd.core.marks import Mark, Source
@@ -21,7 +22,7 @@ from autograd.core.op import Kind
 from autograd.core.primitives import add, add_in_place, cast, copy_array, sum_to
 from autograd.core.saved import check_saved, saved_as_tensors
 
-_WORTH_OWNING = 1024  # a smaller array is cheaper to copy than to keep track of
+_WORTH_OWNING = kernels.SMALL  # a smaller array is cheaper to copy than to keep track of
 
 
 def after_backward(callback: Callable[[], None]) -> None:
@@ -168,8 +169,8 @@ class Backward:
             listener.sent(node, sent)
         for position, part in enumerate(sent):
             if part is not None:
-                large = type(part) is np.ndarray and part.size >= _WORTH_OWNING
-                self.receive(parents[position], part, large and _has_own_memory(part, sent, grad, owned))
+                worth = type(part) is np.ndarray and (part.size >= _WORTH_OWNING or node.op.overwrites_grad)
+                self.receive(parents[position], part, worth and _has_own_memory(part, sent, grad, owned))
 
     def receive(self, node: Any, part: Any, owned: bool) -> None:
         """Add one contribution to a node's gradient."""

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         batch_norm_stats,
         layer_norm,
         layer_norm_grad,
+        move_towards,
     )
     from autograd.kernels.pointwise import elementwise
     from autograd.kernels.pooling import max_pool2d, max_pool2d_grad
@@ -56,7 +57,7 @@ _KERNELS = {
     "copies": "concatenate copy",
     "dropout": "dropout_mask",
     "lines": "argtopk cumprod cumprod_grad cumsum gather prod_grad scatter_add",
-    "normalization": "batch_norm batch_norm_grad batch_norm_stats layer_norm layer_norm_grad",
+    "normalization": "batch_norm batch_norm_grad batch_norm_stats layer_norm layer_norm_grad move_towards",
     "pointwise": "elementwise",
     "pooling": "max_pool2d max_pool2d_grad",
     "probabilities": "cross_entropy cross_entropy_grad log_softmax log_softmax_grad softmax softmax_grad",

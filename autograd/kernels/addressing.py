@@ -1,10 +1,9 @@
 """How the compute-bound kernels find their operands: pointers, nests of strides, and plans as plain words.
 
-An operand arrives as an address, and its strides as part of a plan. So one compiled kernel serves arrays of
+An operand arrives as a handle, and its strides as part of a plan. So one compiled kernel serves arrays of
 any layout, read-only and broadcast ones included, and none is copied to make it fit.
 """
 
-import ctypes
 import operator
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple, get_type_hints
@@ -49,13 +48,31 @@ class Layout(NamedTuple):
         return Layout(shape, tuple(steps))
 
 
-# NumPy's ABI puts the data pointer right after the object's header. `.ctypes.data` is ten times slower.
-_DATA_FIELD, _word_at = object.__basicsize__, ctypes.c_size_t.from_address
+def handles_of(*arrays: np.ndarray | None) -> tuple[int, ...]:
+    """Numbers from which a kernel gets the arrays' addresses. The caller must keep the arrays alive.
+
+    A handle is the address of the array object itself, since asking NumPy for that of the data takes longer
+    than a small kernel runs.
+    """
+    return tuple([0 if array is None else id(array) for array in arrays])
 
 
-def addresses_of(*arrays: np.ndarray | None) -> tuple[int, ...]:
-    """The address of each array's first element, and 0 for None. The caller must keep the arrays alive."""
-    return tuple([0 if array is None else _word_at(id(array) + _DATA_FIELD).value for array in arrays])
+@intrinsic
+def addresses_in(typing: Any, handles: Any) -> Any:
+    """For a tuple of handles, the address of each array's first element, and 0 for None."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
+        addresses = []
+        for handle in cgutils.unpack_tuple(builder, args[0]):
+            address = cgutils.alloca_once_value(builder, handle)
+            with builder.if_then(cgutils.is_true(builder, handle), likely=True):
+                # NumPy's ABI puts the data pointer right after the object's header.
+                field = builder.add(handle, handle.type(object.__basicsize__))
+                builder.store(builder.load(builder.inttoptr(field, handle.type.as_pointer())), address)
+            addresses.append(builder.load(address))
+        return context.make_tuple(builder, handles, addresses)
+
+    return handles(handles), codegen
 
 
 @intrinsic
@@ -67,6 +84,12 @@ def pointer(typing: Any, like: Any, address: Any) -> Any:
         return builder.inttoptr(args[1], context.get_value_type(result))
 
     return result(like, types.intp), codegen
+
+
+@helper
+def first_element(like: Any, handle: int) -> Pointer:
+    """The pointer to the first element of one handle's array."""
+    return pointer(like, addresses_in((handle,))[0])
 
 
 @type_callable(operator.add)

@@ -18,9 +18,10 @@ from autograd.kernels.addressing import (
     TABLE_SIZE,
     Nest,
     Pointer,
-    addresses_of,
+    addresses_in,
     as_words,
     fill_offsets,
+    handles_of,
     nest,
     offset_at,
     on_stack,
@@ -120,8 +121,8 @@ def _pack(b: Pointer, loops: Nest, column_step: int, block: tuple, panel: Pointe
 
 
 @kernel
-def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, addresses: tuple) -> None:
-    job, (a, b, out, bias, scratch) = _read_job(words), addresses
+def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, handles: tuple) -> None:
+    job, (a, b, out, bias, scratch) = _read_job(words), addresses_in(handles)
     (by_rows, by_columns, by_depth), (border, window_lines, pixels_are_depth) = job.blocking, job.padding
     a_rows, out_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
     packed, image, padded_lines = on_stack(zero, _PANEL_SIZE), pointer(zero, a), (0, 0)
@@ -246,7 +247,7 @@ class Contraction:
         """Fill `out`. The arrays must have the layouts that were planned for, and `bias` no gaps."""
         target = self.partial_sums.buffer() if self.partial_sums else out
         scratch = empty(self.threads * self.room, a.dtype) if self.room else None
-        _contract(self.tasks, self.threads, self.words, self.zero, addresses_of(a, b, target, bias, scratch))
+        _contract(self.tasks, self.threads, self.words, self.zero, handles_of(a, b, target, bias, scratch))
         if self.partial_sums:
             self.partial_sums.add_up(target, out)
 

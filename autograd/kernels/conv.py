@@ -27,7 +27,7 @@ from autograd.kernels.narrow import (
     TapsInLanes,
     WindowInLanes,
 )
-from autograd.kernels.operands import aligned, check_dtypes, checked_bias
+from autograd.kernels.operands import aligned, all_finite, check_dtypes, checked_bias
 from autograd.kernels.packing import ChannelsLast
 from autograd.kernels.products import matmul
 from autograd.kernels.sparse import Sparse, SparseWeightGrad
@@ -258,7 +258,7 @@ def conv2d_input_grad(
         return zeros([shape[axis] for axis in CHANNELS_LAST], grad.dtype).transpose(0, 3, 1, 2)
     if _has_thin_phases(weight, geometry):
         result = _phases_as_channels(grad, weight, geometry, input_size)
-        if np.isfinite(result).all():
+        if all_finite(result):
             return result
     result = empty_channels_last(shape, grad.dtype)
     grad, w = aligned(grad), _by_group(aligned(weight), geometry.groups)
@@ -270,6 +270,6 @@ def conv2d_input_grad(
         _convolve(padded[window], backwards[taps], result[positions], None, inner)
     # A weight that is not finite spoils its whole phase, even where it only met padding.
     first_of_each_phase = result[0, :, : geometry.stride[0], : geometry.stride[1]]
-    if not np.isfinite(first_of_each_phase).all() and not np.isfinite(weight).all():
+    if not all_finite(first_of_each_phase) and not all_finite(weight):
         _scatter_input_grad(grad, w, result, geometry)
     return result

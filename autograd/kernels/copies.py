@@ -11,13 +11,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels import buffers
+from autograd.kernels.addressing import first_element, handles_of
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.simd import emit_load, emit_store, emit_transposed, lanes, vector_of
 from autograd.kernels.strided import (
     Shape,
     element_strides,
     map_kernel,
-    origin,
     plan_walk,
     plane_offset,
     tasks_for,
@@ -34,8 +34,6 @@ def _transpose_square(typing: Any, out: Any, target: Any, x: Any, source: Any, e
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         vector, n = context.get_value_type(vector_of(x)), cgutils.intp_t
-        out_data = context.make_array(out)(context, builder, args[0]).data
-        x_data = context.make_array(x)(context, builder, args[2]).data
         rows, columns = cgutils.unpack_tuple(builder, args[4])
 
         def address(data: ir.Value, place: ir.Value, row: ir.Value) -> ir.Value:
@@ -45,18 +43,19 @@ def _transpose_square(typing: Any, out: Any, target: Any, x: Any, source: Any, e
         lines = []
         for row in map(n, range(vector.count)):
             present = builder.select(builder.icmp_signed("<", row, rows), row, n(0))
-            lines.append(emit_load(builder, address(x_data, args[3], present), vector, columns))
+            lines.append(emit_load(builder, address(args[2], args[3], present), vector, columns))
         for column, line in enumerate(emit_transposed(builder, lines)):
             with builder.if_then(builder.icmp_signed("<", n(column), columns), likely=True):
-                emit_store(builder, address(out_data, args[1], n(column)), line, rows)
+                emit_store(builder, address(args[0], args[1], n(column)), line, rows)
 
     pair = types.UniTuple(types.intp, 2)
     return types.void(out, pair, x, pair, pair), codegen
 
 
 @kernel
-def _transpose(lo: int, hi: int, out: Any, x: Any, walk: Any, height: int, width: int) -> None:
+def _transpose(lo: int, hi: int, handles: Any, zero: Any, walk: Any, height: int, width: int) -> None:
     """Rows and columns are those of `out`; `x` is contiguous down a column."""
+    out, x = first_element(zero, handles[0]), first_element(zero, handles[1])
     rows, out_pitch, columns, x_pitch = walk[-2, 0], walk[-2, 1], walk[-1, 0], walk[-1, 2]
     down, across = -(-rows // height), -(-columns // width)
     for task in range(lo, hi):
@@ -81,11 +80,11 @@ def _plan_copy(shape: Shape, out_strides: Shape, x_strides: Shape, itemsize: int
     """A function that copies between these layouts, or None if no kernel suits them."""
     target, source = (element_strides(shape, shape, s, itemsize) for s in (out_strides, x_strides))
     walk = plan_walk(shape, target, source, source)
-    size = int(walk[:, 0].prod())
+    size, zero = int(walk[:, 0].prod()), _FLOAT_OF_SIZE[itemsize](0)
     if walk[-1, 1] != 1 or walk.min() < 0:
         return None
     if walk[-1, 2] <= 1:
-        return lambda out, x: _copy_rows(tasks_for(size), out, x, x, 0.0, walk, size)
+        return lambda out, x: _copy_rows(tasks_for(size), handles_of(out, x, x), zero, walk, size)
     if 1 not in walk[:, 2]:
         return None
     inner = walk[:, 2].tolist().index(1)
@@ -94,7 +93,7 @@ def _plan_copy(shape: Shape, out_strides: Shape, x_strides: Shape, itemsize: int
     height = _round_up(_BLOCK**2 // min(columns, _BLOCK))
     width = _round_up(_BLOCK**2 // min(rows, _BLOCK))
     tasks = size // (rows * columns) * -(-rows // height) * -(-columns // width)
-    return lambda out, x: _transpose(tasks, out, x, walk, height, width)
+    return lambda out, x: _transpose(tasks, handles_of(out, x), zero, walk, height, width)
 
 
 def copy(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
@@ -107,9 +106,9 @@ def copy(x: np.ndarray, out: np.ndarray | None = None) -> np.ndarray:
         x = np.broadcast_to(x, out.shape)
     plain = x.dtype == out.dtype and x.dtype.kind in "fiu" and x.itemsize in _FLOAT_OF_SIZE
     if plain and out.size >= TASK_ELEMENTS and x.flags.aligned and out.flags.behaved:
-        run, bits = _plan_copy(out.shape, out.strides, x.strides, x.itemsize), _FLOAT_OF_SIZE[x.itemsize]
+        run = _plan_copy(out.shape, out.strides, x.strides, x.itemsize)
         if run:
-            run(origin(out).view(bits), origin(x).view(bits))
+            run(out, x)
             return out
     with np.errstate(over="ignore"):
         np.copyto(out, x, casting="unsafe")

@@ -1,5 +1,6 @@
 """Shapes of convolutions and matrix products: everything that can be said without loading numba."""
 
+import functools
 import math
 from typing import NamedTuple
 
@@ -11,8 +12,9 @@ Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]
 NO_PADDING = (0, 0), (0, 0)
 
-# Below this many multiply-adds a product is done sooner by NumPy than a kernel can start.
-SMALL_MATMUL = 1 << 18
+# Below this many multiply-adds a product is done sooner by NumPy than a kernel can start, unless it is so
+# thin that one of its matrices is large all the same.
+SMALL_MATMUL, SMALL_MATRIX = 1 << 18, 1 << 15
 
 
 class ConvGeometry(NamedTuple):
@@ -52,6 +54,9 @@ def conv_weight_layout(weight: np.ndarray) -> np.ndarray:
     return copy
 
 
+@functools.lru_cache(1024)
 def matmul_is_small(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> bool:
     """Whether `np.matmul` is the faster way to multiply arrays of these shapes, of two or more dimensions."""
-    return max(math.prod(a_shape) * b_shape[-1], math.prod(b_shape) * a_shape[-2]) <= SMALL_MATMUL
+    a, b, depth = math.prod(a_shape), math.prod(b_shape), a_shape[-1]
+    work = max(a * b_shape[-1], b * a_shape[-2])
+    return work <= SMALL_MATMUL and max(a, b, work // max(depth, 1)) <= SMALL_MATRIX

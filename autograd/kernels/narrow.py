@@ -21,6 +21,7 @@ from autograd.kernels.direct import (
     conv_loops,
     to_weight,
 )
+from autograd.kernels.operands import all_finite
 from autograd.kernels.simd import lane_count
 
 
@@ -56,7 +57,7 @@ class TapsInLanes:
     def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
         """Fill y, unless a weight is not finite: the shares' padding stands for its product with zero."""
         tall = np.ascontiguousarray(w[0].transpose(2, 1, 3, 0))
-        if not np.isfinite(tall).all():
+        if not all_finite(tall):
             return False
         shares = empty_channels_last(self.shares.shape, y.dtype)
         return self.product(x, tall, shares, None) and self.fold(shares, self.ones, y, bias)
@@ -133,7 +134,7 @@ class PixelsInLanes:
 
     def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
         """Fill y, unless x is not finite: the zeros in the kernel would spread that to the neighbours."""
-        if not np.isfinite(x).all():
+        if not all_finite(x):
             return False
         wide = np.zeros(self.shape, w.dtype)
         for copy in self.copies:

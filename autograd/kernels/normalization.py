@@ -70,6 +70,7 @@ class _Plan(NamedTuple):
     axes: tuple[int, ...]
     pixels: int  # the number of each channel's values
     width: int
+    channel_at: Array  # for each place in a row that holds several pixels
     tasks: int
     step: int
 
@@ -81,12 +82,16 @@ def _plan(shape: tuple[int, ...]) -> _Plan:
     order, count = (0, *range(2, len(shape)), 1), shape[0] * math.prod(shape[2:])
     width, axes = folded_width(count, max(shape[1], 1)), tuple(map(order.index, range(len(shape))))
     tasks, step = split(-(-count * shape[1] // width), width)
-    return _Plan(order, tuple(shape[axis] for axis in order), axes, count, width, tasks, step)
+    channel_at = np.arange(width if width != shape[1] else 0) % max(shape[1], 1)
+    return _Plan(order, tuple(shape[axis] for axis in order), axes, count, width, channel_at, tasks, step)
 
 
 def _per_channel(name: str, array: Array | None, x: Array, dtype: Any, default: float = 0.0) -> Array:
-    if array is not None and array.shape != x.shape[1:2]:
-        check_shape("batch_norm", name, array, x.shape[1:2])
+    if array is not None:
+        if array.shape != x.shape[1:2]:
+            check_shape("batch_norm", name, array, x.shape[1:2])
+        if array.dtype is dtype and array.flags.carray:
+            return array
     return _packed_or(default, array, x.shape[1], dtype)
 
 
@@ -200,7 +205,7 @@ def batch_norm_grad(
     if x.size:
         grads, values = packed(grad, dtype, plan.order), packed(x, dtype, plan.order)
         table = np.empty(4 * plan.width, dtype)
-        shifts = mean if plan.width == channels else mean[None].repeat(plan.width // channels, 0).ravel()
+        shifts = mean if plan.width == channels else mean[plan.channel_at]
         sums = partial_sums(grads, (1, plan.pixels, channels), shifts, values)
         _backward_table(1, table, parameter_grads, sums, mean, var, weight, float(eps), plan.pixels)
         if training:
@@ -209,6 +214,18 @@ def batch_norm_grad(
             scale, rows = table[3 * plan.width :][:channels], out.reshape(-1, channels)
             elementwise("mul", grads.reshape(rows.shape), scale, out=rows)
     return out.transpose(plan.axes), *parameter_grads
+
+
+@kernel
+def _move_towards(lo: int, hi: int, running: Any, new: Any, kept: float, taken: float) -> None:
+    for c in range(len(running)):
+        running[c] = kept * running[c] + taken * new[c]
+
+
+def move_towards(running: Array, new: Array, kept: float, taken: float) -> None:
+    """Make a running statistic `kept * running + taken * new`. Both are flat and without gaps."""
+    check_shape("batch_norm", "a running statistic", running, new.shape)
+    _move_towards(1, running, new, float(kept), float(taken))
 
 
 @helper

@@ -16,6 +16,11 @@ def aligned(array: np.ndarray) -> np.ndarray:
     return array if array.flags.aligned else array.copy()
 
 
+def all_finite(array: np.ndarray) -> bool:
+    """Whether there is no inf or NaN. Counting starts sooner than `all` does."""
+    return bool(np.count_nonzero(np.isfinite(array)) == array.size)
+
+
 def checked_bias(op: str, bias: np.ndarray | None, length: int, dtype: np.dtype) -> np.ndarray | None:
     """A bias of `length` elements, without gaps."""
     if bias is None:

@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from autograd.kernels.addressing import Layout, Pointer, addresses_of, as_words, pointer, reader
+from autograd.kernels.addressing import Layout, Pointer, as_words, first_element, handles_of, reader
 from autograd.kernels.blocking import Cut, part
 from autograd.kernels.buffers import empty_channels_last
 from autograd.kernels.geometry import NO_PADDING, Padding, Pair
@@ -157,7 +157,7 @@ def _pad(lo: int, hi: int, words: np.ndarray, zero: float, source: int, target: 
         line, lines = part(job.lines, task // job.pixels.parts)
         pixel, pixels = part(job.pixels, task % job.pixels.parts)
         ranges = (line, line + lines), (pixel, pixel + pixels)
-        pad_lines(job.border, pointer(zero, source), pointer(zero, target), *ranges)
+        pad_lines(job.border, first_element(zero, source), first_element(zero, target), *ranges)
 
 
 class ChannelsLast:
@@ -186,5 +186,5 @@ class ChannelsLast:
         if not self.tasks:
             return source
         target = empty_channels_last(self.layout.shape, source.dtype)
-        _pad(self.tasks, self.words, source.dtype.type(0), *addresses_of(source, target))
+        _pad(self.tasks, self.words, source.dtype.type(0), *handles_of(source, target))
         return target

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.kernels import buffers
+from autograd.kernels.addressing import handles_of
 from autograd.kernels.copies import copy, result_order
 from autograd.kernels.jit import helper
 from autograd.kernels.simd import maximum, minimum, select, splat, sqrt
@@ -16,7 +17,6 @@ from autograd.kernels.strided import (
     element_strides,
     float_dtype,
     map_kernel,
-    origin,
     plan_walk,
     tasks_for,
 )
@@ -176,8 +176,6 @@ def elementwise(name: str, *operands: Any, out: np.ndarray | None = None) -> np.
         a = _laid_out_like(a, out) if redo_a else a
         b = a if count == 1 else _laid_out_like(b, out) if redo_b else b
         plan = _plan(name, a, b, out)
-    setting = float(operands[-1]) if has_setting else 0.0
-    start = origin(a)
-    starts = origin(out), start, start if b is a else origin(b)
-    _kernel_for(name)(tasks_for(out.size), *starts, setting, plan.walk, out.size)
+    setting = _operand(float(operands[-1]), dtype)[()] if has_setting else dtype.type(0)
+    _kernel_for(name)(tasks_for(out.size), handles_of(out, a, b), setting, plan.walk, out.size)
     return out

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from autograd.kernels import buffers, tuning
-from autograd.kernels.addressing import addresses_of, on_stack, pointer
+from autograd.kernels.addressing import addresses_in, handles_of, on_stack, pointer
 from autograd.kernels.blocking import Cut, ceil_div, part
 from autograd.kernels.copies import copy, packed
 from autograd.kernels.jit import helper, kernel
@@ -141,8 +141,8 @@ def _kernels_for(kind: str) -> tuple[Callable[..., None], Callable[..., None]]:
     count, cell, cell_back = _CELLS[kind]
 
     @kernel
-    def step(lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, addresses: tuple) -> None:
-        ramp, panels, bias, gates, hs, extras = addresses
+    def step(lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, handles: tuple) -> None:
+        ramp, panels, bias, gates, hs, extras = addresses_in(handles)
         products, (batch, size, _, task_steps, task_blocks) = on_stack(zero, _PRODUCTS_SIZE), sizes
         width, ahead = tuning.MAX_VECTORS * lanes(products), batch * size
         h_rows = _row_offsets(on_stack(0, _MOST_ROWS), size)
@@ -169,9 +169,9 @@ def _kernels_for(kind: str) -> tuple[Callable[..., None], Callable[..., None]]:
 
     @kernel
     def step_back(
-        lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, addresses: tuple
+        lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, handles: tuple
     ) -> None:
-        ramp, panels, grad, gates, hs, extras, to_inputs, to_hiddens, to_h, to_c = addresses
+        ramp, panels, grad, gates, hs, extras, to_inputs, to_hiddens, to_h, to_c = addresses_in(handles)
         batch, size, _, task_steps, task_blocks = sizes
         gate_rows = _row_offsets(on_stack(0, _MOST_ROWS), count * size)
         h_rows, carried = _row_offsets(on_stack(0, _MOST_ROWS), size), pointer(zero, to_h)
@@ -261,9 +261,9 @@ def recur(
     ramp, panels = np.arange(size), _panels(weight.reshape(count, size, size).mT)
     tasks, at_once, sizes = _divide(steps, batch, size, panels)
     step, zero = _kernels_for(kind)[0], dtype.type(0)
-    addresses = addresses_of(ramp, panels, bias, gates, hs, extras)
+    handles = handles_of(ramp, panels, bias, gates, hs, extras)
     for t in range(0, steps, at_once or 1):
-        step(tasks, t, zero, sizes, flags, addresses)
+        step(tasks, t, zero, sizes, flags, handles)
     return gates.reshape(from_inputs.shape), hs, extras
 
 
@@ -283,7 +283,7 @@ def recur_grad(
     tasks, at_once, sizes = _divide(steps + 1, batch, size, panels)
     step, zero = _kernels_for(kind)[1], dtype.type(0)
     arrays = ramp, panels, packed(grad, grad.dtype), *trace, to_inputs, to_hiddens, to_h, to_c
-    addresses = addresses_of(*arrays)
+    handles = handles_of(*arrays)
     for t in range(steps - 1, -2, -at_once):  # step -1 only finishes the first h's gradient
-        step(tasks, t, zero, sizes, flags, addresses)
+        step(tasks, t, zero, sizes, flags, handles)
     return to_inputs, to_hiddens, to_h, to_c

@@ -4,6 +4,7 @@ Each of them multiplies an image by a band matrix along its height and by anothe
 gradient does the same with the two matrices transposed.
 """
 
+import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -12,10 +13,11 @@ import numpy as np
 
 from autograd.kernels import buffers
 from autograd.kernels.copies import packed
+from autograd.kernels.image_sums import MOST_PIXELS, ImageSums
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.pooling import CHANNELS_LAST, Pair, cache_by_length, image_shape, window_starts
 from autograd.kernels.simd import fma, lanes, load, splat, store
-from autograd.kernels.strided import check_shape, float_dtype, prefetch
+from autograd.kernels.strided import Shape, check_shape, float_dtype, prefetch
 from autograd.kernels.sums import sum_over
 from autograd.kernels.threads import get_num_threads, split
 
@@ -80,7 +82,7 @@ def _upsample_band(size: int, count: int, mode: str, align_corners: bool, scale:
     return _Band(np.floor(source).astype(np.intp), np.ceil(source).astype(np.intp) + 1, centres=source)
 
 
-def _matrix(band: _Band, size: int, dtype: np.dtype, transposed: bool) -> tuple[Array, Array, int]:
+def _matrix(band: _Band, size: int, transposed: bool) -> tuple[Array, Array, int]:
     """A band over `size` inputs as the kernel reads it: `spans`, `weights` and `stride`.
 
     Output `o` has `first, count, start = spans[o]`, and gives input `first + i` the weight at
@@ -97,7 +99,7 @@ def _matrix(band: _Band, size: int, dtype: np.dtype, transposed: bool) -> tuple[
         rows = own.repeat(count)
         columns = np.arange(len(rows)) + (first - start)[rows]
         weights = 1 - abs(band.centres[columns] - rows if transposed else band.centres[rows] - columns)
-    return np.stack([first, count, start], 1), weights.astype(dtype), stride
+    return np.stack([first, count, start], 1), weights, stride
 
 
 @helper
@@ -197,110 +199,119 @@ def _resample(
             _blend_pixels(out, target, line, across, channels)
 
 
+class _Resampling:
+    """The plan for two bands, or for their transposes, over images of one shape."""
+
+    def __init__(self, shape: Shape, dtype: np.dtype, bands: list[_Band], transposed: bool) -> None:
+        n, channels, *size = shape
+        self.dtype = self.result_dtype = dtype
+        down, across = (_matrix(*axis, transposed) for axis in zip(bands, size, strict=True))
+        if max(down[0][:, 1].max(), across[0][:, 1].max()) > _LONG_SPAN:
+            self.dtype = np.dtype(np.float64)
+        matrices = [(spans, weights.astype(self.dtype), stride) for spans, weights, stride in (down, across)]
+
+        resampled = n, channels, len(bands[0].first), len(bands[1].first)
+        self.source: Shape = resampled if transposed else shape
+        result = shape if transposed else resampled
+        height, width = self.source[2:]
+        work = down[0][:, 1].max() * width + across[0][:, 1].sum()
+        self.tasks, step = split(n * result[2], int(work) * max(channels, 4))
+        self.tables = *matrices, (channels, height, width * channels, step)
+        self.stored_shape, self.line_length = (n, *result[2:], channels), (width * channels + 63) // 32 * 32
+
+    def __call__(self, x: Array) -> Array:
+        out = buffers.empty(self.stored_shape, self.dtype)
+        if out.size:
+            threads, values = min(self.tasks, get_num_threads()), packed(x, self.dtype, CHANNELS_LAST)
+            lines = buffers.empty((threads, self.line_length), self.dtype)
+            _resample(self.tasks, threads, out.ravel(), values, lines, *self.tables)
+        return out.astype(self.result_dtype, copy=False).transpose(0, 3, 1, 2)
+
+
+def _is_one_window(band: _Band, size: int) -> bool:
+    return band.divisors is not None and (band.first.tolist(), band.end.tolist()) == ([0], [size])
+
+
 @cache_by_length
 def _plan(
-    length: int, op: str, shape: tuple, dtype: np.dtype, transposed: bool, band: Any, *per_axis: tuple
+    length: int, op: str, shape: Shape, dtype: np.dtype, transposed: bool, make_bands: Any, settings: tuple
 ) -> Any:
-    """The shapes of the operand and of the result, the number of tasks, and the kernel's last arguments."""
-    n, channels, *size = shape = image_shape(op, shape)
-    bands = [band(*settings) for settings in zip(size, *per_axis, strict=True)]
-    down, across = (_matrix(one, inputs, dtype, transposed) for one, inputs in zip(bands, size, strict=True))
-    resampled = n, channels, len(bands[0].first), len(bands[1].first)
-    source, result = (resampled, shape) if transposed else (shape, resampled)
-    if dtype == np.float32 and max(down[0][:, 1].max(), across[0][:, 1].max()) > _LONG_SPAN:
-        return _plan(length, op, shape, np.dtype(np.float64), transposed, band, *per_axis)
-    work = down[0][:, 1].max() * source[3] + across[0][:, 1].sum()
-    tasks, step = split(n * result[2], int(work) * max(channels, 4))
-    return source, result, tasks, (down, across, (channels, source[2], source[3] * channels, step))
+    shape = image_shape(op, shape)
+    bands = make_bands(shape[2:], *settings)
+    suits_sums = (
+        not transposed and shape[1] >= 8 and shape[2] * shape[3] <= MOST_PIXELS
+    )  # channels fill the lanes
+    if suits_sums and all(map(_is_one_window, bands, shape[2:])):
+        return ImageSums(shape, dtype, 1 / math.prod(one.divisors.item() for one in bands))
+    return _Resampling(shape, dtype, bands, transposed)
 
 
-def _apply(op: str, x: Array, input_shape: Any, band: Callable[..., _Band], *per_axis: Sequence) -> Array:
+def _apply(
+    op: str, x: Array, input_shape: Any, make_bands: Callable[..., list[_Band]], settings: tuple
+) -> Array:
     """Resample `x`. Given the `input_shape` of a forward pass, take `x` as the gradient of its result."""
     transposed, dtype = input_shape is not None, float_dtype(op, x)
     image = tuple(input_shape) if transposed else x.shape
-    shape, out_shape, tasks, tables = _plan(
-        sum(image[2:] + x.shape[2:]), op, image, dtype, transposed, band, *map(tuple, per_axis)
-    )
+    plan = _plan(sum(image[2:] + x.shape[2:]), op, image, dtype, transposed, make_bands, settings)
     if transposed:
-        check_shape(op, "the gradient", x, shape)
-    result_dtype, dtype = dtype, tables[0][1].dtype
-    out = buffers.empty((out_shape[0], *out_shape[2:], out_shape[1]), dtype)
-    if out.size:
-        threads = min(tasks, get_num_threads())
-        lines = buffers.empty((threads, (shape[3] * shape[1] + 63) // 32 * 32), dtype)
-        _resample(tasks, threads, out.ravel(), packed(x, dtype, CHANNELS_LAST), lines, *tables)
-    return (out if dtype is result_dtype else out.astype(result_dtype)).transpose(0, 3, 1, 2)
+        check_shape(op, "the gradient", x, plan.source)
+    return plan(x)
 
 
-def _avg_pool(
-    x: Array, input_shape: Any, *window: Pair, ceil: bool, count_pad: bool, divisor: int | None
-) -> Array:
-    if divisor == 0:
+def _pool_bands(
+    size: Pair,
+    kernel: Pair,
+    stride: Pair,
+    padding: Pair = (0, 0),
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> list[_Band]:
+    if divisor_override == 0:
         raise ValueError("avg_pool: divisor_override must not be 0")
-    divisors = (None, None) if divisor is None else (divisor, 1)
-    return _apply(
-        "avg_pool", x, input_shape, _pool_band, *window, (ceil, ceil), (count_pad, count_pad), divisors
-    )
+    divisors = (None, None) if divisor_override is None else (divisor_override, 1)
+    axes = zip(size, kernel, stride, padding, divisors, strict=True)
+    return [_pool_band(n, k, s, p, ceil_mode, count_include_pad, divisor) for n, k, s, p, divisor in axes]
 
 
-def avg_pool2d(
-    x: Array,
-    kernel: Pair,
-    stride: Pair,
-    padding: Pair = (0, 0),
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Array:
-    """The mean of each window, with the arguments of `nn.functional.avg_pool2d`."""
-    return _avg_pool(
-        x,
-        None,
-        kernel,
-        stride,
-        padding,
-        ceil=ceil_mode,
-        count_pad=count_include_pad,
-        divisor=divisor_override,
-    )
+def _adaptive_bands(size: Pair, counts: Pair) -> list[_Band]:
+    return [_adaptive_band(*axis) for axis in zip(size, counts, strict=True)]
 
 
-def avg_pool2d_grad(
-    grad: Array,
-    input_shape: Sequence[int],
-    kernel: Pair,
-    stride: Pair,
-    padding: Pair = (0, 0),
-    ceil_mode: bool = False,
-    count_include_pad: bool = True,
-    divisor_override: int | None = None,
-) -> Array:
+def _upsample_bands(size: Pair, counts: Pair, mode: str, align_corners: bool, scales: Scales) -> list[_Band]:
+    axes = zip(size, counts, scales, strict=True)
+    return [_upsample_band(old, new, mode, align_corners, scale) for old, new, scale in axes]
+
+
+def avg_pool2d(x: Array, *window: Any) -> Array:
+    """The mean of each window. The arguments are those of `nn.functional.avg_pool2d`, with tuples of two."""
+    return _apply("avg_pool", x, None, _pool_bands, window)
+
+
+def avg_pool2d_grad(grad: Array, input_shape: Sequence[int], *window: Any) -> Array:
     """The transpose of `avg_pool2d`."""
-    window = kernel, stride, padding
-    return _avg_pool(
-        grad, input_shape, *window, ceil=ceil_mode, count_pad=count_include_pad, divisor=divisor_override
-    )
+    return _apply("avg_pool", grad, input_shape, _pool_bands, window)
 
 
 def adaptive_avg_pool2d(x: Array, size: Pair) -> Array:
     """The means of `size` windows that cover the image evenly."""
     height, width = image_shape("adaptive_avg_pool", x.shape)[2:]
-    if tuple(size) == (1, 1) and height * width > 256:  # a long sum needs float64
+    if tuple(size) == (1, 1) and height * width > MOST_PIXELS:  # a long sum needs float64
         return sum_over(x, (2, 3), keepdims=True) / (height * width)
-    return _apply("adaptive_avg_pool", x, None, _adaptive_band, size)
+    return _apply("adaptive_avg_pool", x, None, _adaptive_bands, (tuple(size),))
 
 
 def adaptive_avg_pool2d_grad(grad: Array, input_shape: Sequence[int]) -> Array:
     """The transpose of `adaptive_avg_pool2d`."""
     size = image_shape("adaptive_avg_pool", grad.shape)[2:]
-    return _apply("adaptive_avg_pool", grad, input_shape, _adaptive_band, size)
+    return _apply("adaptive_avg_pool", grad, input_shape, _adaptive_bands, (tuple(size),))
 
 
 def upsample2d(
     x: Array, size: Pair, mode: str = "nearest", align_corners: bool = False, scales: Scales = (None, None)
 ) -> Array:
     """Resize images to `size`. `scales` are the factors that `size` came from, if it did."""
-    return _apply("upsample", x, None, _upsample_band, size, [mode] * 2, [align_corners] * 2, scales)
+    return _apply("upsample", x, None, _upsample_bands, (tuple(size), mode, align_corners, tuple(scales)))
 
 
 def upsample2d_grad(
@@ -312,6 +323,4 @@ def upsample2d_grad(
 ) -> Array:
     """The transpose of `upsample2d`."""
     size = image_shape("upsample", grad.shape)[2:]
-    return _apply(
-        "upsample", grad, input_shape, _upsample_band, size, [mode] * 2, [align_corners] * 2, scales
-    )
+    return _apply("upsample", grad, input_shape, _upsample_bands, (size, mode, align_corners, tuple(scales)))

@@ -11,7 +11,7 @@ Memory is a flat contiguous array, or a pointer, and an offset in elements. Noth
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,8 @@ _HAS = set(_FEATURES.split(","))
 
 VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
 REGISTERS = 32 if VECTOR_BYTES == 64 or _TRIPLE.startswith(("aarch64", "arm64")) else 16
+
+_HAS_MASKS = VECTOR_BYTES == 64  # only AVX-512's cost nothing
 
 _I32 = ir.IntType(32)
 _CONTRACT = ("contract",)  # lets a multiply and an add fuse, and nothing else
@@ -82,19 +84,23 @@ def _emit_first_lanes(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.
     return builder.icmp_signed("<", positions, emit_splat(builder, builder.trunc(count, _I32), width))
 
 
-def _emit_whole_or_masked(
-    builder: ir.IRBuilder, count: ir.Value, width: int, whole: Any, masked: Any
+def _emit_whole_or_partial(
+    builder: ir.IRBuilder, count: ir.Value, width: int, whole: Any, partial: Any
 ) -> None:
     if count is None:
         whole()
-    elif VECTOR_BYTES == 64:  # only AVX-512 masks cost nothing
-        masked(_emit_first_lanes(builder, count, width))
+    elif _HAS_MASKS:
+        partial()
     else:
         with builder.if_else(builder.icmp_signed(">=", count, count.type(width)), likely=True) as branches:
             with branches[0]:
                 whole()
             with branches[1]:
-                masked(_emit_first_lanes(builder, count, width))
+                partial()
+
+
+def _emit_shuffle(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, picks: Sequence[int]) -> ir.Value:
+    return builder.shuffle_vector(x, y, ir.VectorType(_I32, len(picks))(list(map(_I32, picks))))
 
 
 def emit_load(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType, count: ir.Value = None) -> Any:
@@ -102,27 +108,44 @@ def emit_load(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType, c
     address = builder.bitcast(address, vector.as_pointer())
     result = cgutils.alloca_once(builder, vector)
 
-    def masked(mask: ir.Value) -> None:
-        name = f"llvm.masked.load.{_suffix(vector)}.p0"
+    def masked() -> None:
+        name, mask = f"llvm.masked.load.{_suffix(vector)}.p0", _emit_first_lanes(builder, count, vector.count)
         builder.store(emit_call(builder, name, vector, address, _I32(1), mask, vector(None)), result)
 
-    _emit_whole_or_masked(
+    _emit_whole_or_partial(
         builder, count, vector.count, lambda: builder.store(builder.load(address, align=1), result), masked
     )
     return builder.load(result)
 
 
+def _emit_store_in_pieces(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count: ir.Value) -> None:
+    """Store fewer lanes than there are: a half, a quarter and so on, as the bits of `count` say."""
+    count = emit_call(builder, "llvm.smax.i64", count.type, count, count.type(0))
+    address = builder.bitcast(address, value.type.element.as_pointer())
+    while half := value.type.count // 2:
+        low, high = (_emit_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+        step = builder.and_(count, count.type(half))
+        is_stored = cgutils.is_true(builder, step)
+        with builder.if_then(is_stored):
+            builder.store(low, builder.bitcast(address, low.type.as_pointer()), align=1)
+        address, value = builder.gep(address, [step]), builder.select(is_stored, high, low)
+
+
 def emit_store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count: ir.Value = None) -> None:
     """Store a vector, or only its first `count` lanes."""
-    address = builder.bitcast(address, value.type.as_pointer())
+    address, width = builder.bitcast(address, value.type.as_pointer()), value.type.count
 
-    def masked(mask: ir.Value) -> None:
-        name = f"llvm.masked.store.{_suffix(value.type)}.p0"
-        emit_call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
+    def partial() -> None:
+        if _HAS_MASKS:
+            name, mask = (
+                f"llvm.masked.store.{_suffix(value.type)}.p0",
+                _emit_first_lanes(builder, count, width),
+            )
+            emit_call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
+        else:  # AVX's masked store is slow on AMD's processors, and 128-bit targets have none
+            _emit_store_in_pieces(builder, address, value, count)
 
-    _emit_whole_or_masked(
-        builder, count, value.type.count, lambda: builder.store(value, address, align=1), masked
-    )
+    _emit_whole_or_partial(builder, count, width, lambda: builder.store(value, address, align=1), partial)
 
 
 def emit_fma(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, z: ir.Value) -> ir.Value:
@@ -130,17 +153,30 @@ def emit_fma(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, z: ir.Value) -> ir
     return emit_call(builder, f"llvm.fmuladd.{_suffix(x.type)}", x.type, x, y, z)
 
 
-def emit_transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
-    """Transpose a square of vectors: shuffling the two halves like a deck of cards, log2(lanes) times."""
-    count, half = len(vectors), len(vectors) // 2
-    riffles = [
-        ir.VectorType(_I32, count)([_I32(start + lane // 2 + lane % 2 * count) for lane in range(count)])
-        for start in (0, half)
+def _emit_riffled(builder: ir.IRBuilder, vectors: list[ir.Value], card: int, deck: int) -> list[ir.Value]:
+    """Transpose squares of cards, each `card` lanes wide, within every `deck` lanes.
+
+    Shuffling the two halves like a deck of cards does that, after log2(cards) times.
+    """
+    count, half = vectors[0].type.count, len(vectors) // 2
+    sources = [
+        lane // deck * deck + lane % deck // card // 2 * card + lane % card + lane // card % 2 * count
+        for lane in range(count)
     ]
+    riffles = sources, [source + deck // 2 for source in sources]
     for _ in range(half.bit_length()):
         pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [builder.shuffle_vector(x, y, riffle) for x, y in pairs for riffle in riffles]
+        vectors = [_emit_shuffle(builder, x, y, riffle) for x, y in pairs for riffle in riffles]
     return vectors
+
+
+def emit_transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
+    """Transpose a square of vectors: within parts of 128 bits, then those parts. No shuffle does both."""
+    count = len(vectors)
+    part = 16 * count // VECTOR_BYTES
+    groups = [_emit_riffled(builder, vectors[i : i + part], 1, part) for i in range(0, count, part)]
+    columns = [_emit_riffled(builder, list(same), part, count) for same in zip(*groups, strict=True)]
+    return [vector for same in zip(*columns, strict=True) for vector in same]
 
 
 def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
@@ -165,9 +201,10 @@ def _cast(
     return (builder.sitofp if getattr(old, "signed", False) else builder.uitofp)(value, result)
 
 
-def _address(
+def emit_address(
     context: Any, builder: ir.IRBuilder, kind: types.Type, memory: ir.Value, offset: ir.Value
 ) -> Any:
+    """The address of one element of a flat array, or of what a pointer points to."""
     is_array = isinstance(kind, types.Array)
     return builder.gep(
         context.make_array(kind)(context, builder, memory).data if is_array else memory, [offset]
@@ -192,7 +229,7 @@ def _typed_load(result: Vector, array: types.Array, count: Any, *like: types.Typ
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         memory, offset, limit = args[-3:]
-        address = _address(context, builder, array, memory, offset)
+        address = emit_address(context, builder, array, memory, offset)
         limit = limit if signature.args[-1] == types.intp else None
         value = emit_load(builder, address, context.get_value_type(stored), limit)
         return _cast(context, builder, value, stored, result)
@@ -219,7 +256,7 @@ def store(typing: Any, array: Any, offset: Any, value: Any, count: Any = None) -
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
         converted = _cast(context, builder, args[2], value, Vector(array.dtype, value.count))
         limit = args[3] if signature.args[3] == types.intp else None
-        emit_store(builder, _address(context, builder, array, args[0], args[1]), converted, limit)
+        emit_store(builder, emit_address(context, builder, array, args[0], args[1]), converted, limit)
 
     return types.void(array, types.intp, value, _count_type(count)), codegen
 
@@ -393,9 +430,8 @@ def _reduction(x: Vector, combine: Callable[..., ir.Value]) -> Any:
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         value = args[0]
         while (half := value.type.count // 2) > 0:
-            order = ir.VectorType(_I32, half)
-            halves = (order([_I32(start + lane) for lane in range(half)]) for start in (0, half))
-            value = combine(builder, *(builder.shuffle_vector(value, value, part) for part in halves))
+            halves = (_emit_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+            value = combine(builder, *halves)
         return builder.extract_element(value, _I32(0))
 
     return x.dtype(x), codegen

@@ -8,8 +8,9 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
+from autograd.kernels.addressing import Pointer, first_element
 from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import emit_prefetch, lanes, load, splat, store
+from autograd.kernels.simd import emit_address, emit_prefetch, lanes, load, splat, store
 from autograd.kernels.threads import TASK_ELEMENTS
 
 Shape = tuple[int, ...]
@@ -72,9 +73,7 @@ def prefetch(typing: Any, array: Any, offset: Any) -> Any:
     """Start to load `array[offset]`, in a loop that jumps too much for the CPU to guess. Never faults."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        emit_prefetch(
-            builder, builder.gep(context.make_array(array)(context, builder, args[0]).data, args[1:])
-        )
+        emit_prefetch(builder, emit_address(context, builder, array, *args))
 
     return types.void(array, types.intp), codegen
 
@@ -90,15 +89,20 @@ def plane_offset(walk: np.ndarray, plane: int, which: int) -> int:
 
 
 @helper
-def _fetch(array: np.ndarray, row: int, step: int, column: int, count: int) -> Any:
-    return load(array, row + column, count) if step else splat(array, array[np.uintp(row)])
+def _fetch(array: Pointer, row: int, step: int, column: int, count: int) -> Any:
+    return load(array, row + column, count) if step else splat(array, array[row])
 
 
 def map_kernel(formula: Any) -> Callable[..., None]:
-    """A kernel that writes `formula(a, b, parameter)`. Along a row, `a` and `b` step by 1 or by 0."""
+    """A kernel that writes `formula(a, b, parameter)`. Along a row, `a` and `b` step by 1 or by 0.
+
+    The handles are those of the result, `a` and `b`. The parameter has the type of their elements.
+    """
 
     @kernel
-    def apply(lo: int, hi: int, out: Any, a: Any, b: Any, parameter: float, walk: Any, size: int) -> None:
+    def apply(lo: int, hi: int, handles: Any, parameter: Any, walk: Any, size: int) -> None:
+        out = first_element(parameter, handles[0])
+        a, b = first_element(parameter, handles[1]), first_element(parameter, handles[2])
         rows, out_pitch, a_pitch, b_pitch = walk[-2, 0], walk[-2, 1], walk[-2, 2], walk[-2, 3]
         columns, a_step, b_step = walk[-1, 0], walk[-1, 2], walk[-1, 3]
         first, end = lo * TASK_ELEMENTS, min(hi * TASK_ELEMENTS, size)

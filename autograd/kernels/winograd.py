@@ -22,10 +22,11 @@ from autograd.kernels.addressing import (
     TABLE_SIZE,
     Layout,
     Nest,
-    addresses_of,
+    addresses_in,
     as_words,
     fetch,
     fill_offsets,
+    handles_of,
     nest,
     on_stack,
     pointer,
@@ -65,14 +66,13 @@ class _Job(NamedTuple):
 
 
 _read_job = reader(_Job)
-_A, _B, _OUT, _BIAS, _SCRATCH, _SPOILT = range(6)  # the order of the addresses
+_A, _B, _OUT, _BIAS, _SCRATCH, _SPOILT = range(6)  # the order of the handles
 
 
 @kernel
-def _share(
-    lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: float, addresses: tuple
-) -> None:
+def _share(lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: float, handles: tuple) -> None:
     """Transform the whole of an operand, for all tasks to read."""
+    addresses = addresses_in(handles)
     job, scratch, nothing = _read_job(words), pointer(zero, addresses[_SCRATCH]), pointer(zero, 0)
     stack, planes = (job.b, job.b_planes) if of_b else (job.a, job.a_planes)
     pixels = pointer(zero, addresses[_B if of_b else _A])
@@ -90,9 +90,9 @@ def _block_of_a(job: _Job, row: int, rows: int, start: int, depth: int) -> Block
 
 
 @kernel
-def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, addresses: tuple) -> None:
+def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, handles: tuple) -> None:
     """For each block of a task's depth, and each panel: transform, multiply, and at last transform back."""
-    job, nothing = _read_job(words), pointer(zero, 0)
+    job, addresses, nothing = _read_job(words), addresses_in(handles), pointer(zero, 0)
     a, b, out = pointer(zero, addresses[_A]), pointer(zero, addresses[_B]), pointer(zero, addresses[_OUT])
     shared, spoilt = pointer(zero, addresses[_SCRATCH]), pointer(zero, addresses[_SPOILT])
     own = shared + (job.shared_size + thread * job.thread_size)
@@ -234,15 +234,15 @@ class Winograd:
         """Fill `out`, unless inf or NaN turns up: the transforms would smear it over a whole tile."""
         x, target = self.order(x), self.partial_sums.buffer() if self.partial_sums else out
         scratch, spoilt = empty(self.scratch_size, self.dtype), np.zeros(1, self.dtype)
-        zero, addresses = self.dtype.type(0), addresses_of(x, b, target, bias, scratch, spoilt)
+        zero, handles = self.dtype.type(0), handles_of(x, b, target, bias, scratch, spoilt)
         for of_b, stack, planes in (
             (False, self.job.a, self.job.a_planes),
             (True, self.job.b, self.job.b_planes),
         ):
             if planes.shared:
                 tasks = ceil_div(stack.items, SHARING_ITEMS) * ceil_div(stack.channels, planes.width)
-                _share(tasks, self.threads, self.words, of_b, zero, addresses)
-        _convolve(self.tasks, self.threads, self.words, zero, addresses)
+                _share(tasks, self.threads, self.words, of_b, zero, handles)
+        _convolve(self.tasks, self.threads, self.words, zero, handles)
         if self.partial_sums:
             self.partial_sums.add_up(target, out)
         return not spoilt[0]

@@ -102,7 +102,8 @@ def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float
     sharing += share_b * whole_b * (b_transform + tuning.COLD_VECTOR)
     sharing = planes * sharing / threads + (share_a + share_b) * tuning.LAUNCH
     summing = summing_cycles(by_depth.parts, taps * rows * vectors, threads)
-    return makespan(tasks, mean * skew, mean, threads) + sharing + summing
+    setting_up = 2 * tuning.LAUNCH  # scratch memory, and more code to bring into the caches
+    return makespan(tasks, mean * skew, mean, threads) + setting_up + sharing + summing
 
 
 @functools.lru_cache(1024)

@@ -82,19 +82,34 @@ def _cross_entropy(logits: Any, target: Any, *, ignore_index: int, reduction: st
     return _nll(log_softmax(logits, dim=1), target, ignore_index=ignore_index, reduction=reduction)
 
 
+def _is_plain(logits: np.ndarray, target: np.ndarray, ignore_index: int) -> bool:
+    """Whether the logits are rows, each with a class that counts. That needs half as many NumPy calls."""
+    classes = set(target.tolist()) if target.shape == logits.shape[:-1] and target.ndim == 1 else None
+    return bool(
+        classes and ignore_index not in classes and 0 <= min(classes) <= max(classes) < logits.shape[1]
+    )
+
+
 def _cross_entropy_forward(logits: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
-    if not worth_fusing(logits):
-        return _cross_entropy(logits, target, ignore_index=ignore_index, reduction=reduction)
-    losses = kernels.cross_entropy(logits, target, ignore_index)
-    return reduce(losses, reduction, int(np.count_nonzero(target != ignore_index)))
+    if worth_fusing(logits):
+        losses = kernels.cross_entropy(logits, target, ignore_index)
+        return reduce(losses, reduction, int(np.count_nonzero(target != ignore_index)))
+    if _is_plain(logits, target, ignore_index):
+        return reduce(-log_softmax(logits, dim=1)[np.arange(len(target)), target], reduction)
+    return _cross_entropy(logits, target, ignore_index=ignore_index, reduction=reduction)
 
 
 def _cross_entropy_backward(
     grad: Any, wanted: list[bool], logits: Any, target: Any, ignore_index: int, reduction: str
 ) -> list[Any]:
-    grads = _to_samples(grad, target, ignore_index, reduction)
     if worth_fusing(logits):
+        grads = _to_samples(grad, target, ignore_index, reduction)
         return [kernels.cross_entropy_grad(grads, logits, target, ignore_index), None]
+    if _is_plain(logits, target, ignore_index):
+        slope = softmax(logits, dim=1)
+        slope[np.arange(len(target)), target] -= 1
+        return [slope * (grad / len(target) if reduction == "mean" else grad[..., None]), None]
+    grads = _to_samples(grad, target, ignore_index, reduction)
     one_hot = target[:, None] == np.arange(logits.shape[1]).reshape(-1, *(1,) * (target.ndim - 1))
     slope = softmax(logits, dim=1) - one_hot
     return [np.where((target != ignore_index)[:, None], slope * grads[:, None], 0), None]

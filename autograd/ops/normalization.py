@@ -55,6 +55,11 @@ def _all_but_channels(x: Any) -> Dims:
     return 0, *range(2, len(x.shape))
 
 
+def runs_as_kernel(x: np.ndarray) -> bool:
+    """Whether batch norm leaves NumPy. Images always do: their other layers have loaded numba anyway."""
+    return worth_fusing(x) or (x.ndim == 4 and x.dtype.kind == "f")
+
+
 def _batch_norm(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[Any, Any, Any]:
     normal, mean, var = _standardize(x, _all_but_channels(x), eps)
     out = _affine(normal, per_channel(weight, x), per_channel(bias, x), x.dtype)
@@ -67,7 +72,7 @@ def _define_batch_norm(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[A
 
 
 def _batch_norm_forward(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[Any, Any, Any]:
-    if not worth_fusing(x):
+    if not runs_as_kernel(x):
         return _batch_norm(x, weight, bias, eps=eps)
     mean, var = kernels.batch_norm_stats(x)
     return kernels.batch_norm(x, mean, var, weight, bias, eps), mean, var
@@ -76,7 +81,7 @@ def _batch_norm_forward(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[
 def _batch_norm_backward(
     grad: Any, x: Any, mean: Any, var: Any, weight: Any, eps: float, training: bool
 ) -> tuple[Any, Any, Any]:
-    if worth_fusing(x):
+    if runs_as_kernel(x):
         return kernels.batch_norm_grad(grad, x, mean, var, weight, eps, training)
     dims, scaled = _all_but_channels(x), _scale(grad, per_channel(weight, x))
     var = per_channel(var, x).astype(float64)
@@ -105,7 +110,7 @@ def _batch_norm_with(x: Any, mean: Any, var: Any, weight: Any, bias: Any, *, eps
 
 
 def _batch_norm_with_forward(x: Any, mean: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
-    if worth_fusing(x):
+    if runs_as_kernel(x):
         return kernels.batch_norm(x, mean, var, weight, bias, eps)
     return _batch_norm_with(x, mean, var, weight, bias, eps=eps)
 

@@ -11,7 +11,7 @@ import numpy as np
 from autograd import kernels
 from autograd.core import Kind, Op
 from autograd.core.primitives import add, align, mul, permute, reshape, total
-from autograd.kernels.geometry import SMALL_MATMUL, matmul_is_small
+from autograd.kernels.geometry import SMALL_MATRIX, matmul_is_small
 
 Shape = tuple[int, ...]
 
@@ -51,7 +51,7 @@ def _small_product(x: np.ndarray, y: np.ndarray) -> Any:
 def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
     if not (x.ndim and y.ndim) or x.shape[-1] != y.shape[-2 if y.ndim > 1 else 0]:
         raise ValueError("the first must have as many columns as the second has rows")
-    if x.size * y.size <= SMALL_MATMUL or x.dtype.kind != "f":
+    if x.size * y.size <= SMALL_MATRIX or x.dtype.kind != "f":
         return _small_product(x, y)
     if x.ndim == 1:
         return total(mul(x, y), dims=(0,)) if y.ndim == 1 else _matmul(x[None], y)[..., 0, :]
@@ -64,7 +64,7 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
 
 def _product(x: Any, y: Any) -> Any:
     """`matmul` in a rule. The shapes are known to fit, so small arrays need none of its checks."""
-    if type(x) is type(y) is np.ndarray and x.size * y.size <= SMALL_MATMUL:
+    if type(x) is type(y) is np.ndarray and x.size * y.size <= SMALL_MATRIX:
         return _small_product(x, y)
     return matmul(x, y)
 
@@ -106,9 +106,10 @@ def _linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.nd
         raise ValueError("the input's last dimension must be the second of the weight's two")
     if bias is not None and bias.shape != weight.shape[:1]:
         raise ValueError("the bias must have one element for each row of the weight")
-    if x.size * len(weight) > SMALL_MATMUL and x.dtype.kind == "f":
-        out = kernels.matmul(_stacked(x), weight.T, bias)
-        return out.reshape(*x.shape[:-1], len(weight))
+    if x.size * weight.size > SMALL_MATRIX and x.dtype.kind == "f":
+        rows, columns = _stacked(x), weight.T
+        if not matmul_is_small(rows.shape, columns.shape):
+            return kernels.matmul(rows, columns, bias).reshape(*x.shape[:-1], len(weight))
     out = _small_product(x, weight.T)
     if bias is not None:
         out += bias

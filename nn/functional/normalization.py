@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
-from autograd import Tensor
+from autograd import Tensor, kernels
 from autograd.core import array_of, as_tensor, writable
 from autograd.core.modes import state
 from autograd.ops import normalization as ops
@@ -31,16 +31,17 @@ def _check_running(mean: Tensor | None, var: Tensor | None, training: bool) -> N
         raise ValueError(f"running statistics must be floating-point, not {mean.dtype} and {var.dtype}")
 
 
-@np.errstate(all="ignore")
-def _move_towards(running: Tensor, new: Tensor, momentum: float, correction: float = 1.0) -> None:
-    """One step of the running average of `new * correction`, outside the graph."""
+def _move_towards(running: Tensor, new: Tensor, momentum: float, x: Tensor, correction: float = 1.0) -> None:
+    """One step of the running average of `new * correction`, a statistic of `x`, outside the graph."""
+    kept, taken = 1 - momentum, momentum * correction
     if state.levels:
         with ag.no_grad():
-            running.copy_((1 - momentum) * running.detach() + (momentum * correction) * new)
+            running.copy_(kept * running.detach() + taken * new)
+    elif (array := writable(running)).flags.carray and ops.runs_as_kernel(x._data):
+        kernels.move_towards(array, array_of(new), kept, taken)
     else:
-        array = writable(running)
-        array *= 1 - momentum
-        array += ((momentum * correction) * array_of(new)).astype(array.dtype)  # mixed dtypes are slow
+        with np.errstate(all="ignore"):
+            array[...] = kept * array + taken * array_of(new)
 
 
 def _normalize_with(x: Tensor, mean: Tensor, var: Tensor, weight: Any, bias: Any, eps: float) -> Tensor:
@@ -83,8 +84,8 @@ def batch_norm(
         raise ValueError("training needs more than 1 value per channel: use a larger batch, or eval()")
     out, mean, var = ops.batch_norm.apply(x, weight, bias, eps=float(eps))
     if running_mean is not None and count:
-        _move_towards(running_mean, mean, momentum)
-        _move_towards(running_var, var, momentum, count / (count - 1))
+        _move_towards(running_mean, mean, momentum, x)
+        _move_towards(running_var, var, momentum, x, count / (count - 1))
     return out
 
 
@@ -111,8 +112,8 @@ def instance_norm(
     out = _scale_and_shift(ops.layer_norm.apply(x, None, None, ndim=x.ndim - 2, eps=float(eps)), weight, bias)
     if running_mean is not None and x.numel():
         values = x.detach().flatten(2).to(ag.float64)
-        _move_towards(running_mean, values.mean(2).mean(0), momentum)
-        _move_towards(running_var, values.var(2).mean(0), momentum)
+        _move_towards(running_mean, values.mean(2).mean(0), momentum, x)
+        _move_towards(running_var, values.var(2).mean(0), momentum, x)
     return out
 
 

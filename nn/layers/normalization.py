@@ -99,7 +99,8 @@ class BatchNormNd(_RunningNorm):
         if state.levels:  # under a transform, only an op can write
             self.num_batches_tracked.add_(1)
         else:  # an in-place op would add a third to the time of a small layer
-            writable(self.num_batches_tracked)[...] += 1
+            count = writable(self.num_batches_tracked)
+            count.fill(count.item() + 1)
 
     def normalize(
         self,

@@ -95,6 +95,43 @@ def test_memory_order_is_invisible(p_order, g_order, stride, length):
     np.testing.assert_array_equal(room, laid_out(expected, p_order)[0])
 
 
+@pytest.mark.parametrize(("name", "options"), OPTIMIZERS)
+@pytest.mark.parametrize("last_dtype", [np.float32, np.float64])
+def test_a_group_gives_what_each_parameter_gets_alone(name, options, last_dtype):
+    rng = np.random.default_rng(0)
+    kinds = [((LARGE,), np.float32), ((), np.float32), ((0, 3), np.float32), ((5, 7), last_dtype)]
+    starts = [np.asarray(rng.normal(size=shape), dtype) for shape, dtype in kinds]
+    group, seen = [wrap(x.copy()).requires_grad_() for x in starts], [[] for _ in starts]
+    optimizer = getattr(optim, name)(group, **options)
+    for idle in 3, None, 1, 1, None:  # so the parameters differ in their counts of steps
+        for i, p in enumerate(group):
+            p.grad = None if i == idle else wrap(np.asarray(rng.normal(size=p.shape), p.dtype))
+            seen[i] += [] if i == idle else [array_of(p.grad)]
+        optimizer.step()
+    for p, start, gradients in zip(group, starts, seen, strict=True):
+        np.testing.assert_allclose(array_of(p), descend(name, options, start, gradients)[0], atol=1e-5)
+
+
+def test_parameters_that_share_memory_both_move_it():
+    memory = np.zeros(40 * LARGE, np.float32)
+    group = [wrap(part).requires_grad_() for part in (memory, memory[5:], memory[::-1])]
+    optimizer = optim.SGD(group, lr=1)
+    for p in group:
+        p.grad = ag.ones(p.shape)
+    for _ in range(5):
+        optimizer.step()
+    assert (memory[:5] == -10).all() and (memory[5:] == -15).all()
+
+
+def test_values_train_beside_a_large_tensor():
+    value, tensor = ag.Value(1.0), ag.ones(LARGE, dtype=ag.float64, requires_grad=True)
+    optimizer = optim.SGD([value, tensor], lr=0.25, momentum=0.5)
+    for _ in range(2):
+        value.grad, tensor.grad = 2.0, ag.full_like(tensor, 2.0)
+        optimizer.step()
+    assert value.data == tensor[-1].item() == 1 - 0.25 * (2 + 3)
+
+
 def test_a_decaying_momentum_reaches_zero_and_not_a_denormal():
     gradients = [np.full(LARGE, 1e-36, np.float32)] + [np.zeros(LARGE, np.float32)] * 250
     _, state = descend("SGD", {"momentum": 0.9}, np.ones(LARGE, np.float32), gradients)

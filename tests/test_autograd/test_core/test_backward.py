@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import autograd as ag
+from autograd import kernels
 from autograd.core import Op, after_backward
 from tests.test_autograd.test_core.helpers import check, leaf, random_leaf
 
@@ -39,7 +40,7 @@ def test_two_layer_network_descends_to_the_worked_loss():
     assert loss.item() == pytest.approx(1.173e-10, rel=1e-3)
 
 
-@pytest.mark.parametrize("size", [2, 2000])
+@pytest.mark.parametrize("size", [2, kernels.SMALL])
 def test_a_grad_shares_memory_with_nothing(size):
     a, b, seed = leaf(np.ones(size)), leaf(np.ones(size)), ag.ones(1, size, dtype=ag.float64)
     ((a.view(1, size) + b.view(1, size)) * 2).sum().backward()
@@ -50,7 +51,7 @@ def test_a_grad_shares_memory_with_nothing(size):
     check(seed, np.ones((1, size)))
 
 
-@pytest.mark.parametrize("size", [2, 2000])
+@pytest.mark.parametrize("size", [2, kernels.SMALL])
 def test_returned_gradients_share_memory_with_nothing(size):
     a, b, seed = leaf(np.ones(size)), leaf(np.ones(size)), np.ones(size)
     middle = a * 1
@@ -59,12 +60,12 @@ def test_returned_gradients_share_memory_with_nothing(size):
 
 
 def test_gradients_that_grow_in_place_do_not_spoil_each_other():
-    x = random_leaf(40, 40)
+    x = random_leaf(130, 130)
     u, v = x * 2, x * 3
     both = (u + v) * 5  # u and v get the same array, and each then gets more
     (both + u * 7 + v[3] + v.T * 11).sum().backward()
-    expected = np.full((40, 40), 25.0 + 14 + 33)
-    expected[3] += 3 * 40
+    expected = np.full((130, 130), 25.0 + 14 + 33)
+    expected[3] += 3 * 130
     check(x.grad, expected)
 
 
@@ -281,7 +282,7 @@ def test_backward_into_no_inputs_is_an_error():
         (leaf(1.0) * 2).backward(inputs=iter([]))
 
 
-@pytest.mark.parametrize("size", [2, 2000])
+@pytest.mark.parametrize("size", [2, kernels.SMALL])
 def test_one_array_that_a_rule_gives_to_two_inputs_is_not_shared(size):
     twice = Op("twice", lambda x, y: 2 * (x + y), joint=lambda grad, wanted: [2 * grad] * 2)
     x, y = leaf(np.ones(size)), leaf(np.ones(size))

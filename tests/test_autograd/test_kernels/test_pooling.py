@@ -137,6 +137,17 @@ def test_adaptive_avg_pool(x, size):
     )
 
 
+@given(st.integers(0, 3), st.sampled_from([8, 15, 16, 33, 130]), pairs(1, 16), layouts, dtypes)
+def test_a_window_that_is_the_whole_image(images, channels, size, layout, dtype):
+    x = layout(normal((images, channels, *size), dtype))
+    sums = x.sum((2, 3), np.float64, keepdims=True)
+    with guarded():
+        assert_close(kernels.adaptive_avg_pool2d(x, (1, 1)), sums / math.prod(size), dtype)
+        assert_close(kernels.avg_pool2d(x, size, size, (0, 0), False, True, 3), sums / 3, dtype)
+        padded = tuple(n + 2 for n in size)
+        assert_close(kernels.avg_pool2d(x, padded, padded, (1, 1)), sums / math.prod(padded), dtype)
+
+
 def test_an_average_of_a_long_signal_is_accurate():
     x = np.full((1, 2, 1, 1_000_000), 0.1, np.float32)
     for count in 1, 2:
@@ -190,7 +201,7 @@ def test_upsample_follows_the_given_scale():
         lambda x: kernels.max_pool2d_grad(x, np.zeros((1, 1, 2, 2), int), x.shape),
         lambda x: kernels.max_pool2d_grad(x, x.astype(int), (2, 1, 4, 4)),
         lambda x: kernels.avg_pool2d(x, (2, 2), (1, 1), (-1, 0)),
-        lambda x: kernels.avg_pool2d(x, (2, 2), (1, 1), divisor_override=0),
+        lambda x: kernels.avg_pool2d(x, (2, 2), (1, 1), (0, 0), False, True, 0),
         lambda x: kernels.avg_pool2d_grad(x, x.shape, (2, 2), (2, 2)),
         lambda x: kernels.adaptive_avg_pool2d(x, (0, 1)),
         lambda x: kernels.upsample2d(x, (8, 8), "cubic"),

@@ -1,9 +1,13 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
+from autograd.kernels import products, tuning
+from autograd.kernels.dots import Dots
 from autograd.kernels.geometry import matmul_is_small
 from autograd.kernels.products import matmul
 from tests.test_autograd.test_kernels.guarded import DTYPES, STYLES, THREADS, assert_close, guarded
@@ -42,6 +46,41 @@ def test_matrices_of_several_blocks(rows, depth, columns, data):
 )
 def test_batches_broadcast(data, batches, columns):
     check(data, (*batches.input_shapes[0], 5, 4), (*batches.input_shapes[1], 4, columns))
+
+
+@settings(max_examples=60)
+@given(st.data(), st.integers(1, 4), st.sampled_from([128, 131, 2049, 9001]), st.integers(1, 40))
+def test_a_few_rows_by_a_linear_layers_weight(data, rows, depth, columns):
+    rng, dtype = np.random.default_rng(0), data.draw(DTYPES)
+    flip = data.draw(st.sampled_from([1, -1]))
+    with guarded(data.draw(THREADS)) as guards:
+        a, weight, bias = (
+            guards.random(rng, s, dtype) for s in [(rows, depth), (columns, depth), (columns,)]
+        )
+        a, b = a[::flip], weight[::flip].T
+        assert isinstance(products._plan(*[(x.shape, x.strides, x.dtype) for x in (a, b)], True, 2)[1], Dots)
+        expected = a.astype(float) @ b.astype(float)
+        assert_close(matmul(a, b), expected, dtype)
+        assert_close(matmul(a, b, bias), expected + bias, dtype)
+
+
+def test_a_long_dot_product_does_not_drift():
+    a = np.full((2, 32_768), 0.1, np.float32)
+    assert_close(matmul(a, a.T), np.full((2, 2), 32_768 * float(a[0, 0]) ** 2), np.float32)
+
+
+@settings(max_examples=30)
+@given(st.data(), st.integers(1, 40), st.integers(1, 140))
+def test_outer_products(data, rows, columns):
+    check(data, (2, 1, rows, 1), (3, 1, columns))
+
+
+def test_a_left_operand_whose_columns_clash_in_the_cache():
+    rng, copying = np.random.default_rng(0), mock.patch.object(products, "copy", wraps=products.copy)
+    with guarded(2, mock.patch.object(tuning, "REREAD_PANELS", 1)) as guards, copying as copy:
+        a, b = guards.random(rng, (70, 256), np.float32).T, guards.random(rng, (70, 75), np.float32)
+        assert_close(matmul(a, b, b[0]), a.astype(float) @ b + b[0], np.float32)
+    assert copy.call_count == 1
 
 
 def test_a_batch_of_more_loops_than_a_nest_holds():
@@ -97,3 +136,4 @@ def test_small_products_count_their_batch():
     assert matmul_is_small((8, 8), (8, 8))
     assert not matmul_is_small((8, 8), (10_000, 8, 8))
     assert not matmul_is_small((128, 784), (784, 512))
+    assert not matmul_is_small((14, 1), (1, 5000))

@@ -110,6 +110,17 @@ def test_per_sample_gradients_of_a_conv_net_need_no_loop(monkeypatch):
             assert_allclose(actual[i].detach().numpy(), expected.numpy(), atol=1e-12)
 
 
+@pytest.mark.parametrize("shape", [(4, 3), (2, 3, 2, 2), (200, 3)])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("stride", [1, 2])
+def test_running_statistics_move_by_the_momentum(shape, dtype, stride):
+    x, axes = np.random.default_rng(0).normal(size=shape).astype(np.float32), (0, *range(2, len(shape)))
+    mean, var = (ag.from_numpy(np.full(3 * stride, start, dtype))[::stride] for start in (4, 8))
+    F.batch_norm(ag.tensor(x), mean, var, training=True, momentum=0.25)
+    assert_allclose(mean.numpy(), 3 + 0.25 * x.mean(axes), rtol=1e-6)
+    assert_allclose(var.numpy(), 6 + 0.25 * x.var(axes, ddof=1), rtol=1e-6)
+
+
 def test_small_tensors_do_not_load_numba():
     script = """
 import sys, autograd as ag, nn.functional as F
