@@ -77,7 +77,7 @@ class ElementwiseOptimizer(Optimizer):
         return loss
 
     def _step_group(self, index: int, group: Group) -> None:
-        keys, size = self.slots(group), 0
+        keys, size, convolves = self.slots(group), 0, False
         gradients, settings, scalars = [], [], []
         arrays: list[Any] = []  # each parameter's values, and then its slots
         for p in group["params"]:
@@ -88,7 +88,7 @@ class ElementwiseOptimizer(Optimizer):
             else:
                 values = writable(p)
             state = self.state[p]
-            size += g.size
+            size, convolves = size + g.size, convolves or g.ndim == 4
             gradients.append(g)
             settings.append([*map(float, self.settings(group, state))])
             arrays.append(values)
@@ -97,7 +97,7 @@ class ElementwiseOptimizer(Optimizer):
 
         decay = group["weight_decay"], group.get("decoupled_weight_decay", False)
         penalty = tuple(map(float, (group["lr"], group["maximize"], *decay)))
-        if size >= _COMPILED_FROM:
+        if size >= _COMPILED_FROM or convolves:  # a convolution has loaded numba anyway
             update = self._compiled_for(index, arrays, len(keys), len(settings[0]))
             update(gradients, penalty, np.array(settings))
         else:
