@@ -34,6 +34,7 @@ leaky_relu = elementwise(
     _fast("leaky_relu", lambda x, *, slope: np.where(x > 0, x, slope * x)),
     _fast("leaky_relu_grad", lambda grad, x, slope: where(x > 0, grad, slope * grad)),
     floating=True,
+    piecewise_linear=True,
 )
 elu = elementwise(
     "elu",
@@ -58,6 +59,7 @@ hardtanh = elementwise(
         _hardtanh_grad_by_kernel,
         kernels.SMALL,
     ),
+    piecewise_linear=True,
 )
 
 
@@ -65,6 +67,7 @@ relu6 = elementwise(
     "relu6",
     _fast("relu6", lambda x: np.clip(x, 0, 6)),
     _fast("relu6_grad", lambda grad, x: where((x <= 0) | (x >= 6), 0, grad)),
+    piecewise_linear=True,
 )
 logsigmoid = elementwise(
     "logsigmoid",

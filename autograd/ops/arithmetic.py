@@ -171,4 +171,5 @@ relu = elementwise(
     "relu",
     unary("relu", lambda x: np.maximum(x, 0)),
     with_kernel(lambda grad, out: where(out <= 0, 0, grad), _relu_rule_on_arrays),
+    piecewise_linear=True,
 )

@@ -2,6 +2,7 @@
 
 import itertools
 import operator
+import re
 
 import numpy as np
 import pytest
@@ -39,6 +40,21 @@ def test_second_derivative(row, sample):
         # At a corner PyTorch often multiplies 0 by an infinity, and there is nothing to agree with.
         known = np.isfinite(wanted) | sample.smooth
         assert_close(got[known], wanted[known], 1e-8)
+
+
+@for_samples(
+    lambda sample: sample.on_pytorch and sample.varied and not sample.large,
+    # These are linear. PyTorch gives zeros for them, and not for other linear ops.
+    rows=lambda row: not re.search(r"avg_pool|\.(pad|interpolate|nll_loss)$", row.name),
+)
+def test_a_second_derivative_that_pytorch_has_is_not_unused(row, sample):
+    def is_reached(run):
+        first = [grad.sum() for grad in run.gradients(create_graph=True) if grad.requires_grad]
+        second = run.library.autograd.grad(first, run.leaves, allow_unused=True) if first else []
+        return {i for i, grad in enumerate(second) if grad is not None}
+
+    ours, theirs = map(is_reached, both(row, sample))
+    assert ours >= theirs
 
 
 @for_samples(

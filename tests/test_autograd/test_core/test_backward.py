@@ -69,6 +69,22 @@ def test_gradients_that_grow_in_place_do_not_spoil_each_other():
     check(x.grad, expected)
 
 
+def test_the_second_derivative_of_a_relu_network_is_zeros():
+    x, weight, bias = leaf([[1.0, -2.0]]), leaf([[3.0, 1.0], [0.0, 1.0]]), leaf([0.5, 0.5])
+    (slope,) = ag.grad((x @ weight.T + bias).relu().sum(), x, create_graph=True)
+    check(slope, [[3, 1]])
+    to_x, to_weight, to_bias = ag.grad(slope.square().sum(), [x, weight, bias])
+    check(to_x, [[0, 0]])
+    check(to_weight, [[6, 2], [0, 0]])
+    check(to_bias, [0, 0])
+
+
+def test_those_zeros_do_not_meet_an_infinite_derivative():
+    x, y = leaf([0.0, 4.0]), leaf([1.0, 1.0])
+    (slope,) = ag.grad((x.sqrt() + y).relu().sum(), y, create_graph=True)
+    check(ag.grad(slope.sum(), x)[0], [0, 0])
+
+
 def test_a_numpy_array_counts_with_the_values_it_had():
     scale, index = np.float32([2, 3]), np.array([0, 0])
     x, z = leaf([1.0, 1.0]), leaf([1.0, 2.0, 3.0])
