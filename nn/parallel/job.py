@@ -10,7 +10,6 @@ import contextlib
 import functools
 import math
 import os
-import signal
 import sys
 import time
 from collections.abc import Callable
@@ -20,7 +19,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.kernels.threads import usable_cores
-from nn.parallel.witness import Witness
+from nn.parallel.witness import Witness, is_launched_process, kill_rank
 
 PATIENCE = 1.0  # seconds of eager polling, after which a waiting rank naps between polls
 GRACE = 3.0  # seconds that a failing rank waits to see if all are failing
@@ -83,11 +82,10 @@ def end_job_on_exception() -> None:
         job = current_job() if current_job.cache_info().currsize else None
         if job and not job.mpi.Is_finalized():
             job.abort(f"rank {job.rank} failed with {kind.__name__}: {error}")
-        elif not job and "PMI_RANK" in os.environ and _launched_size() > 1:
+        elif not job and is_launched_process() and _launched_size() > 1:
             # MPICH's launcher ignores an exit at this stage, and the others would wait. It heeds a signal.
             _report(f"rank {os.environ['PMI_RANK']} failed with {kind.__name__}: {error}")
-            # It would wait for this rank's children too, so they go with it.
-            (os.killpg if os.getpgrp() == pid else os.kill)(pid, signal.SIGKILL)
+            kill_rank()
 
     sys.excepthook = hook
 
@@ -111,6 +109,8 @@ class Job:
         self._outbox: list[Any] = []
         self.pid = os.getpid()
         self._witness = Witness(self.rank)
+        # MPI deletes this attribute when the user finalizes it. After that, any way out is in order.
+        mpi.COMM_SELF.Set_attr(mpi.Comm.Create_keyval(delete_fn=lambda *_: self._witness.dismiss()), True)
         end_job_on_exception()
         # Gradients have a channel of their own, since ranks may have them ready at different moments.
         self._channels = {name: mpi.COMM_WORLD.Dup() for name in self._started}
@@ -213,5 +213,5 @@ def _report(message: str) -> None:
     sys.stderr.flush()
 
 
-if "PMI_RANK" in os.environ:
+if is_launched_process():
     end_job_on_exception()

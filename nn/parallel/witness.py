@@ -7,6 +7,7 @@ find those of a rank that it has already reaped.
 
 import contextlib
 import os
+import signal
 import socket
 import subprocess
 
@@ -47,9 +48,10 @@ class Witness:
                 self._shell.stdin.write(b"silence\n")
 
     def dismiss(self) -> None:
-        """The rank is leaving in good order."""
+        """The rank is leaving the job in good order."""
         if self._shell:
             self._shell.communicate(b"leave\n")
+            self._shell = None
 
     def _let_go(self) -> None:
         """Keep a forked child that outlives the rank from hiding its death."""
@@ -59,6 +61,17 @@ class Witness:
             self._shell.stdin.close()
 
 
+def is_launched_process() -> bool:
+    """Whether this is what MPICH's launcher ran, and not a program that inherits the variables from it."""
+    pid = str(os.getpid())
+    return "PMI_RANK" in os.environ and os.environ.setdefault("NUMBAGRAD_RANK_PROCESS", pid) == pid
+
+
+def kill_rank() -> None:
+    """Kill this process, along with its children and any script that wraps it."""
+    os.kill(0 if _has_own_process_group() else os.getpid(), signal.SIGKILL)
+
+
 def _has_own_process_group() -> bool:
-    """Whether MPICH's launcher began a session for this rank, so that its group holds no one else."""
+    """Whether MPICH's launcher began a session for this rank, so that no other rank is in its group."""
     return "MPI_LOCALRANKID" in os.environ and os.getpgrp() == os.getsid(0)

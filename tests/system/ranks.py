@@ -163,6 +163,15 @@ def checks():
     print("passed")
 
 
+def finalize():
+    """The witness, this rank's only child, would take an `exec` or an `os._exit` for a death."""
+    mpi = job.current_job().mpi
+    assert os.waitpid(-1, os.WNOHANG) == (0, 0)
+    mpi.Finalize()
+    with pytest.raises(ChildProcessError):
+        os.waitpid(-1, os.WNOHANG)
+
+
 def start_workers():
     """Processes of the user's, which hold the launcher's pipes open and must not keep the job alive."""
     multiprocessing.get_context("fork").Process(target=time.sleep, args=[600], daemon=True).start()

@@ -47,9 +47,21 @@ def test_a_mishap_on_one_rank_ends_the_job_and_names_it(kind, last_words):
     assert result.stderr.count("died") == (kind == "kill")
 
 
-def test_a_rank_that_is_killed_inside_a_wrapper_script_ends_the_job():
-    result = mpiexec(2, "/bin/sh", "-c", '"$@"; exit', "wrapper", *RANKS, "mishap", "kill")
-    assert result.returncode != 0 and "rank 1 (process" in result.stderr
+@pytest.mark.parametrize(("kind", "last_words"), [("kill", "rank 1 (process"), ("early", "rank 1 failed")])
+def test_a_mishap_inside_a_wrapper_script_ends_the_job(kind, last_words):
+    result = mpiexec(2, "/bin/sh", "-c", '"$@"; exit', "wrapper", *RANKS, "mishap", kind)
+    assert result.returncode != 0 and last_words in result.stderr
+
+
+def test_nothing_watches_a_rank_that_has_finalized():
+    result = mpiexec(2, *RANKS, "finalize")
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_a_program_that_a_rank_runs_may_fail():
+    script = "import nn, subprocess as s, sys; print(s.call([sys.executable, '-c', 'import nn; 1 / 0']))"
+    result = mpiexec(2, sys.executable, "-c", script + "; nn.parallel.barrier()")
+    assert (result.returncode, result.stdout.count("1")) == (0, 2)
 
 
 def test_what_a_rank_started_outlives_a_job_that_ends_well(tmp_path):
