@@ -19,7 +19,6 @@ from autograd.core.marks import Mark, Source
 from autograd.core.modes import state
 from autograd.core.node import Node, ancestors
 from autograd.core.op import Kind
-from autograd.core.piecewise import flat_in
 from autograd.core.primitives import add, add_in_place, cast, copy_array, sum_to
 from autograd.core.saved import check_saved, saved_as_tensors
 
@@ -153,8 +152,6 @@ class Backward:
         if op.overwrites_grad and not owned and isinstance(grad, (np.ndarray, np.generic)):
             grad, owned = copy_array(grad), True
         contributions = op.contributions(grad, saved, parents)
-        if self.create_graph and op.piecewise_linear:
-            contributions = [flat_in(contributions[0], parents[0])]
         if mark is not None and op.kind is Kind.ELEMENTWISE and node.checks is not None and not op.selects:
             contributions = mark.apply(contributions)
 

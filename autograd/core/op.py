@@ -68,7 +68,6 @@ class Op:
         kind: see `Kind`.
         floating: integers become floats first.
         selects: some input elements may play no part in the result. See `marks.py`.
-        piecewise_linear: the rule sees the one input only through a mask. See `piecewise.py`.
         view: the result is a view of the one input.
         overwrites_grad: the rule may change `grad` in place if it is an array.
         batch: `batch(batched, *inputs, **settings)` is the op over a leading dimension of the inputs that
@@ -90,13 +89,12 @@ class Op:
         kind: Kind = Kind.GENERAL,
         floating: bool = False,
         selects: bool = False,
-        piecewise_linear: bool = False,
         view: bool = False,
         overwrites_grad: bool = False,
         batch: Callable[..., Any] | None = None,
     ) -> None:
         self.name, self.forward, self.kind, self.batch = name, forward, kind, batch
-        self.floating, self.selects, self.piecewise_linear = floating, selects, piecewise_linear
+        self.floating, self.selects = floating, selects
         self.view, self.overwrites_grad = view, overwrites_grad
         self.rules = tuple(rule and Rule(rule) for rule in rules)
         self.joint = joint and Rule(joint, given=2)

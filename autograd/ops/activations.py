@@ -12,7 +12,7 @@ import numpy as np
 from autograd import kernels
 from autograd.core import elementwise, with_kernel
 from autograd.core.primitives import mul, where
-from autograd.ops.arithmetic import div, neg, sub
+from autograd.ops.arithmetic import div, flat_in, neg, sub
 from autograd.ops.thresholds import worth_fusing
 from autograd.ops.transcendental import erf, exp, sigmoid
 
@@ -32,9 +32,8 @@ def _fast(name: str, formula: Callable[..., Any]) -> Callable[..., Any]:
 leaky_relu = elementwise(
     "leaky_relu",
     _fast("leaky_relu", lambda x, *, slope: np.where(x > 0, x, slope * x)),
-    _fast("leaky_relu_grad", lambda grad, x, slope: where(x > 0, grad, slope * grad)),
+    _fast("leaky_relu_grad", lambda grad, x, slope: flat_in(where(x > 0, grad, slope * grad), x)),
     floating=True,
-    piecewise_linear=True,
 )
 elu = elementwise(
     "elu",
@@ -55,19 +54,17 @@ hardtanh = elementwise(
     "hardtanh",
     lambda x, *, low, high: np.clip(x, low, high),
     with_kernel(
-        lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad),
+        lambda grad, x, low, high: flat_in(where((x <= low) | (x >= high), 0, grad), x),
         _hardtanh_grad_by_kernel,
         kernels.SMALL,
     ),
-    piecewise_linear=True,
 )
 
 
 relu6 = elementwise(
     "relu6",
     _fast("relu6", lambda x: np.clip(x, 0, 6)),
-    _fast("relu6_grad", lambda grad, x: where((x <= 0) | (x >= 6), 0, grad)),
-    piecewise_linear=True,
+    _fast("relu6_grad", lambda grad, x: flat_in(where((x <= 0) | (x >= 6), 0, grad), x)),
 )
 logsigmoid = elementwise(
     "logsigmoid",

@@ -58,7 +58,6 @@ max_pool = image_op(
     lambda grad, argmax, x_shape: unpool(grad, argmax, size=x_shape[2:]),
     outputs=("out", "argmax"),
     floating=True,
-    piecewise_linear=True,
 )
 adaptive_max_pool = image_op(
     "adaptive_max_pool2d",
@@ -66,5 +65,4 @@ adaptive_max_pool = image_op(
     lambda grad, argmax, x_shape: unpool(grad, argmax, size=x_shape[2:]),
     outputs=("out", "argmax"),
     floating=True,
-    piecewise_linear=True,
 )

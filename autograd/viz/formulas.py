@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd.core.base import wrap
 from autograd.core.levels import Level
+from autograd.core.modes import no_grad
 from autograd.core.op import Kind, Op
 from autograd.viz import text
 from autograd.viz.graph import Use, Vertex
@@ -142,7 +143,7 @@ def _run_rule(use: Use, grad: str) -> str | None:
 
     try:
         wanted = [True if position == use.position else None for position in range(len(vertex.operands))]
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), no_grad():
             saved = {name: need(name) for name in rule.needs}
             return op.contributions(symbols.box(Term(grad), vertex.shape), saved, wanted)[
                 use.position

@@ -44,8 +44,8 @@ def test_second_derivative(row, sample):
 
 @for_samples(
     lambda sample: sample.on_pytorch and sample.varied and not sample.large,
-    # These are linear. PyTorch gives zeros for them, and not for other linear ops.
-    rows=lambda row: not re.search(r"avg_pool|\.(pad|interpolate|nll_loss)$", row.name),
+    # These are linear, given a pool's winners. PyTorch has zeros for them, though not for `2 * x`.
+    rows=lambda row: not re.search(r"_pool|\.(pad|interpolate|nll_loss)$", row.name),
 )
 def test_a_second_derivative_that_pytorch_has_is_not_unused(row, sample):
     def is_reached(run):

@@ -79,6 +79,20 @@ def test_the_second_derivative_of_a_relu_network_is_zeros():
     check(to_bias, [0, 0])
 
 
+def test_those_zeros_come_from_a_transform_and_from_values_too():
+    x, value = leaf([1.0, -2.0]), ag.Value(2.0)
+    check(ag.grad(ag.func.grad(lambda x: x.relu().sum())(x).sum(), x)[0], [0, 0])
+    (slope,) = ag.grad(value.relu(), value, create_graph=True)
+    assert (slope.data, ag.grad(slope, value)[0].data) == (1, 0)
+
+
+def test_a_diagnosis_sees_through_the_gradient_of_relu():
+    x = leaf([0.0, 1.0])
+    with ag.record():
+        (slope,) = ag.grad(((x + 1).relu() - 1).sqrt().sum(), x, create_graph=True)
+    assert "born in the forward of div" in str(ag.diagnose(slope))
+
+
 def test_those_zeros_do_not_meet_an_infinite_derivative():
     x, y = leaf([0.0, 4.0]), leaf([1.0, 1.0])
     (slope,) = ag.grad((x.sqrt() + y).relu().sum(), y, create_graph=True)
