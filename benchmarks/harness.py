@@ -12,6 +12,7 @@ from benchmarks.peers import OURS, Job
 from benchmarks.worker import BenchmarkError, Crash, Worker
 
 MOST_ROUNDS = 15
+LEAST_PATIENCE, PATIENCE_RATIO = 60, 50  # a peer gets these seconds, plus so many times our own set-up
 
 
 class Entrant(NamedTuple):
@@ -81,6 +82,7 @@ class Harness:
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
+        self.patience: float | None = None  # with a peer, in the present case
         self.workers: dict[tuple[str, int], Worker] = {}
 
     def close(self) -> None:
@@ -92,7 +94,10 @@ class Harness:
         key = entrant.label, copy
         if key not in self.workers:
             self.workers[key] = Worker(entrant.label, self.threads, entrant.peer == OURS)
-        results = self.workers[key].ask("prepare", entrant.build)
+        self.workers[key].patience = None if entrant.peer == OURS else self.patience
+        start, results = time.perf_counter(), self.workers[key].ask("prepare", entrant.build)
+        if entrant.peer == OURS:
+            self.patience = LEAST_PATIENCE + PATIENCE_RATIO * (time.perf_counter() - start)
         if fresh and self.workers[key].ask("has_compiled"):  # the compiler's memory is not the job's
             self.workers.pop(key).close()
             return self._prepare(entrant, copy, False)
@@ -105,7 +110,7 @@ class Harness:
         return max(worker.receive() for worker in workers)
 
     def measure(self, case: Case) -> tuple[dict[str, Measurement], list[str]]:
-        """Check and time a case's entrants. A peer that crashes is left out, and reported in the list."""
+        """Check and time a case's entrants. A peer that crashes or hangs is left out, and listed."""
         try:
             return self._measure(case), []
         except Crash as crash:
@@ -119,7 +124,7 @@ class Harness:
     def _measure(self, case: Case) -> dict[str, Measurement]:
         if case.measures_memory:
             self.close()
-        expected = None
+        expected = self.patience = None
         for entrant in case.entrants:
             try:
                 results = [

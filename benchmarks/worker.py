@@ -23,10 +23,10 @@ class BenchmarkError(RuntimeError):
 
 
 class Crash(RuntimeError):
-    """The process of the entrant `label` died."""
+    """The process of the entrant `label` died, or stopped answering."""
 
-    def __init__(self, label: str, code: int) -> None:
-        super().__init__(f"{label} crashed with exit code {code}")
+    def __init__(self, label: str, what: str) -> None:
+        super().__init__(f"{label} {what}")
         self.label = label
 
 
@@ -98,6 +98,7 @@ class Worker:
 
     def __init__(self, label: str, threads: int, is_ours: bool) -> None:
         self.label = label
+        self.patience: float | None = None  # the seconds to wait for an answer
         self.pipe, far_end = multiprocessing.Pipe()
         context = multiprocessing.get_context("spawn")
         self.process: Any = context.Process(target=_serve, args=(far_end, threads, is_ours))
@@ -113,10 +114,12 @@ class Worker:
     def receive(self) -> Any:
         """Wait for the answer."""
         try:
+            if not self.pipe.poll(self.patience):
+                raise Crash(self.label, f"gave no answer in {self.patience:.0f} s")
             answer = self.pipe.recv()
         except (EOFError, ConnectionError):
             self.process.join()
-            raise Crash(self.label, self.process.exitcode) from None
+            raise Crash(self.label, f"crashed with exit code {self.process.exitcode}") from None
         os.kill(self.process.pid, signal.SIGSTOP)
         if isinstance(answer, BenchmarkError):
             raise answer

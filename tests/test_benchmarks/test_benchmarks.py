@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from functools import partial
 from pathlib import Path
 
@@ -72,6 +73,15 @@ def test_a_crashed_peer_is_left_out_but_our_own_crash_fails_the_row():
         assert list(found) == [OURS] and crashes == ["numpy crashed with exit code 3"]
         with pytest.raises(BenchmarkError, match="numbagrad crashed"):
             harness.measure(Case("row", [Entrant(OURS, OURS, dying)]))
+
+
+def test_a_peer_that_hangs_is_left_out(monkeypatch):
+    monkeypatch.setattr("benchmarks.harness.LEAST_PATIENCE", 1)
+    monkeypatch.setattr("benchmarks.harness.PATIENCE_RATIO", 0)
+    entrants = [Entrant(OURS, OURS, partial(Job, int)), Entrant(NUMPY, NUMPY, partial(time.sleep, 3600))]
+    with contextlib.closing(Harness(threads=1)) as harness:
+        found, crashes = harness.measure(Case("row", entrants, seconds=0.001))
+    assert list(found) == [OURS] and crashes == ["numpy gave no answer in 1 s"]
 
 
 def test_the_workloads_are_the_well_known_models():
