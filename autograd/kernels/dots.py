@@ -65,10 +65,8 @@ class Dots:
     def __init__(self, a: Layout, b: Layout, dtype: np.dtype) -> None:
         (rows, depth), columns = a.shape, b.shape[1]
         self.tasks, groups = split(ceil_div(columns, _COLUMNS), _COLUMNS * depth)
-        self.zero, self.sizes = (
-            dtype.type(0),
-            (rows, columns, depth, a.steps[0], b.steps[1], groups * _COLUMNS),
-        )
+        self.sizes = rows, columns, depth, a.steps[0], b.steps[1], groups * _COLUMNS
+        self.zero = dtype.type(0)
 
     def __call__(self, a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> None:
         """Fill `out`, which is C-contiguous."""

@@ -16,6 +16,7 @@ from autograd.kernels.simd import lanes, load, splat, store
 from autograd.kernels.strided import prefetch
 from autograd.kernels.threads import split
 
+LEAST_CHANNELS = 8  # fewer leave most lanes idle
 MOST_PIXELS = 256  # a longer float32 sum drifts
 _RUN = 4  # the pixels added in registers between two visits to the sums
 

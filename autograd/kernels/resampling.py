@@ -13,7 +13,7 @@ import numpy as np
 
 from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.image_sums import MOST_PIXELS, ImageSums
+from autograd.kernels.image_sums import LEAST_CHANNELS, MOST_PIXELS, ImageSums
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.pooling import CHANNELS_LAST, Pair, cache_by_length, image_shape, window_starts
 from autograd.kernels.simd import fma, lanes, load, splat, store
@@ -238,9 +238,7 @@ def _plan(
 ) -> Any:
     shape = image_shape(op, shape)
     bands = make_bands(shape[2:], *settings)
-    suits_sums = (
-        not transposed and shape[1] >= 8 and shape[2] * shape[3] <= MOST_PIXELS
-    )  # channels fill the lanes
+    suits_sums = not transposed and shape[1] >= LEAST_CHANNELS and shape[2] * shape[3] <= MOST_PIXELS
     if suits_sums and all(map(_is_one_window, bands, shape[2:])):
         return ImageSums(shape, dtype, 1 / math.prod(one.divisors.item() for one in bands))
     return _Resampling(shape, dtype, bands, transposed)
