@@ -11,7 +11,7 @@ import numpy as np
 from autograd import kernels
 from autograd.core import Kind, Op
 from autograd.core.primitives import add, align, mul, permute, reshape, total
-from autograd.kernels.geometry import SMALL_MATRIX, matmul_is_small
+from autograd.kernels.geometry import SMALL_MATMUL, SMALL_MATRIX, matmul_is_small
 
 Shape = tuple[int, ...]
 
@@ -53,8 +53,10 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
         raise ValueError("the first must have as many columns as the second has rows")
     if x.size * y.size <= SMALL_MATRIX or x.dtype.kind != "f":
         return _small_product(x, y)
+    if x.ndim == y.ndim == 1:
+        return x.dot(y) if x.size * y.size <= SMALL_MATMUL else total(mul(x, y), dims=(0,))
     if x.ndim == 1:
-        return total(mul(x, y), dims=(0,)) if y.ndim == 1 else _matmul(x[None], y)[..., 0, :]
+        return _matmul(x[None], y)[..., 0, :]
     if y.ndim == 1:
         return _matmul(x, y[:, None])[..., 0]
     if x.dtype != y.dtype or matmul_is_small(x.shape, y.shape):
