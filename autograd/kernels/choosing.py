@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from autograd.kernels import buffers
+from autograd.kernels.addressing import first_element, handles_of
 from autograd.kernels.copies import copy
 from autograd.kernels.jit import helper, kernel
 from autograd.kernels.operands import aligned, check_dtypes
@@ -14,7 +15,6 @@ from autograd.kernels.simd import lanes, load_as, select, splat, store
 from autograd.kernels.strided import (
     Shape,
     element_strides,
-    origin,
     plan_walk,
     plane_offset,
     tasks_for,
@@ -33,11 +33,13 @@ def _run_start(walk: np.ndarray, place: tuple[int, int, int], which: int) -> int
 
 @helper
 def _read(like: Any, array: Any, start: int, step: int, i: int, count: int) -> Any:
-    return load_as(like, array, start + i, count) if step else splat(like, array[np.uintp(start)])
+    return load_as(like, array, start + i, count) if step else splat(like, array[start])
 
 
 @kernel
-def _choose(lo: int, hi: int, out: Any, mask: Any, x: Any, y: Any, walk: Any, size: int) -> None:
+def _choose(lo: int, hi: int, handles: tuple, zero: Any, walk: Any, size: int) -> None:
+    out, mask = first_element(zero, handles[0]), first_element(np.uint8(0), handles[1])
+    x, y = first_element(zero, handles[2]), first_element(zero, handles[3])
     done, end = lo * TASK_ELEMENTS, min(hi * TASK_ELEMENTS, size)
     rows, columns = walk[-2, 0], walk[-1, 0]
     mask_step, x_step, y_step = walk[-1, _MASK], walk[-1, _X], walk[-1, _Y]
@@ -82,5 +84,5 @@ def where(condition: Any, x: Any, y: Any) -> np.ndarray:
             operands[i] = copy(a, buffers.empty_in_order(a.shape, a.dtype, order))
             walk = _plan(order, *[(a.shape, a.strides, a.itemsize) for a in operands])[1]
     out = buffers.empty_in_order(shape, dtype, order)
-    _choose(tasks_for(out.size), origin(out), *map(origin, operands), walk, out.size)
+    _choose(tasks_for(out.size), handles_of(out, *operands), dtype.type(0), walk, out.size)
     return out

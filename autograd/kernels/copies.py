@@ -5,15 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
 from autograd.kernels import buffers
 from autograd.kernels.addressing import first_element, handles_of
 from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import emit_load, emit_store, emit_transposed, lanes, vector_of
+from autograd.kernels.packing import transpose_square
+from autograd.kernels.simd import lanes
 from autograd.kernels.strided import (
     Shape,
     element_strides,
@@ -28,30 +25,6 @@ _BLOCK = 64  # a task transposes a block of about this many rows and columns, wh
 _FLOAT_OF_SIZE = {4: np.float32, 8: np.float64}  # moving a float never changes its bits
 
 
-@intrinsic
-def _transpose_square(typing: Any, out: Any, target: Any, x: Any, source: Any, extent: Any) -> Any:
-    """Transpose in registers. `target` and `source` are (offset, pitch); `extent` is the source's shape."""
-
-    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        vector, n = context.get_value_type(vector_of(x)), cgutils.intp_t
-        rows, columns = cgutils.unpack_tuple(builder, args[4])
-
-        def address(data: ir.Value, place: ir.Value, row: ir.Value) -> ir.Value:
-            offset, pitch = cgutils.unpack_tuple(builder, place)
-            return builder.gep(data, [builder.add(offset, builder.mul(row, pitch))])
-
-        lines = []
-        for row in map(n, range(vector.count)):
-            present = builder.select(builder.icmp_signed("<", row, rows), row, n(0))
-            lines.append(emit_load(builder, address(args[2], args[3], present), vector, columns))
-        for column, line in enumerate(emit_transposed(builder, lines)):
-            with builder.if_then(builder.icmp_signed("<", n(column), columns), likely=True):
-                emit_store(builder, address(args[0], args[1], n(column)), line, rows)
-
-    pair = types.UniTuple(types.intp, 2)
-    return types.void(out, pair, x, pair, pair), codegen
-
-
 @kernel
 def _transpose(lo: int, hi: int, handles: Any, zero: Any, walk: Any, height: int, width: int) -> None:
     """Rows and columns are those of `out`; `x` is contiguous down a column."""
@@ -63,9 +36,13 @@ def _transpose(lo: int, hi: int, handles: Any, zero: Any, walk: Any, height: int
         at_out, at_x = plane_offset(walk, plane, 1), plane_offset(walk, plane, 2)
         for row in range(top, min(top + height, rows), lanes(x)):
             for column in range(left, min(left + width, columns), lanes(x)):
-                target = at_out + row * out_pitch + column, out_pitch
-                source = at_x + column * x_pitch + row, x_pitch
-                _transpose_square(out, target, x, source, (columns - column, rows - row))
+                source, target = (
+                    x + (at_x + column * x_pitch + row),
+                    out + (at_out + row * out_pitch + column),
+                )
+                transpose_square(
+                    source, x_pitch, target, out_pitch, rows - row, columns - column, columns - column
+                )
 
 
 _copy_rows = map_kernel(helper(lambda x, y, parameter: x))

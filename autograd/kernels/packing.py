@@ -33,7 +33,7 @@ _WORD = cgutils.intp_t
 
 
 @intrinsic
-def _transpose_square(
+def transpose_square(
     typing: Any,
     source: Any,
     column_step: Any,
@@ -90,7 +90,7 @@ def copy_block(
         for c in range(0, columns, width):
             for r in range(0, rows, width):
                 corner, place = source + (r + c * column_step), target + (r * target_step + c)
-                _transpose_square(corner, column_step, place, target_step, rows - r, columns - c, written - c)
+                transpose_square(corner, column_step, place, target_step, rows - r, columns - c, written - c)
     else:
         for r in range(rows):
             for c in range(written):

@@ -1,6 +1,5 @@
 """Walking arrays of any strides in step: the plan made in Python, and the loop that follows it."""
 
-import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -33,18 +32,6 @@ def check_shape(op: str, name: str, array: np.ndarray | None, shape: Sequence[in
     """Raise unless `array` is absent or has this shape."""
     if array is not None and array.shape != tuple(shape):
         raise ValueError(f"{op}: {name} must have shape {tuple(shape)}, not {array.shape}")
-
-
-def origin(array: np.ndarray) -> np.ndarray:
-    """A 1-d array that starts at `array`'s first element. Kernels reach the others through strides."""
-    if array.flags.carray:
-        return array.ravel()
-    first = array[(slice(1),) * array.ndim or ...].ravel()
-    if not first.flags.writeable:
-        # Where it is only a view that is read-only, this spares a second compilation of the kernel.
-        with contextlib.suppress(ValueError):
-            first.flags.writeable = True
-    return first
 
 
 def element_strides(shape: Shape, own_shape: Shape, strides: Shape, itemsize: int) -> Shape:
