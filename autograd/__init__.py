@@ -2,9 +2,37 @@
 
 from autograd import func, linalg, viz
 from autograd._tensor import Tensor
-from autograd.checking import GradcheckError, gradcheck, gradgradcheck
 from autograd.checkpointing import checkpoint
-from autograd.constants import (
+from autograd.core.dtypes import get_default_dtype, set_default_dtype
+from autograd.core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
+from autograd.core.random import (
+    Generator,
+    default_generator,
+    get_rng_state,
+    initial_seed,
+    manual_seed,
+    set_rng_state,
+)
+from autograd.custom_function import Function
+from autograd.devices import (
+    accelerator,
+    backends,
+    channels_last,
+    contiguous_format,
+    cuda,
+    device,
+    get_default_device,
+    mps,
+    preserve_format,
+    set_default_device,
+    set_float32_matmul_precision,
+    strided,
+    use_deterministic_algorithms,
+)
+from autograd.finite_differences import GradcheckError, gradcheck, gradgradcheck
+from autograd.func import vmap
+from autograd.functions.arguments import Size
+from autograd.functions.constants import (
     bool,
     double,
     dtype,
@@ -27,35 +55,6 @@ from autograd.constants import (
     short,
     uint8,
 )
-from autograd.core.dtypes import get_default_dtype, set_default_dtype
-from autograd.core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
-from autograd.core.random import (
-    Generator,
-    default_generator,
-    get_rng_state,
-    initial_seed,
-    manual_seed,
-    set_rng_state,
-)
-from autograd.devices import (
-    accelerator,
-    backends,
-    channels_last,
-    contiguous_format,
-    cuda,
-    device,
-    get_default_device,
-    mps,
-    preserve_format,
-    set_default_device,
-    set_float32_matmul_precision,
-    strided,
-    use_deterministic_algorithms,
-)
-from autograd.files import load, save
-from autograd.func import vmap
-from autograd.function import Function
-from autograd.functions.arguments import Size
 from autograd.functions.conversion import is_floating_point, is_tensor, numel
 from autograd.functions.copies import (
     cat,
@@ -210,6 +209,7 @@ from autograd.functions.ordering import (
     topk,
     unique,
 )
+from autograd.functions.printing import set_printoptions
 from autograd.functions.products import (
     addmm,
     baddbmm,
@@ -280,8 +280,8 @@ from autograd.functions.softmax import log_softmax, softmax
 from autograd.gradients import backward, grad
 from autograd.kernels import get_num_threads, set_num_threads
 from autograd.linalg import det, logdet, slogdet
-from autograd.printing import set_printoptions
 from autograd.profiling import profile
+from autograd.serialization import load, save
 from autograd.value import Value
 from autograd.viz import detect_anomaly, diagnose, draw, record, set_detect_anomaly
 

@@ -9,12 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd import constants, devices, gradients, linalg, numpy_protocols, ops, printing
-from autograd.core import Op, base, dtypes, writes
-from autograd.core.base import TensorBase, array_of
+from autograd import devices, gradients, linalg, numpy_protocols, ops
+from autograd.core import Op, dtypes, tensor_base
 from autograd.core.indexing import getitem
 from autograd.core.modes import state
+from autograd.core.tensor_base import TensorBase, array_of
+from autograd.core.views import writes
 from autograd.functions import (
+    constants,
     conversion,
     copies,
     creation,
@@ -22,6 +24,7 @@ from autograd.functions import (
     indexing,
     logic,
     ordering,
+    printing,
     products,
     reductions,
     sampling,
@@ -68,32 +71,32 @@ class Tensor(TensorBase):
     def __init__(self, *data_or_sizes: Any, device: Any = None, requires_grad: builtins.bool = False) -> None:
         made = creation.TypedTensor(dtypes.get_default_dtype())(*data_or_sizes, device=device)
         self._view = None
-        base.become(self, made.clone() if builtins.any(made is x for x in data_or_sizes) else made)
+        tensor_base.become(self, made.clone() if builtins.any(made is x for x in data_or_sizes) else made)
         creation.with_options(self, requires_grad=requires_grad)
 
     @property
     def requires_grad(self) -> builtins.bool:
         """Whether backward computes a gradient for this tensor."""
-        return base.requires_grad(self)
+        return tensor_base.requires_grad(self)
 
     @requires_grad.setter
     def requires_grad(self, wanted: builtins.bool) -> None:
-        base.set_requires_grad(self, wanted)
+        tensor_base.set_requires_grad(self, wanted)
 
     def requires_grad_(self, requires_grad: builtins.bool = True) -> Self:
         """Set `requires_grad`, and return this tensor."""
-        base.set_requires_grad(self, requires_grad)
+        tensor_base.set_requires_grad(self, requires_grad)
         return self
 
     @property
     def is_leaf(self) -> builtins.bool:
         """Whether it is not the result of a tracked op."""
-        return base.is_leaf(self)
+        return tensor_base.is_leaf(self)
 
     @property
     def grad_fn(self) -> Any:
         """The node of the op that made this tensor, or None for a leaf."""
-        return None if base.is_leaf(self) else self._node
+        return None if tensor_base.is_leaf(self) else self._node
 
     @property
     def grad(self) -> Any:
@@ -103,7 +106,7 @@ class Tensor(TensorBase):
     @grad.setter
     def grad(self, grad: Any) -> None:
         if grad is not None and grad is not self._grad:
-            grad = base.as_tensor(grad)
+            grad = tensor_base.as_tensor(grad)
             if grad.shape != self.shape:
                 raise RuntimeError(
                     f"a gradient of shape {grad.shape} does not fit a tensor of shape {self.shape}"
@@ -152,7 +155,7 @@ class Tensor(TensorBase):
 
     def detach_(self) -> Self:
         """Take this very tensor out of the graph."""
-        if base.current(self)._view is not None or self._level is not None:
+        if tensor_base.current(self)._view is not None or self._level is not None:
             raise RuntimeError(
                 "a view, or a tensor inside a transform, cannot be detached in place: use detach()"
             )
@@ -638,7 +641,7 @@ class Tensor(TensorBase):
         return operator.index(self.item())
 
     def __float__(self) -> builtins.float:
-        if state.grad_enabled and base.would_cut_graph(self):
+        if state.grad_enabled and tensor_base.would_cut_graph(self):
             raise RuntimeError(
                 "float() of a tensor that requires grad would cut it off from its graph: use .item()"
             )
@@ -683,4 +686,4 @@ class Tensor(TensorBase):
         return array_of(self).__dlpack_device__()
 
 
-base.classes.tensor = Tensor
+tensor_base.classes.tensor = Tensor

@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 
 from autograd.core import trees
-from autograd.core.base import Memory, TensorBase, array_of, requires_grad
 from autograd.core.modes import Observer, observing, setting, state
 from autograd.core.node import Listener, Node
+from autograd.core.tensor_base import Memory, TensorBase, array_of, requires_grad
 
 
 def checkpoint(

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from autograd.core import trees
-from autograd.core.base import TensorBase, ValueBase, as_tensor, current, snapshot, wrap
-from autograd.core.levels import Batch, Forward, pullback, zeros_like
 from autograd.core.primitives import cat, expand, move_dim, reshape
-from autograd.core.writes import assign
+from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, current, snapshot, wrap
+from autograd.core.transforms import Batch, Forward, pullback, zeros_like
+from autograd.core.views.writes import assign
 
 __all__ = ["functional_call", "grad", "grad_and_value", "hessian", "jacfwd", "jacrev", "jvp", "vjp", "vmap"]
 

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core import scalars
+from autograd.core import value_backward
 from autograd.core.backward import Backward, as_own_tensor
-from autograd.core.base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.primitives import add_in_place
-from autograd.core.writes import writable
-from autograd.kernels.buffers import empty_like, memory_order
+from autograd.core.tensor_base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
+from autograd.core.views.writes import writable
+from autograd.kernels.runtime.buffers import empty_like, memory_order
 
 _storing = threading.RLock()  # threads may run backward into the same leaves
 
@@ -121,7 +121,7 @@ def _run(
         through_tensors = Backward(seeds, deliver, targets, retain_graph, create_graph)
         values = through_tensors.run()
         if values:
-            values = scalars.backpropagate(values, create_graph, through_tensors.since)
+            values = value_backward.backpropagate(values, create_graph, through_tensors.since)
         for callback in callbacks:
             callback()
         return values

@@ -16,7 +16,7 @@ import numpy as np
 
 from autograd import linalg, ops
 from autograd.core import as_tensor, dtypes, share
-from autograd.core.base import TensorBase, ValueBase
+from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.functions import (
     copies,
     creation,

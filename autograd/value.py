@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from autograd import gradients, numpy_protocols, ops
-from autograd.core.base import NUMBERS, ValueBase, classes
 from autograd.core.modes import state
 from autograd.core.node import next_number
 from autograd.core.primitives import add, mul
+from autograd.core.tensor_base import NUMBERS, ValueBase, classes
 from autograd.functions import elementwise as functions
 
 _new = object.__new__

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import fma, lane_count, load, store
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.vectors.simd import fma, lane_count, load, store
 
 _CHAINS, _TASKS = 12, 1024  # twelve chains hide the latency, and fit into sixteen registers
 

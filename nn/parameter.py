@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 import autograd as ag
-from autograd.core.base import aliasing, become
 from autograd.core.dtypes import as_dtype
+from autograd.core.tensor_base import aliasing, become
 from autograd.devices import check_device
 
 

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from autograd.core import array_of, wrap, writable
-from autograd.core.base import TensorBase, ValueBase, as_tensor
 from autograd.core.modes import enable_grad
-from autograd.kernels.buffers import empty_like
+from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor
+from autograd.kernels.runtime.buffers import empty_like
 from optim.optimizer import Group, Optimizer, Params, State, check_range
 from optim.parameters import gradient_of, values_of
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from autograd.core import array_of, wrap, writable
-from autograd.core.base import TensorBase, ValueBase
-from autograd.kernels.buffers import empty_like
+from autograd.core.tensor_base import TensorBase, ValueBase
+from autograd.kernels.runtime.buffers import empty_like
 from optim.parameters import check_parameter, values_of
 
 Params = Iterable[Any]  # parameters, (name, parameter) pairs, or groups: dicts with the key "params"

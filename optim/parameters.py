@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from autograd.core import array_of, writable
-from autograd.core.base import TensorBase, ValueBase
+from autograd.core.tensor_base import TensorBase, ValueBase
 
 
 def check_parameter(p: Any) -> None:

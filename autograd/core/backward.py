@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core.base import TensorBase, ValueBase, as_tensor, wrap
 from autograd.core.indexing import Scattered
 from autograd.core.marks import Mark, Source
 from autograd.core.modes import state
@@ -21,6 +20,7 @@ from autograd.core.node import Node, ancestors
 from autograd.core.op import Kind
 from autograd.core.primitives import add, add_in_place, cast, copy_array, sum_to
 from autograd.core.saved import check_saved, saved_as_tensors
+from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, wrap
 
 _WORTH_OWNING = kernels.SMALL  # a smaller array is cheaper to copy than to keep track of
 

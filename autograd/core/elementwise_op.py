@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import NUMBERS, TensorBase, ValueBase, classes
 from autograd.core.modes import state
 from autograd.core.node import next_number
 from autograd.core.op import Op, quiet
+from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, classes
 
 
 class Elementwise(Op):

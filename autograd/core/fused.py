@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from autograd.core.base import TensorBase, as_tensor
-from autograd.core.levels import pullback
 from autograd.core.op import Op
 from autograd.core.rules import Rule
+from autograd.core.tensor_base import TensorBase, as_tensor
+from autograd.core.transforms import pullback
 
 
 class Fused(Op):

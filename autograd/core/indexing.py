@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import kernels
-from autograd.core.base import TensorBase, array_of, as_tensor, wrap
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import (
     add_in_place,
@@ -26,7 +25,8 @@ from autograd.core.primitives import (
     where,
 )
 from autograd.core.shortcuts import Linear
-from autograd.kernels import buffers
+from autograd.core.tensor_base import TensorBase, array_of, as_tensor, wrap
+from autograd.kernels.runtime import buffers
 
 ARRAY = "array"  # in a pattern, the place of the next index array
 ALL = slice(None)

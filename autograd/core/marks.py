@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.core.base import TensorBase
 from autograd.core.indexing import Scattered
 from autograd.core.modes import setting
 from autograd.core.primitives import cast, is_large, sum_to, total, where
+from autograd.core.tensor_base import TensorBase
 
 
 class Source(NamedTuple):

@@ -16,11 +16,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import TensorBase, ValueBase, View, note_sharing, snapshot, wrap
 from autograd.core.modes import state
 from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
 from autograd.core.rules import Rule
+from autograd.core.tensor_base import TensorBase, ValueBase, View, note_sharing, snapshot, wrap
 
 # Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a
 # copy of a prepared context costs far less than entering `np.errstate` for each op.

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import dtypes
-from autograd.core.base import NUMBERS, TensorBase, ValueBase, as_tensor, current, wrap
+from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, as_tensor, current, wrap
 
 if TYPE_CHECKING:
     from autograd.core.op import Op

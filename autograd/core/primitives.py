@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core.base import TensorBase
 from autograd.core.op import Kind, Op
 from autograd.core.shortcuts import Linear, elementwise
-from autograd.kernels import buffers
+from autograd.core.tensor_base import TensorBase
+from autograd.kernels.runtime import buffers
 
 
 def is_large(x: Any) -> bool:

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from autograd.core.base import array_of, as_tensor, wrap
-from autograd.core.levels import Batch
 from autograd.core.modes import state
+from autograd.core.tensor_base import array_of, as_tensor, wrap
+from autograd.core.transforms import Batch
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor

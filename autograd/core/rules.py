@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import TensorBase
+from autograd.core.tensor_base import TensorBase
 
 
 class Rule:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from autograd.core.base import wrap
 from autograd.core.node import Node
 from autograd.core.op import output_node
+from autograd.core.tensor_base import wrap
 
 
 def check_saved(node: Node) -> None:

@@ -13,11 +13,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import TensorBase, current, wrap
 from autograd.core.elementwise_op import Elementwise
 from autograd.core.modes import state
 from autograd.core.node import Node
 from autograd.core.op import Kind, Op, link_view, quiet
+from autograd.core.tensor_base import TensorBase, current, wrap
 
 
 class Linear(Op):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from autograd import ops
 from autograd.core import OpError, as_tensor, dtypes
-from autograd.core.base import current
+from autograd.core.tensor_base import current
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor

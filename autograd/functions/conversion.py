@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import devices
-from autograd.core import OpError, array_of, as_tensor, base, dtypes, wrap
-from autograd.core.base import TensorBase
+from autograd.core import OpError, array_of, as_tensor, dtypes, tensor_base, wrap
 from autograd.core.modes import state
+from autograd.core.tensor_base import TensorBase
 from autograd.functions.arguments import in_dtype
 
 if TYPE_CHECKING:
@@ -50,15 +50,15 @@ def to(
         elif target is not None:
             dtype = target.dtype if isinstance(target, (TensorBase, np.ndarray)) else target
     devices.check_device(device)
-    result = base.current(in_dtype(input, dtype))
+    result = tensor_base.current(in_dtype(input, dtype))
     return result.clone() if (copy or any(switches[1:])) and result is input else result
 
 
 def is_tracked(tensor: TensorBase) -> bool:
     """Whether what is computed from the tensor now would get a gradient or a tangent."""
-    if base.current(tensor)._level is not None and base.would_cut_graph(tensor):
+    if tensor_base.current(tensor)._level is not None and tensor_base.would_cut_graph(tensor):
         return True
-    return state.grad_enabled and base.requires_grad(tensor)
+    return state.grad_enabled and tensor_base.requires_grad(tensor)
 
 
 def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
@@ -68,7 +68,7 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
             f"an array would cut this tensor of shape {input.shape}, which requires grad, off from its "
             "graph: use .detach().numpy() if you mean that"
         )
-    return base.share(input).view()
+    return tensor_base.share(input).view()
 
 
 def item(input: Tensor) -> Any:
@@ -94,8 +94,8 @@ def rebuild(cls: type[Tensor], data: Any, requires_grad: bool) -> Tensor:
         data = wrap(np.require(data, requirements="W").view(dtypes.as_dtype(data.dtype)))
     tensor = object.__new__(cls)
     tensor._view = data._view
-    base.become(tensor, data)
-    base.set_requires_grad(tensor, requires_grad)
+    tensor_base.become(tensor, data)
+    tensor_base.set_requires_grad(tensor, requires_grad)
     return tensor
 
 

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import ops
-from autograd.core import OpError, array_of, as_tensor, writes
+from autograd.core import OpError, array_of, as_tensor
 from autograd.core.indexing import ALL
+from autograd.core.views import writes
 from autograd.functions.arguments import Dims, dim_of, dims_of, integers, numpy_names, sizes
 from autograd.functions.indexing import every_element, index_select
 from autograd.functions.shapes import at_least_1d, diagonal, flatten, movedim, narrow, unsqueeze, view
-from autograd.ops.views import on_diagonal
+from autograd.ops.layout import on_diagonal
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd.core import OpError, base, dtypes, wrap
-from autograd.core.base import TensorBase, ValueBase, array_of
+from autograd.core import OpError, dtypes, tensor_base, wrap
 from autograd.core.modes import state
 from autograd.core.op import quiet
-from autograd.core.writes import detach
+from autograd.core.tensor_base import TensorBase, ValueBase, array_of
+from autograd.core.views.writes import detach
 from autograd.devices import check_device, strided
 from autograd.functions.arguments import Size, in_dtype, sizes
-from autograd.kernels import buffers
+from autograd.kernels.runtime import buffers
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -34,7 +34,7 @@ def with_options(
     if layout not in (None, strided):
         raise ValueError(f"the only layout is ag.strided, not {layout!r}")
     if requires_grad:
-        base.set_requires_grad(tensor, True)
+        tensor_base.set_requires_grad(tensor, True)
     return tensor
 
 
@@ -59,7 +59,7 @@ def tensor(data: Any, dtype: Any = None, **options: Any) -> Tensor:
     function that makes a tensor, are `requires_grad`, and `device`, which must be the CPU.
     """
     if isinstance(data, (TensorBase, ValueBase)):
-        return with_options(in_dtype(detach(base.as_tensor(data)), dtype).clone(), **options)
+        return with_options(in_dtype(detach(tensor_base.as_tensor(data)), dtype).clone(), **options)
     try:
         array = dtypes.to_array(data) if dtype is None else np.asarray(data)
     except RuntimeError:  # a tensor in a list refused to become an array
@@ -79,7 +79,7 @@ def _finished(data: Any) -> Any:
     """Nested lists with their tensors detached, such as losses that backward has been through."""
     if isinstance(data, (list, tuple)):
         return [_finished(item) for item in data]
-    if isinstance(data, TensorBase) and state.grad_enabled and base.would_cut_graph(data):
+    if isinstance(data, TensorBase) and state.grad_enabled and tensor_base.would_cut_graph(data):
         raise RuntimeError("ag.tensor would cut the tensors in this list off from their graph: use ag.stack")
     return (
         array_of(data)
@@ -142,7 +142,7 @@ def empty(*shape: Any, size: Any = None, dtype: Any = None, **options: Any) -> T
 
 def full_like(input: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     """`full` with the input's shape and dtype."""
-    input = base.as_tensor(input)
+    input = tensor_base.as_tensor(input)
     if input._level is not None:
         return full(input.shape, fill_value, dtype=dtype_or(dtype, input.dtype), **options)
     # In the input's memory order, since the two are likely to meet in an elementwise op.

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from autograd import ops
 from autograd.core import OpError
-from autograd.core.base import NUMBERS
 from autograd.core.dtypes import boolean
+from autograd.core.tensor_base import NUMBERS
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor

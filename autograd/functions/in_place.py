@@ -1,4 +1,4 @@
-"""Writing to a tensor in place. `core/writes.py` keeps the graph and the tensor's views right."""
+"""Writing to a tensor in place. `core/views/writes.py` keeps the graph and the tensor's views right."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from autograd import ops
-from autograd.core import OpError, as_tensor, base, writes
+from autograd.core import OpError, as_tensor, tensor_base
 from autograd.core.modes import setting, state
+from autograd.core.views import writes
 from autograd.functions.creation import full
 from autograd.functions.shapes import diagonal
 
@@ -44,7 +45,7 @@ def rearranging(function: Callable[..., Any]) -> Callable[..., Tensor]:
             inverse = {"shape": input.shape} if op is ops.reshape else settings  # a swap undoes itself
             input._rearranged += (functools.partial(op, **inverse),)
             input._memory.writes += 1
-        base.become(input, view)
+        tensor_base.become(input, view)
         if is_parameter:
             input._node = input._grad = None
             input.requires_grad = True

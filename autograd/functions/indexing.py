@@ -8,8 +8,8 @@ import numpy as np
 
 from autograd import ops
 from autograd.core import OpError, array_of, as_tensor, wrap
-from autograd.core.base import NUMBERS, current
 from autograd.core.indexing import ARRAY
+from autograd.core.tensor_base import NUMBERS, current
 from autograd.functions.arguments import Shape, dim_of, in_dtype, numpy_names
 from autograd.functions.creation import full
 from autograd.functions.shapes import at_least_1d, broadcast_tensors, expand, flatten, narrow, view

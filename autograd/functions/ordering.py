@@ -8,7 +8,7 @@ import numpy as np
 
 from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
-from autograd.core.base import TensorBase, ValueBase
+from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.functions.arguments import ValuesAndIndices, dim_of, numpy_names
 from autograd.functions.indexing import gather
 from autograd.functions.reductions import reduce

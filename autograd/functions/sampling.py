@@ -8,9 +8,9 @@ import numpy as np
 
 from autograd import ops
 from autograd.core import OpError, as_tensor, dtypes
-from autograd.core.base import NUMBERS
 from autograd.core.random import Generator, sample
-from autograd.core.writes import assign, detach
+from autograd.core.tensor_base import NUMBERS
+from autograd.core.views.writes import assign, detach
 from autograd.functions.arguments import broadcast_shape, floats, in_dtype, integers, sizes
 from autograd.functions.creation import dtype_or, with_options
 from autograd.functions.indexing import every_element

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd import ops
-from autograd.core import OpError, as_tensor, writes
+from autograd.core import OpError, as_tensor
 from autograd.core.indexing import ALL
+from autograd.core.views import writes
 from autograd.functions.arguments import (
     Dims,
     Shape,

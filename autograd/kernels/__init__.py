@@ -7,15 +7,25 @@ Importing this package does not load numba. Each kernel's module loads when the 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from autograd.kernels.buffers import release_memory
-from autograd.kernels.events import on_compile
-from autograd.kernels.threads import get_num_threads, set_num_threads
+from autograd.kernels.runtime.buffers import release_memory
+from autograd.kernels.runtime.events import on_compile
+from autograd.kernels.runtime.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
     from autograd.kernels.choosing import where
-    from autograd.kernels.conv import conv2d, conv2d_input_grad, conv2d_weight_grad
+    from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad
     from autograd.kernels.copies import concatenate, copy
     from autograd.kernels.dropout import dropout_mask
+    from autograd.kernels.gemm.products import matmul
+    from autograd.kernels.images.pooling import max_pool2d, max_pool2d_grad
+    from autograd.kernels.images.resampling import (
+        adaptive_avg_pool2d,
+        adaptive_avg_pool2d_grad,
+        avg_pool2d,
+        avg_pool2d_grad,
+        upsample2d,
+        upsample2d_grad,
+    )
     from autograd.kernels.lines import argtopk, cumprod, cumprod_grad, cumsum, gather, prod_grad, scatter_add
     from autograd.kernels.normalization import (
         batch_norm,
@@ -26,7 +36,6 @@ if TYPE_CHECKING:
         move_towards,
     )
     from autograd.kernels.pointwise import elementwise
-    from autograd.kernels.pooling import max_pool2d, max_pool2d_grad
     from autograd.kernels.probabilities import (
         cross_entropy,
         cross_entropy_grad,
@@ -35,16 +44,7 @@ if TYPE_CHECKING:
         softmax,
         softmax_grad,
     )
-    from autograd.kernels.products import matmul
     from autograd.kernels.recurrence import recur, recur_grad
-    from autograd.kernels.resampling import (
-        adaptive_avg_pool2d,
-        adaptive_avg_pool2d_grad,
-        avg_pool2d,
-        avg_pool2d_grad,
-        upsample2d,
-        upsample2d_grad,
-    )
     from autograd.kernels.rows import add_rows
     from autograd.kernels.sums import sum_over
 
@@ -53,17 +53,17 @@ SMALL = 1 << 14
 
 _KERNELS = {
     "choosing": "where",
-    "conv": "conv2d conv2d_input_grad conv2d_weight_grad",
+    "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
     "copies": "concatenate copy",
     "dropout": "dropout_mask",
     "lines": "argtopk cumprod cumprod_grad cumsum gather prod_grad scatter_add",
     "normalization": "batch_norm batch_norm_grad batch_norm_stats layer_norm layer_norm_grad move_towards",
     "pointwise": "elementwise",
-    "pooling": "max_pool2d max_pool2d_grad",
+    "images.pooling": "max_pool2d max_pool2d_grad",
     "probabilities": "cross_entropy cross_entropy_grad log_softmax log_softmax_grad softmax softmax_grad",
-    "products": "matmul",
+    "gemm.products": "matmul",
     "recurrence": "recur recur_grad",
-    "resampling": "adaptive_avg_pool2d adaptive_avg_pool2d_grad avg_pool2d avg_pool2d_grad"
+    "images.resampling": "adaptive_avg_pool2d adaptive_avg_pool2d_grad avg_pool2d avg_pool2d_grad"
     " upsample2d upsample2d_grad",
     "rows": "add_rows",
     "sums": "sum_over",

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers
-from autograd.kernels.addressing import first_element, handles_of
 from autograd.kernels.copies import copy
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.operands import aligned, check_dtypes
-from autograd.kernels.simd import lanes, load_as, select, splat, store
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.addressing import first_element, handles_of
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.operands import aligned, check_dtypes
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
 from autograd.kernels.strided import (
     Shape,
     element_strides,
@@ -19,7 +19,7 @@ from autograd.kernels.strided import (
     plane_offset,
     tasks_for,
 )
-from autograd.kernels.threads import TASK_ELEMENTS
+from autograd.kernels.vectors.simd import lanes, load_as, select, splat, store
 
 _MASK, _X, _Y = 2, 3, 4  # the columns of the walk that hold their strides
 _SHORTEST_RUN = 8  # finding the start of a shorter one costs more than NumPy's branches

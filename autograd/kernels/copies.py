@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers
-from autograd.kernels.addressing import first_element, handles_of
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.packing import transpose_square
-from autograd.kernels.simd import lanes
+from autograd.kernels.gemm.packing import transpose_square
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.addressing import first_element, handles_of
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
 from autograd.kernels.strided import (
     Shape,
     element_strides,
@@ -19,7 +19,7 @@ from autograd.kernels.strided import (
     plane_offset,
     tasks_for,
 )
-from autograd.kernels.threads import TASK_ELEMENTS
+from autograd.kernels.vectors.simd import lanes
 
 _BLOCK = 64  # a task transposes a block of about this many rows and columns, which stays in the first cache
 _FLOAT_OF_SIZE = {4: np.float32, 8: np.float64}  # moving a float never changes its bits

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from autograd.kernels.buffers import empty_in_order
+from autograd.kernels.runtime.buffers import empty_in_order
 
 Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import helper, kernel
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.threads import split
 from autograd.kernels.strided import check_shape, float_dtype
-from autograd.kernels.threads import split
 
 Array = np.ndarray
 

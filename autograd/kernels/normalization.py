@@ -11,11 +11,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import helper, kernel
 from autograd.kernels.pointwise import elementwise
-from autograd.kernels.simd import (
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.threads import split
+from autograd.kernels.strided import check_shape, float_dtype
+from autograd.kernels.sums import add_up, folded_width, partial_sums
+from autograd.kernels.vectors.simd import (
     first_lanes,
     fma,
     lanes,
@@ -27,9 +30,6 @@ from autograd.kernels.simd import (
     sum_lanes,
     widen,
 )
-from autograd.kernels.strided import check_shape, float_dtype
-from autograd.kernels.sums import add_up, folded_width, partial_sums
-from autograd.kernels.threads import split
 
 Array = np.ndarray
 _FLOAT64 = np.dtype(np.float64)

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.kernels import buffers
-from autograd.kernels.addressing import handles_of
 from autograd.kernels.copies import copy, result_order
-from autograd.kernels.jit import helper
-from autograd.kernels.simd import maximum, minimum, select, splat, sqrt
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.addressing import handles_of
+from autograd.kernels.runtime.jit import helper
 from autograd.kernels.strided import (
     Shape,
     element_strides,
@@ -20,7 +19,17 @@ from autograd.kernels.strided import (
     plan_walk,
     tasks_for,
 )
-from autograd.kernels.vecmath import erf, exp, expm1_of_negative, log, log1p, normal_cdf, sigmoid, tanh
+from autograd.kernels.vectors.simd import maximum, minimum, select, splat, sqrt
+from autograd.kernels.vectors.vecmath import (
+    erf,
+    exp,
+    expm1_of_negative,
+    log,
+    log1p,
+    normal_cdf,
+    sigmoid,
+    tanh,
+)
 
 _NORMAL_PEAK = 1 / math.sqrt(2 * math.pi)
 # The tanh approximation of GELU is x * sigmoid(x * (_LINEAR + _CUBIC * x * x)).

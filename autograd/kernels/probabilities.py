@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import (
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.threads import get_num_threads, split
+from autograd.kernels.strided import check_shape, float_dtype
+from autograd.kernels.vectors.simd import (
     first_lanes,
     lanes,
     load,
@@ -22,9 +24,7 @@ from autograd.kernels.simd import (
     sum_lanes,
     widen,
 )
-from autograd.kernels.strided import check_shape, float_dtype
-from autograd.kernels.threads import get_num_threads, split
-from autograd.kernels.vecmath import exp, log
+from autograd.kernels.vectors.vecmath import exp, log
 
 Array = np.ndarray
 

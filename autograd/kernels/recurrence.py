@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers, tuning
-from autograd.kernels.addressing import addresses_in, handles_of, on_stack, pointer
-from autograd.kernels.blocking import Cut, ceil_div, part
 from autograd.kernels.copies import copy, packed
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.operands import check_dtypes, checked_bias
-from autograd.kernels.simd import lane_count, lanes, load, maximum, select, splat, store
+from autograd.kernels.gemm import tuning
+from autograd.kernels.gemm.blocking import Cut, ceil_div, part
+from autograd.kernels.gemm.tile import multiply
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.addressing import addresses_in, handles_of, on_stack, pointer
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.operands import check_dtypes, checked_bias
+from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.strided import check_shape
-from autograd.kernels.threads import get_num_threads
-from autograd.kernels.tile import multiply
-from autograd.kernels.vecmath import sigmoid, tanh
+from autograd.kernels.vectors.simd import lane_count, lanes, load, maximum, select, splat, store
+from autograd.kernels.vectors.vecmath import sigmoid, tanh
 
 Array = np.ndarray
 Trace = tuple[Array, Array, Array]  # the gates at every step; h and the extra before and after every step

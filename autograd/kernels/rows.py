@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import kernel
-from autograd.kernels.simd import lanes, load, splat, store
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.jit import kernel
+from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.strided import check_shape, float_dtype
-from autograd.kernels.threads import get_num_threads
+from autograd.kernels.vectors.simd import lanes, load, splat, store
 
 
 @kernel

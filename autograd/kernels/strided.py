@@ -7,10 +7,10 @@ import numpy as np
 from numba import types
 from numba.extending import intrinsic
 
-from autograd.kernels.addressing import Pointer, first_element
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import emit_address, emit_prefetch, lanes, load, splat, store
-from autograd.kernels.threads import TASK_ELEMENTS
+from autograd.kernels.runtime.addressing import Pointer, first_element
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
+from autograd.kernels.vectors.simd import emit_address, emit_prefetch, lanes, load, splat, store
 
 Shape = tuple[int, ...]
 

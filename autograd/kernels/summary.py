@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import kernel
-from autograd.kernels.simd import (
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.jit import kernel
+from autograd.kernels.runtime.threads import split
+from autograd.kernels.vectors.simd import (
     first_lanes,
     fma,
     lanes,
@@ -20,7 +21,6 @@ from autograd.kernels.simd import (
     sum_lanes,
     widen,
 )
-from autograd.kernels.threads import split
 
 
 @kernel

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels import buffers
 from autograd.kernels.copies import packed
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import (
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.threads import TASK_ELEMENTS, split
+from autograd.kernels.strided import Shape, float_dtype, prefetch
+from autograd.kernels.vectors.simd import (
     first_lanes,
     fma,
     lanes,
@@ -23,8 +25,6 @@ from autograd.kernels.simd import (
     sum_lanes,
     widen,
 )
-from autograd.kernels.strided import Shape, float_dtype, prefetch
-from autograd.kernels.threads import TASK_ELEMENTS, split
 
 _BAND = 1024  # the columns of one task: their sums stay in the first cache
 _RUN = 16  # the rows added in registers between two visits to those sums

@@ -13,13 +13,13 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numba.np.unsafe.ndarray import to_fixed_tuple
 
-from autograd.kernels import simd
-from autograd.kernels.addressing import addresses_in, first_element, handles_of, pointer
-from autograd.kernels.buffers import empty, memory_order
 from autograd.kernels.copies import copy, packed
-from autograd.kernels.jit import helper, kernel
-from autograd.kernels.simd import lanes, load, select, store
-from autograd.kernels.threads import TASK_ELEMENTS
+from autograd.kernels.runtime.addressing import addresses_in, first_element, handles_of, pointer
+from autograd.kernels.runtime.buffers import empty, memory_order
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
+from autograd.kernels.vectors import simd
+from autograd.kernels.vectors.simd import lanes, load, select, store
 
 Arrays = Sequence[Any]  # a parameter's values, and then its slots
 Update = Callable[[Sequence[np.ndarray], tuple, np.ndarray], None]

@@ -33,6 +33,8 @@ from autograd.ops.arithmetic import (
     trunc_divide,
 )
 from autograd.ops.gathering import gather, index_select, scatter_add
+from autograd.ops.layout import contiguous, diagonal
+from autograd.ops.linalg import cholesky, det, inv, slogdet, solve
 from autograd.ops.logic import (
     bitwise_and,
     bitwise_left_shift,
@@ -55,7 +57,6 @@ from autograd.ops.logic import (
     lt,
     ne,
 )
-from autograd.ops.matrices import cholesky, det, inv, slogdet, solve
 from autograd.ops.products import linear, matmul
 from autograd.ops.reductions import (
     all,
@@ -101,4 +102,3 @@ from autograd.ops.transcendental import (
     tan,
     tanh,
 )
-from autograd.ops.views import contiguous, diagonal

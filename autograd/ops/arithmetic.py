@@ -10,9 +10,9 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import elementwise, with_kernel
-from autograd.core.base import TensorBase, ValueBase, requires_grad
 from autograd.core.modes import state
 from autograd.core.primitives import binary, clone, is_large, mul, times, where
+from autograd.core.tensor_base import TensorBase, ValueBase, requires_grad
 from autograd.ops.logic import isfinite
 
 

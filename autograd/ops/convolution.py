@@ -15,7 +15,7 @@ from autograd import kernels
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import add_in_place, batch_all, move_dim, reshape, total
 from autograd.kernels.geometry import ConvGeometry
-from autograd.ops.images import merge_leading, split_leading
+from autograd.ops.image_batching import merge_leading, split_leading
 
 # Under vmap, examples that share a weight are more images. Examples with a weight each are more groups.
 

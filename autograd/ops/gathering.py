@@ -15,7 +15,7 @@ from autograd import kernels
 from autograd.core import Kind, Op, with_kernel
 from autograd.core.indexing import ALL, ARRAY, Scattered, scatter, take
 from autograd.core.primitives import batch_all
-from autograd.kernels import buffers
+from autograd.kernels.runtime import buffers
 
 
 def _coordinates(index: np.ndarray, dim: int) -> tuple[np.ndarray, ...]:

@@ -11,7 +11,7 @@ from autograd import kernels
 from autograd.core.dtypes import float64
 from autograd.core.fused import Fused
 from autograd.core.primitives import cast, reshape, total
-from autograd.core.writes import detach
+from autograd.core.views.writes import detach
 from autograd.ops.thresholds import worth_fusing
 
 Dims = tuple[int, ...]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from autograd.core.op import Kind, Op
-from autograd.kernels import buffers
+from autograd.kernels.runtime import buffers
 
 Widths = tuple[tuple[int, int], ...]  # (before, after) for every dimension
 

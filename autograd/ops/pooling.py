@@ -11,7 +11,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core.op import Kind, Op
-from autograd.ops.images import image_op
+from autograd.ops.image_batching import image_op
 
 
 def _pick(x: np.ndarray, argmax: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ import numpy as np
 from autograd import kernels
 from autograd.core.op import Kind, Op
 from autograd.kernels.geometry import ConvGeometry, Pair
-from autograd.ops.images import image_op
+from autograd.ops.image_batching import image_op
 
 
 def _with_transpose(

@@ -11,7 +11,7 @@ from autograd import kernels
 from autograd.core import Kind, Op, with_kernel
 from autograd.core.indexing import ALL, select
 from autograd.core.primitives import cat, is_large, kept, where
-from autograd.kernels import buffers
+from autograd.kernels.runtime import buffers
 
 _LOW_HALF = 0xFFFFFFFF
 _FEW = 64  # the kernel for the top k keeps them in order by insertion

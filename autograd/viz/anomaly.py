@@ -6,8 +6,8 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from autograd.core.base import TensorBase, ValueBase, wrap
 from autograd.core.modes import observing, state
+from autograd.core.tensor_base import TensorBase, ValueBase, wrap
 from autograd.viz import nonfinite, text
 from autograd.viz.blame import blame_forward, stand_in_names
 from autograd.viz.findings import Finding

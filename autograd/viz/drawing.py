@@ -11,7 +11,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from autograd.files import replacing
+from autograd.serialization import replacing
 from autograd.viz import layout
 from autograd.viz.cards import Cards
 from autograd.viz.diagnosis import examine

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.core.base import wrap
-from autograd.core.levels import Level
 from autograd.core.modes import no_grad
 from autograd.core.op import Kind, Op
+from autograd.core.tensor_base import wrap
+from autograd.core.transforms import Level
 from autograd.viz import text
 from autograd.viz.graph import Use, Vertex
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import RetainGrad, TensorBase, ValueBase, current
 from autograd.core.node import ancestors
+from autograd.core.tensor_base import RetainGrad, TensorBase, ValueBase, current
 from autograd.viz import text
 from autograd.viz.blame import Blame, local_derivatives
 from autograd.viz.naming import name_vertices

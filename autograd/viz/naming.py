@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from autograd.core.base import TensorBase, ValueBase
+from autograd.core.tensor_base import TensorBase, ValueBase
 
 if TYPE_CHECKING:
     from autograd.viz.graph import Graph, Vertex

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import TensorBase, ValueBase, classes
 from autograd.core.modes import Observer, observing, state
 from autograd.core.op import Op
+from autograd.core.tensor_base import TensorBase, ValueBase, classes
 from autograd.viz.activity import activity
 from autograd.viz.blame import blame_forward
 from autograd.viz.records import Birth, Call, Constant, Cut, FirstUse, LeafRecord, Record, record_of

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.base import ValueBase
+from autograd.core.tensor_base import ValueBase
 from autograd.viz.records import Constant, Record
 from autograd.viz.summary import Summary, numbers_of, summarize
 

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core.base import TensorBase, ValueBase
 from autograd.core.dtypes import float64
 from autograd.core.indexing import Scattered
+from autograd.core.tensor_base import TensorBase, ValueBase
 
 KEPT_WHOLE = 64  # elements
 

@@ -11,7 +11,8 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from autograd import Tensor
-from autograd.core import OpError, as_tensor, writes
+from autograd.core import OpError, as_tensor
+from autograd.core.views import writes
 
 Sizes = int | Sequence[int]  # one for all spatial dimensions, or one for each
 

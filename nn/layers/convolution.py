@@ -11,7 +11,7 @@ import numpy as np
 
 import nn.functional as F
 from autograd import Tensor
-from autograd.core.base import wrap
+from autograd.core.tensor_base import wrap
 from autograd.kernels.geometry import conv_weight_layout
 from nn import init
 from nn.module import Module

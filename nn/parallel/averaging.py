@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd import Tensor, kernels
 from autograd.core import array_of, wrap
-from autograd.kernels import buffers
+from autograd.kernels.runtime import buffers
 from nn.parallel.job import Job
 
 Order = tuple[int, ...]  # of a parameter's axes in memory, as on rank 0

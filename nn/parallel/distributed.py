@@ -15,7 +15,7 @@ from autograd import Tensor
 from autograd.core import after_backward, array_of, writable
 from autograd.core.modes import is_grad_enabled, state
 from autograd.core.node import ancestors
-from autograd.kernels.buffers import memory_order
+from autograd.kernels.runtime.buffers import memory_order
 from nn.module import Module
 from nn.parallel.averaging import Averaging, fill_buckets
 from nn.parallel.collectives import all_sum, broadcast

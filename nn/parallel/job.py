@@ -18,7 +18,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from autograd import kernels
-from autograd.kernels.threads import usable_cores
+from autograd.kernels.runtime.threads import usable_cores
 from nn.parallel.witness import Witness, is_launched_process, kill_rank
 
 PATIENCE = 1.0  # seconds of eager polling, after which a waiting rank naps between polls

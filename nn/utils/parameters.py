@@ -11,7 +11,7 @@ import numpy as np
 
 import autograd as ag
 from autograd import Tensor
-from autograd.core.base import array_of
+from autograd.core.tensor_base import array_of
 from nn.module import Module
 
 Parameters = Module | Tensor | Iterable[Tensor]

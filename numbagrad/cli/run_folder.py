@@ -9,7 +9,7 @@ from pathlib import Path
 
 import autograd as ag
 import nn
-from autograd.files import replacing
+from autograd.serialization import replacing
 from nn import models
 from nn.training import History
 from numbagrad.cli.preprocessing import Preprocessing

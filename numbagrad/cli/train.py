@@ -16,7 +16,7 @@ import autograd as ag
 import nn
 import nn.functional as F
 from autograd import kernels
-from autograd.files import replacing
+from autograd.serialization import replacing
 from nn import models, parallel
 from nn.data import ImageData, load_images, sources
 from nn.training import Diverged, History, fit, plot_curves

@@ -14,7 +14,7 @@ import autograd as ag
 import nn
 import nn.functional as F
 import optim
-from autograd.kernels.threads import usable_cores
+from autograd.kernels.runtime.threads import usable_cores
 from nn import parallel
 from nn.parallel import DistributedDataParallel, job, rank, world_size
 

@@ -39,7 +39,7 @@ def test_kernels_on_target(name):
     folder = "tests/test_autograd/test_kernels"
     script += f"""
 import pytest
-from autograd.kernels import simd
+from autograd.kernels.vectors import simd
 assert simd.VECTOR_BYTES == {vector_bytes}
 raise SystemExit(pytest.main(["-q", "-x", "{folder}", "--ignore={folder}/test_cache.py"]))
 """

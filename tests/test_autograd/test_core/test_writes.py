@@ -335,7 +335,7 @@ def test_a_tracked_write_lands_where_numpy_puts_it(view, index, order):
 
 
 def test_a_long_chain_of_views_is_not_replayed_at_each_step(monkeypatch):
-    monkeypatch.setattr("autograd.core.base.View.replay", None)
+    monkeypatch.setattr("autograd.core.tensor_base.View.replay", None)
     rest = whole = ag.zeros(101)
     for i in range(100):
         rest[0] = i

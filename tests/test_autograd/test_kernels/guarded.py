@@ -8,17 +8,13 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd.kernels import (
-    buffers,
-    contraction,
-    conv,
-    folding,
-    narrow,
-    products,
-    tuning,
-    winograd,
-    winograd_blocking,
-)
+from autograd.kernels.conv import dispatch as conv
+from autograd.kernels.conv import narrow
+from autograd.kernels.conv.winograd import folding
+from autograd.kernels.conv.winograd import plans as winograd
+from autograd.kernels.conv.winograd import schedules as winograd_blocking
+from autograd.kernels.gemm import contraction, products, tuning
+from autograd.kernels.runtime import buffers
 
 SENTINEL_BYTES = 256
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-13}

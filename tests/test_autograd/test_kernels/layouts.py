@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd.kernels import buffers
+from autograd.kernels.runtime import buffers
 
 LAYOUTS = {
     "contiguous": lambda x: x.copy(),

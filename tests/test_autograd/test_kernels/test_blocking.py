@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograd.kernels import conv, products
-from autograd.kernels.addressing import Layout
-from autograd.kernels.blocking import Cut, part
-from autograd.kernels.direct import Problem
+from autograd.kernels.conv import dispatch as conv
+from autograd.kernels.conv.direct import Problem
+from autograd.kernels.conv.winograd.plans import Winograd
+from autograd.kernels.gemm import products
+from autograd.kernels.gemm.blocking import Cut, part
 from autograd.kernels.geometry import ConvGeometry
-from autograd.kernels.winograd import Winograd
+from autograd.kernels.runtime.addressing import Layout
 
 FLOAT = np.dtype(np.float32)
 

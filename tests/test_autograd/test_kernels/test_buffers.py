@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autograd.kernels import buffers
+from autograd.kernels.runtime import buffers
 
 MEGABYTE = 1 << 20
 

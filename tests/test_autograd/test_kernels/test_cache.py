@@ -14,7 +14,7 @@ from autograd import kernels
 SCRIPT = """
 import numpy as np
 from autograd import kernels
-from autograd.kernels.jit import kernel
+from autograd.kernels.runtime.jit import kernel
 from amount import amount
 
 def adding(extra):
@@ -30,7 +30,7 @@ adding(0)(1, out[:1])
 adding(10)(1, out[1:])
 print((out.tolist(), len(compiled)))
 """
-AMOUNT = "from autograd.kernels.jit import helper\namount = helper(lambda: {})\n"
+AMOUNT = "from autograd.kernels.runtime.jit import helper\namount = helper(lambda: {})\n"
 
 
 def start(folder, **variables):
@@ -73,6 +73,19 @@ def test_a_cache_filled_by_two_processes_is_whole(folder):
 def test_an_edit_to_a_callee_in_another_file_recompiles(folder):
     (folder / "amount.py").write_text(AMOUNT.format(2))
     assert run(folder) == ([2, 12], 2)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    ["from .inner.far import amount", "from place.inner import far\namount = far.amount"],
+)
+def test_an_edit_to_a_callee_in_another_folder_recompiles(folder, statement):
+    (folder / "place" / "inner").mkdir(parents=True)
+    (folder / "place" / "near.py").write_text(statement)
+    (folder / "amount.py").write_text("from place.near import amount")
+    for number in 3, 4:
+        (folder / "place" / "inner" / "far.py").write_text(AMOUNT.format(number))
+        assert run(folder) == ([number, 10 + number], 2)
 
 
 def test_another_target_recompiles(folder):

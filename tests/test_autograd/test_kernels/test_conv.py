@@ -6,12 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autograd.kernels import conv, winograd
-from autograd.kernels.conv import conv2d, conv2d_input_grad, conv2d_weight_grad
-from autograd.kernels.direct import Direct, DirectWeightGrad
-from autograd.kernels.folding import Folded, FoldedWeightGrad
-from autograd.kernels.geometry import ConvGeometry, conv_weight_layout
-from autograd.kernels.narrow import (
+from autograd.kernels.conv import dispatch as conv
+from autograd.kernels.conv.direct import Direct, DirectWeightGrad
+from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad
+from autograd.kernels.conv.narrow import (
     GroupsInLanes,
     PixelsInLanes,
     PixelsInLanesWeightGrad,
@@ -20,9 +18,12 @@ from autograd.kernels.narrow import (
     TapsInLanes,
     WindowInLanes,
 )
-from autograd.kernels.simd import lane_count
-from autograd.kernels.winograd import Winograd, WinogradWeightGrad
-from autograd.kernels.winograd_blocking import schedules
+from autograd.kernels.conv.winograd import plans as winograd
+from autograd.kernels.conv.winograd.folding import Folded, FoldedWeightGrad
+from autograd.kernels.conv.winograd.plans import Winograd, WinogradWeightGrad
+from autograd.kernels.conv.winograd.schedules import schedules
+from autograd.kernels.geometry import ConvGeometry, conv_weight_layout
+from autograd.kernels.vectors.simd import lane_count
 from tests.test_autograd.test_kernels import conv_oracle as oracle
 from tests.test_autograd.test_kernels.guarded import DTYPES, STYLES, THREADS, assert_close, guarded
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
-from autograd.kernels import products, tuning
-from autograd.kernels.dots import Dots
+from autograd.kernels.gemm import products, tuning
+from autograd.kernels.gemm.dots import Dots
+from autograd.kernels.gemm.products import matmul
 from autograd.kernels.geometry import matmul_is_small
-from autograd.kernels.products import matmul
 from tests.test_autograd.test_kernels.guarded import DTYPES, STYLES, THREADS, assert_close, guarded
 
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from autograd.kernels import simd
-from autograd.kernels.jit import kernel
-from autograd.kernels.simd import lanes, load, store
+from autograd.kernels.runtime.jit import kernel
+from autograd.kernels.vectors import simd
+from autograd.kernels.vectors.simd import lanes, load, store
 from tests.test_autograd.test_kernels.guarded import Guards
 
 VALUES = [0.0, -0.0, 1.0, -2.5, 3.0, 0.5, np.inf, -np.inf, np.nan]

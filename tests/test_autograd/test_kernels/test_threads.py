@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from autograd import kernels
-from autograd.kernels import team, threads
-from autograd.kernels.jit import kernel
+from autograd.kernels.runtime import team, threads
+from autograd.kernels.runtime.jit import kernel
 from tests.test_autograd.test_kernels.layouts import LAYOUTS, normal
 
 
@@ -97,8 +97,8 @@ def a_pass_of_many_kernels(x):
 def test_one_image_gives_work_to_64_threads(monkeypatch):
     jobs = []
     for module, name in [
-        ("pooling", "_max_pool"),
-        ("resampling", "_resample"),
+        ("images.pooling", "_max_pool"),
+        ("images.resampling", "_resample"),
         ("normalization", "_scale_channels"),
         ("sums", "_add_squares"),
         ("probabilities", "_softmax"),

@@ -10,7 +10,8 @@ from numpy.testing import assert_allclose
 import autograd as ag
 import nn.functional as F
 from autograd import func, kernels
-from autograd.core import array_of, levels
+from autograd.core import array_of
+from autograd.core import transforms as levels
 from autograd.core.node import ancestors
 
 SHAPE = 9, 7, 19, 15

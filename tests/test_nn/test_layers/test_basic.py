@@ -4,7 +4,7 @@ import pytest
 import autograd as ag
 import nn
 import nn.functional as F
-from autograd.core.base import array_of
+from autograd.core.tensor_base import array_of
 from autograd.kernels.geometry import conv_weight_layout
 
 

@@ -1,0 +1,1 @@
+"""Convolution: several algorithms, and the cost model that chooses among them."""

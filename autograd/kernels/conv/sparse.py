@@ -1,0 +1,58 @@
+"""Convolutions that read little of their padded images: a wide padding, with a stride or dilation to match.
+
+The padded copy could fill the memory. So only the pixels that are read are laid out, window by window.
+"""
+
+import math
+
+import numpy as np
+
+from autograd.kernels.conv.direct import CHANNELS_LAST, Direct, DirectWeightGrad, Problem
+from autograd.kernels.gemm.tuning import MOST_PADDING
+from autograd.kernels.geometry import ConvGeometry
+from autograd.kernels.runtime.addressing import Layout
+from autograd.kernels.runtime.buffers import zeros
+
+
+def _windows_size(problem: Problem) -> list[int]:
+    return [count * taps for count, taps in zip(problem.y.shape[2:], problem.w.shape[3:], strict=True)]
+
+
+class Sparse:
+    """A direct convolution over a copy in which the windows lie side by side."""
+
+    algorithm: type[Direct | DirectWeightGrad] = Direct
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Where a padded image dwarfs both the image and all its windows."""
+        size = problem.x.shape[2:]
+        padded = (length + sum(pad) for length, pad in zip(size, problem.geometry.padding, strict=True))
+        return math.prod(padded) > MOST_PADDING * (math.prod(size) + math.prod(_windows_size(problem)))
+
+    def __init__(self, problem: Problem) -> None:
+        x, w, _, geometry, _, _ = self.problem = problem
+        self.windows = Layout.dense((*x.shape[:2], *_windows_size(problem)), CHANNELS_LAST)
+        side_by_side = ConvGeometry(stride=(w.shape[3], w.shape[4]), groups=geometry.groups)
+        self.product = self.algorithm(problem._replace(x=self.windows, geometry=side_by_side))
+
+    def _reads(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
+        """Along one axis, the places in the copy that are not padding, and their places in the image."""
+        x, w, y, (stride, padding, dilation, _), _, _ = self.problem
+        starts = np.arange(y.shape[2 + axis]) * stride[axis] - padding[axis][0]
+        places = np.add.outer(starts, np.arange(w.shape[3 + axis]) * dilation[axis]).ravel()
+        inside = np.flatnonzero((places >= 0) & (places < x.shape[2 + axis]))
+        return inside, places[inside]
+
+    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
+        """Fill `out`."""
+        (rows, ys), (columns, xs) = self._reads(0), self._reads(1)
+        windows = zeros([self.windows.shape[axis] for axis in CHANNELS_LAST], x.dtype)
+        windows[:, rows[:, None], columns] = x.transpose(CHANNELS_LAST)[:, ys[:, None], xs]
+        return self.product(windows, b, out, bias)
+
+
+class SparseWeightGrad(Sparse):
+    """The weight gradient, from the same copy."""
+
+    algorithm = DirectWeightGrad

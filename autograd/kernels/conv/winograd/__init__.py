@@ -1,0 +1,1 @@
+"""Winograd's method: convolution with fewer multiplications."""

@@ -1,0 +1,110 @@
+"""Moving blocks of images into Winograd's domain and out of it: the counterpart of packing.
+
+A block is (first item, items, first channel, channels), and may reach past the end of either.
+"""
+
+from typing import NamedTuple
+
+from autograd.kernels.conv.winograd.transforms import transform
+from autograd.kernels.gemm.packing import copy_block
+from autograd.kernels.runtime.addressing import Layout, Nest, Pointer
+from autograd.kernels.runtime.compiler import helper
+
+Block = tuple[int, int, int, int]
+
+
+class Stack(NamedTuple):
+    """A stack of images, each covered by a grid of squares: the items."""
+
+    items: int
+    channels: int
+    image_step: int
+    channel_step: int  # 1, except in a weight whose images are adjacent instead
+    row_step: int
+    column_step: int
+    height: int
+    width: int
+    top: int = 0
+    left: int = 0
+    stride: int = 0
+    dilation: int = 1  # with more, that many squares interleave along each axis
+    down: int = 1
+    across: int = 1
+    transform: int = 0  # the address of its code
+
+    @staticmethod
+    def of(layout: Layout) -> "Stack":
+        """The stack of (N, C, H, W) images that are one square each."""
+        (images, channels, *size), (image_step, channel_step, *steps) = layout
+        return Stack(images, channels, image_step, channel_step if channels > 1 else 1, *steps, *size)
+
+    def tiled(self, output_size: tuple[int, ...], stride: int, dilation: int) -> "Stack":
+        """The same images under the grid that covers an output in squares of `stride` pixels."""
+        down, across = (-(-size // (stride * dilation)) * dilation for size in output_size)
+        items = self.items * down * across
+        return self._replace(items=items, stride=stride, dilation=dilation, down=down, across=across)
+
+
+class Planes(NamedTuple):
+    """A buffer in Winograd's domain, in the order [panel of channels][plane][item][channel in the panel]."""
+
+    shared: int
+    start: int  # in the scratch memory: from its beginning if shared, and else from the thread's part
+    width: int
+    plane_step: int
+    panel_step: int
+
+
+@helper
+def sweep(
+    stack: Stack, pixels: Pointer, planes: Planes, target: Pointer, block: Block, room: Pointer, bias: Pointer
+) -> bool:
+    """Apply the stack's transform to a block that starts at `target` in the planes.
+
+    A weight whose channels are not adjacent is first transposed into `room`.
+    Returns whether inf or NaN came out.
+    """
+    first, items, channel, channels = block
+    items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
+    image_step, row_step, column_step = stack.image_step, stack.row_step, stack.column_step
+    pixels = pixels + channel * stack.channel_step
+    if stack.channel_step != 1:
+        tap_size, steps = items * planes.width, (image_step, stack.channel_step)
+        for tap in range(stack.height * stack.width):
+            y, x = divmod(tap, stack.width)
+            source = pixels + (first * image_step + y * row_step + x * column_step)
+            copy_block(source, steps, room + tap * tap_size, planes.width, items, channels, channels)
+        pixels, first = room, 0
+        image_step, row_step, column_step = planes.width, stack.width * tap_size, tap_size
+
+    spoilt = False
+    for item in range(items):
+        line, across = divmod(first + item, stack.across)
+        image, down = divmod(line, stack.down)
+        y = down * stack.stride - down % stack.dilation * (stack.stride - 1) - stack.top
+        x = across * stack.stride - across % stack.dilation * (stack.stride - 1) - stack.left
+        corner = pixels + (image * image_step + y * row_step + x * column_step)
+        place = target + item * planes.width
+        for c in range(0, channels, planes.width):
+            window = corner + c, row_step, column_step, stack.dilation, y, x, stack.height, stack.width
+            count = min(planes.width, channels - c)
+            spoilt |= transform(stack.transform, (*window, place, planes.plane_step, count, bias))
+            place = place + planes.panel_step
+    return spoilt
+
+
+@helper
+def memory_of(stack: Stack, pixels: Pointer, block: Block) -> tuple:
+    """Roughly where a block lies, in the form that `fetch` takes."""
+    first, items, channel, channels = block
+    items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
+    within = stack.height, stack.row_step, stack.width, stack.column_step
+    if stack.channel_step != 1:
+        taps = stack.height * stack.width
+        return pixels + first, Nest(stack.channel_step, *within), channel * taps, channels * taps, items
+    image, down = divmod(first // stack.across, stack.down)
+    end_image, end_down = divmod(-(-(first + items) // stack.across), stack.down)
+    line = image * stack.height + down * stack.stride
+    lines = end_image * stack.height + end_down * stack.stride + stack.top * (end_down > 0) - line
+    loops = Nest(stack.image_step, *within)
+    return pixels + channel, loops, line * stack.width, lines * stack.width, channels

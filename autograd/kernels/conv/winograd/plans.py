@@ -1,0 +1,254 @@
+"""Winograd convolution and its weight gradient: transform two operands, multiply, and transform back.
+
+Both are the same job on three stacks of images, since a weight is a stack of tiny images, one for each input
+channel. An image is cut into squares, called items here. In Winograd's domain each pair of points has a
+plane of (items, channels), and a matrix product of its own:
+
+    forward          out[tile, output]  = sum over inputs of a[tile, input] * b[input, output]
+    weight gradient  out[input, output] = sum over tiles  of a[tile, input] * b[tile, output]
+
+A task carries a block through all three steps in its own cache. An operand that many tasks need can be
+`shared` instead: transformed once, beforehand.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd.kernels.conv.direct import Problem
+from autograd.kernels.conv.winograd.planes import Block, Planes, Stack, memory_of, sweep
+from autograd.kernels.conv.winograd.schedules import Product, Schedule, choose_schedule
+from autograd.kernels.conv.winograd.transforms import FILTERINGS, Filtering, Role, compile_transform
+from autograd.kernels.gemm.blocking import Blocking, Cut, ceil_div, part
+from autograd.kernels.gemm.contraction import PartialSums
+from autograd.kernels.gemm.packing import ChannelsLast
+from autograd.kernels.gemm.tile import multiply
+from autograd.kernels.gemm.tuning import MAX_VECTORS, SHARING_ITEMS
+from autograd.kernels.geometry import NO_PADDING
+from autograd.kernels.runtime.addressing import (
+    ENDLESS,
+    TABLE_SIZE,
+    Layout,
+    Nest,
+    addresses_in,
+    as_words,
+    fetch,
+    fill_offsets,
+    handles_of,
+    nest,
+    on_stack,
+    pointer,
+    reader,
+)
+from autograd.kernels.runtime.buffers import empty
+from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.vectors.simd import lane_count, lanes
+
+
+class _Job(NamedTuple):
+    blocking: Blocking
+    block_depth: int
+    planes: int
+    sums_tiles: int  # a weight gradient: the items of `a` are the depth, and its channels the rows
+    a: Stack
+    b: Stack
+    out: Stack
+    a_planes: Planes
+    b_planes: Planes
+    out_planes: Planes
+    a_rows: Nest
+    a_depth: Nest
+    out_size: int
+    shared_size: int
+    thread_size: int  # each thread's part of the scratch memory starts with room to transpose weights
+
+
+_read_job = reader(_Job)
+_A, _B, _OUT, _BIAS, _SCRATCH, _SPOILT = range(6)  # the order of the handles
+
+
+@kernel
+def _share(lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: float, handles: tuple) -> None:
+    """Transform the whole of an operand, for all tasks to read."""
+    addresses = addresses_in(handles)
+    job, scratch, nothing = _read_job(words), pointer(zero, addresses[_SCRATCH]), pointer(zero, 0)
+    stack, planes = (job.b, job.b_planes) if of_b else (job.a, job.a_planes)
+    pixels = pointer(zero, addresses[_B if of_b else _A])
+    own = scratch + (job.shared_size + thread * job.thread_size)
+    for task in range(lo, hi):
+        group, panel = divmod(task, -(-stack.channels // planes.width))
+        block = group * SHARING_ITEMS, SHARING_ITEMS, panel * planes.width, planes.width
+        target = scratch + (planes.start + panel * planes.panel_step + block[0] * planes.width)
+        sweep(stack, pixels, planes, target, block, own, nothing)
+
+
+@helper
+def _block_of_a(job: _Job, row: int, rows: int, start: int, depth: int) -> Block:
+    return (start, depth, row, rows) if job.sums_tiles else (row, rows, start, depth)
+
+
+@kernel
+def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, handles: tuple) -> None:
+    """For each block of a task's depth, and each panel: transform, multiply, and at last transform back."""
+    job, addresses, nothing = _read_job(words), addresses_in(handles), pointer(zero, 0)
+    a, b, out = pointer(zero, addresses[_A]), pointer(zero, addresses[_B]), pointer(zero, addresses[_OUT])
+    shared, spoilt = pointer(zero, addresses[_SCRATCH]), pointer(zero, addresses[_SPOILT])
+    own = shared + (job.shared_size + thread * job.thread_size)
+    a_planes, b_planes, out_planes, width = job.a_planes, job.b_planes, job.out_planes, job.b_planes.width
+    by_rows, by_columns, by_depth = job.blocking
+    a_rows, out_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
+    left = (shared if a_planes.shared else own) + a_planes.start
+    for task in range(lo, hi):
+        rest, column_part = divmod(task, by_columns.parts)
+        depth_part, row_part = divmod(rest, by_rows.parts)
+        row, rows = part(by_rows, row_part)
+        first_column, task_columns = part(by_columns, column_part)
+        first, task_depth = part(by_depth, depth_part)
+        target, panels = out + depth_part * job.out_size, -(-task_columns // width)
+        fill_offsets(a_rows, job.a_rows, row if a_planes.shared else 0, rows)
+        fill_offsets(out_rows, Nest(0, 1, 0, ENDLESS, width), 0, rows)
+
+        blocks = Cut(task_depth, by_depth.unit, -(-task_depth // job.block_depth))
+        for block in range(blocks.parts):
+            start, depth = part(blocks, block)
+            start, is_last = first + start, block == blocks.parts - 1
+            fill_offsets(a_depths, job.a_depth, start if a_planes.shared else 0, depth)
+            if not a_planes.shared:
+                sweep(job.a, a, a_planes, left, _block_of_a(job, row, rows, start, depth), own, nothing)
+            next_start = first if is_last else start + depth
+            next_row = row + rows if is_last and column_part == by_columns.parts - 1 else row
+            next_a = memory_of(job.a, a, _block_of_a(job, next_row, rows, next_start, depth))
+
+            for panel in range(panels):
+                column, right = first_column + panel * width, own + b_planes.start
+                if b_planes.shared:
+                    right = shared + (b_planes.start + column // width * b_planes.panel_step + start * width)
+                else:
+                    sweep(job.b, b, b_planes, right, (start, depth, column, width), own, nothing)
+                next_block = start, depth, column + width, width
+                if panel == panels - 1:
+                    next_task_column = column + width if column_part < by_columns.parts - 1 else 0
+                    next_block = next_start, depth, next_task_column if is_last else first_column, width
+                out_block = row, rows, column, width
+                next_b, next_out = memory_of(job.b, b, next_block), memory_of(job.out, target, out_block)
+
+                sums = own + (out_planes.start + panel * out_planes.panel_step)
+                shape = rows, depth, min(width, -(-(job.b.channels - column) // lanes(sums)) * lanes(sums))
+                for plane in range(job.planes):
+                    # The products read nothing from afar, so what the next transforms need travels meanwhile.
+                    if not a_planes.shared:
+                        fetch(next_a, panel * job.planes + plane, panels * job.planes)
+                    if not b_planes.shared:
+                        fetch(next_b, plane, job.planes)
+                    if is_last:
+                        fetch(next_out, plane, job.planes)
+                    x, y = left + plane * a_planes.plane_step, right + plane * b_planes.plane_step
+                    z = sums + plane * out_planes.plane_step
+                    multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
+
+                bias = pointer(zero, addresses[_BIAS]) + column if addresses[_BIAS] else nothing
+                if is_last and sweep(job.out, target, out_planes, sums, out_block, own, bias):
+                    spoilt[0] = 1
+
+
+def _stacks(problem: Problem, filtering: Filtering, sums_tiles: bool) -> tuple[Stack, Stack, Stack]:
+    """The operands a and b, and the result."""
+    x, (w_shape, w_steps), y, (_, ((top, _), (left, _)), dilation, _), _, _ = problem
+    grid = y.shape[2:], filtering.outputs, dilation[0]
+    inputs, outputs = Stack.of(x).tiled(*grid)._replace(top=top, left=left), Stack.of(y).tiled(*grid)
+    weights = Stack.of(Layout((w_shape[2], w_shape[1], *w_shape[3:]), (w_steps[2], w_steps[1], *w_steps[3:])))
+    return (inputs, outputs, weights) if sums_tiles else (inputs, weights, outputs)
+
+
+def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Schedule) -> _Job:
+    """Give each operand's planes their place in the scratch memory."""
+    (a, b, out), ((by_rows, by_columns, by_depth), block_depth, share_a, share_b) = stacks, schedule
+    lanes, width = product.lanes, by_columns.unit
+    # The elements taken so far, by each thread and by all together.
+    used = {False: product.transposes_b * product.taps * max(block_depth, SHARING_ITEMS) * width, True: 0}
+
+    def place(shared: bool, items: int, channels: int, width: int) -> Planes:
+        plane_step = (items * width // lanes | 1) * lanes  # an odd number of vectors, to use every cache set
+        planes = Planes(shared, used[shared], width, plane_step, product.planes * plane_step)
+        used[shared] += ceil_div(channels, width) * planes.panel_step
+        return planes
+
+    a_block = (block_depth, by_rows.longest) if product.sums_tiles else (by_rows.longest, block_depth)
+    a_items, a_channels = (a.items, a.channels) if share_a else a_block
+    a_width = Cut.evenly(ceil_div(a_channels, lanes), 1, MAX_VECTORS).longest * lanes
+    a_planes = place(share_a, a_items, a_channels, a_width)
+    b_planes = place(share_b, *((b.items, b.channels) if share_b else (block_depth, width)), width)
+    if by_depth.longest > block_depth:
+        out_planes = place(False, by_rows.longest, by_columns.longest, width)
+    else:  # each panel is finished before the next one starts
+        out_planes = place(False, by_rows.longest, width, width)._replace(panel_step=0)
+
+    by_item, by_channel = nest((a_items, a_width)), nest((ENDLESS, a_planes.panel_step), (a_width, 1))
+    tables = (by_channel, by_item) if product.sums_tiles else (by_item, by_channel)
+    sizes = out.items * out.channels * product.taps, used[True], used[False]
+    settings = schedule.blocking, block_depth, product.planes, product.sums_tiles
+    return _Job(*settings, a, b, out, a_planes, b_planes, out_planes, *tables, *sizes)
+
+
+class Winograd:
+    """The plan of a convolution by Winograd's method, with the filtering and the schedule that cost least."""
+
+    roles = Role.INPUT, Role.WEIGHT, Role.OUTPUT
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Without stride or groups, for a kernel that fits a filtering: missing taps count as zeros."""
+        (stride, _, dilation, groups), kernel = problem.geometry, problem.w.shape[3:]
+        fits = min(kernel) > 1 and max(kernel) <= FILTERINGS[-1].taps
+        return fits and stride == (1, 1) and dilation[0] == dilation[1] and groups == 1
+
+    def __init__(self, problem: Problem) -> None:
+        self.dtype, self.threads, kernel = problem.dtype, problem.threads, problem.w.shape[3:]
+        self.order = ChannelsLast(problem.x, NO_PADDING, self.dtype, self.threads)
+        taps = min(filtering.taps for filtering in FILTERINGS if filtering.taps >= max(kernel))
+        options, sums_tiles = [], Role.WEIGHT_GRAD in self.roles
+        for filtering in (filtering for filtering in FILTERINGS if filtering.taps == taps):
+            _, b, out = stacks = _stacks(problem._replace(x=self.order.layout), filtering, sums_tiles)
+            sizes = out.items, out.channels, b.items, filtering.size**2, math.prod(kernel)
+            product = Product(*sizes, lane_count(self.dtype), sums_tiles, transposes_b=b.channel_step != 1)
+            options.append((*choose_schedule(product, self.threads), filtering, product, stacks))
+        cycles, schedule, self.filtering, product, stacks = min(options)
+        self.cycles, self.blocking = cycles + self.order.cycles, schedule.blocking
+
+        self.job = job = _lay_out(stacks, product, schedule)
+        self.scratch_size = job.shared_size + self.threads * job.thread_size
+        self.tasks, parts = math.prod(cut.parts for cut in self.blocking), self.blocking.depth.parts
+        self.partial_sums = PartialSums(parts, job.out_size, self.dtype, self.threads) if parts > 1 else None
+
+    @functools.cached_property
+    def words(self) -> np.ndarray:
+        """The job with its transforms, which are compiled only for a plan that runs."""
+        transforms = (compile_transform(self.filtering, role, self.dtype) for role in self.roles)
+        stacks = zip((self.job.a, self.job.b, self.job.out), transforms, strict=True)
+        a, b, out = (stack._replace(transform=address) for stack, address in stacks)
+        return as_words(self.job._replace(a=a, b=b, out=out))
+
+    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
+        """Fill `out`, unless inf or NaN turns up: the transforms would smear it over a whole tile."""
+        x, target = self.order(x), self.partial_sums.buffer() if self.partial_sums else out
+        scratch, spoilt = empty(self.scratch_size, self.dtype), np.zeros(1, self.dtype)
+        zero, handles = self.dtype.type(0), handles_of(x, b, target, bias, scratch, spoilt)
+        for of_b, stack, planes in (
+            (False, self.job.a, self.job.a_planes),
+            (True, self.job.b, self.job.b_planes),
+        ):
+            if planes.shared:
+                tasks = ceil_div(stack.items, SHARING_ITEMS) * ceil_div(stack.channels, planes.width)
+                _share(tasks, self.threads, self.words, of_b, zero, handles)
+        _convolve(self.tasks, self.threads, self.words, zero, handles)
+        if self.partial_sums:
+            self.partial_sums.add_up(target, out)
+        return not spoilt[0]
+
+
+class WinogradWeightGrad(Winograd):
+    """The plan of a weight gradient by Winograd's method."""
+
+    roles = Role.INPUT, Role.OUTPUT_GRAD, Role.WEIGHT_GRAD

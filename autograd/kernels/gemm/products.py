@@ -1,0 +1,112 @@
+"""Matrix products, batched and broadcast as in NumPy, on operands with any strides."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from autograd.kernels.copies import copy
+from autograd.kernels.gemm import tuning
+from autograd.kernels.gemm.contraction import Contraction, Loop, Loops
+from autograd.kernels.gemm.dots import Dots
+from autograd.kernels.pointwise import elementwise
+from autograd.kernels.runtime.addressing import Layout, merge_loops
+from autograd.kernels.runtime.buffers import empty
+from autograd.kernels.runtime.operands import aligned, check_dtypes, checked_bias
+from autograd.kernels.runtime.threads import get_num_threads
+from autograd.kernels.vectors.simd import lane_count
+
+Shape = tuple[int, ...]
+
+
+def _result_shape(a: Shape, b: Shape) -> Shape:
+    if len(a) < 2 or len(b) < 2 or a[-1] != b[-2]:
+        raise ValueError(f"matmul: shapes {a} and {b} cannot be multiplied as matrices")
+    try:
+        return (*np.broadcast_shapes(a[:-2], b[:-2]), a[-2], b[-1])
+    except ValueError:
+        raise ValueError(f"matmul: the batch dimensions of {a} and {b} do not broadcast") from None
+
+
+def _batch_steps(layout: Layout, rank: int) -> list[int]:
+    steps = [step if length > 1 else 0 for length, step in zip(*layout, strict=True)][:-2]
+    return [0] * (rank - len(steps)) + steps
+
+
+def _fits_a_nest(loops: list[Loop]) -> bool:
+    return all(len(merge_loops((loop.length, loop[operand]) for loop in loops)) <= 3 for operand in (1, 2, 3))
+
+
+def _is_slow_to_reread(a: Layout, shape: Shape, dtype: np.dtype) -> bool:
+    """Whether `a` lies column by column, as in a weight gradient, and is read again for many panels.
+
+    If the columns are a multiple of a large power of two apart, their cache lines evict each other.
+    """
+    if len(a.shape) != 2 or a.steps[0] != 1 or min(a.shape) < 64:
+        return False
+    panels = shape[-1] // (tuning.MAX_VECTORS * lane_count(dtype))
+    return panels >= tuning.REREAD_PANELS and a.steps[1] * dtype.itemsize % tuning.CLASHING_BYTES == 0
+
+
+def _outer(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: None) -> None:
+    elementwise("mul", a, b, out=out)
+
+
+@functools.lru_cache(1024)
+def _plan(
+    a_key: tuple[Shape, Shape, np.dtype], b_key: tuple[Shape, Shape, np.dtype], has_bias: bool, threads: int
+) -> tuple[Shape, Callable[..., None] | None]:
+    """The result's shape, and what fills it: None if it is empty or has too many loops."""
+    dtype = a_key[2]
+    check_dtypes("matmul", dtype, b_key[2])
+    a, b = Layout.of(*a_key), Layout.of(*b_key)
+    shape = _result_shape(a.shape, b.shape)
+    if 0 in a.shape or 0 in b.shape:
+        return shape, None
+    if a.shape[-1] == 1 and not has_bias:
+        return shape, _outer
+    if Dots.suits(a, b):
+        return shape, Dots(a, b, dtype)
+    if _is_slow_to_reread(a, shape, dtype):
+        plan = _contraction(Layout.dense(a.shape, (0, 1)), b, shape, has_bias, dtype, threads)
+        return shape, plan and (lambda a, *others: plan(copy(a), *others))
+    return shape, _contraction(a, b, shape, has_bias, dtype, threads)
+
+
+def _contraction(
+    a: Layout, b: Layout, shape: Shape, has_bias: bool, dtype: np.dtype, threads: int
+) -> Callable[..., None] | None:
+    rank, out = len(shape) - 2, Layout.dense(shape, range(len(shape)))
+    outer = list(map(Loop, shape, _batch_steps(a, rank), _batch_steps(b, rank), out.steps))
+    # Batches that share their b are only more rows, so each panel is packed once for them all.
+    batch = [loop for loop in outer if loop.b]
+    rows = [loop for loop in outer if not loop.b] + [Loop(shape[-2], a=a.steps[-2], out=shape[-1])]
+    if not (_fits_a_nest(batch) and _fits_a_nest(rows)):
+        return None
+    depth = Loop(a.shape[-1], a.steps[-1], b.steps[-2])
+    plan = Contraction(Loops(batch, rows, [depth], Loop(shape[-1], b=b.steps[-1])), dtype, threads)
+    if shape[-1] == 1 and not has_bias and _fits_a_nest(outer):
+        # One column fills one lane. Its transpose, one row, lies the same way in memory and fills them all.
+        *batch, depth = (Loop(loop.length, loop.b, loop.a, loop.out) for loop in (*outer, depth))
+        transposed = Contraction(Loops(batch, [], [depth], Loop(shape[-2], b=a.steps[-2])), dtype, threads)
+        if transposed.cycles < plan.cycles:
+            return lambda a, b, out, bias: transposed(b, a, out)
+    return plan
+
+
+def matmul(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+    """`a @ b + bias` for arrays of two or more dimensions. The result is C-contiguous."""
+    a, b = aligned(a), aligned(b)
+    keys = (a.shape, a.strides, a.dtype), (b.shape, b.strides, b.dtype)
+    shape, fill = _plan(*keys, bias is not None, get_num_threads())
+    bias = checked_bias("matmul", bias, shape[-1], a.dtype)
+    out = empty(shape, a.dtype)
+    if fill:
+        fill(a, b, out, bias)
+    elif a.size == 0 or b.size == 0:
+        out[...] = 0 if bias is None else bias
+    else:
+        a, b = (np.broadcast_to(x, shape[:-2] + x.shape[-2:]) for x in (a, b))
+        for i in range(len(out)):
+            out[i] = matmul(a[i], b[i], bias)
+    return out

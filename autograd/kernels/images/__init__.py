@@ -1,0 +1,1 @@
+"""Pooling and resampling of channels-last images."""

@@ -1,0 +1,1 @@
+"""What every kernel stands on: threads, memory, compilation and its cache."""

@@ -1,0 +1,43 @@
+"""The options that all compiled code shares, and the decorators for code that is not itself a kernel."""
+
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import numba
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
+
+from autograd.kernels.runtime.cache import DiskCache, name_uniquely
+
+# Division by zero gives inf, as in NumPy. Without numba's runtime, nothing allocates or counts references.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+if hasattr(os, "register_at_fork"):  # a child forked while another thread compiles could never compile
+    _lock = global_compiler_lock
+    os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+def helper(function: Callable[..., Any]) -> Any:
+    """Compile a function for kernels to call. LLVM inlines it, so it may take and return vectors."""
+    return numba.njit(
+        name_uniquely(function), forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
+    )
+
+
+def callback(signature: Any) -> Callable[[Callable[..., Any]], Callable[[], int]]:
+    """Turn a function into one that compiles it with C's calling convention and returns its address."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[[], int]:
+        native = CFunc(function, (signature.args, signature.return_type), {}, OPTIONS)
+        native._cache = DiskCache(function)
+
+        @functools.cache
+        def address() -> int:
+            native.compile()
+            return native.address
+
+        return address
+
+    return decorate

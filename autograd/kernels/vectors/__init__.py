@@ -1,0 +1,1 @@
+"""Vectors as wide as the CPU's registers, and mathematics on them."""
