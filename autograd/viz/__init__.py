@@ -1,15 +1,16 @@
 """Seeing what backpropagation did.
 
-`recording` keeps summaries on the nodes, `graph` reads them into vertices, and `diagnosis` looks for faults.
-`outline` and `folding` choose what gets a card, `scene` describes the picture, and `dot` and `page` write it.
+`recording` keeps summaries on the nodes and reads them into vertices, and `diagnosis` looks there for faults.
+`scene` describes a picture of them, `render` writes it, and `drawing` joins the four. Each imports only those
+before it.
 """
 
-from autograd.viz.anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
-from autograd.viz.diagnosis import diagnose
+from autograd.viz.diagnosis.anomaly import AnomalyError, detect_anomaly, set_detect_anomaly
+from autograd.viz.diagnosis.checks import diagnose
+from autograd.viz.diagnosis.findings import Finding
 from autograd.viz.drawing import Drawing, draw
-from autograd.viz.findings import Finding
-from autograd.viz.history import GradientHistory
-from autograd.viz.recording import record
+from autograd.viz.plots.history import GradientHistory
+from autograd.viz.recording.recorder import record
 
 __all__ = [
     "AnomalyError",

@@ -12,14 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from autograd.serialization import replacing
-from autograd.viz import layout
-from autograd.viz.cards import Cards
-from autograd.viz.diagnosis import examine
-from autograd.viz.dot import to_dot
-from autograd.viz.folding import BUDGET, MOST_CARDS, Folding
-from autograd.viz.graph import Graph
-from autograd.viz.page import write_page
-from autograd.viz.scene import describe
+from autograd.viz.diagnosis.checks import examine
+from autograd.viz.recording.graph import Graph
+from autograd.viz.render import layout
+from autograd.viz.render.dot import to_dot
+from autograd.viz.render.page import write_page
+from autograd.viz.scene.arrangement import describe
+from autograd.viz.scene.cards import Cards
+from autograd.viz.scene.folding import BUDGET, MOST_CARDS, Folding
 
 FORMATS = (".svg", ".png", ".pdf", ".dot", ".gv", ".html")
 _DPI, _LONGEST_SIDE = 120, 16_000  # pixels

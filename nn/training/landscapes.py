@@ -56,7 +56,7 @@ def plot_optimizer_paths(
 
     The map covers the paths that went downhill, unless `xlim` and `ylim` say otherwise.
     """
-    from autograd.viz.canvas import axes_or_new
+    from autograd.viz.plots.canvas import axes_or_new
 
     paths = {name: optimizer_path(function, make, start, steps) for name, make in optimizers.items()}
 
@@ -143,7 +143,7 @@ def plot_loss_landscape(landscape: Landscape, *, ax: Any = None) -> Figure:
     """The contours of a `loss_landscape`, on a log scale if it is positive. The model is at the star."""
     from matplotlib import colors
 
-    from autograd.viz.canvas import axes_or_new
+    from autograd.viz.plots.canvas import axes_or_new
 
     offsets, losses = landscape.offsets, np.ma.masked_invalid(landscape.losses)
     low, high = losses.min(), losses.max()

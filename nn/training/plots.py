@@ -25,7 +25,7 @@ def plot_curves(history: Records | Mapping[str, Records]) -> Figure:
     """Loss, and accuracy if it was measured, by epoch. A dict of histories compares several runs."""
     from matplotlib import ticker
 
-    from autograd.viz.canvas import new_figure
+    from autograd.viz.plots.canvas import new_figure
 
     runs = history if isinstance(history, Mapping) else {"": history}
     if not runs or not all(runs.values()):
@@ -71,7 +71,7 @@ def plot_decision_regions(
     """
     from matplotlib import colormaps
 
-    from autograd.viz.canvas import axes_or_new
+    from autograd.viz.plots.canvas import axes_or_new
 
     points, labels = as_array(points), as_array(labels).ravel()
     if points.shape != (len(labels), 2):
@@ -143,7 +143,7 @@ def plot_feature_maps(model: nn.Module, image: Any, layer: nn.Module | str, *, l
 
 
 def _plot_tiles(tiles: np.ndarray, columns: int | None = None, **colouring: Any) -> Figure:
-    from autograd.viz.canvas import new_figure
+    from autograd.viz.plots.canvas import new_figure
 
     columns = columns or min(len(tiles), 8)
     rows = math.ceil(len(tiles) / columns)
@@ -160,7 +160,7 @@ def _plot_tiles(tiles: np.ndarray, columns: int | None = None, **colouring: Any)
 
 def plot_confusion_matrix(counts: Any, classes: Sequence[str] | None = None, *, ax: Any = None) -> Figure:
     """The counts from `confusion_matrix`, shaded by their share of the true class."""
-    from autograd.viz.canvas import axes_or_new
+    from autograd.viz.plots.canvas import axes_or_new
 
     counts = as_array(counts)
     classes = [str(label) for label in (range(len(counts)) if classes is None else classes)]

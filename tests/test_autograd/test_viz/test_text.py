@@ -5,7 +5,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autograd.viz import text
-from autograd.viz.picture import Scale
 from tests.test_autograd.test_viz.reading import parse
 
 
@@ -45,9 +44,3 @@ def test_listing():
         "a, b and c",
         "a, b and 3 more",
     ]
-
-
-def test_the_scale_spreads_the_norms_over_its_five_steps():
-    norms = [10.0**power for power in range(-9, 1)]
-    assert {Scale(norms).level(norm) for norm in norms} == {0, 1, 2, 3, 4}
-    assert Scale([0.005, 0.5]).labels() == ["< 0.01", "0.01 – 0.03", "0.03 – 0.1", "0.1 – 0.3", "≥ 0.3"]

@@ -1,0 +1,1 @@
+"""Finding what keeps a model from learning, in a graph of vertices."""

@@ -1,0 +1,1 @@
+"""Charts, which matplotlib draws."""

@@ -1,0 +1,1 @@
+"""Writing a described picture as DOT, as SVG and as the interactive page."""

@@ -1,0 +1,45 @@
+"""Running Graphviz in a child process, so that a hard graph can neither hang nor crash the caller."""
+
+from __future__ import annotations
+
+import base64
+import json
+import re
+import subprocess
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from autograd.viz.palette import MONO, SANS
+
+_CHILD = Path(__file__).with_name("child_process.py")
+
+
+def render(sources: Sequence[str], file_format: str, timeout: float) -> list[bytes]:
+    """Lay out and paint some DOT sources."""
+    command = [sys.executable, "-P", str(_CHILD), file_format]
+    try:
+        child = subprocess.run(
+            command, input=json.dumps(sources).encode(), capture_output=True, timeout=timeout
+        )
+    except subprocess.TimeoutExpired:
+        raise TimeoutError(
+            f"the drawing was not laid out within {timeout:g} s: try a smaller depth=, or a longer timeout="
+        ) from None
+    # Graphviz reports a label that it cannot read, and goes on without it.
+    complaints = child.stderr.decode(errors="replace").splitlines()
+    if child.returncode or any("in label of" in line for line in complaints):
+        reason = next((line for line in complaints if line.startswith("Error")), "".join(complaints[-1:]))
+        raise RuntimeError(
+            f"Graphviz could not lay out the drawing (exit status {child.returncode}): {reason}"
+        )
+    return [base64.b64decode(result) for result in json.loads(child.stdout)]
+
+
+def tidy_svg(svg: bytes, prefix: str) -> str:
+    """Graphviz's SVG, fit to stand beside others in a page: with fallback fonts, and its own fill ids."""
+    markup = svg.decode()
+    markup = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n?", "", markup[markup.index("<svg") :])
+    markup = re.sub(r'(<linearGradient id="|fill="url\(#)', rf"\g<1>{prefix}", markup)
+    markup = markup.replace(f'font-family="{MONO}"', f'font-family="{MONO},monospace"')
+    return markup.replace(f'font-family="{SANS}"', f'font-family="{SANS},sans-serif"')

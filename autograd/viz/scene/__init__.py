@@ -1,0 +1,1 @@
+"""Choosing what a drawing shows, and describing it as plain data: cards, links and frames."""
