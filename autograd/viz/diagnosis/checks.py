@@ -14,8 +14,8 @@ from autograd.viz.diagnosis.missing import missing_gradients
 from autograd.viz.recording.graph import Graph
 from autograd.viz.recording.vertex import Vertex
 
-DEAD = 0.5  # of a ReLU's units
-DEAD_IN_SMALL_BATCH, SMALL_BATCH = 0.7, 64  # among few values, a unit that is only rare looks dead too
+DEAD = 0.75  # of a ReLU's units
+DEAD_IN_SMALL_BATCH, SMALL_BATCH = 0.85, 64  # among few values, a unit that is only rare looks dead too
 SATURATED = 0.9  # of a sigmoid's or a tanh's outputs
 
 
@@ -51,6 +51,15 @@ def _is_prediction(graph: Graph, vertex: Vertex) -> bool:
     return any("cross_entropy" in use.target.op.name for use in vertex.uses)
 
 
+def _too_many_dead(dead: int, units: int, values_each: int) -> bool:
+    """Deep in a new network the biases outweigh the signal, so a unit is dead by the toss of a coin.
+
+    Training revives those. What counts is three standard deviations beyond that, or next to no unit left.
+    """
+    is_most = dead >= units * (DEAD if values_each >= SMALL_BATCH else DEAD_IN_SMALL_BATCH)
+    return is_most and (dead >= (units + 3 * math.sqrt(units)) / 2 or units - dead <= 2)
+
+
 def _idle_units(graph: Graph) -> Iterator[Finding]:
     """Dead ReLUs and saturated units. The passes of one line, in a loop over time, are judged together."""
     passes = collections.defaultdict(list)
@@ -64,7 +73,7 @@ def _idle_units(graph: Graph) -> Iterator[Finding]:
         kind, _, among, units = activities[0]
         idle, name = sum(activity.idle for activity in activities) // len(activities), vertices[0].op.name
         values_each = len(vertices) * math.prod(vertices[0].shape) // among
-        if kind == "dead" and idle >= among * (DEAD if values_each >= SMALL_BATCH else DEAD_IN_SMALL_BATCH):
+        if kind == "dead" and _too_many_dead(idle, among, values_each):
             yield warning(
                 graph,
                 kind,

@@ -13,6 +13,8 @@ from autograd.viz.recording.graph import Graph
 from autograd.viz.recording.vertex import Vertex
 
 DRIFT = 1000  # how many times smaller or larger the gradient is at the start of a chain than at its end
+# Each layer has its own weights, whose small gradients Adam scales up. Time steps share theirs.
+VANISHING_OVER_LAYERS = 100_000
 SHORTEST_CHAIN = 4
 
 
@@ -74,7 +76,8 @@ def drift(graph: Graph) -> Iterator[Finding]:
     decades = min(by_norm, by_rms, key=abs) if by_norm * by_rms > 0 else 0
     # A new gate stands half open, so it halves the gradient at each step until it learns what to keep.
     forgets = noun == "step" and decades < 0 and _has_gate(graph.ops[chain[0].index : chain[1].index])
-    if abs(decades) < math.log10(DRIFT) + forgets * len(chain) * math.log10(2):
+    limit = VANISHING_OVER_LAYERS if noun == "layer" and decades < 0 else DRIFT
+    if abs(decades) < math.log10(limit) + forgets * len(chain) * math.log10(2):
         return
     kind, verb, sign = ("vanishing", "shrinks", "÷") if decades < 0 else ("exploding", "grows", "×")
     fold, span = text.factor(10 ** min(abs(by_rms), 300)), text.count(len(chain) - 1, noun)

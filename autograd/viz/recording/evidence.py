@@ -71,6 +71,7 @@ class Constant:
     writes: int = 0
     made_by: str | None = None  # the op, if a recorded one made it
     origin: Constant | None = None  # the input from outside that it was computed from
+    argument: Constant | None = None  # if a module made it: what the outermost module was given for it
     cuts: dict[Any, Cut] = field(default_factory=dict)
     birth: Birth | None = None
 

@@ -99,8 +99,8 @@ class Graph:
             value = constant.value
             vertex = Vertex("constant", value.shape, value.dtype, Record(value), constant=constant)
             self._of_constant[constant] = vertex
-            if constant.origin is not None:
-                self.constant(constant.origin)
+            for earlier in filter(None, (constant.origin, constant.argument)):
+                self.constant(earlier)
         return self._of_constant[constant]
 
     def _add(self, node: Any, tensors: dict[Any, Any]) -> None:

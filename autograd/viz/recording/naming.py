@@ -47,6 +47,14 @@ def name_vertices(
         )
         name = next(filter(None, candidates), None)
         vertex.name, vertex.named = str(name or _default_name(vertex)), name is not None
+    named: dict[Any, str] = {v.constant: v.name for v in vertices if v.constant and v.named}
+    for vertex in vertices:  # such as a batch that is cut from a data set, and has no variable
+        if (
+            (constant := vertex.constant)
+            and not (vertex.named or constant.argument)
+            and constant.origin in named
+        ):
+            vertex.name = f"from {named[constant.origin]}"
 
 
 def _items(named: dict[str, Any], levels: int = 3) -> Iterator[tuple[str, Any]]:

@@ -199,13 +199,14 @@ class Recorder(Observer):
             first = merged.setdefault((cut.how, cut.site), cut)
             merged[cut.how, cut.site] = first._replace(behind=first.behind | cut.behind)
 
-        origins = (
-            c.origin or c for c in constants if c.value.shape and not (c.tensor and is_parameter(c.tensor()))
-        )
-        origin = next(origins, None)
+        data = (c for c in constants if c.value.shape and not (c.tensor and is_parameter(c.tensor())))
+        source = next(data, None)
         for output in outputs:
             result = _new_constant(output)
-            result.made_by, result.origin, result.cuts = op.name, origin, merged
+            result.made_by, result.cuts = op.name, merged
+            if source is not None:
+                result.origin = source.origin or source
+                result.argument = source.argument or source if calls else None
             if result.value.bad and not any(summarize(x).bad for x in tensors):
                 result.birth = Birth(op, site, calls, blame_forward(op, inputs, output))
             elif result.value.bad:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dis
 import functools
-import itertools
+import inspect
 import linecache
 import os
 import sys
@@ -71,10 +71,20 @@ def current_site() -> Site | None:
 
 def callers_variables() -> dict[str, Any]:
     """The variables that the calling line of the user's program can see, the innermost first."""
-    scopes = [scope for f in itertools.islice(_users_frames(), 1) for scope in (f.f_locals, f.f_globals)]
+    frame = next(_users_frames(), None)
     variables: dict[str, Any] = {}
-    for scope in scopes:
+    for scope in (_locals(frame), frame.f_globals) if frame else ():
         for name, value in list(scope.items()):
             if name.isidentifier() and not name.startswith("_"):
                 variables.setdefault(name, value)
+    return variables
+
+
+def _locals(frame: FrameType) -> dict[str, Any]:
+    """Before Python 3.13, reading these leaves a copy on a function's frame, which would keep them alive."""
+    scope = frame.f_locals
+    variables = dict(scope)
+    is_copy = type(scope) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED
+    if is_copy and sys.getrefcount(scope) <= 3:  # with more, the user holds it too, from `locals()`
+        scope.clear()
     return variables

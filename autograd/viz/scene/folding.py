@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import collections
 import functools
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -179,7 +180,8 @@ class Folding:
 
     def _outside_inputs(self, constants: list[Vertex], member: Any) -> list[Vertex]:
         """The constants that came from the user, without a module's own buffers and masks."""
-        shown = []
+        shown, span = [], span_of(member)
+        pieces = collections.defaultdict(list)  # of each of the user's tensors
         for position, vertex in enumerate(constants):
             constant = vertex.constant
             assert constant is not None
@@ -187,14 +189,17 @@ class Folding:
             if is_cut or vertex in self.marked or self._is_shared_input(vertex):
                 shown.append(vertex)
                 continue
-            if constant.origin is not None and not vertex.named:
-                vertex = self.graph.constant(constant.origin)
-            owner, span = vertex.owner, span_of(member)
+            whole = vertex if vertex.named else self.graph.constant(constant.origin or constant)
             at_an_end = (span.start == 0 and position == 0) or (
                 self.graph.root.index in span and len(span) < 3
             )
-            if self.graph.path_of(owner) is None and (owner is not None or vertex.named or at_an_end):
-                shown.append(vertex)
+            is_held = whole.owner is not None or whole.named
+            if self.graph.path_of(whole.owner) is None and (is_held or at_an_end):
+                pieces[whole].append(
+                    vertex if vertex.named else self.graph.constant(constant.argument or constant)
+                )
+        # A batch is shown as it was given, and a sequence that a loop reads piece by piece is shown whole.
+        shown += [parts[0] if len(set(parts)) == 1 else whole for whole, parts in pieces.items()]
         return list(dict.fromkeys(shown))
 
     def trimmed(self, units: list[Unit], budget: int, focus: range = range(0)) -> list[Unit]:

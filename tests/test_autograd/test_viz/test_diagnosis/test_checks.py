@@ -77,3 +77,34 @@ def test_zero_gradient():
     loss.backward()
     assert "becomes 0 in the backward of round" in str(only(ag.diagnose(loss), "zero gradient"))
     assert [link.style for link in ag.draw(loss).picture.links].count("zero") == 2
+
+
+def plain_mlp(activation, depth, width):
+    layers = [nn.Linear(width if at else 16, width) for at in range(depth)]
+    return nn.Sequential(*(part for layer in layers for part in (layer, activation())), nn.Linear(width, 4))
+
+
+@pytest.mark.parametrize("width", [16, 32, 128])
+@pytest.mark.parametrize("depth", [6, 8, 10])
+def test_a_deep_mlp_with_default_weights_has_no_findings(depth, width):
+    for _ in range(3):
+        model = plain_mlp(nn.ReLU, depth, width)
+        assert ag.diagnose(recorded_step(model, ag.randn(64, 16)), model) == []
+
+
+@pytest.mark.parametrize(
+    ("activation", "depth", "healthy"),
+    [(nn.ReLU, 8, True), (nn.Tanh, 10, True), (nn.ReLU, 28, False), (nn.Sigmoid, 12, False)],
+)
+def test_what_has_no_findings_learns_and_what_has_some_does_not(activation, depth, healthy):
+    model = plain_mlp(activation, depth, 32)
+    assert (ag.diagnose(recorded_step(model, ag.randn(64, 16)), model) == []) == healthy
+    optimizer = optim.Adam(model.parameters(), lr=2e-3)
+    for _ in range(200):
+        x = ag.randn(64, 16)
+        optimizer.zero_grad()
+        F.cross_entropy(model(x), x[:, :4].argmax(1)).backward()
+        optimizer.step()
+    x = ag.randn(500, 16)
+    accuracy = (model(x).argmax(1) == x[:, :4].argmax(1)).float().mean()
+    assert accuracy > 0.6 if healthy else accuracy < 0.35

@@ -110,3 +110,13 @@ def test_a_wide_scalar_network_stays_small():
     drawing = ag.draw(loss)
     assert len(svg_texts(drawing, "card")) <= 80
     assert_every_op_is_counted_once(drawing, loss)
+
+
+@pytest.mark.parametrize("first", [nn.Identity, nn.Flatten])
+def test_a_batch_that_is_cut_while_recording_has_its_own_shape(first):
+    model = nn.Sequential(first(), nn.Linear(6, 4))
+    data, labels = ag.randn(100, 6), ag.arange(100) % 4
+    with ag.record():
+        loss = nn.CrossEntropyLoss()(model(data[:8] / 255), labels[:8])
+    inputs = {c.name: rows(c)["shape"] for c in cards(ag.draw(loss, model)) if c.kind == "constant"}
+    assert inputs == {"from data": ["[8×6]"], "from labels": ["[8]"]}
