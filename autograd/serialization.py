@@ -9,8 +9,10 @@ import io
 import json
 import math
 import os
+import re
 import secrets
 import shutil
+import zlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -23,12 +25,13 @@ from autograd._tensor import Tensor
 from autograd.core import array_of, wrap
 from autograd.value import Value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEEPEST = 64
 
 File = str | os.PathLike[str] | IO[bytes]
 
 _METADATA_KEY = "numbagrad"
+_DESCRIPTION = re.compile(r'{"version": \d+, "state": .*, "crc32": \d+}')
 _RESERVED_NAME = "__metadata__"
 _DTYPES = {
     "BOOL": "bool",
@@ -46,9 +49,10 @@ def save(obj: Any, f: File) -> None:
     bytes and None. A flat dict of tensors gives a plain safetensors file with the same keys.
     """
     arrays: dict[str, np.ndarray] = {}
-    description = json.dumps({"version": FORMAT_VERSION, "state": _encode(obj, (), arrays)})
+    description = {"version": FORMAT_VERSION, "state": _encode(obj, (), arrays)}
+    description["crc32"] = _checksum(description, arrays)
     try:
-        content = safetensors.numpy.save(arrays, {_METADATA_KEY: description})
+        content = safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(description)})
     except safetensors.SafetensorError as error:  # its header is limited to 100 MB
         raise ValueError(f"cannot save this state ({error}): keep long lists of numbers in arrays") from None
     if isinstance(f, (str, os.PathLike)):
@@ -63,8 +67,8 @@ def load(
 ) -> Any:
     """Read what `save` wrote, or another safetensors file as a dict of tensors, from a path or open file.
 
-    Tensors in half precision become float32. `map_location` can only be the CPU. `weights_only` and `mmap`
-    change nothing.
+    A damaged file is a `ValueError`. Tensors in half precision become float32. `map_location` can only be the
+    CPU. `weights_only` and `mmap` change nothing.
     """
     if not (map_location is None or callable(map_location)):
         for device in map_location.values() if isinstance(map_location, dict) else [map_location]:
@@ -77,10 +81,15 @@ def load(
     name = getattr(f, "name", "this file")
     arrays, metadata = _read(f, name)
     if _METADATA_KEY not in metadata:
+        if any(_DESCRIPTION.fullmatch(text) for text in metadata.values()):
+            raise ValueError(f"{name} is damaged: its description has lost its name")
         return {key: _tensor(array) for key, array in arrays.items()}
     try:
         description = json.loads(metadata[_METADATA_KEY])
         if (version := description["version"]) <= FORMAT_VERSION:
+            checksum = description.pop("crc32", None)
+            if (version > 1 or checksum is not None) and checksum != _checksum(description, arrays):
+                raise ValueError("the checksum differs")
             state = _decode(description["state"], arrays)
             if arrays:
                 raise KeyError(f"{next(iter(arrays))} is not described")
@@ -116,6 +125,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _checksum(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
+    """A CRC-32 of all that the file says. It does not depend on the order in which a writer lays that out."""
+    checksum = zlib.crc32(json.dumps(description).encode())
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(json.dumps([name, array.dtype.name, array.shape]).encode(), checksum)
+        checksum = zlib.crc32(array, checksum)
+    return checksum
 
 
 def _encode(item: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> Any:

@@ -4,6 +4,7 @@ import math
 import os
 import pickle
 import stat
+import zlib
 from pathlib import Path
 
 import ml_dtypes
@@ -123,6 +124,24 @@ def test_every_truncation_is_an_error(tmp_path):
             ag.load(path)
 
 
+def test_every_changed_bit_is_an_error():
+    ag.save({"w": ag.ones(2, 3), "n": np.arange(2, dtype=np.int32), "lr": 0.25}, file := io.BytesIO())
+    for place, bit in np.ndindex(len(file.getvalue()), 8):
+        content = bytearray(file.getvalue())
+        content[place] ^= 1 << bit
+        damaged = io.BytesIO(content)
+        damaged.name = "precious"
+        with pytest.raises(ValueError, match="precious"):
+            ag.load(damaged)
+
+
+def test_the_checksum_is_the_one_that_the_docs_describe(tmp_path):
+    ag.save({"w": ag.tensor([1.5])}, tmp_path / "file")
+    covered = b'{"version": 2, "state": {"dict": [["w", {"tensor": "w"}]]}}["w", "float32", [1]]\0\0\xc0\x3f'
+    with safetensors.safe_open(tmp_path / "file", "numpy") as file:
+        assert json.loads(file.metadata()["numbagrad"])["crc32"] == zlib.crc32(covered)
+
+
 def with_description(description, **tensors):
     return safetensors.numpy.save(tensors, {"numbagrad": json.dumps(description)})
 
@@ -132,7 +151,8 @@ def with_description(description, **tensors):
     [
         (pickle.dumps({"w": [1.0]}), "pickle"),
         (b"<!DOCTYPE html><title>404</title>", "not a safetensors file"),
-        (with_description({"version": 2, "other": 1}), "format version 2.*upgrade"),
+        (with_description({"version": 3, "other": 1}), "format version 3.*upgrade"),
+        (with_description({"version": 2, "state": None}), "damaged.*checksum"),
         (with_description({"version": 1, "state": {"tensor": "gone"}}), "damaged.*gone"),
         (with_description({"version": 1, "state": None}, extra=np.ones(1)), "damaged.*extra"),
         (with_description({"version": 1, "state": {"novel": 1}}), "damaged.*novel"),
