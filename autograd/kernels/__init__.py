@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from autograd.kernels.runtime.buffers import release_memory
 from autograd.kernels.runtime.events import on_compile
+from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.runtime.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ _KERNELS = {
 def __getattr__(name: str) -> Any:
     for module, names in _KERNELS.items():
         if name in names.split():
-            globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
+            with deferring_interrupts():
+                globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
             return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

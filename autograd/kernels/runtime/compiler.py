@@ -10,6 +10,7 @@ from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
 from autograd.kernels.runtime.cache import DiskCache, name_uniquely
+from autograd.kernels.runtime.interrupts import deferring_interrupts
 
 # Division by zero gives inf, as in NumPy. Without numba's runtime, nothing allocates or counts references.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
@@ -34,6 +35,7 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Callable[[], int]
         native._cache = DiskCache(function)
 
         @functools.cache
+        @deferring_interrupts()
         def address() -> int:
             native.compile()
             return native.address

@@ -26,6 +26,7 @@ from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_pa
 
 from autograd.kernels.runtime.cache import DiskCache, name_uniquely
 from autograd.kernels.runtime.compiler import OPTIONS, helper
+from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.runtime.team import LAUNCH_FUNCTION, TASK_FUNCTION, board_for
 from autograd.kernels.runtime.threads import MAX_THREADS, get_num_threads
 
@@ -106,6 +107,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         name_uniquely(function), nogil=True, no_cfunc_wrapper=True, pipeline_class=_Compiler, **OPTIONS
     )
     compiled._cache = DiskCache(function)
+    compiled.compile = deferring_interrupts()(compiled.compile)
     wants_thread = _wants_thread(function.__code__.co_varnames[: function.__code__.co_argcount])
 
     @functools.wraps(function)
