@@ -13,6 +13,9 @@ from typing import Any
 import numpy as np
 
 from autograd.core import trees
+from autograd.core.modes import state
+from autograd.core.node import next_number
+from autograd.core.origins import Origin, unboxed
 from autograd.core.primitives import cat, expand, move_dim, reshape
 from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, current, snapshot, wrap
 from autograd.core.transforms import Batch, Forward, pullback, zeros_like
@@ -30,13 +33,18 @@ def vjp(func: Function, *primals: Any, has_aux: bool = False) -> tuple[Any, ...]
     With `has_aux`, `func` returns a pair, whose second part is not differentiated and is returned last.
     """
     inputs, layout = _float_leaves(primals, "the inputs to differentiate"), _Layout(has_aux)
+    since = next_number()
     outputs, pull = pullback(lambda *boxes: layout.flatten(func(*trees.rebuild(primals, boxes))), inputs)
+    tracked = [node for out in outputs[: layout.count] if (node := unboxed(out)._node) is not None]
+    origin = Origin(tracked, since)
 
     def vjp_function(cotangents: Any) -> tuple[Any, ...]:
         seeds = _like(outputs[: layout.count], trees.match(layout.result, cotangents, "the cotangents"))
         grads = pull(seeds + [None] * (len(outputs) - layout.count))
         # Copies, since gradients may be views of the cotangents or of each other.
         grads = [zeros_like(x) if g is None else g.clone() for g, x in zip(grads, inputs, strict=True)]
+        if tracked and state.grad_enabled:
+            grads = list(map(origin.attach, grads))
         return trees.rebuild(primals, grads)
 
     result, *aux = layout.unflatten(outputs)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,11 +14,13 @@ from autograd.core import value_backward
 from autograd.core.backward import Backward, as_own_tensor
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
-from autograd.core.primitives import add_in_place
+from autograd.core.origins import Origin, differentiated_through
+from autograd.core.primitives import add_in_place, clone
 from autograd.core.tensor_base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
 from autograd.core.views.writes import writable
 from autograd.kernels.runtime.buffers import empty_like, memory_order
 
+_Seeds = list[tuple[Any, Any]]  # the nodes that a pass starts from, each with its gradient
 _storing = threading.RLock()  # threads may run backward into the same leaves
 
 
@@ -42,15 +44,23 @@ def backward(
     if targets == {}:
         raise ValueError("backward: inputs is empty or used up, so no gradient would be stored")
 
+    seeds, origins_met = _seeds("backward", tensors, grad_tensors, create_graph), state.origins_met
+    origin = _origin(seeds, targets) if create_graph else None
+
     def store(node: Node, grad: Any, owned: bool) -> None:
         tensor = node.saved["tensor"]() if targets is None else targets[node]
         if tensor is not None and tensor._node is node and not tensor._retains_grad:
-            _accumulate(tensor, grad, owned)
+            _accumulate(tensor, grad if origin is None else origin.attach(as_own_tensor(grad, owned)), owned)
         if node.listeners and node.op is None:
             for listener in node.listeners:
                 listener.sent(node, ())
 
-    values = _run("backward", tensors, grad_tensors, store, targets, retain_graph, create_graph)
+    def store_zeros() -> None:
+        if targets is not None or state.origins_met != origins_met:
+            for node in _flat_without_grad(seeds, targets):
+                store(node, np.zeros(node.shape, node.dtype), True)
+
+    values = _run(seeds, store, targets, retain_graph, create_graph, [store_zeros])
     for value, grad in values.items():
         if targets is None or value in targets:
             value.grad = grad if value.parents or value.grad is None else value.grad + grad
@@ -69,7 +79,8 @@ def grad(
     """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes.
 
     The arguments are those of `backward`. An input that the outputs do not depend on is an error, unless
-    `allow_unused` (which gives None) or `materialize_grads` (which gives zeros) is set.
+    `allow_unused` (which gives None) or `materialize_grads` (which gives zeros) is set. A gradient made with
+    `create_graph` depends on all that its outputs did, if only with a slope of zero.
     """
     if not only_inputs:
         raise ValueError("grad: only_inputs=False is not supported; use backward() to store gradients")
@@ -80,44 +91,68 @@ def grad(
     def collect(node: Node, grad: Any, owned: bool) -> None:
         found[node] = as_own_tensor(grad, owned)
 
-    found |= _run("grad", outputs, grad_outputs, collect, set(nodes), retain_graph, create_graph)
+    seeds = _seeds("grad", outputs, grad_outputs, create_graph)
+    found |= _run(seeds, collect, set(nodes), retain_graph, create_graph, [])
+    missing = {node for node in nodes if found.get(node) is None}
+    if missing and not materialize_grads:
+        missing &= differentiated_through(node for node, _ in seeds)
+    for node in missing:
+        found[node] = 0.0 if isinstance(node, ValueBase) else wrap(np.zeros(node.shape, node.dtype))
+
+    origin = _origin(seeds, nodes) if create_graph else None
     results = []
-    for i, (x, node) in enumerate(zip(inputs, nodes, strict=True)):
+    for i, node in enumerate(nodes):
         result = found.get(node)
-        if result is None and materialize_grads:
-            result = 0.0 if isinstance(x, ValueBase) else as_own_tensor(np.zeros(x.shape, x.dtype), True)
         if result is None and not allow_unused:
             raise RuntimeError(
                 f"grad: the outputs do not depend on input {i}; pass allow_unused=True to get None"
             )
-        results.append(classes.value(result, requires_grad=False) if isinstance(result, float) else result)
+        if isinstance(result, float):
+            result = classes.value(result, requires_grad=False)
+        elif isinstance(node, ValueBase) and origin is not None and result is not None:
+            result = clone.apply(result)  # it may be one of the user's own Values
+        results.append(result if origin is None or result is None else origin.attach(result))
     return tuple(results)
 
 
+def _origin(seeds: _Seeds, targets: Collection[Any] | None) -> Origin:
+    return Origin([node for node, _ in seeds], min(node.number for node in targets) if targets else 0)
+
+
+def _flat_without_grad(seeds: _Seeds, targets: dict[Any, Any] | None) -> list[Node]:
+    """The nodes of the tensors that have no `.grad` yet, although the outputs' second derivative is zero."""
+    if targets is not None and all(x.grad is not None for x in targets.values()):
+        return []
+    nodes = [x for x in differentiated_through(node for node, _ in seeds) if type(x) is Node]
+    tensors = {node: node.variable for node in nodes if node.op is None} if targets is None else targets
+    bare = [node for node in nodes if (tensor := tensors.get(node)) is not None and tensor._grad is None]
+    return sorted(bare, key=lambda node: node.number)
+
+
+def _seeds(name: str, outputs: Any, grads: Any, create_graph: bool) -> _Seeds:
+    if isinstance(outputs, (TensorBase, ValueBase)) and (grads is None or not _holds_gradients(grads)):
+        return [_seed(name, outputs, grads, create_graph)]
+    outputs = _as_list(outputs)
+    grads = [None] * len(outputs) if grads is None else _as_list(grads)
+    if len(grads) != len(outputs):
+        raise ValueError(f"{name}: got {len(grads)} gradients for {len(outputs)} outputs")
+    return [_seed(name, y, g, create_graph) for y, g in zip(outputs, grads, strict=True)]
+
+
 def _run(
-    name: str,
-    outputs: Any,
-    grads: Any,
+    seeds: _Seeds,
     deliver: Callable[[Node, Any, bool], None],
     targets: Any,
     retain_graph: bool | None,
     create_graph: bool,
+    callbacks: list[Callable[[], None]],
 ) -> dict[Any, Any]:
     """Run the pass through tensors, then the one through `Value`s, whose gradients it returns."""
-    if isinstance(outputs, (TensorBase, ValueBase)) and (grads is None or not _holds_gradients(grads)):
-        seeds = [_seed(name, outputs, grads, create_graph)]
-    else:
-        outputs = _as_list(outputs)
-        grads = [None] * len(outputs) if grads is None else _as_list(grads)
-        if len(grads) != len(outputs):
-            raise ValueError(f"{name}: got {len(grads)} gradients for {len(outputs)} outputs")
-        seeds = [_seed(name, y, g, create_graph) for y, g in zip(outputs, grads, strict=True)]
     retain_graph = create_graph if retain_graph is None else retain_graph
 
     outer = state.grad_enabled, state.at_end_of_backward
-    callbacks: list[Callable[[], None]] = []
-    state.grad_enabled, state.at_end_of_backward = create_graph, callbacks
     try:
+        state.grad_enabled, state.at_end_of_backward = create_graph, callbacks
         through_tensors = Backward(seeds, deliver, targets, retain_graph, create_graph)
         values = through_tensors.run()
         if values:

@@ -40,6 +40,7 @@ class _State(threading.local):
         self.scope: tuple[Any, ...] = ()  # the modules being called, outermost first; kept only if observed
         self.levels: tuple[Any, ...] = ()  # the transforms being run, outermost first
         self.at_end_of_backward: list[Callable[[], None]] | None = None
+        self.origins_met = 0  # how often backward has gone through a gradient; see `origins.py`
 
 
 state = _State()

@@ -12,7 +12,7 @@ import numpy as np
 from autograd import kernels
 from autograd.core import elementwise, with_kernel
 from autograd.core.primitives import mul, where
-from autograd.ops.arithmetic import div, flat_in, neg, sub
+from autograd.ops.arithmetic import div, neg, sub
 from autograd.ops.thresholds import worth_fusing
 from autograd.ops.transcendental import erf, exp, sigmoid
 
@@ -32,7 +32,7 @@ def _fast(name: str, formula: Callable[..., Any]) -> Callable[..., Any]:
 leaky_relu = elementwise(
     "leaky_relu",
     _fast("leaky_relu", lambda x, *, slope: np.where(x > 0, x, slope * x)),
-    _fast("leaky_relu_grad", lambda grad, x, slope: flat_in(where(x > 0, grad, slope * grad), x)),
+    _fast("leaky_relu_grad", lambda grad, x, slope: where(x > 0, grad, slope * grad)),
     floating=True,
 )
 elu = elementwise(
@@ -54,7 +54,7 @@ hardtanh = elementwise(
     "hardtanh",
     lambda x, *, low, high: np.clip(x, low, high),
     with_kernel(
-        lambda grad, x, low, high: flat_in(where((x <= low) | (x >= high), 0, grad), x),
+        lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad),
         _hardtanh_grad_by_kernel,
         kernels.SMALL,
     ),
@@ -64,7 +64,7 @@ hardtanh = elementwise(
 relu6 = elementwise(
     "relu6",
     _fast("relu6", lambda x: np.clip(x, 0, 6)),
-    _fast("relu6_grad", lambda grad, x: flat_in(where((x <= 0) | (x >= 6), 0, grad), x)),
+    _fast("relu6_grad", lambda grad, x: where((x <= 0) | (x >= 6), 0, grad)),
 )
 logsigmoid = elementwise(
     "logsigmoid",

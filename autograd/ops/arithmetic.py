@@ -10,9 +10,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import elementwise, with_kernel
-from autograd.core.modes import state
-from autograd.core.primitives import binary, clone, is_large, mul, times, where
-from autograd.core.tensor_base import TensorBase, ValueBase, requires_grad
+from autograd.core.primitives import binary, is_large, mul, times, where
 from autograd.ops.logic import isfinite
 
 
@@ -34,22 +32,6 @@ minus = in_one_pass("neg", operator.neg)
 def _flat(grad: Any) -> Any:
     """The rule of a step function. Unlike `0 * grad`, it is 0 for an infinite gradient too."""
     return where(False, grad, 0)
-
-
-_flat_in = elementwise("flat_in", lambda x, on: clone.forward(x), lambda grad: grad, _flat, selects=True)
-
-
-def flat_in(gradient: Any, on: Any) -> Any:
-    """A gradient that depends on `on` through a mask alone, as relu's does.
-
-    A mask has no place in the graph. Without this edge `on` would count as unused by a second derivative,
-    which is in fact zeros.
-    """
-    if state.grad_enabled and (
-        requires_grad(on) if isinstance(on, TensorBase) else isinstance(on, ValueBase)
-    ):
-        return _flat_in(gradient, on)
-    return gradient
 
 
 neg = elementwise("neg", unary("neg", np.negative), lambda grad: minus(grad))
@@ -188,5 +170,5 @@ def _relu_rule_on_arrays(grad: np.ndarray, out: np.ndarray) -> Any:
 relu = elementwise(
     "relu",
     unary("relu", lambda x: np.maximum(x, 0)),
-    with_kernel(lambda grad, out: flat_in(where(out <= 0, 0, grad), out), _relu_rule_on_arrays),
+    with_kernel(lambda grad, out: where(out <= 0, 0, grad), _relu_rule_on_arrays),
 )

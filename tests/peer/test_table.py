@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-import re
 
 import numpy as np
 import pytest
@@ -42,11 +41,7 @@ def test_second_derivative(row, sample):
         assert_close(got[known], wanted[known], 1e-8)
 
 
-@for_samples(
-    lambda sample: sample.on_pytorch and sample.varied and not sample.large,
-    # These are linear, given a pool's winners. PyTorch has zeros for them, though not for `2 * x`.
-    rows=lambda row: not re.search(r"_pool|\.(pad|interpolate|nll_loss)$", row.name),
-)
+@for_samples(lambda sample: sample.on_pytorch and sample.varied and not sample.large)
 def test_a_second_derivative_that_pytorch_has_is_not_unused(row, sample):
     def is_reached(run):
         first = [grad.sum() for grad in run.gradients(create_graph=True) if grad.requires_grad]
