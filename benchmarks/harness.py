@@ -46,6 +46,7 @@ class Case:
     measures_memory: bool = False  # takes new processes
     group: str = ""  # the rows of one group get a geometric mean
     goals: Sequence[Goal] = ()
+    elements: int = 0  # a case with a size is one line of a ranking, and has no table of its own
 
 
 @dataclass
@@ -54,6 +55,7 @@ class Measurement:
 
     samples: list[float] = field(default_factory=list)
     memory: int | None = None
+    traffic: int = 0
 
     @property
     def time(self) -> float:
@@ -121,7 +123,8 @@ class Harness:
             found, crashes = self.measure(replace(case, entrants=others))
             return found, [str(crash), *crashes]
 
-    def _measure(self, case: Case) -> dict[str, Measurement]:
+    def check(self, case: Case) -> None:
+        """Build each entrant's job, which runs it once, and compare the results."""
         if case.measures_memory:
             self.close()
         expected = self.patience = None
@@ -135,7 +138,10 @@ class Harness:
                     check_agreement(expected, results, case.tolerance)
             except BenchmarkError as error:
                 raise BenchmarkError(f"{case.name}, {entrant.label}: {error}") from None
-        found = {entrant.label: Measurement() for entrant in case.entrants}
+
+    def _measure(self, case: Case) -> dict[str, Measurement]:
+        self.check(case)
+        found = {e.label: Measurement(traffic=self.workers[e.label, 0].ask("traffic")) for e in case.entrants}
         deadline = time.perf_counter() + case.seconds * len(found)
         for done in range(MOST_ROUNDS):
             if done >= case.least_rounds and time.perf_counter() > deadline:

@@ -1,4 +1,4 @@
-"""The machine's peak: independent float32 multiply-adds that never leave the vector registers."""
+"""The machine's peaks: float32 multiply-adds that never leave the vector registers, and a plain copy."""
 
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +9,7 @@ from autograd.kernels.runtime.jit import helper, kernel
 from autograd.kernels.vectors.simd import fma, lane_count, load, store
 
 _CHAINS, _TASKS = 12, 1024  # twelve chains hide the latency, and fit into sixteen registers
+_PIECE = 4096
 
 
 @helper
@@ -39,3 +40,17 @@ def multiply_adds(flops: int) -> Callable[[], None]:
     steps = round(flops / (2 * _CHAINS * _TASKS * lane_count(np.float32)))
     _spin(_TASKS, out, x, 1)
     return lambda: _spin(_TASKS, out, x, steps)
+
+
+@kernel
+def _copy(lo: int, hi: int, out: Any, x: Any, lanes: int) -> None:
+    for i in range(lo * _PIECE, hi * _PIECE, lanes):
+        store(out, i, load(x, i))
+
+
+def copies(elements: int) -> tuple[Callable[[], None], int]:
+    """A function that moves as much as a unary op and its gradient must, and the number of those bytes."""
+    pieces, lanes = -(-2 * elements // _PIECE), lane_count(np.float32)
+    out, x = np.ones((2, pieces * _PIECE), np.float32)
+    _copy(pieces, out, x, lanes)
+    return lambda: _copy(pieces, out, x, lanes), out.nbytes + x.nbytes

@@ -22,6 +22,7 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Seq
             "spread": one.spread,
             "ratio": one.time / first.time,
             "gflops": case.flops / one.time / 1e9 if case.flops else None,
+            "gigabytes_per_second": one.traffic / one.time / 1e9 if one.traffic else None,
             "peak_bytes": one.memory,
             "samples": one.samples,
         }
@@ -38,6 +39,7 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Seq
         "suite": suite,
         "name": case.name,
         "group": case.group,
+        "elements": case.elements,
         "entrants": entrants,
         "goals": goals,
         "crashes": list(crashes),
@@ -74,6 +76,26 @@ def table_lines(row: Row, peak_gflops: float) -> Iterator[str]:
     yield from (f"  {crash}" for crash in row["crashes"])
     for goal in row["goals"]:
         yield f"  {'met' if goal['met'] else 'MISSED'}: {goal['goal']} ({goal['ratio']:.2f})"
+
+
+def ranking_lines(rows: Sequence[Row], bandwidth: float) -> Iterator[str]:
+    """Rows of one size and two entrants, the worst first. `bandwidth` is a plain copy's GB/s at that size."""
+    yield f"\n{rows[0]['group']}; a plain copy moves {bandwidth:.0f} GB/s"
+    yield f"{'ratio':>7}{'spread':>7}{'ours':>10}{'peer':>10}{'GB/s':>7}{'of copy':>8}"
+    for row in sorted(rows, key=lambda row: [*row["entrants"].values()][-1]["ratio"]):
+        ours, peer = ([*row["entrants"].values()][i] for i in (0, -1))
+        spread, speed = f"±{max(ours['spread'], peer['spread']):.0%}", ours["gigabytes_per_second"] or 0
+        times = f"{_duration(ours['seconds']):>10}{_duration(peer['seconds']):>10}"
+        yield f"{peer['ratio']:7.2f}{spread:>7}{times}{speed:7.1f}{speed / bandwidth:8.0%}  {row['name']}"
+        yield from (f"  {crash}" for crash in row["crashes"])
+
+
+def ranking_summary(rows: Sequence[Row]) -> str:
+    """How the rows of one size did."""
+    ratios = [[*row["entrants"].values()][-1]["ratio"] for row in rows]
+    counts = ", ".join(f"{sum(ratio < bound for ratio in ratios)} under {bound}" for bound in (0.9, 1.0))
+    mean = statistics.geometric_mean(ratios)
+    return f"{rows[0]['group']}: geometric mean {mean:.2f} of {len(rows)} rows, {counts}"
 
 
 def draw_chart(rows: Sequence[Row], title: str, path: Path) -> None:

@@ -37,6 +37,7 @@ class Job(NamedTuple):
 
     run: Callable[[], object]
     results: Sequence[np.ndarray] = ()
+    traffic: int = 0  # the bytes that a run cannot avoid reading and writing
 
 
 def excerpt(array: Any) -> np.ndarray:

@@ -4,11 +4,12 @@ import argparse
 from collections.abc import Callable, Iterable
 
 from benchmarks.harness import Case
-from benchmarks.suites import distributed, layers, overhead, sequences, startup, training
+from benchmarks.suites import distributed, layers, ops, overhead, sequences, startup, training
 
 SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "models": training.models,
     "kernels": layers.kernels,
+    "ops": ops.ops,
     "shapes": training.shapes,
     "sequences": sequences.sequences,
     "scaling": training.scaling,

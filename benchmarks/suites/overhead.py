@@ -5,6 +5,7 @@ import importlib
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -50,11 +51,57 @@ def _tiny_tensors(peer: str, name: str) -> Job:
     return Job(run, [x.grad.numpy(), y.grad.numpy()])
 
 
+def _value_class(peer: str) -> Any:
+    return importlib.import_module("autograd" if peer == OURS else "micrograd.engine").Value
+
+
+def _hinge_loss(xs: list[Any]) -> Any:
+    margins = [(1 - x * y).relu() for x, y in pairwise(xs)]
+    return sum(margins) / len(margins) + 0.01 * sum(x**2 for x in xs)
+
+
+def _standardized(xs: list[Any]) -> Any:
+    mean = sum(xs) / len(xs)
+    deviation = (sum((x - mean) ** 2 for x in xs) / len(xs)) ** 0.5
+    return sum(((x - mean) / deviation).relu() ** 3 for x in xs)
+
+
+def _springs(xs: list[Any]) -> Any:
+    points = zip(xs[::2], xs[1::2], strict=True)
+    lengths = [((x - u) ** 2 + (y - v) ** 2) ** 0.5 for (x, y), (u, v) in pairwise(points)]
+    return sum((length - 1) ** 2 / 2 - 1 / (length + 1) for length in lengths)
+
+
+def _narrow_network(xs: list[Any]) -> Any:
+    a, b = xs[:2]
+    for i in range(2, len(xs) - 3, 4):
+        a, b = (xs[i] * a - b / 2).relu() - xs[i + 1], (a / 2 - xs[i + 2] * b).relu() - xs[i + 3] ** 2
+    return (a - b) ** 2
+
+
+# Each is applied to a hundred scalars.
+_SCALAR_PROGRAMS: dict[str, Callable[[list[Any]], Any]] = {
+    "a hinge loss with weight decay": _hinge_loss,
+    "standardizing, then relu cubed": _standardized,
+    "the energy of a chain of springs": _springs,
+    "a deep network two units wide": _narrow_network,
+}
+
+
+def _scalar_program(peer: str, name: str) -> Job:
+    value, program, rng = _value_class(peer), _SCALAR_PROGRAMS[name], random.Random(0)
+    numbers = [rng.uniform(-1.5, 1.5) for _ in range(100)]
+
+    def run() -> list[Any]:
+        xs = [value(number) for number in numbers]
+        program(xs).backward()
+        return xs
+
+    return Job(run, [np.array([x.grad or 0.0 for x in run()])])
+
+
 def _scalar_network(peer: str) -> Job:
-    value, rng = (
-        importlib.import_module("autograd" if peer == OURS else "micrograd.engine").Value,
-        random.Random(0),
-    )
+    value, rng = _value_class(peer), random.Random(0)
     sizes = (2, 16), (16, 16), (16, 1)
     layers = [[[value(rng.uniform(-1, 1)) for _ in range(n + 1)] for _ in range(m)] for n, m in sizes]
     parameters = [weight for layer in layers for neuron in layer for weight in neuron]
@@ -93,6 +140,9 @@ def overhead(options: argparse.Namespace) -> Iterator[Case]:
     """Scalars, tiny tensors, the import, and the cost of recording."""
     scalars = [Entrant(peer, peer, partial(_scalar_network, peer)) for peer in (OURS, MICROGRAD)]
     yield Case("Value: a 2-16-16-1 network on 10 points", scalars, goals=[Goal(MICROGRAD, least=2)])
+    for name in _SCALAR_PROGRAMS:
+        scalars = [Entrant(peer, peer, partial(_scalar_program, peer, name)) for peer in (OURS, MICROGRAD)]
+        yield Case(f"Value: {name}", scalars, 0.5, group="Value", goals=[Goal(MICROGRAD, least=2.5)])
     for name in _EXPRESSIONS:
         tiny = [Entrant(peer, peer, partial(_tiny_tensors, peer, name)) for peer in (OURS, TORCH)]
         yield Case(

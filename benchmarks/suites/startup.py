@@ -12,7 +12,14 @@ from pathlib import Path
 from benchmarks.harness import Case, Entrant, Goal
 from benchmarks.peers import JAX, OURS, TORCH, Job
 
-_FIRST_STEP = "from benchmarks import networks, peers; peers.network_job({!r}, 'training', networks.lenet5())"
+# Each has a script, and the peers that can run it.
+_FIRST_STEPS = {
+    "LeNet-5": (
+        "from benchmarks import networks, peers; peers.network_job({!r}, 'training', networks.lenet5())",
+        (OURS, TORCH, JAX),
+    ),
+    "A transformer": ("from benchmarks.peers import language; language.first_steps({!r})", (OURS, TORCH)),
+}
 
 
 def command_job(script: str, empty_cache: bool = False) -> Job:
@@ -30,10 +37,9 @@ def command_job(script: str, empty_cache: bool = False) -> Job:
 
 
 def startup(options: argparse.Namespace) -> Iterator[Case]:
-    """A new process that trains LeNet-5 for two steps, with a warm kernel cache and with an empty one."""
-    warm = [
-        Entrant(peer, peer, partial(command_job, _FIRST_STEP.format(peer))) for peer in (OURS, TORCH, JAX)
-    ]
-    yield Case("LeNet-5 from a new process, warm cache", warm, goals=[Goal(TORCH, least=1)])
-    cold = Entrant(OURS, OURS, partial(command_job, _FIRST_STEP.format(OURS), empty_cache=True))
-    yield Case("LeNet-5 from a new process, empty cache", [cold], least_rounds=2)
+    """A new process that trains LeNet-5 or a transformer for two steps, with a warm and an empty cache."""
+    for name, (script, peers) in _FIRST_STEPS.items():
+        warm = [Entrant(peer, peer, partial(command_job, script.format(peer))) for peer in peers]
+        yield Case(f"{name} from a new process, warm cache", warm, goals=[Goal(TORCH, least=1)])
+        cold = Entrant(OURS, OURS, partial(command_job, script.format(OURS), empty_cache=True))
+        yield Case(f"{name} from a new process, empty cache", [cold], least_rounds=2)

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -37,9 +38,28 @@ def test_a_users_shape_gives_a_table_json_and_a_chart(tmp_path):
     assert "<svg" in (tmp_path / "a.svg").read_text()
 
 
+def test_ops_are_filtered_by_name_size_and_layout():
+    options = "ops", "--ops", "mse_loss", "a.d", "--sizes", "16", "--layouts", "transposed", "broadcast"
+    listed = [re.sub(r"\(.*\)", "", line) for line in command(*options, "--list").stdout.splitlines()]
+    assert listed == ["ops: add transposed", "ops: add broadcast", "ops: mse_loss transposed"]
+    assert command(*options, "--warm").stdout == "3 of 3 rows ran\n"
+
+
+def test_a_ranking_has_the_worst_first():
+    def row(name, peer):
+        found = {"ours": Measurement([2.0], traffic=10**10), "peer": Measurement([peer])}
+        return report.make_row("ops", Case(name, [], group="16 elements", elements=16), found)
+
+    rows = [row("fast", 16.0), row("slow", 1.0), row("close", 1.9)]
+    lines = [line.split() for line in report.ranking_lines(rows, bandwidth=20)][2:]
+    assert [(line[0], line[-1]) for line in lines] == [("0.50", "slow"), ("0.95", "close"), ("8.00", "fast")]
+    assert lines[0][-3:-1] == ["5.0", "25%"]
+    assert report.ranking_summary(rows).endswith("geometric mean 1.56 of 3 rows, 1 under 0.9, 2 under 1.0")
+
+
 def test_every_suite_lists_its_rows():
     suites = {line.split(":")[0] for line in command("all", "--list").stdout.splitlines()}
-    assert suites >= {"models", "kernels", "shapes", "scaling", "overhead", "startup"}
+    assert suites >= {"models", "kernels", "ops", "shapes", "scaling", "overhead", "startup"}
 
 
 @pytest.mark.parametrize(
@@ -49,6 +69,8 @@ def test_every_suite_lists_its_rows():
         (["--shape", "conv 2x3x9x9"], "'out'"),
         (["--shape", "maxpool 2x3x1x1"], "larger than the image"),
         (["--only", "nothing"], "no row matches"),
+        (["ops", "--ops", "sum("], "regular expressions"),
+        (["ops", "--sizes", "3"], "at least 16"),
     ],
 )
 def test_bad_options_get_a_message(arguments, message):

@@ -4,13 +4,14 @@
 
 A row names a function of `numbagrad`, and so of `torch`. Its reference takes the same arguments, with
 arrays in the place of tensors. `test_table.py` checks every property on every sample, and `tests/peer` runs
-them on PyTorch.
+them on PyTorch. `growth.py` makes them large for the benchmark.
 """
 
 import functools
 import importlib
 import operator
 import pkgutil
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,6 +53,7 @@ class S:
     require grad, and NumPy arrays (indices, masks, targets) become tensors that do not."""
 
     on_pytorch = True
+    is_by_name = False
 
     def __init__(self, *args, **kwargs):
         self.args, self.kwargs = args, kwargs
@@ -61,6 +63,11 @@ class S:
     def ours_only(self):
         """PyTorch refuses this call, or differs from us on purpose."""
         self.on_pytorch = False
+        return self
+
+    def by_name(self):
+        """Time the public function itself, without what the row's `call` does around it."""
+        self.is_by_name = True
         return self
 
     def arrays(self, dtype=np.float64, seed=0):
@@ -89,11 +96,25 @@ class S:
         """Whether it is there to reach the kernels. The slower properties leave it out."""
         return any(np.prod(slot.shape) > 5000 for slot in self.slots)
 
+    def signature(self):
+        """The arguments in short, with a shape such as <3x4> for each tensor."""
+        return ", ".join([*map(_short, self.args), *(f"{k}={_short(v)}" for k, v in self.kwargs.items())])
+
     def __repr__(self):
         described = _replace(
             (self.args, self.kwargs), lambda slot: slot if isinstance(slot, T) else slot.shape
         )
         return f"S{described}"
+
+
+def _short(value):
+    if isinstance(value, (T, np.ndarray)):
+        return f"<{'x'.join(map(str, value.shape))}>"
+    if isinstance(value, slice):
+        return re.sub("None|:None$", "", f"{value.start}:{value.stop}:{value.step}")
+    if type(value) in (list, tuple):
+        return f"[{len(value)} of {_short(value[0])}]" if value[4:] else f"[{', '.join(map(_short, value))}]"
+    return str(value)
 
 
 def _replace(tree, function):
@@ -118,9 +139,11 @@ class Row:
     view: bool = False  # whether a result may share memory with an input
     elementwise: bool = False  # whether it works on `Value`s
     vmap: bool = True  # False if the result's shape depends on values
+    timed: Sequence[Callable] = ()  # from lengths to a sample, if the shapes are coupled: see growth.py
+    broadcasts: bool = False  # whether its last operand may be one row or column; elementwise rows' may
 
-    def function(self, library):
-        if self.call:
+    def function(self, library, by_name=False):
+        if self.call and not by_name:
             return functools.partial(self.call, library)
         return operator.attrgetter(self.name)(library)
 

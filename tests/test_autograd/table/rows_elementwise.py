@@ -3,6 +3,7 @@ import operator
 
 import numpy as np
 
+from tests.test_autograd.table.growth import mask
 from tests.test_autograd.table.row import At, Row, S, T
 
 inf, nan = math.inf, math.nan
@@ -74,7 +75,14 @@ ROWS = [
         kernel=True,
     ),
     binary("sub", lambda x, y, alpha=1: x - alpha * y, more=[S(T(3), T(3), alpha=2)], kernel=True),
-    binary("mul", np.multiply, more=[S(MASK, T(3)), S(INTEGERS, 2)], numbers="right", kernel=True),
+    binary(
+        "mul",
+        np.multiply,
+        more=[S(MASK, T(3)), S(INTEGERS, 2)],
+        numbers="right",
+        kernel=True,
+        timed=[lambda m, n: S(T(m, n), T(m, n)), lambda m, n: S(T(m, n), 1.5)],
+    ),
     binary(
         "div",
         divide,
@@ -102,11 +110,24 @@ ROWS = [
         ],
         bad=[S(INTEGERS, -1)],
         numbers="left right",
+        timed=[
+            lambda m, n: S(T(m, n), 2),
+            lambda m, n: S(T(m, n), 3),
+            lambda m, n: S(T(m, n, low=0.3), 1.7),
+            lambda m, n: S(T(m, n, low=0.3), T(m, n)),
+        ],
     ),
     *[infix(function) for function in (operator.add, operator.sub, operator.mul)],
     *[infix(function, low=0.5) for function in (operator.truediv, operator.pow)],
     *[infix(function, more=COMPARED) for function in (operator.eq, operator.ne, operator.lt, operator.ge)],
-    Row("__mod__", operator.mod, DIVIDED, call=lambda _, x, y: x % y),
+    Row(
+        "__mod__",
+        operator.mod,
+        DIVIDED,
+        call=lambda _, x, y: x % y,
+        broadcasts=True,
+        timed=[lambda m, n: S(T(m, n), T(m, n, low=0.3))],
+    ),
     Row("__floordiv__", operator.floordiv, [S(INTEGERS, -2), S(9, INTEGERS)], call=lambda _, x, y: x // y),
     Row(
         "__and__",
@@ -114,8 +135,20 @@ ROWS = [
         [S(MASK, MASK[::-1]), S(MASK, True), S(INTEGERS, 6)],
         call=lambda _, x, y: (x & y, x | y, x ^ y, ~x),
     ),
-    Row("addcmul", lambda x, y, z, value=1: x + value * y * z, [*TRIPLES, S(T(3), T(3), T(3), value=0.5)]),
-    Row("addcdiv", lambda x, y, z, value=1: x + value * y / z, [*TRIPLES, S(T(3), T(3), T(low=1), value=-2)]),
+    Row(
+        "addcmul",
+        lambda x, y, z, value=1: x + value * y * z,
+        [*TRIPLES, S(T(3), T(3), T(3), value=0.5)],
+        broadcasts=True,
+        timed=[lambda m, n: S(T(m, n), T(m, n), T(m, n), value=0.5)],
+    ),
+    Row(
+        "addcdiv",
+        lambda x, y, z, value=1: x + value * y / z,
+        [*TRIPLES, S(T(3), T(3), T(low=1), value=-2)],
+        broadcasts=True,
+        timed=[lambda m, n: S(T(m, n), T(m, n), T(m, n, low=0.5), value=0.5)],
+    ),
     unary("neg", np.negative, more=[S(INTEGERS)], kernel=True),
     unary("abs", np.abs, more=[S(At([-1.0, 0.0, 2.0])), S(At(0.0)), S(INTEGERS)]),
     unary("sign", lambda x: np.nan_to_num(np.sign(x)), more=[S(SPECIAL), S(INTEGERS)]),
@@ -179,9 +212,15 @@ ROWS = [
         bad=[S(T(2)), S(T(2), T(3))],
         elementwise=True,
     ),
-    Row("clamp_min", np.maximum, [S(T(5), 0.1), S(T(5), T(5))]),
-    Row("clamp_max", np.minimum, [S(T(5), 0.1), S(T(5), T(5))]),
-    Row("lerp", lambda x, y, w: x + w * (y - x), [*TRIPLES, S(T(3), T(3), 0.3)], elementwise=True),
+    Row("clamp_min", np.maximum, [S(T(5), 0.1), S(T(5), T(5))], timed=[lambda m, n: S(T(m, n), 0.1)]),
+    Row("clamp_max", np.minimum, [S(T(5), 0.1), S(T(5), T(5))], timed=[lambda m, n: S(T(m, n), 0.1)]),
+    Row(
+        "lerp",
+        lambda x, y, w: x + w * (y - x),
+        [*TRIPLES, S(T(3), T(3), 0.3)],
+        elementwise=True,
+        timed=[lambda m, n: S(T(m, n), T(m, n), 0.3), lambda m, n: S(T(m, n), T(m, n), T(m, n))],
+    ),
     unary(
         "nan_to_num",
         lambda x, nan=0.0, posinf=None, neginf=None: np.nan_to_num(x, True, nan, posinf, neginf),
@@ -228,5 +267,6 @@ ROWS = [
         bad=[S(INTEGERS, T(3), T(3)), S(MASK, T(2), T(2)), S(MASK, T(3))],
         call=lambda library, *args: library.where(*args),
         elementwise=True,
+        timed=[lambda m, n: S(mask(m, n), T(m, n), T(m, n))],
     ),
 ]

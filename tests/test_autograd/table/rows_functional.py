@@ -4,6 +4,7 @@ import numpy as np
 
 import numbagrad
 from tests.test_autograd.table import functional_reference as ref
+from tests.test_autograd.table.growth import ALONG_EACH_AXIS, indices
 from tests.test_autograd.table.row import At, Row, S, T
 
 
@@ -19,9 +20,9 @@ def probabilities(*shape):
     return T(*shape, low=0.05, high=0.95)
 
 
-def activation(name, reference, *more, corners=(0,)):
+def activation(name, reference, *more, corners=(0,), **options):
     samples = S(T(3, 4, low=-8, high=8)), S(T()), S(T(0, 2)), S(At(corners))
-    return row(name, reference, *samples, *more, elementwise=True)
+    return row(name, reference, *samples, *more, elementwise=True, **options)
 
 
 def seeded_dropout(library, x, *args, **options):
@@ -48,7 +49,14 @@ ACTIVATIONS = [
     ),
     activation("elu", ref.elu, LARGE, S(T(5), alpha=0.5), corners=(1,)),
     activation("selu", lambda x: 1.0507009873554805 * ref.elu(x, 1.6732632423543772), corners=(1,)),
-    activation("gelu", ref.gelu, LARGE, S(T(3, 4), approximate="tanh"), S(T(130, 130), approximate="tanh")),
+    activation(
+        "gelu",
+        ref.gelu,
+        LARGE,
+        S(T(3, 4), approximate="tanh"),
+        S(T(130, 130), approximate="tanh"),
+        timed=[lambda m, n: S(T(m, n)), lambda m, n: S(T(m, n), approximate="tanh")],
+    ),
     activation("silu", lambda x: x * ref.sigmoid(x), LARGE),
     activation("mish", lambda x: x * np.tanh(ref.softplus(x))),
     activation("softplus", ref.softplus, LARGE, S(T(9), beta=2, threshold=1), S(T(9), -3)),
@@ -62,7 +70,13 @@ ACTIVATIONS = [
         corners=(-1, 1),
     ),
     # PyTorch rounds this slope to float32.
-    row("hardsigmoid", lambda x: relu6(x + 3) / 6, S(T(9, low=-5, high=5)).ours_only(), S(T(0)).ours_only()),
+    row(
+        "hardsigmoid",
+        lambda x: relu6(x + 3) / 6,
+        S(T(9, low=-5, high=5)).ours_only(),
+        S(T(0)).ours_only(),
+        timed=[lambda m, n: S(T(m, n, low=-5, high=5))],
+    ),
     activation("hardswish", lambda x: x * relu6(x + 3) / 6),
     row(
         "step",
@@ -77,7 +91,7 @@ ACTIVATIONS = [
         S(T(2, 3, 4), T(3)),
         S(T(5), T(1)),
     ),
-    row("glu", ref.glu, S(T(3, 4)), S(T(2, 3), 0), S(T(0, 2))),
+    row("glu", ref.glu, S(T(3, 4)), S(T(2, 3), 0), S(T(0, 2)), timed=[lambda m, n: S(T(m, n // 2 * 2))]),
     *[
         Row(
             prefix + name,
@@ -91,6 +105,7 @@ ACTIVATIONS = [
                 S(T(130, 130), 0),
             ],
             bad=[S(T(3), 1)],
+            timed=ALONG_EACH_AXIS,
         )
         for prefix in ("", "nn.functional.")
         for name, reference in [
@@ -106,6 +121,7 @@ ACTIVATIONS = [
         S(T(0, 2)),
         call=seeded_dropout,
         vmap=False,
+        timed=[lambda m, n: S(T(m, n), 0.25).ours_only().by_name()],
     ),
 ]
 
@@ -116,6 +132,7 @@ CONVOLUTIONS = [
         S(T(2, 4, 7), T(6, 2, 3), T(6), stride=2, padding=2, dilation=2, groups=2),
         S(T(2, 5), T(3, 2, 2), padding="same"),
         S(T(0, 2, 5), T(3, 2, 2)),
+        timed=[lambda n, c, w: S(T(n, c, w), T(c, c, 3), T(c), padding=1)],
     ),
     row(
         "conv2d",
@@ -126,6 +143,10 @@ CONVOLUTIONS = [
         S(T(1, 2, 4, 5), T(2, 2, 2, 3), padding="same", dilation=(1, 2)),
         S(T(1, 2, 4, 5), T(2, 2, 3, 3), padding="same", stride=2).ours_only(),
         S(T(0, 2, 4, 4), T(3, 2, 3, 3), T(3)),
+        timed=[
+            lambda n, c, h, w: S(T(n, c, h, w), T(c, c, 3, 3), T(c), padding=1),
+            lambda n, c, h, w: S(T(n, c, h, w), T(c, 1, 3, 3), padding=1, groups=c),
+        ],
     ),
     row(
         "conv3d",
@@ -133,12 +154,14 @@ CONVOLUTIONS = [
         S(T(2, 4, 5, 3, 3), T(2, 2, 2, 2, 3), T(2), (2, 1, 1), (1, 0, 1), (2, 1, 1), 2),
         S(T(2, 3, 2, 2), T(1, 2, 2, 1, 2), padding="same"),
         S(T(0, 1, 2, 2, 2), T(2, 1, 2, 2, 2)),
+        timed=[lambda n, c, d, h, w: S(T(n, c, d, h, w), T(c, c, 3, 3, 3), T(c), padding=1)],
     ),
     row(
         "conv_transpose1d",
         ref.conv_transpose(1),
         S(T(2, 4, 3), T(4, 3, 3), T(6), 2, 1, 1, 2),
         S(T(2, 4), T(2, 1, 2), output_padding=2, dilation=3),
+        timed=[lambda n, c, w: S(T(n, c, w), T(c, c, 4), T(c), 2, 1)],
     ),
     row(
         "conv_transpose2d",
@@ -146,8 +169,17 @@ CONVOLUTIONS = [
         S(T(2, 3, 2, 3), T(3, 2, 3, 3), T(2), stride=2, padding=1, output_padding=(1, 0)),
         S(T(4, 3, 2), T(4, 1, 2, 2), stride=(3, 1), groups=2, dilation=(1, 2)),
         S(T(0, 2, 2, 2), T(2, 3, 2, 2), T(3)),
+        timed=[lambda n, c, h, w: S(T(n, c, h, w), T(c, c, 4, 4), T(c), 2, 1)],
     ),
 ]
+
+
+def images(rank, *args):
+    return {
+        1: lambda n, c, w: S(T(n, c, w), *args),
+        2: lambda n, c, h, w: S(T(n, c, h, w), *args),
+        3: lambda n, c, d, h, w: S(T(n, c, d, h, w), *args),
+    }[rank]
 
 
 def pooling_rows(rank):
@@ -161,6 +193,7 @@ def pooling_rows(rank):
             S(unbatched, 2, stride=1, dilation=2),
             S(empty, 2),
             S(ties, 2),
+            timed=[images(rank, 2)],
         ),
         row(
             f"avg_pool{rank}d",
@@ -169,6 +202,7 @@ def pooling_rows(rank):
             S(unbatched, 3, 1, 1, count_include_pad=False),
             S(empty, 2),
             *[S(x, 2, divisor_override=3)] * (rank > 1),
+            timed=[images(rank, 2)],
         ),
         row(
             f"adaptive_max_pool{rank}d",
@@ -177,6 +211,7 @@ def pooling_rows(rank):
             S(unbatched, 1),
             S(empty, 2),
             S(ties, 3),
+            timed=[images(rank, 2)],
         ),
         row(
             f"adaptive_avg_pool{rank}d",
@@ -184,6 +219,7 @@ def pooling_rows(rank):
             S(x, (3, None, 4)[:rank]),
             S(unbatched, 1),
             S(empty, 2),
+            timed=[images(rank, 1), images(rank, 3)],
         ),
     ]
 
@@ -199,6 +235,12 @@ RESIZING = [
         *[S(T(2, 2, 3, 4), (1, 3, 2, 0), mode) for mode in ("reflect", "replicate", "circular")],
         *[S(T(2, 5), (-1, 2), mode) for mode in ("reflect", "replicate")],
         S(T(1, 1, 2, 2, 3), (2, 0, 1, 1, 0, 1), "reflect"),
+        timed=[
+            lambda n, c, h, w: S(T(n, c, h, w), (1, 1, 1, 1)),
+            lambda n, c, h, w: S(T(n, c, h, w), (1, 1, 1, 1), "reflect"),
+            lambda n, c, h, w: S(T(n, c, h, w), (1, 1, 1, 1), "replicate"),
+            lambda n, c, h, w: S(T(n, c, h, w), (1, 1, 1, 1), "circular"),
+        ],
     ),
     row(
         "interpolate",
@@ -212,6 +254,10 @@ RESIZING = [
         S(T(1, 2, 2, 3, 2), (3, 2, 4), mode="trilinear"),
         S(T(1, 2, 5, 4), 2, mode="area"),
         S(T(0, 2, 2, 2), 3),
+        timed=[
+            lambda n, c, h, w: S(T(n, c, h, w), scale_factor=2),
+            lambda n, c, h, w: S(T(n, c, h, w), scale_factor=2, mode="bilinear"),
+        ],
     ),
     row(
         "unfold",
@@ -219,6 +265,7 @@ RESIZING = [
         S(T(2, 2, 4, 5), (2, 3), dilation=(2, 1), padding=1, stride=(1, 2)),
         S(T(2, 3, 3), 2),
         S(T(0, 2, 3, 3), 2),
+        timed=[lambda n, c, h, w: S(T(n, c, h, w), 3, padding=1, stride=2)],
     ),
     row(
         "fold",
@@ -226,6 +273,7 @@ RESIZING = [
         S(T(2, 12, 12), (4, 5), (2, 3), dilation=(2, 1), padding=1, stride=(1, 2)),
         S(T(8, 4), 3, 2),
         S(T(0, 4, 4), 3, 2),
+        timed=[lambda n, c, h, w: S(T(n, -(-c // 4) * 4, h * w), (h + 1, w + 1), 2)],
     ),
     row(
         "pixel_shuffle",
@@ -233,8 +281,15 @@ RESIZING = [
         S(T(2, 8, 2, 3), 2),
         S(T(2, 2, 3), 1),
         S(T(0, 4, 1, 1), 2).ours_only(),
+        timed=[lambda n, c, h, w: S(T(n, -(-c // 4) * 4, h, w), 2)],
     ),
-    row("pixel_unshuffle", ref.pixel_unshuffle, S(T(2, 2, 4, 6), 2), S(T(1, 3, 3), 3)),
+    row(
+        "pixel_unshuffle",
+        ref.pixel_unshuffle,
+        S(T(2, 2, 4, 6), 2),
+        S(T(1, 3, 3), 3),
+        timed=[lambda n, c, h, w: S(T(n, c, h // 2 * 2, w // 2 * 2), 2)],
+    ),
 ]
 
 STATISTICS = np.array([0.5, -1, 0]), np.array([0.25, 1, 2])
@@ -251,6 +306,11 @@ NORMALIZATION = [
         S(T(0, 3, 2), None, None, T(3), T(3), training=True),
         S(T(6, 3, 32, 32), None, None, T(3), T(3), training=True),
         S(T(6, 3, 32, 32), *STATISTICS, T(3), T(3)),
+        timed=[
+            lambda n, c, h, w: S(T(n, c, h, w), np.zeros(c), np.ones(c), T(c), T(c), training=True),
+            lambda n, c, h, w: S(T(n, c, h, w), np.zeros(c), np.ones(c), T(c), T(c)),
+            lambda m, n: S(T(m, n), None, None, T(n), T(n), training=True),
+        ],
     ),
     row(
         "instance_norm",
@@ -259,8 +319,16 @@ NORMALIZATION = [
         S(T(2, 3, 4), eps=0.1),
         S(T(2, 3, 4), *STATISTICS, T(3), use_input_stats=False),
         S(T(0, 3, 4)),
+        timed=[lambda n, c, h, w: S(T(n, c, h, w), weight=T(c), bias=T(c))],
     ),
-    row("group_norm", ref.group_norm, S(T(2, 4, 3), 2, T(4), T(4)), S(T(2, 6), 2, eps=0.1), S(T(0, 4, 2), 2)),
+    row(
+        "group_norm",
+        ref.group_norm,
+        S(T(2, 4, 3), 2, T(4), T(4)),
+        S(T(2, 6), 2, eps=0.1),
+        S(T(0, 4, 2), 2),
+        timed=[lambda n, g, c, h, w: S(T(n, g * c, h, w), g, T(g * c), T(g * c))],
+    ),
     row(
         "layer_norm",
         ref.layer_norm,
@@ -269,8 +337,16 @@ NORMALIZATION = [
         S(T(4), (4,), bias=T(4)).ours_only(),
         S(T(0, 4), (4,), T(4)),
         S(T(130, 130), (130,), T(130), T(130)),
+        timed=[lambda m, n: S(T(m, n), (n,), T(n), T(n))],
     ),
-    row("rms_norm", ref.rms_norm, S(T(2, 3, 4), (3, 4), T(3, 4)), S(T(4), (4,), eps=0.1), S(T(0, 4), (4,))),
+    row(
+        "rms_norm",
+        ref.rms_norm,
+        S(T(2, 3, 4), (3, 4), T(3, 4)),
+        S(T(4), (4,), eps=0.1),
+        S(T(0, 4), (4,)),
+        timed=[lambda m, n: S(T(m, n), (n,), T(n))],
+    ),
     row("normalize", ref.normalize, S(T(3, 4)), S(T(2, 3, 4), 1, (0, 2)), S(T(4), 3, 0, eps=9), S(T(0, 3))),
     row(
         "cosine_similarity",
@@ -278,12 +354,14 @@ NORMALIZATION = [
         S(T(3, 4), T(3, 4)),
         S(T(2, 3, 4), T(3, 1), dim=-1),
         S(T(0, 4), T(4)),
+        timed=[lambda m, n: S(T(m, n), T(m, n)), lambda m, n: S(T(m, n), T(1, n))],
     ),
     row(
         "pairwise_distance",
         lambda a, b, p=2, eps=1e-6, keepdim=False: np.linalg.norm(a - b + eps, p, -1, keepdim),
         S(T(3, 4), T(3, 4)),
         S(T(3, 4), T(4), 1, 0.5, True),
+        broadcasts=True,
     ),
 ]
 
@@ -308,6 +386,7 @@ DENSE = [
         S(np.zeros(0, int), T(4, 3)).ours_only(),
         S(np.array([0, 2, 1, 2]), At([[1, 2], [3, 4], [5, 6]]), padding_idx=-1),
         S(np.arange(900).reshape(30, 30) % 7 * 3, T(150, 40)),
+        timed=[lambda m, n: S(indices(m, m), T(m, n))],
     ),
     row(
         "one_hot",
@@ -323,13 +402,18 @@ DENSE = [
         S(T(3, 2), T(4, 2), T(4, 3), is_causal=True),
         S(T(1, 4, 3, 2), T(1, 2, 3, 2), T(1, 1, 3, 3), enable_gqa=True),
         S(T(0, 3, 2), T(0, 4, 2), T(0, 4, 3)),
+        timed=[
+            lambda b, h, t, d: S(*[T(b, h, t, d)] * 3),
+            lambda b, h, t, d: S(*[T(b, h, t, d)] * 3, is_causal=True),
+        ],
     ),
 ]
 
 
 def pointwise_loss(name, reference, x, y, *more):
     reductions = [S(x(3, 4), y(3, 4), reduction=reduction) for reduction in ("mean", "sum", "none")]
-    return row(name, reference, *reductions, S(x(), y()), S(x(0, 2), y(0, 2), reduction="sum"), *more)
+    samples = *reductions, S(x(), y()), S(x(0, 2), y(0, 2), reduction="sum"), *more
+    return row(name, reference, *samples, timed=[lambda m, n: S(x(m, n), y(m, n))])
 
 
 CLASSES, CLASS_WEIGHTS, PIXELS = (
@@ -397,7 +481,7 @@ LOSSES = [
         S(T(3, 4), T(3, 4), reduction="batchmean", log_target=True),
         S(T(3, 4), probabilities(4), reduction="batchmean"),
     ),
-    row("nll_loss", ref.nll_loss, *BY_CLASS),
+    row("nll_loss", ref.nll_loss, *BY_CLASS, timed=[lambda m, n: S(T(m, n), indices(n, m))]),
     row(
         "cross_entropy",
         ref.cross_entropy,
@@ -407,6 +491,12 @@ LOSSES = [
         S(T(4, 3), probabilities(4, 3)),
         S(T(2, 3, 2), probabilities(2, 3, 2), CLASS_WEIGHTS, label_smoothing=0.1),
         S(T(3), probabilities(3), reduction="none"),
+        timed=[
+            lambda m, n: S(T(m, n), indices(n, m)),
+            lambda m, n: S(T(m, n), indices(n, m), label_smoothing=0.1),
+            lambda m, n: S(T(m, n), np.full((m, n), 1 / n)),
+            lambda n, c, h, w: S(T(n, c, h, w), indices(c, n, h, w)),
+        ],
     ),
 ]
 

@@ -3,6 +3,7 @@ import operator
 import numpy as np
 from numpy import s_
 
+from tests.test_autograd.table.growth import indices, mask, shuffled
 from tests.test_autograd.table.row import Row, S, T
 from tests.test_autograd.table.rows_elementwise import INTEGERS, MASK
 
@@ -131,6 +132,11 @@ ROWS = [
         [S(T(3), 3), S(T(3), (0, 0)), S(T(3), 1.0), S(T(3), "a"), S(T(3), s_[::0]), S(T(), 0)],
         call=lambda _, x, index: x[index],
         view=True,
+        timed=[
+            lambda m, n: S(T(m, n), s_[1:]),
+            lambda m, n: S(T(m, n), s_[:, ::2]),
+            lambda m, n: S(T(m, n), 1),
+        ],
     ),
     Row(
         "__getitem__ by arrays",
@@ -138,6 +144,11 @@ ROWS = [
         [*[S(T(3, 3, 4), index) for index in ARRAYS], S(T(3), a([1, 1, 1]))],
         [S(T(3), a([3])), S(T(3), a([0.0])), S(T(3, 3), (a([0, 1]), a([0, 1, 2])))],
         call=lambda _, x, index: x[index],
+        timed=[
+            lambda m, n: S(T(m, n), indices(m, m)),
+            lambda m, n: S(T(m, n), s_[:, indices(n, n)]),
+            lambda m, n: S(T(m, n), (np.arange(m), indices(n, m))),
+        ],
     ),
     Row(
         "__getitem__ by masks",
@@ -146,6 +157,7 @@ ROWS = [
         [S(T(2), MASK[0])],
         call=lambda _, x, index: x[index],
         vmap=False,
+        timed=[lambda m, n: S(T(m, n), mask(m, n)), lambda m, n: S(T(m, n), mask(m))],
     ),
     Row(
         "__setitem__",
@@ -153,7 +165,11 @@ ROWS = [
         [*assignments(BASIC), *assignments(ARRAYS), S(T(2), a([0, 0]), T(2)).ours_only()],
         [S(T(3), s_[:2], T(3)), S(T(3), a([3]), 1.0)],
         call=lambda _, *args: assigned(*args),
-        vmap=False,  # an example's values cannot go into a tensor that all share
+        vmap=False,
+        timed=[
+            lambda m, n: S(T(m, n), s_[:, 1:], T(m, n - 1)),
+            lambda m, n: S(T(m, n), shuffled(m)[::2], T((m + 1) // 2, n)),
+        ],  # an example's values cannot go into a tensor that all share
     ),
     Row(
         "__setitem__ by masks",
@@ -161,6 +177,7 @@ ROWS = [
         assignments(MASKS),
         call=lambda _, *args: assigned(*args),
         vmap=False,
+        timed=[lambda m, n: S(T(m, n), mask(m, n), 0.0)],
     ),
     Row(
         "gather",
@@ -179,14 +196,22 @@ ROWS = [
             S(T(1, 3), 1, INDEX),
             S(T(3), 0, a([0.0])),
         ],
+        timed=[lambda m, n: S(T(m, n), 1, indices(n, m, n)), lambda m, n: S(T(m, n), 0, indices(m, m, n))],
     ),
     Row(
         "take_along_dim",
         lambda x, index, dim=None: np.take_along_axis(x, index.ravel() if dim is None else index, dim),
         [S(T(2, 3), INDEX, 1), S(T(4, 3), INDEX[:1], dim=1), S(T(1, 3), INDEX, 1), S(T(2, 3), INDEX)],
         [S(T(3), INDEX, 0), S(T(2, 2), INDEX, 1)],
+        timed=[lambda m, n: S(T(m, n), indices(n, m, n), 1)],
     ),
-    Row("take", np.take, [S(T(2, 3), INDEX), S(T(3), a(-1)), S(T(3), NONE)], [S(T(2), INDEX)]),
+    Row(
+        "take",
+        np.take,
+        [S(T(2, 3), INDEX), S(T(3), a(-1)), S(T(3), NONE)],
+        [S(T(2), INDEX)],
+        timed=[lambda m, n: S(T(m, n), indices(m * n, m, n))],
+    ),
     Row(
         "scatter",
         scatter,
@@ -200,12 +225,17 @@ ROWS = [
             *[S(INTEGERS, 1, INDEX, 3, reduce=reduce) for reduce in ("add", "multiply")],
         ],
         [*UNSCATTERED, S(T(2, 3), 1, INDEX), S(T(2, 3), 1, INDEX, 1.0, reduce="max")],
+        timed=[lambda m, n: S(T(m, n), 1, shuffled(m, n), T(m, n))],
     ),
     Row(
         "scatter_add",
         lambda *args: scatter(*args, reduce="add"),
         [*SCATTERED, S(T(2, 3), 1, INDEX, T(2, 2))],
         UNSCATTERED,
+        timed=[
+            lambda m, n: S(T(m, n), 1, indices(n, m, n), T(m, n)),
+            lambda m, n: S(T(m, n), 0, indices(m, m, n), T(m, n)),
+        ],
     ),
     Row(
         "index_select",
@@ -218,14 +248,28 @@ ROWS = [
             S(T(), 0, a([0])),
         ],
         [S(T(3), 0, a([3])), S(T(3), 0, a([-1])), S(T(3), 0, INDEX), S(T(3), 0, MASK[0])],
+        timed=[lambda m, n: S(T(m, n), 0, indices(m, m)), lambda m, n: S(T(m, n), 1, indices(n, n))],
     ),
-    Row("index_add", by_slices(operator.add), [*SLICES, S(T(3), 0, a([1, 1]), T(2), alpha=-0.5)], BAD_SLICES),
-    Row("index_copy", by_slices(lambda old, new: new), SLICES[:3], BAD_SLICES),
+    Row(
+        "index_add",
+        by_slices(operator.add),
+        [*SLICES, S(T(3), 0, a([1, 1]), T(2), alpha=-0.5)],
+        BAD_SLICES,
+        timed=[lambda m, n: S(T(m, n), 0, indices(m, m), T(m, n))],
+    ),
+    Row(
+        "index_copy",
+        by_slices(lambda old, new: new),
+        SLICES[:3],
+        BAD_SLICES,
+        timed=[lambda m, n: S(T(m, n), 0, shuffled(m), T(m, n))],
+    ),
     Row(
         "index_fill",
         by_slices(lambda old, new: new),
         [S(T(2, 3), 1, a([0, -1]), 1.5), S(T(3, 2), 0, a([1]), T()), S(T(3), 0, NONE, 1.0)],
         [S(T(3), 0, a([3]), 1.0)],
+        timed=[lambda m, n: S(T(m, n), 0, indices(m, m // 2), 1.5)],
     ),
     Row(
         "masked_fill",
@@ -240,6 +284,8 @@ ROWS = [
             S(MASK, MASK[::-1], True),
         ],
         [S(T(2, 3), INTEGERS, 1.0), S(T(2), MASK, 1.0), S(INTEGERS, MASK, np.inf)],
+        broadcasts=True,
+        timed=[lambda m, n: S(T(m, n), mask(m, n), 1.5)],
     ),
     Row(
         "masked_select",
@@ -247,6 +293,8 @@ ROWS = [
         [S(T(2, 3), MASK), S(T(3), MASK), S(T(2, 3), MASK[0]), S(T(), a(True)), S(T(0, 3), MASK[0])],
         [S(T(2), MASK), S(T(2, 3), INTEGERS)],
         vmap=False,
+        broadcasts=True,
+        timed=[lambda m, n: S(T(m, n), mask(m, n))],
     ),
     Row(
         "nonzero",

@@ -1,3 +1,5 @@
+from math import isqrt
+
 import numpy as np
 
 from tests.test_autograd.table.row import At, Row, S, T
@@ -63,6 +65,25 @@ def regular(*shape):
 SQUARES = [S(regular(*shape)) for shape in [(1, 1), (3, 3), (2, 1, 4, 4), (0, 0), (0, 2, 2), (13, 13)]]
 
 
+def near_identity(elements, batch=(), symmetric=False):
+    """A matrix whose determinant stays within float32 at any size."""
+    n = isqrt(elements)
+
+    def shift(x):
+        return (x + x.mT if symmetric else x) / (16 * n**0.5) + np.eye(n)
+
+    return T(*batch, n, n, then=shift)
+
+
+def near_identities(elements, symmetric=False):
+    """Many small ones."""
+    each = min(elements // 2, 64)
+    return near_identity(each, [elements // each], symmetric)
+
+
+GROWING_SQUARES = [lambda n: S(near_identity(n)), lambda n: S(near_identities(n))]
+
+
 def solve(a, b, left=True):
     if b.ndim == 1 or b.shape == a.shape[:-1]:
         return (np.linalg.inv(a) @ b[..., None])[..., 0]
@@ -97,6 +118,14 @@ ROWS = [
             S(T(2, 2, 3), T(3, 3, 2)),
             S(T(2, 90, 90), T(3, 90, 90)),
         ],
+        timed=[
+            lambda m, n: S(T(m, n), T(n, (m + n) // 2)),
+            lambda m, n: S(T(m, n), T(n)),
+            lambda m, n: S(T(m), T(m, n)),
+            lambda m, n: S(T(m, n), T(n, 4)),
+            lambda b, m, n: S(T(b, m, n), T(n, m)),
+            lambda b, h, m, n: S(T(b, h, m, n), T(b, h, n, m)),
+        ],
     ),
     Row("__matmul__", np.matmul, [S(T(2, 3), T(3))], call=lambda _, x, y: x @ y),
     Row(
@@ -111,6 +140,7 @@ ROWS = [
         ],
         [S(T(2, 3), T(3, 2)), S(T(2, 3), T(4, 3), T(3))],
         call=lambda library, *args: library.nn.functional.linear(*args),
+        timed=[lambda m, n: S(T(n), T(m, n), T(m)), lambda m, n: S(T(8, n), T(m, n), T(m))],
     ),
     Row("mm", np.matmul, [S(T(2, 3), T(3, 4)), S(T(2, 0), T(0, 1))], [S(T(3), T(3, 4)), S(T(2, 3), T(2, 3))]),
     Row(
@@ -118,7 +148,13 @@ ROWS = [
     ),
     Row("mv", np.matmul, [S(T(2, 3), T(3)), S(T(0, 3), T(3))], [S(T(2, 3), T(3, 1))]),
     Row("dot", np.dot, [S(T(3), T(3)), S(T(0), T(0))], [S(T(2, 2), T(2, 2)), S(T(2), T(3))]),
-    Row("outer", np.outer, [S(T(2), T(3)), S(T(0), T(3))], [S(T(2, 2), T(2))]),
+    Row(
+        "outer",
+        np.outer,
+        [S(T(2), T(3)), S(T(0), T(3))],
+        [S(T(2, 2), T(2))],
+        timed=[lambda m, n: S(T(m), T(n))],
+    ),
     Row(
         "addmm",
         add_product,
@@ -128,6 +164,10 @@ ROWS = [
             S(np.array([np.nan]), T(2, 3), T(3, 4), beta=0),
         ],
         [S(T(3, 2, 4), T(2, 3), T(3, 4))],
+        timed=[
+            lambda m, n: S(T(m), T(m, n), T(n, m)),
+            lambda m, n: S(T(m, m), T(m, n), T(n, m), beta=0.5, alpha=2),
+        ],
     ),
     Row("baddbmm", add_product, [S(T(2, 2, 4), T(2, 2, 3), T(2, 3, 4), beta=2, alpha=0.5)]),
     Row(
@@ -151,6 +191,12 @@ ROWS = [
             S("i"),
         ],
         view=True,
+        timed=[
+            lambda m, n: S("ij,jk->ik", T(m, n), T(n, m)),
+            lambda m, n: S("ij,ij->i", T(m, n), T(m, n)),
+            lambda m, n: S("bi,ij,bj->b", T(m, n), T(n, n), T(m, n)),
+            lambda b, t, h, d: S("bqhd,bkhd->bhqk", T(b, t, h, d), T(b, t, h, d)),
+        ],
     ),
     Row(
         "tensordot",
@@ -158,8 +204,20 @@ ROWS = [
         [S(T(2, 3, 4), T(3, 4, 2)), S(T(2), T(3), 0), S(T(2, 3, 4), T(4, 5, 2), dims=([0, -1], [2, 0]))],
         [S(T(2, 3), T(2, 3), 1)],
     ),
-    Row("cross", lambda x, y, dim: np.cross(x, y, axis=dim), [S(T(3, 2), T(3, 1), 0)], [S(T(3, 3), T(3, 3))]),
-    Row("linalg.cross", np.cross, [S(T(3), T(3)), S(T(3, 3), T(1, 3))], [S(T(2), T(2))]),
+    Row(
+        "cross",
+        lambda x, y, dim: np.cross(x, y, axis=dim),
+        [S(T(3, 2), T(3, 1), 0)],
+        [S(T(3, 3), T(3, 3))],
+        timed=[lambda n: S(T(3, n // 3), T(3, n // 3), 0)],
+    ),
+    Row(
+        "linalg.cross",
+        np.cross,
+        [S(T(3), T(3)), S(T(3, 3), T(1, 3))],
+        [S(T(2), T(2))],
+        timed=[lambda n: S(T(n // 3, 3), T(n // 3, 3))],
+    ),
     Row(
         "cdist",
         lambda x, y, p=2: np.linalg.norm(x[..., None, :] - y[..., None, :, :], p, -1),
@@ -168,6 +226,10 @@ ROWS = [
             for x, p in [((3, 2), 2), ((2, 3, 2), 1), ((0, 2), 3), ((1, 2), inf)]
         ],
         [S(T(3), T(3)), S(T(2, 3), T(2, 1))],
+        timed=[
+            lambda m, n: S(T(m, min(n, 32)), T(n, min(n, 32))),
+            lambda m, n: S(T(m, min(n, 32)), T(n, min(n, 32)), 1),
+        ],
     ),
     Row(
         "linalg.solve",
@@ -179,23 +241,39 @@ ROWS = [
             S(regular(0, 0), T(0)),
         ],
         [S(T(2, 3), T(2)), S(T(3, 3), T(2)), S(SINGULAR[0], T(2)), S(T(3, 3), T(3), left=False)],
+        timed=[
+            lambda n: S(near_identity(n), T(isqrt(n))),
+            lambda n: S(near_identity(n), T(isqrt(n), isqrt(n))),
+            lambda n: S(near_identities(n), T(*near_identities(n).shape[:-1], 1)),
+        ],
     ),
-    Row("linalg.inv", np.linalg.inv, SQUARES, [*NOT_SQUARE, S(SINGULAR[0])]),
-    Row("linalg.det", np.linalg.det, [*SQUARES, *[S(x).ours_only() for x in SINGULAR]], NOT_SQUARE),
+    Row("linalg.inv", np.linalg.inv, SQUARES, [*NOT_SQUARE, S(SINGULAR[0])], timed=GROWING_SQUARES),
+    Row(
+        "linalg.det",
+        np.linalg.det,
+        [*SQUARES, *[S(x).ours_only() for x in SINGULAR]],
+        NOT_SQUARE,
+        timed=GROWING_SQUARES,
+    ),
     Row(
         "linalg.slogdet",
         np.linalg.slogdet,
         SQUARES,
         NOT_SQUARE,
         call=lambda library, x: ((result := library.linalg.slogdet(x)).sign.detach(), result.logabsdet),
+        timed=GROWING_SQUARES,
     ),
-    Row("logdet", lambda x: np.log(np.linalg.det(x)), [S(regular(4, 4))], NOT_SQUARE),
+    Row("logdet", lambda x: np.log(np.linalg.det(x)), [S(regular(4, 4))], NOT_SQUARE, timed=GROWING_SQUARES),
     Row(
         "linalg.cholesky",
         lambda x, **options: cholesky(np.linalg, x, **options),
         [*SQUARES, S(regular(2, 3, 3), upper=True)],
         [S(At(np.zeros((2, 2))))],
         call=lambda library, x, **options: cholesky(library.linalg, x, **options),
+        timed=[
+            lambda n: S(near_identity(n, symmetric=True)).by_name(),
+            lambda n: S(near_identities(n, symmetric=True)).by_name(),
+        ],
     ),
     Row(
         "linalg.norm",

@@ -2,6 +2,7 @@ import warnings
 
 import numpy as np
 
+from tests.test_autograd.table.growth import ALONG_EACH_AXIS
 from tests.test_autograd.table.row import At, Row, S, T
 from tests.test_autograd.table.rows_elementwise import INTEGERS, LARGE, MASK, inf, nan
 
@@ -51,6 +52,12 @@ def large(**options):
 
 
 OF_NOTHING = [S(T(0, 3), dim=0), S(T(2, 0))]
+REDUCED = [lambda m, n: S(T(m, n)), *ALONG_EACH_AXIS]
+
+
+def near_one(*shape):
+    """Factors whose product stays within float32."""
+    return T(*shape, low=-0.01, high=0.01, then=np.exp)
 
 
 def spread(function, with_mean=False):
@@ -72,7 +79,13 @@ def spread(function, with_mean=False):
         *large(),
     ]
     name = function.__name__ + "_mean" * with_mean
-    return Row(name, reference, samples, [*BAD_DIMS, S(INTEGERS), S(T(3), unbiased=True, correction=0)])
+    return Row(
+        name,
+        reference,
+        samples,
+        [*BAD_DIMS, S(INTEGERS), S(T(3), unbiased=True, correction=0)],
+        timed=REDUCED,
+    )
 
 
 def extreme(name, of_two):
@@ -84,7 +97,7 @@ def extreme(name, of_two):
 
     samples = [*one_dim(), S(T()), S(T(2, 3)), S(T(2, 3), T(3)), S(INTEGERS, 0), S(MASK)]
     samples += [S(corner, *dim) for corner in (TIED, WITH_NAN) for dim in [(), (1,)]]
-    return Row(name, reference, samples, [*BAD_DIMS, *OF_NOTHING, S(T(2, 3), (0, 1))])
+    return Row(name, reference, samples, [*BAD_DIMS, *OF_NOTHING, S(T(2, 3), (0, 1))], timed=REDUCED)
 
 
 def vector_norm(x, ord=2, dim=None, keepdim=False):
@@ -146,10 +159,17 @@ ROWS = [
         reducing(np.sum),
         [*any_dims(), *OF_NOTHING, *large(), S(INTEGERS), S(MASK, 1), S(T(2, 3), dim=()).ours_only()],
         [*BAD_DIMS, S(T(2, 3), (1, -1))],
+        timed=REDUCED,
     ),
-    Row("mean", reducing(np.mean), [*any_dims(), *OF_NOTHING, *large()], [*BAD_DIMS, S(INTEGERS)]),
-    Row("nansum", reducing(np.nansum), [*any_dims(), S(WITH_NAN, 1)], BAD_DIMS),
-    Row("nanmean", reducing(np.nanmean), [*any_dims(), S(WITH_NAN, 1)], BAD_DIMS),
+    Row(
+        "mean",
+        reducing(np.mean),
+        [*any_dims(), *OF_NOTHING, *large()],
+        [*BAD_DIMS, S(INTEGERS)],
+        timed=REDUCED,
+    ),
+    Row("nansum", reducing(np.nansum), [*any_dims(), S(WITH_NAN, 1)], BAD_DIMS, timed=ALONG_EACH_AXIS),
+    Row("nanmean", reducing(np.nanmean), [*any_dims(), S(WITH_NAN, 1)], BAD_DIMS, timed=ALONG_EACH_AXIS),
     Row(
         "prod",
         reducing(np.prod),
@@ -163,13 +183,22 @@ ROWS = [
             S(INTEGERS),
         ],
         BAD_DIMS,
+        timed=[
+            lambda m, n: S(near_one(m, n)),
+            lambda m, n: S(near_one(m, n), 0),
+            lambda m, n: S(near_one(m, n), 1),
+        ],
     ),
     *[spread(function, with_mean) for function in (np.var, np.std) for with_mean in (False, True)],
     extreme("max", np.maximum),
     extreme("min", np.minimum),
     *[
         Row(
-            name, reducing(getattr(np, name)), [*any_dims(), S(TIED, 1), S(MASK, 0)], [*BAD_DIMS, *OF_NOTHING]
+            name,
+            reducing(getattr(np, name)),
+            [*any_dims(), S(TIED, 1), S(MASK, 0)],
+            [*BAD_DIMS, *OF_NOTHING],
+            timed=ALONG_EACH_AXIS,
         )
         for name in ("amax", "amin")
     ],
@@ -198,17 +227,31 @@ ROWS = [
             S(At([[-inf, -inf], [1.0, 2.0]]), 1).ours_only(),
         ],
         BAD_DIMS,
+        timed=ALONG_EACH_AXIS,
     ),
     Row(
         "norm",
         lambda x, p=2, **options: vector_norm(x, p, **options),
         norms("p"),
         [S(T(2, 2), "nuc"), S(INTEGERS)],
+        timed=REDUCED,
     ),
-    Row("linalg.vector_norm", vector_norm, norms("ord"), [*BAD_DIMS, S(T(2), "fro"), S(T(0), -inf)]),
-    Row("cumsum", running(np.cumsum), SCANNED, BAD_DIMS),
-    Row("cumprod", running(np.cumprod), [*SCANNED, S(WITH_ZEROS, 1), S(WITH_ZEROS, 0)], BAD_DIMS),
-    Row("sort", sort, SORTED, BAD_DIMS),
+    Row(
+        "linalg.vector_norm",
+        vector_norm,
+        norms("ord"),
+        [*BAD_DIMS, S(T(2), "fro"), S(T(0), -inf)],
+        timed=ALONG_EACH_AXIS,
+    ),
+    Row("cumsum", running(np.cumsum), SCANNED, BAD_DIMS, timed=ALONG_EACH_AXIS),
+    Row(
+        "cumprod",
+        running(np.cumprod),
+        [*SCANNED, S(WITH_ZEROS, 1), S(WITH_ZEROS, 0)],
+        BAD_DIMS,
+        timed=[lambda m, n: S(near_one(m, n), 0), lambda m, n: S(near_one(m, n), 1)],
+    ),
+    Row("sort", sort, SORTED, BAD_DIMS, timed=ALONG_EACH_AXIS),
     Row("argsort", order, SORTED, BAD_DIMS),
     Row(
         "topk",
@@ -222,13 +265,21 @@ ROWS = [
             S(INTEGERS, 1, sorted=False),
         ],
         [S(T(3), 4), S(T(3), -1), S(T(3), 1, 1)],
+        timed=[lambda m, n: S(T(m, n), min(n, 5))],
     ),
-    Row("kthvalue", kthvalue, [S(T(), 1), S(T(3, 4), 2), S(T(3, 4), 3, 0, True)], [S(T(3), 0), S(T(3), 4)]),
+    Row(
+        "kthvalue",
+        kthvalue,
+        [S(T(), 1), S(T(3, 4), 2), S(T(3, 4), 3, 0, True)],
+        [S(T(3), 0), S(T(3), 4)],
+        timed=[lambda m, n: S(T(m, n), n // 2)],
+    ),
     Row(
         "median",
         median,
         [*one_dim(), S(T()), S(T(2, 3)), S(T(7)), S(T(0)).ours_only(), S(TIED), S(WITH_NAN), S(INTEGERS)],
         BAD_DIMS,
+        timed=ALONG_EACH_AXIS,
     ),
     Row(
         "unique",

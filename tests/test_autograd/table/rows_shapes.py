@@ -1,5 +1,6 @@
 import numpy as np
 
+from tests.test_autograd.table.growth import ALONG_EACH_AXIS, indices, mask
 from tests.test_autograd.table.row import Row, S, T
 from tests.test_autograd.table.rows_elementwise import INTEGERS, LARGE, MASK
 
@@ -57,10 +58,28 @@ TRIANGLES = [S(T(3, 3)), S(T(2, 3, 4), 1), S(T(4, 3), -1), S(T(2, 2), 5), S(T(0,
 STACKED = [S([T(), T()]), S([T(3), T(3)]), S([T(2, 3), T(2, 3)]), S([T(0, 2), T(0, 2)])]
 
 ROWS = [
-    view("reshape", reshape, RESHAPED, MISSHAPED),
-    view("Tensor.view", reshape, [*RESHAPED, S(T(2, 3), 3, 2)], [*MISSHAPED, S(T(2), 2.0)]),
-    view("Tensor.view_as", lambda x, y: x.reshape(y.shape), [S(T(6), MASK)], [S(T(5), MASK)]),
-    view("Tensor.reshape_as", lambda x, y: x.reshape(y.shape), [S(T(6), MASK)], [S(T(5), MASK)]),
+    view("reshape", reshape, RESHAPED, MISSHAPED, timed=[lambda m, n: S(T(m, n), (n, m))]),
+    view(
+        "Tensor.view",
+        reshape,
+        [*RESHAPED, S(T(2, 3), 3, 2)],
+        [*MISSHAPED, S(T(2), 2.0)],
+        timed=[lambda m, n: S(T(m, n // 2 * 2), m, -1, 2)],
+    ),
+    view(
+        "Tensor.view_as",
+        lambda x, y: x.reshape(y.shape),
+        [S(T(6), MASK)],
+        [S(T(5), MASK)],
+        timed=[lambda m, n: S(T(m * n), mask(m, n))],
+    ),
+    view(
+        "Tensor.reshape_as",
+        lambda x, y: x.reshape(y.shape),
+        [S(T(6), MASK)],
+        [S(T(5), MASK)],
+        timed=[lambda m, n: S(T(m, n), mask(n, m))],
+    ),
     view(
         "reshape of a transpose",
         lambda x: x.T.reshape(-1),
@@ -74,12 +93,19 @@ ROWS = [
         [S(T(2, 3), 1, 0), S(T(2, 3), 2)],
     ),
     view("ravel", np.ravel, [S(T()), S(T(2, 3))]),
-    view("unflatten", unflatten, [S(T(2, 6), 1, (2, -1)), S(T(4, 0), -2, [2, 2])], [S(T(2, 6), 1, (4, -1))]),
+    view(
+        "unflatten",
+        unflatten,
+        [S(T(2, 6), 1, (2, -1)), S(T(4, 0), -2, [2, 2])],
+        [S(T(2, 6), 1, (4, -1))],
+        timed=[lambda m, h, d: S(T(m, h * d), 1, (h, d))],
+    ),
     view(
         "squeeze",
         squeeze,
         [S(T(1, 2, 1)), S(T(1, 2, 1), -1), S(T(1, 2), 1), S(T(1, 2, 1, 1), (0, 1, 3)), S(T(), 0), S(T(0, 1))],
         [S(T(1), 1)],
+        timed=[lambda m, n: S(T(m, 1, n))],
     ),
     view("unsqueeze", np.expand_dims, [S(T(), 0), S(T(2, 3), 1), S(T(2, 0), -1)], [S(T(2), 2), S(T(2), -3)]),
     view(
@@ -110,14 +136,28 @@ ROWS = [
         expand,
         [S(T(3, 1), -1, 4), S(T(3, 1), (2, 3, 2)), S(T(), 2), S(T(), ()), S(T(1, 2), 0, 2)],
         [S(T(3), 2), S(T(3), 1), S(T(3), -1, 3), S(T(2, 3), 3), S(T(1), -2)],
+        timed=[lambda m, n: S(T(m, 1), m, n), lambda m, n: S(T(n), m, n)],
     ),
-    view("Tensor.expand_as", lambda x, y: np.broadcast_to(x, y.shape), [S(T(3), MASK)], [S(T(2), MASK)]),
-    view("broadcast_tensors", np.broadcast_arrays, [S(T(2, 1), T(3), T())], [S(T(2), T(3))]),
+    view(
+        "Tensor.expand_as",
+        lambda x, y: np.broadcast_to(x, y.shape),
+        [S(T(3), MASK)],
+        [S(T(2), MASK)],
+        timed=[lambda m, n: S(T(n), mask(m, n))],
+    ),
+    view(
+        "broadcast_tensors",
+        np.broadcast_arrays,
+        [S(T(2, 1), T(3), T())],
+        [S(T(2), T(3))],
+        timed=[lambda m, n: S(T(m, 1), T(n))],
+    ),
     view(
         "meshgrid",
         np.meshgrid,
         [S(T(2), T(3), T(), indexing="ij"), S(T(2), T(3), T(4), indexing="xy"), S(T(0), indexing="xy")],
         [S(T(2, 2), T(2)), S(T(2), indexing="yx")],
+        timed=[lambda m, n: S(T(m), T(n), indexing="ij")],
     ),
     view(
         "select",
@@ -130,6 +170,7 @@ ROWS = [
         lambda x, dim, start, length: x.take(np.arange(start, start + length), dim),
         [S(T(3, 4), 1, 1, 2), S(T(3, 4), -2, -2, 2), S(T(3), 0, 3, 0)],
         [S(T(3), 0, 2, 2), S(T(3), 0, -4, 1), S(T(3), 0, 0, -1), S(T(), 0, 0, 1)],
+        timed=[lambda m, n: S(T(m, n), 1, 1, n // 2)],
     ),
     view(
         "unbind",
@@ -142,6 +183,7 @@ ROWS = [
         split,
         [S(T(5, 2), 2), S(T(2, 5), [1, 0, 4], 1), S(T(3), 9), S(T(0, 2), 2)],
         [S(T(5), [2, 2]), S(T(5), 0), S(T(5), -1), S(T(5), [6, -1]), S(T(), 1)],
+        timed=[lambda m, n: S(T(m, n), n // 3 + 1, 1)],
     ),
     view("chunk", chunk, [S(T(5, 2), 2), S(T(2, 6), 4, dim=1), S(T(2), 5), S(T(0, 2), 3)], [S(T(5), 0)]),
     view(
@@ -149,6 +191,7 @@ ROWS = [
         lambda x, parts, dim=0: np.array_split(x, parts, dim),
         [S(T(7), 3), S(T(2, 5), [1, 3, 9], 1), S(T(0), 2)],
         [S(T(5), 0)],
+        timed=[lambda m, n: S(T(m, n), 2, 1)],
     ),
     view(
         "diagonal",
@@ -170,6 +213,7 @@ ROWS = [
         lambda x, dtype: x.astype(dtype),
         [S(T(3), dtype="int64"), S(T(), dtype="bool"), S(INTEGERS, dtype="float32"), S(MASK, dtype="uint8")],
         call=lambda library, x, dtype: x.to(getattr(library, dtype)),
+        timed=[lambda m, n: S(T(m, n), dtype="float64")],
     ),
     Row(
         "cat",
@@ -183,12 +227,18 @@ ROWS = [
             S([T(*LARGE), T(*LARGE)], 1),
         ],
         [S([]), S([T(), T()]), S([T(2, 3), T(2, 2)]), S([T(2, 3), T(3)]), S([T(2)], 1), S(T(2, 2))],
+        timed=[lambda m, n: S([T(m, n), T(m, n)]), lambda m, n: S([T(m, n), T(m, n)], 1)],
     ),
     Row(
         "stack",
         lambda xs, dim=0: np.stack(xs, dim),
         [*STACKED, S([T(2, 3)] * 3, -1), S([T(2, 3), INTEGERS], dim=1), S([T(*LARGE), T(*LARGE)], 1)],
         [S([]), S([T(2), T(3)]), S([T(2)], 2), S([T(2), T(2, 1)], 1)],
+        timed=[
+            lambda m, n: S([T(m, n), T(m, n)]),
+            lambda m, n: S([T(m, n), T(m, n)], -1),
+            lambda m, n: S([T(n)] * m),
+        ],
     ),
     *[Row(name, getattr(np, name), STACKED, [S([])]) for name in ("hstack", "vstack", "column_stack")],
     Row(
@@ -210,6 +260,7 @@ ROWS = [
             S(T(2), 2, output_size=4),
         ],
         [S(T(2), -1), S(T(2), 1.5), S(T(2), 2, output_size=3)],
+        timed=[lambda m, n: S(T(m, n), 2, 0), lambda m, n: S(T(m, n), 2, 1)],
     ),
     Row(
         "repeat_interleave by counts",
@@ -220,9 +271,14 @@ ROWS = [
         [S(T(2), np.array([1, 2, 3]))],
         call=lambda library, *args, **kwargs: library.repeat_interleave(*args, **kwargs),
         vmap=False,
+        timed=[lambda m, n: S(T(m, n), indices(3, m) + 1, dim=0)],
     ),
     Row(
-        "flip", np.flip, [S(T(2, 3, 2), (0, -1)), S(T(3), ()), S(T(0, 2), [1]), S(T(), ())], [S(T(2), (0, 0))]
+        "flip",
+        np.flip,
+        [S(T(2, 3, 2), (0, -1)), S(T(3), ()), S(T(0, 2), [1]), S(T(), ())],
+        [S(T(2), (0, 0))],
+        timed=[lambda m, n: S(T(m, n), (0,)), lambda m, n: S(T(m, n), (1,))],
     ),
     Row(
         "roll",
@@ -236,16 +292,30 @@ ROWS = [
             S(T(), 1),
         ],
         [S(T(2, 3), (1, 1), 0), S(T(2, 3), (1, 1)), S(T(2), 1, 1)],
+        timed=[lambda m, n: S(T(m, n), 1, 0), lambda m, n: S(T(m, n), 1, 1)],
     ),
     Row(
         "diff",
         diff,
         [S(T(5)), S(T(4, 2), 2, 0), S(T(2), 3), S(T(3), 0), S(T(3), prepend=T(1), append=T(2)), S(MASK)],
         [S(T()), S(T(3), -1)],
+        timed=ALONG_EACH_AXIS,
     ),
     Row("tril", np.tril, TRIANGLES, [S(T(3))]),
     Row("triu", np.triu, TRIANGLES, [S(T(3))]),
-    Row("diag", np.diag, [S(T(3)), S(T(2), -2), S(T(3, 4), 1), S(T(0)), S(MASK[0])], [S(T()), S(T(2, 2, 2))]),
-    Row("diag_embed", diag_embed, [S(T(3)), S(T(2, 3), 1), S(T(2, 3), -1, 2, 0)], [S(T(3), 0, 0, 0)]),
+    Row(
+        "diag",
+        np.diag,
+        [S(T(3)), S(T(2), -2), S(T(3, 4), 1), S(T(0)), S(MASK[0])],
+        [S(T()), S(T(2, 2, 2))],
+        timed=[lambda m, n: S(T(m, n)), lambda m, n: S(T((m + n) // 2))],
+    ),
+    Row(
+        "diag_embed",
+        diag_embed,
+        [S(T(3)), S(T(2, 3), 1), S(T(2, 3), -1, 2, 0)],
+        [S(T(3), 0, 0, 0)],
+        timed=[lambda b, m, n: S(T(b, (m + n) // 2))],
+    ),
     Row("trace", np.trace, [S(T(3, 3)), S(T(2, 4)), S(T(0, 0)), S(INTEGERS)], [S(T(3)), S(T(2, 2, 2))]),
 ]

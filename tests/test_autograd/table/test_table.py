@@ -10,6 +10,7 @@ import pytest
 import autograd as ag
 import numbagrad
 from autograd.core import Op, indexing, primitives
+from tests.test_autograd.table.growth import channels_last
 from tests.test_autograd.table.row import T, all_rows
 from tests.test_autograd.table.running import (
     Run,
@@ -152,11 +153,6 @@ def reversed_with_gaps(array):
     ]
     view[...] = array
     return view
-
-
-def channels_last(array):
-    order = (0, *range(2, array.ndim), 1) if array.ndim > 2 else tuple(range(array.ndim))[::-1]
-    return array.transpose(order).copy().transpose(np.argsort(order))
 
 
 @for_samples(lambda sample: sample.slots)
