@@ -1,11 +1,20 @@
 """Data sets, loaders and augmentation, spelled like `torch.utils.data` and torchvision."""
 
 from nn.data import augment, datasets, loader, samplers, transforms
-from nn.data.dataset import ConcatDataset, Dataset, IterableDataset, Subset, TensorDataset, random_split
+from nn.data.collate import default_collate, default_convert
+from nn.data.dataset import (
+    ChainDataset,
+    ConcatDataset,
+    Dataset,
+    IterableDataset,
+    Subset,
+    TensorDataset,
+    random_split,
+)
 from nn.data.grid import make_grid, save_image
 from nn.data.images import read_image
 from nn.data.labelled import ImageData, LabelledImages
-from nn.data.loader import DataLoader, default_collate, get_worker_info
+from nn.data.loader import DataLoader
 from nn.data.samplers import (
     BatchSampler,
     DistributedSampler,
@@ -17,6 +26,7 @@ from nn.data.samplers import (
     WeightedRandomSampler,
 )
 from nn.data.sources import load_images
+from nn.data.worker import get_worker_info
 
 # The modules in which PyTorch keeps them.
 sampler = distributed = samplers
@@ -24,6 +34,7 @@ dataloader = loader
 
 __all__ = [
     "BatchSampler",
+    "ChainDataset",
     "ConcatDataset",
     "DataLoader",
     "Dataset",
@@ -42,6 +53,7 @@ __all__ = [
     "augment",
     "datasets",
     "default_collate",
+    "default_convert",
     "get_worker_info",
     "load_images",
     "make_grid",

@@ -162,10 +162,9 @@ class Augmented(Dataset):
         return len(self.dataset)
 
     def __getitem__(self, index: int) -> tuple:
-        return tuple(part[0] for part in self.get_batch([index]))
+        return tuple(part[0] for part in self._numbagrad_batch([index]))
 
-    def get_batch(self, indices: Sequence[int]) -> list:
-        """The augmented examples at `indices`."""
+    def _numbagrad_batch(self, indices: Sequence[int]) -> list:
         images, *rest = fetch_batch(self.dataset, indices)
         if rest and len(shape := getattr(rest[0], "shape", ())) > 2 and shape[-2:] == images.shape[-2:]:
             return [*self.pipeline(images, rest[0], generator=self.generator), *rest[1:]]

@@ -3,14 +3,14 @@
 import bisect
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 
 import autograd as ag
 from autograd.core.random import numpy_generator
-from nn.data.collate import as_array, default_collate
+from nn.data.collate import as_array, default_collate, emptied
 
 Example = TypeVar("Example", covariant=True)
 
@@ -18,7 +18,7 @@ Example = TypeVar("Example", covariant=True)
 class Dataset(Generic[Example]):
     """Examples by number. A subclass defines `__getitem__` and `__len__`.
 
-    It may also define `get_batch(indices)`, which returns many examples, already collated, in one step.
+    It may also define `__getitems__(indices)`, which returns a list of examples in one step.
     """
 
     def __getitem__(self, index: Any) -> Example:
@@ -34,23 +34,43 @@ class IterableDataset(Dataset[Example]):
     def __iter__(self) -> Iterator[Example]:
         raise NotImplementedError(f"{type(self).__name__} must define __iter__")
 
+    def __add__(self, other: Dataset) -> "ChainDataset":  # type: ignore[override]
+        return ChainDataset([self, other])
+
+
+def fetch_examples(dataset: Any, indices: Sequence[Any]) -> Any:
+    """The examples at `indices`: in one step if the data set has `__getitems__`, else one by one."""
+    getitems = _own_getitems(dataset)
+    return getitems(indices) if getitems else [dataset[index] for index in indices]
+
 
 def fetch_batch(dataset: Any, indices: Sequence[Any]) -> Any:
-    """The collated examples at `indices`: in one step if the data set can, else one by one."""
-    # A subclass that changes `__getitem__` must not be bypassed by the `get_batch` that it inherits.
-    for cls in type(dataset).__mro__:
-        if "get_batch" in vars(cls) and issubclass(cls, Dataset):
-            return dataset.get_batch(indices)
-        if "__getitem__" in vars(cls):
-            break
-    return collate_each(dataset, indices)
+    """The collated examples at `indices`.
+
+    The built-in data sets give the same without making single examples, in `_numbagrad_batch`: a name that
+    no subclass picks by chance. It stands in for its own class's methods alone, never for a subclass's.
+    """
+    kind = type(dataset)
+    owner = next((cls for cls in kind.__mro__ if "_numbagrad_batch" in vars(cls)), None)
+    if owner and kind.__getitem__ is owner.__getitem__:  # type: ignore[attr-defined]
+        getitems = _own_getitems(dataset)
+        if getattr(getitems, "__func__", getitems) is getattr(owner, "__getitems__", None):
+            return dataset._numbagrad_batch(indices)
+    return collate_examples(dataset, indices)
 
 
-def collate_each(dataset: Any, indices: Sequence[Any]) -> Any:
-    """Fetch the examples at `indices` one by one, and collate them."""
+def collate_examples(dataset: Any, indices: Sequence[Any]) -> Any:
+    """Fetch the examples at `indices`, and collate them."""
     if len(indices) == 0:  # a rank's share of a short batch can be empty, yet needs the right shapes
-        return [part[:0] for part in default_collate([dataset[0]])]
-    return default_collate([dataset[index] for index in indices])
+        return emptied(default_collate(fetch_examples(dataset, [0])))
+    return default_collate(fetch_examples(dataset, indices))
+
+
+def _own_getitems(dataset: Any) -> Callable[[Sequence[Any]], Any] | None:
+    # Not one that `__getattr__` borrows from a wrapped data set: that would bypass the wrapper.
+    if hasattr(type(dataset), "__getitems__") or "__getitems__" in getattr(dataset, "__dict__", ()):
+        return dataset.__getitems__
+    return None
 
 
 class TensorDataset(Dataset[tuple]):
@@ -67,8 +87,7 @@ class TensorDataset(Dataset[tuple]):
     def __getitem__(self, index: Any) -> tuple:
         return tuple(tensor[index] for tensor in self.tensors)
 
-    def get_batch(self, indices: Sequence[int]) -> list:
-        """The rows at `indices` of each tensor."""
+    def _numbagrad_batch(self, indices: Sequence[int]) -> list:
         return list(self[np.asarray(indices, np.int64)])
 
 
@@ -87,8 +106,13 @@ class Subset(Dataset):
             return self.dataset[[self.indices[i] for i in index]]
         return self.dataset[self.indices[index]]
 
-    def get_batch(self, indices: Sequence[int]) -> Any:
-        """A batch from the whole data set, as fast as that one gives it."""
+    def __getitems__(self, indices: Sequence[int]) -> list:
+        kind = type(self)
+        if kind.__getitem__ is not Subset.__getitem__ and kind.__getitems__ is Subset.__getitems__:
+            return [self[index] for index in indices]
+        return fetch_examples(self.dataset, [self.indices[i] for i in indices])
+
+    def _numbagrad_batch(self, indices: Sequence[int]) -> Any:
         return fetch_batch(self.dataset, [self.indices[i] for i in indices])
 
 
@@ -99,7 +123,14 @@ class ConcatDataset(Dataset):
         self.datasets = list(datasets)
         if not self.datasets:
             raise ValueError("ConcatDataset needs at least one data set")
-        self.cumulative_sizes = list(itertools.accumulate(map(len, self.datasets)))
+        if any(isinstance(dataset, IterableDataset) for dataset in self.datasets):
+            raise TypeError("ConcatDataset cannot index an IterableDataset: use ChainDataset")
+        self.cumulative_sizes = self.cumsum(self.datasets)
+
+    @staticmethod
+    def cumsum(sequence: Iterable[Any]) -> list[int]:
+        """Where each data set ends."""
+        return list(itertools.accumulate(map(len, sequence)))
 
     def __len__(self) -> int:
         return self.cumulative_sizes[-1]
@@ -108,6 +139,19 @@ class ConcatDataset(Dataset):
         index = range(len(self))[index]
         part = bisect.bisect_right(self.cumulative_sizes, index)
         return self.datasets[part][index - (self.cumulative_sizes[part - 1] if part else 0)]
+
+
+class ChainDataset(IterableDataset):
+    """Several streams, one after another."""
+
+    def __init__(self, datasets: Iterable[Any]) -> None:
+        self.datasets = datasets
+
+    def __len__(self) -> int:
+        return sum(map(len, self.datasets))
+
+    def __iter__(self) -> Iterator[Any]:
+        return itertools.chain.from_iterable(self.datasets)
 
 
 def random_split(

@@ -1,4 +1,8 @@
-"""Well-known data sets, with torchvision's arguments and folder layout. An example is `(image, label)`."""
+"""Well-known data sets, with torchvision's arguments and folder layout. An example is `(image, label)`.
+
+The methods that a subclass can override have torchvision's names. All other helpers are functions, so that
+a subclass's own methods never replace one by chance.
+"""
 
 import os
 from collections.abc import Callable, Sequence
@@ -9,14 +13,16 @@ import numpy as np
 
 import autograd as ag
 from nn.data.collate import as_array
-from nn.data.dataset import Dataset, collate_each
+from nn.data.dataset import Dataset, collate_examples
+from nn.data.derived import derived
 from nn.data.downloads import download_file, unpack
 from nn.data.formats import cifar, folders, idx
-from nn.data.images import from_planes, open_image
+from nn.data.formats.parts import entries
+from nn.data.images import EXTENSIONS, from_planes, open_image
 from nn.data.labelled import TEST_FRACTION, LabelledImages
 from nn.data.transforms import for_batches
 
-__all__ = ["CIFAR10", "MNIST", "Digits", "FashionMNIST", "ImageFolder"]
+__all__ = ["CIFAR10", "MNIST", "DatasetFolder", "Digits", "FashionMNIST", "ImageFolder"]
 
 
 class _ImageDataset(Dataset):
@@ -31,19 +37,25 @@ class _ImageDataset(Dataset):
         self.root = os.path.expanduser(root)
         self.transform, self.target_transform = transform, target_transform
 
-    @property
+    @derived
     def class_to_idx(self) -> dict[str, int]:
         """Each class name's label."""
         return {name: label for label, name in enumerate(self.classes)}
 
-    def __repr__(self) -> str:
-        return f"{type(self).__name__}({len(self.targets)} images in {len(self.classes)} classes)"
+    def extra_repr(self) -> str:
+        """What a subclass adds to the description."""
+        return ""
 
-    def _transformed(self, image: Any, label: int) -> tuple[Any, Any]:
-        return (
-            image if self.transform is None else self.transform(image),
-            label if self.target_transform is None else self.target_transform(label),
-        )
+    def __repr__(self) -> str:
+        facts = f"{len(self.targets)} images in {len(self.classes)} classes", self.extra_repr()
+        return f"{type(self).__name__}({', '.join(filter(None, facts))})"
+
+
+def _transformed(dataset: _ImageDataset, image: Any, label: Any) -> tuple[Any, Any]:
+    return (
+        image if dataset.transform is None else dataset.transform(image),
+        label if dataset.target_transform is None else dataset.target_transform(label),
+    )
 
 
 class _InMemory(_ImageDataset):
@@ -51,51 +63,43 @@ class _InMemory(_ImageDataset):
 
     data: Any
 
-    def __init__(
-        self,
-        root: str | os.PathLike,
-        train: bool = True,
-        transform: Callable | None = None,
-        target_transform: Callable | None = None,
-        download: bool = False,
-    ) -> None:
-        super().__init__(root, transform, target_transform)
-        self.train = train
-        part = self._read(download)
-        if part.images.shape[1] == 1:  # as in torchvision, MNIST holds tensors and CIFAR an array and a list
-            self.data, self.targets = ag.from_numpy(part.images[:, 0]), ag.from_numpy(part.labels)
-        else:
-            self.data, self.targets = part.images.transpose(0, 2, 3, 1), part.labels.tolist()
-
-    def _read(self, download: bool) -> LabelledImages:
-        raise NotImplementedError
-
-    def _planes(self) -> np.ndarray:
-        pixels = as_array(self.data)
-        return pixels[:, None] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)
-
     def labelled_images(self) -> LabelledImages:
         """The pixels and labels as arrays, without the transforms."""
-        return LabelledImages(self._planes(), as_array(self.targets))
+        return LabelledImages(_planes(self.data), as_array(self.targets))
 
     def __len__(self) -> int:
         return len(self.data)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        return self._transformed(from_planes(self._planes()[int(index)]), int(self.targets[index]))
+        image = from_planes(np.atleast_3d(as_array(self.data[int(index)])).transpose(2, 0, 1))
+        return _transformed(self, image, _label(self.targets[int(index)]))
 
-    def get_batch(self, indices: Sequence[int]) -> list:
-        """The examples at `indices`. The usual transforms run on the whole batch, without Pillow."""
+    def _numbagrad_batch(self, indices: Sequence[int]) -> list:
+        """The usual transforms run on the whole batch, without Pillow."""
         step = for_batches(self.transform)
-        if step is None or self.target_transform is not None:
-            return collate_each(self, indices)
-        chosen = np.asarray(indices, np.int64)
-        labels = (
-            [self.targets[i] for i in chosen]
-            if type(self.targets) is list
-            else as_array(self.targets)[chosen]
-        )
-        return [step(self._planes()[chosen]), ag.from_numpy(np.asarray(labels, np.int64))]
+        if (
+            step
+            and self.target_transform is None
+            and getattr(self.data, "dtype", None) in (np.uint8, ag.uint8)
+        ):
+            chosen = np.asarray(indices, np.int64)
+            if isinstance(self.targets, ag.Tensor | np.ndarray):
+                labels = as_array(self.targets)[chosen]
+            else:
+                labels = np.array([_label(self.targets[i]) for i in chosen.tolist()])
+            if labels.dtype.kind in "iu":
+                return [step(_planes(self.data)[chosen]), ag.from_numpy(labels.astype(np.int64))]
+        return collate_examples(self, indices)
+
+
+def _planes(data: Any) -> np.ndarray:
+    pixels = as_array(data)
+    return pixels[:, None] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)
+
+
+def _label(target: Any) -> Any:
+    """A Python number in place of a tensor's or an array's. Other targets, such as soft labels, stay."""
+    return target.item() if getattr(target, "ndim", None) == 0 else target
 
 
 def _missing(path: Path) -> FileNotFoundError:
@@ -114,19 +118,18 @@ class Digits(_InMemory):
     def __init__(
         self, train: bool = True, transform: Callable | None = None, target_transform: Callable | None = None
     ) -> None:
-        super().__init__(Path(__file__).parent, train, transform, target_transform)
-
-    def _read(self, download: bool) -> LabelledImages:
+        super().__init__(Path(__file__).parent, transform, target_transform)
+        self.train = train
         rows = np.loadtxt(Path(self.root, "digits.csv.gz"), np.int64, delimiter=",")
         images = np.rint(rows[:, :64] * (255 / 16)).astype(np.uint8).reshape(-1, 1, 8, 8)
-        train, test = LabelledImages(images, rows[:, 64]).split(TEST_FRACTION, seed=0)
-        return train if self.train else test
+        rest, held_out = LabelledImages(images, rows[:, 64]).split(TEST_FRACTION, seed=0)
+        part = rest if train else held_out
+        self.data, self.targets = ag.from_numpy(part.images[:, 0]), ag.from_numpy(part.labels)
 
 
 class MNIST(_InMemory):
     """70,000 handwritten digits of 28×28 pixels (LeCun, Cortes and Burges), in `root/MNIST/raw`."""
 
-    _folder = "MNIST"
     mirrors = ["https://ossci-datasets.s3.amazonaws.com/mnist/", "http://yann.lecun.com/exdb/mnist/"]
     resources = [
         ("train-images-idx3-ubyte.gz", "f68b3c2dcbeaaa9fbdd348bbdeb94873"),
@@ -141,26 +144,61 @@ class MNIST(_InMemory):
         )
     ]
 
-    def _read(self, download: bool) -> LabelledImages:
-        folder = Path(self.root, self._folder, "raw")
-        files = []
+    def __init__(
+        self,
+        root: str | os.PathLike,
+        train: bool = True,
+        transform: Callable | None = None,
+        target_transform: Callable | None = None,
+        download: bool = False,
+    ) -> None:
+        super().__init__(root, transform, target_transform)
+        self.train = train
+        if download:
+            self.download()
+        if not self._check_exists():
+            raise _missing(
+                next((path for path in _idx_pair(self) if not path.exists()), Path(self.raw_folder))
+            )
+        self.data, self.targets = self._load_data()
+
+    @derived
+    def raw_folder(self) -> str:
+        """`root/CLASS/raw`. A subclass with no such folder and no files of its own shares its parent's."""
+        folders = {cls: os.path.join(self.root, cls.__name__, "raw") for cls in type(self).__mro__}
+        return next(
+            folder
+            for cls, folder in folders.items()
+            if os.path.isdir(folder) or vars(cls).keys() & {"resources", "mirrors"}
+        )
+
+    def download(self) -> None:
+        """Fetch the files that are missing, of both parts."""
         for name, md5 in self.resources:
-            unpacked = folder / name.removesuffix(".gz")
-            files.append(unpacked if unpacked.exists() else folder / name)
-            # Scripts ask for a download with the training part alone, so that one fetches both parts.
-            if download and not files[-1].exists():
-                download_file(self.mirrors, name, f"md5:{md5}", folder)
-        pair = files[:2] if self.train else files[2:]
-        for path in pair:
-            if not path.exists():
-                raise _missing(path)
-        return LabelledImages(*idx.read_pair(*pair))
+            if not _idx_file(self, name).exists():
+                download_file(self.mirrors, name, f"md5:{md5}", Path(self.raw_folder))
+
+    def _check_exists(self) -> bool:
+        return all(path.exists() for path in _idx_pair(self))
+
+    def _load_data(self) -> tuple[ag.Tensor, ag.Tensor]:
+        images, labels = idx.read_pair(*_idx_pair(self))
+        return ag.from_numpy(images[:, 0]), ag.from_numpy(labels)
+
+
+def _idx_file(dataset: MNIST, name: str) -> Path:
+    unpacked = Path(dataset.raw_folder, name.removesuffix(".gz"))
+    return unpacked if unpacked.exists() else Path(dataset.raw_folder, name)
+
+
+def _idx_pair(dataset: MNIST) -> list[Path]:
+    part = "train" if dataset.train else "t10k"
+    return [_idx_file(dataset, f"{part}-{kind}-ubyte.gz") for kind in ("images-idx3", "labels-idx1")]
 
 
 class FashionMNIST(MNIST):
     """70,000 pictures of clothes, 28×28 (Xiao, Rasul and Vollgraf 2017), in `root/FashionMNIST/raw`."""
 
-    _folder = "FashionMNIST"
     mirrors = ["http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/"]
     resources = [
         ("train-images-idx3-ubyte.gz", "8d4fb7e6c68d591d4c3dfef9ec88bf0d"),
@@ -189,24 +227,129 @@ class CIFAR10(_InMemory):
     """
 
     mirrors = ["https://www.cs.toronto.edu/~kriz/"]
+    base_folder = "cifar-10-batches-bin"
     filename = "cifar-10-binary.tar.gz"
     sha256 = "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd"
 
-    def _read(self, download: bool) -> LabelledImages:
-        folder, archive = Path(self.root, "cifar-10-batches-bin"), Path(self.root, self.filename)
-        names = [*cifar.TRAIN_FILES, cifar.TEST_FILE, cifar.NAMES_FILE]
-        if missing := [name for name in names if not (folder / name).exists()]:
-            if download:
-                download_file(self.mirrors, self.filename, f"sha256:{self.sha256}", archive.parent)
-            elif not archive.exists():
-                raise _missing(folder / missing[0])
-            unpack(archive, missing, folder)
-        self.classes = cifar.read_classes(folder)
-        batches = cifar.TRAIN_FILES if self.train else [cifar.TEST_FILE]
-        return cifar.read_batches([folder / name for name in batches], len(self.classes))
+    def __init__(
+        self,
+        root: str | os.PathLike,
+        train: bool = True,
+        transform: Callable | None = None,
+        target_transform: Callable | None = None,
+        download: bool = False,
+    ) -> None:
+        super().__init__(root, transform, target_transform)
+        self.train = train
+        for name in "url", "tgz_md5", "train_list", "test_list", "meta":
+            if hasattr(type(self), name):
+                raise TypeError(
+                    f"{type(self).__name__}.{name} describes torchvision's pickles, which are never opened: "
+                    "set mirrors, filename, sha256 and base_folder for a binary version"
+                )
+        if download:
+            self.download()
+        _unpack_missing(self)
+        folder = Path(self.root, self.base_folder)
+        if not self._check_integrity():
+            raise _missing(folder / next(iter(_missing_batches(self)), ""))
+        batches = cifar.TRAIN_FILES if train else [cifar.TEST_FILE]
+        part = cifar.read_batches([folder / name for name in batches], len(cifar.read_classes(folder)))
+        self.data, self.targets = part.images.transpose(0, 2, 3, 1), part.labels.tolist()
+        self._load_meta()
+
+    def download(self) -> None:
+        """Fetch and unpack the archive, if any file is missing."""
+        if not self._check_integrity():
+            download_file(self.mirrors, self.filename, f"sha256:{self.sha256}", Path(self.root))
+            _unpack_missing(self)
+
+    def _check_integrity(self) -> bool:
+        return not _missing_batches(self)
+
+    def _load_meta(self) -> None:
+        self.classes = cifar.read_classes(Path(self.root, self.base_folder))
 
 
-class ImageFolder(_ImageDataset):
+def _missing_batches(dataset: CIFAR10) -> list[str]:
+    names = [*cifar.TRAIN_FILES, cifar.TEST_FILE, cifar.NAMES_FILE]
+    return [name for name in names if not Path(dataset.root, dataset.base_folder, name).exists()]
+
+
+def _unpack_missing(dataset: CIFAR10) -> None:
+    archive = Path(dataset.root, dataset.filename)
+    if archive.exists() and (missing := _missing_batches(dataset)):
+        unpack(archive, missing, Path(dataset.root, dataset.base_folder))
+
+
+class DatasetFolder(_ImageDataset):
+    """The files in `root`, which has one subfolder for each class. `loader` reads one when it is asked for.
+
+    Either `extensions` or `is_valid_file` says which files count. Hidden files and folders never do.
+    """
+
+    def __init__(
+        self,
+        root: str | os.PathLike,
+        loader: Callable[[str], Any],
+        extensions: str | Sequence[str] | None = None,
+        transform: Callable | None = None,
+        target_transform: Callable | None = None,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> None:
+        super().__init__(root, transform, target_transform)
+        self.loader, self.extensions = loader, extensions
+        self.classes, self.class_to_idx = self.find_classes(self.root)
+        self.samples = self.make_dataset(
+            self.root,
+            class_to_idx=self.class_to_idx,
+            extensions=extensions,
+            is_valid_file=is_valid_file,
+            allow_empty=allow_empty,
+        )
+        self.targets = [sample[1] for sample in self.samples]
+
+    def find_classes(self, directory: str | os.PathLike) -> tuple[list[str], dict[str, int]]:
+        """The names of the subfolders, sorted, and each one's label."""
+        classes = [path.name for path in entries(directory) if path.is_dir()]
+        if not classes:
+            raise FileNotFoundError(f"{directory} must hold one folder of files for each class")
+        return classes, {name: label for label, name in enumerate(classes)}
+
+    @staticmethod
+    def make_dataset(
+        directory: str | os.PathLike,
+        class_to_idx: dict[str, int],
+        extensions: str | Sequence[str] | None = None,
+        is_valid_file: Callable[[str], bool] | None = None,
+        allow_empty: bool = False,
+    ) -> list[tuple[str, int]]:
+        """`(path, label)` for each file of these classes, at any depth, in the order of their names."""
+        if not class_to_idx:
+            raise ValueError("make_dataset needs at least one class in class_to_idx")
+        if (extensions is None) == (is_valid_file is None):
+            raise ValueError("give either extensions or is_valid_file")
+        endings = extensions if isinstance(extensions, str) else tuple(extensions or ())
+        is_wanted = is_valid_file or (lambda path: path.lower().endswith(endings))
+        root = Path(directory).expanduser()
+        by_class = {
+            name: folders.files_under(root / name, is_wanted) if (root / name).is_dir() else []
+            for name in sorted(class_to_idx)
+        }
+        if not allow_empty and (empty := [name for name, paths in by_class.items() if not paths]):
+            raise FileNotFoundError(f"{directory} has no files of the classes {', '.join(empty)}")
+        return [(path, class_to_idx[name]) for name, paths in by_class.items() for path in paths]
+
+    def __len__(self) -> int:
+        return len(self.samples)
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        path, label = self.samples[index]
+        return _transformed(self, self.loader(path), label)
+
+
+class ImageFolder(DatasetFolder):
     """The image files in `root`, which has one subfolder for each class. Files are read when asked for.
 
     Images come upright and in 8-bit RGB. Hidden files and folders, and other kinds of file, are passed over.
@@ -221,19 +364,6 @@ class ImageFolder(_ImageDataset):
         is_valid_file: Callable[[str], bool] | None = None,
         allow_empty: bool = False,
     ) -> None:
-        super().__init__(root, transform, target_transform)
-        by_class = folders.find_classes(Path(self.root), is_valid_file or folders.is_image_file)
-        if not by_class:
-            raise FileNotFoundError(f"{root} must hold one folder of images for each class")
-        if not allow_empty and (empty := [name for name, paths in by_class.items() if not paths]):
-            raise FileNotFoundError(f"{root} has no images of the classes {', '.join(empty)}")
-        self.loader, self.classes = loader, list(by_class)
-        self.samples = [(path, label) for label, paths in enumerate(by_class.values()) for path in paths]
-        self.imgs, self.targets = self.samples, [label for _, label in self.samples]
-
-    def __len__(self) -> int:
-        return len(self.samples)
-
-    def __getitem__(self, index: int) -> tuple[Any, Any]:
-        path, label = self.samples[index]
-        return self._transformed(self.loader(path), label)
+        extensions = EXTENSIONS if is_valid_file is None else None
+        super().__init__(root, loader, extensions, transform, target_transform, is_valid_file, allow_empty)
+        self.imgs = self.samples

@@ -28,8 +28,7 @@ class LabelledImages(Dataset):
     def __getitem__(self, index: int) -> tuple[ag.Tensor, int]:
         return ag.tensor(self.images[index]), int(self.labels[index])
 
-    def get_batch(self, indices: Sequence[int]) -> list[ag.Tensor]:
-        """The images and the labels at `indices`."""
+    def _numbagrad_batch(self, indices: Sequence[int]) -> list[ag.Tensor]:
         return [
             ag.from_numpy(array.take(np.asarray(indices, np.int64), 0))
             for array in (self.images, self.labels)

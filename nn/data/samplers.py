@@ -10,6 +10,7 @@ import autograd as ag
 from autograd.core.random import numpy_generator
 from nn import parallel
 from nn.data.collate import as_array
+from nn.data.derived import derived
 
 Item = TypeVar("Item", covariant=True)
 DRAWS_AT_ONCE = 4096
@@ -38,7 +39,7 @@ class SequentialSampler(Sampler[int]):
         return len(self.data_source)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(range(len(self)))
+        return iter(range(len(self.data_source)))
 
 
 class RandomSampler(Sampler[int]):
@@ -56,7 +57,7 @@ class RandomSampler(Sampler[int]):
         self.data_source, self.replacement, self.generator = data_source, replacement, generator
         self._num_samples = None if num_samples is None else _check_positive("num_samples", num_samples)
 
-    @property
+    @derived
     def num_samples(self) -> int:
         """How many indices one pass gives."""
         return self._num_samples or len(self.data_source)
@@ -83,7 +84,8 @@ class SubsetRandomSampler(Sampler[int]):
         return len(self.indices)
 
     def __iter__(self) -> Iterator[int]:
-        return iter(numpy_generator(self.generator).permutation(as_array(self.indices)).tolist())
+        indices = self.indices.tolist() if isinstance(self.indices, ag.Tensor | np.ndarray) else self.indices
+        return (indices[i] for i in numpy_generator(self.generator).permutation(len(indices)).tolist())
 
 
 class WeightedRandomSampler(Sampler[int]):
@@ -92,17 +94,18 @@ class WeightedRandomSampler(Sampler[int]):
     def __init__(
         self, weights: Any, num_samples: int, replacement: bool = True, generator: ag.Generator | None = None
     ) -> None:
-        self.weights = as_array(weights).astype(np.float64)
-        if self.weights.ndim != 1 or (self.weights < 0).any() or not 0 < self.weights.sum() < np.inf:
+        chances = as_array(weights).astype(np.float64)
+        if chances.ndim != 1 or (chances < 0).any() or not 0 < chances.sum() < np.inf:
             raise ValueError("weights must be a vector of finite numbers, none negative and not all zero")
-        self.num_samples = _check_positive("num_samples", num_samples)
+        self.weights, self.num_samples = ag.from_numpy(chances), _check_positive("num_samples", num_samples)
         self.replacement, self.generator = replacement, generator
 
     def __len__(self) -> int:
         return self.num_samples
 
     def __iter__(self) -> Iterator[int]:
-        chances = self.weights / self.weights.sum()
+        weights = as_array(self.weights).astype(np.float64)
+        chances = weights / weights.sum()
         rng = numpy_generator(self.generator)
         return iter(rng.choice(len(chances), self.num_samples, self.replacement, chances).tolist())
 
@@ -120,9 +123,12 @@ class BatchSampler(Sampler[list]):
 
     def __iter__(self) -> Iterator[list]:
         items = iter(self.sampler)
-        while batch := list(itertools.islice(items, self.batch_size)):
-            if len(batch) == self.batch_size or not self.drop_last:
-                yield batch
+
+        def next_batch() -> list:
+            batch = list(itertools.islice(items, self.batch_size))
+            return [] if self.drop_last and len(batch) < self.batch_size else batch
+
+        return iter(next_batch, [])  # a generator would end at the first error of a stream
 
 
 class _SharedOrder(Sampler[Item]):
@@ -139,10 +145,11 @@ class _SharedOrder(Sampler[Item]):
         """Call this before each epoch, on every rank, for a new order. `nn.training.fit` does."""
         self.epoch = epoch
 
-    def _order(self) -> np.ndarray:
-        if self.shuffle:
-            return np.random.default_rng([self.seed % 2**64, self.epoch]).permutation(len(self.dataset))
-        return np.arange(len(self.dataset))
+
+def _epoch_order(sampler: _SharedOrder) -> np.ndarray:
+    if sampler.shuffle:
+        return np.random.default_rng([sampler.seed % 2**64, sampler.epoch]).permutation(len(sampler.dataset))
+    return np.arange(len(sampler.dataset))
 
 
 class DistributedSampler(_SharedOrder[int]):
@@ -164,12 +171,22 @@ class DistributedSampler(_SharedOrder[int]):
         super().__init__(dataset, num_replicas, rank, shuffle, seed)
         self.drop_last = drop_last
 
-    def __len__(self) -> int:
+    @derived
+    def num_samples(self) -> int:
+        """How many indices this rank gets."""
         each, rest = divmod(len(self.dataset), self.num_replicas)
         return each + (rest > 0 and not self.drop_last)
 
+    @derived
+    def total_size(self) -> int:
+        """How many indices all the ranks get together."""
+        return self.num_samples * self.num_replicas
+
+    def __len__(self) -> int:
+        return self.num_samples
+
     def __iter__(self) -> Iterator[int]:
-        order = np.resize(self._order(), len(self) * self.num_replicas)
+        order = np.resize(_epoch_order(self), self.total_size)
         return iter(order[self.rank :: self.num_replicas].tolist())
 
 
@@ -198,5 +215,5 @@ class GlobalBatchSampler(_SharedOrder[list]):
 
     def __iter__(self) -> Iterator[list]:
         starts = [number * self.batch_size for number in range(1, len(self))]
-        for batch in np.split(self._order(), starts)[: len(self)]:
+        for batch in np.split(_epoch_order(self), starts)[: len(self)]:
             yield batch[self.rank :: self.num_replicas].tolist()

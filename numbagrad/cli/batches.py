@@ -6,6 +6,7 @@ import autograd as ag
 from nn import parallel
 from nn.data import GlobalBatchSampler, LabelledImages
 from nn.data.augment import Augmented
+from nn.data.dataset import fetch_batch
 from numbagrad.cli.run_folder import Run
 
 
@@ -31,10 +32,10 @@ class Batches:
 
     def __iter__(self) -> Iterator[tuple[ag.Tensor, ag.Tensor]]:
         for indices in self.batch_sampler:
-            images, labels = map(parallel.share_of, self.images.get_batch(indices))
+            images, labels = map(parallel.share_of, fetch_batch(self.images, indices))
             yield self.normalize(images), labels
 
     def example(self) -> tuple[ag.Tensor, ag.Tensor]:
         """The first batch, whole."""
-        images, labels = self.images.get_batch(next(iter(self.batch_sampler)))
+        images, labels = fetch_batch(self.images, next(iter(self.batch_sampler)))
         return self.normalize(images), labels

@@ -22,12 +22,14 @@ def is_image_file(path: str) -> bool:
     return path.lower().endswith(EXTENSIONS)
 
 
-def find_classes(root: Path, is_wanted: Callable[[str], bool] = is_image_file) -> dict[str, list[str]]:
+def find_classes(root: Path) -> dict[str, list[str]]:
     """Each subfolder's name and the images in it, at any depth. Both are sorted."""
-    return {folder.name: _files(folder, is_wanted) for folder in entries(root) if folder.is_dir()}
+    return {folder.name: files_under(folder, is_image_file) for folder in entries(root) if folder.is_dir()}
 
 
-def _files(folder: Path, is_wanted: Callable[[str], bool]) -> list[str]:
+def files_under(folder: Path, is_wanted: Callable[[str], bool]) -> list[str]:
+    """The wanted files at any depth, sorted, without the strays."""
+
     def fail(error: OSError) -> None:
         raise error
 

@@ -91,5 +91,7 @@ def test_cifar_is_downloaded_and_unpacked(server, tmp_path, monkeypatch):
     test = CIFAR10(tmp_path / "cache", train=False, transform=data.transforms.ToTensor(), download=True)
     assert (test.data.shape, test.targets, test.classes[2]) == ((4, 32, 32, 3), labels[20:].tolist(), "bird")
     np.testing.assert_allclose(test[1][0].numpy(), images[21] / 255, atol=1e-6)
-    np.testing.assert_allclose(test.get_batch([1])[0].numpy(), images[21:22] / 255, atol=1e-6)
+    np.testing.assert_allclose(
+        next(iter(data.DataLoader(test, sampler=[1])))[0].numpy(), images[21:22] / 255, atol=1e-6
+    )
     assert len(server.requests) == 1

@@ -49,18 +49,98 @@ def test_a_subclass_that_changes_getitem_is_not_bypassed():
     assert firsts(data.DataLoader(data.Subset(negated, [3, 1]), 4)) == [[-3, -1]]
 
 
-def test_a_data_set_with_get_batch_is_indexed_once_a_batch():
-    class Counting(data.Dataset):
-        calls = []
+def test_an_iterator_has_the_length_of_a_pass():
+    batches = iter(data.DataLoader(range(6), 4))
+    assert (len(batches), next(batches).tolist(), len(batches)) == (2, [0, 1, 2, 3], 2)
+    assert len(iter(data.DataLoader(range(6), None))) == 6
 
+
+class Faulty:
+    def __init__(self, error=OSError):
+        self.error = error
+
+    def __len__(self):
+        return 6
+
+    def __getitem__(self, index):
+        if index == 2:
+            raise self.error
+        return index
+
+
+class FaultyStream(data.IterableDataset):
+    def __iter__(self):
+        return map(Faulty().__getitem__, range(6))
+
+
+@pytest.mark.parametrize(
+    ("loader", "expected"),
+    [
+        (data.DataLoader(Faulty(), 2), [[0, 1], OSError, [4, 5]]),
+        (data.DataLoader(Faulty(), 2, collate_fn=list), [[0, 1], OSError, [4, 5]]),
+        (data.DataLoader(Faulty(), 2, num_workers=1, worker_init_fn=id), [[0, 1], OSError, [4, 5]]),
+        (data.DataLoader(Faulty(), None), [0, 1, OSError, 3, 4, 5]),
+        (data.DataLoader(Faulty(StopIteration), 2), [[0, 1], RuntimeError, [4, 5]]),
+        (data.DataLoader(FaultyStream(), 2), [[0, 1], OSError, [3, 4], [5]]),
+    ],
+)
+def test_a_pass_goes_on_after_an_error(loader, expected):
+    batches = iter(loader)
+    for step in expected:
+        if isinstance(step, type):
+            with pytest.raises(step):
+                next(batches)
+        else:
+            assert np.array(next(batches)).tolist() == step
+    assert list(batches) == []
+
+
+def test_worker_init_fn_prepares_the_data_set_and_seeds_only_the_worker():
+    class Noise(data.Dataset):
         def __len__(self):
-            return 5
+            return 2
 
-        def get_batch(self, indices):
-            self.calls.append(list(indices))
+        def __getitem__(self, index):
+            return self.offset + np.random.rand()
 
-    list(data.DataLoader(data.Subset(Counting(), [4, 3, 2]), 2))
-    assert Counting.calls == [[4, 3], [2]]
+    def prepare(worker_id):
+        info = data.get_worker_info()
+        assert (worker_id, info.id, info.num_workers, info.seed) == (0, 0, 1, ag.initial_seed())
+        info.dataset.offset = 10
+        np.random.seed(ag.initial_seed() % 2**32)
+
+    def two_epochs():
+        generator = ag.Generator().manual_seed(0)
+        loader = data.DataLoader(Noise(), num_workers=2, worker_init_fn=prepare, generator=generator)
+        return [batch.item() for _ in range(2) for batch in loader]
+
+    np.random.seed(1)
+    ag.manual_seed(5)
+    drawn = two_epochs()
+    assert drawn == two_epochs() and len(set(drawn)) == 4 and min(drawn) >= 10
+    assert np.random.rand() == np.random.RandomState(1).rand()
+    assert (ag.initial_seed(), data.get_worker_info()) == (5, None)
+    assert len(list(data.DataLoader([1], worker_init_fn=pytest.fail))) == 1  # no workers, no call
+
+
+def test_streams_are_chained():
+    class Stream(data.IterableDataset):
+        def __iter__(self):
+            return iter(range(2))
+
+    assert [batch.tolist() for batch in data.DataLoader(Stream() + Stream(), 3)] == [[0, 1, 0], [1]]
+    with pytest.raises(TypeError, match="ChainDataset"):
+        data.ConcatDataset([Stream()])
+
+
+def test_an_empty_share_keeps_any_structure():
+    (batch,) = data.DataLoader([{"x": np.zeros(2), "more": (1, "name")}], batch_sampler=[[]])
+    assert (batch["x"].shape, batch["more"][0].shape, len(batch["more"][1])) == ((0, 2), (0,), 0)
+    assert next(iter(data.DataLoader([np.zeros(2)], batch_sampler=[[]]))).shape == (0, 2)
+
+
+def test_a_subset_sampler_takes_any_keys():
+    assert sorted(data.SubsetRandomSampler([(0, "a"), (1, "b")])) == [(0, "a"), (1, "b")]
 
 
 def test_collation_keeps_the_structure():

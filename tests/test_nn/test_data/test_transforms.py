@@ -91,7 +91,7 @@ def test_flip():
 )
 def test_a_batch_equals_its_examples(transform):
     digits = data.datasets.Digits(train=False, transform=transform)
-    images, labels = digits.get_batch([5, 0, 9])
+    ((images, labels),) = data.DataLoader(digits, batch_sampler=[[5, 0, 9]])
     one_by_one = data.default_collate([digits[index] for index in (5, 0, 9)])
     np.testing.assert_allclose(images.numpy(), one_by_one[0].numpy(), atol=1e-6)
     assert (images.dtype, labels.dtype, labels.tolist()) == (ag.float32, ag.int64, one_by_one[1].tolist())
