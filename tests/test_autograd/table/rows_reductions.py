@@ -55,6 +55,14 @@ OF_NOTHING = [S(T(0, 3), dim=0), S(T(2, 0))]
 REDUCED = [lambda m, n: S(T(m, n)), *ALONG_EACH_AXIS]
 
 
+def distinct(*shape):
+    """Among a million random floats some are equal, and either of those may come first."""
+    return T(*shape, then=lambda x: np.random.default_rng(0).permutation(x.size).reshape(shape) / x.size)
+
+
+WITHOUT_TIES = [lambda m, n: S(distinct(m, n), dim=0), lambda m, n: S(distinct(m, n), dim=1)]
+
+
 def near_one(*shape):
     """Factors whose product stays within float32."""
     return T(*shape, low=-0.01, high=0.01, then=np.exp)
@@ -251,7 +259,7 @@ ROWS = [
         BAD_DIMS,
         timed=[lambda m, n: S(near_one(m, n), 0), lambda m, n: S(near_one(m, n), 1)],
     ),
-    Row("sort", sort, SORTED, BAD_DIMS, timed=ALONG_EACH_AXIS),
+    Row("sort", sort, SORTED, BAD_DIMS, timed=WITHOUT_TIES),
     Row("argsort", order, SORTED, BAD_DIMS),
     Row(
         "topk",
@@ -272,14 +280,14 @@ ROWS = [
         kthvalue,
         [S(T(), 1), S(T(3, 4), 2), S(T(3, 4), 3, 0, True)],
         [S(T(3), 0), S(T(3), 4)],
-        timed=[lambda m, n: S(T(m, n), n // 2)],
+        timed=[lambda m, n: S(distinct(m, n), n // 2)],
     ),
     Row(
         "median",
         median,
         [*one_dim(), S(T()), S(T(2, 3)), S(T(7)), S(T(0)).ours_only(), S(TIED), S(WITH_NAN), S(INTEGERS)],
         BAD_DIMS,
-        timed=ALONG_EACH_AXIS,
+        timed=WITHOUT_TIES,
     ),
     Row(
         "unique",
