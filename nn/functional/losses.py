@@ -15,6 +15,7 @@ from autograd.ops.activations import logsigmoid
 from autograd.ops.lookup import checked_index
 from autograd.ops.normalization import per_channel
 from nn.functional.arguments import check_broadcasts, check_choice, explained, integers, shaped
+from nn.functional.tally import Classes, reported
 
 _REDUCTIONS = "mean", "sum", "none"
 
@@ -44,10 +45,16 @@ def _weighted(losses: Tensor, weight: Any) -> Tensor:
     return ops.weigh.apply(weight, losses)
 
 
+def _reduce(losses: Tensor, reduction: str, count: int | Tensor | None = None) -> Tensor:
+    return reported(
+        ops.reduce(losses, reduction, count), reduction, losses.numel() if count is None else count
+    )
+
+
 def _reduce_weighted(losses: Tensor, weight: Any, reduction: str) -> Tensor:
     """A weighted mean divides by the sum of the weights."""
     weight = shaped("weight", weight, losses.shape)
-    return ops.reduce(_weighted(losses, weight), reduction, None if weight is None else weight.sum())
+    return _reduce(_weighted(losses, weight), reduction, None if weight is None else weight.sum())
 
 
 @explained
@@ -62,7 +69,7 @@ def mse_loss(
     """The squared difference. The target must have the input's shape."""
     (x, y), reduction = _pair(input, target), _reduction(reduction, size_average, reduce)
     if weight is None:
-        return ops.mse.apply(x, y, reduction=reduction)
+        return reported(ops.mse.apply(x, y, reduction=reduction), reduction, x.numel())
     return _reduce_weighted(ops.mse.apply(x, y, reduction="none"), weight, reduction)
 
 
@@ -89,7 +96,7 @@ def huber_loss(
         raise ValueError(f"delta must be positive, not {delta}")
     x, y = _pair(input, target)
     losses = _weighted(ops.huber.apply(x - y, delta=float(delta)), shaped("weight", weight, x.shape))
-    return ops.reduce(losses, _reduction(reduction))
+    return _reduce(losses, _reduction(reduction))
 
 
 @explained
@@ -107,7 +114,8 @@ def smooth_l1_loss(
     reduction = _reduction(reduction, size_average, reduce)
     if beta == 0:
         return l1_loss(input, target, reduction=reduction)
-    return huber_loss(input, target, reduction, beta) / beta
+    losses = huber_loss(input, target, "none", beta)
+    return reported(ops.reduce(losses, reduction) / beta, reduction, losses.numel())
 
 
 def _class_scores(input: Any, weight: Any) -> tuple[Tensor, Any]:
@@ -147,7 +155,7 @@ def _soft_cross_entropy(
     if smoothing:
         target = target.to(log_p.dtype) * (1 - smoothing) + smoothing / log_p.shape[1]
     shares = target if weight is None else target * per_channel(weight, log_p)
-    return ops.reduce(-ops.weigh.apply(shares, log_p).sum(1), reduction)
+    return _reduce(-ops.weigh.apply(shares, log_p).sum(1), reduction)
 
 
 @explained
@@ -168,7 +176,9 @@ def nll_loss(
         loss = ops.nll.apply(log_p, classes, ignore_index=ignore_index, reduction=reduction)
     else:
         loss = _negative_log_likelihood(log_p, classes, weight, ignore_index, reduction)
-    return loss if batched else loss.reshape(())
+    return reported(
+        loss if batched else loss.reshape(()), reduction, Classes(log_p, classes, weight, ignore_index)
+    )
 
 
 @explained
@@ -201,13 +211,16 @@ def cross_entropy(
             raise ValueError("ignore_index needs a target of classes, not of probabilities")
         log_p = ag.log_softmax(logits, 1)
         loss = _soft_cross_entropy(log_p, target, weight, reduction, label_smoothing)
-    elif weight is None and not label_smoothing:
+        return loss if batched or reduction != "none" else loss.reshape(())
+    if weight is None and not label_smoothing:
         classes = _classes(target, logits, batched)
         loss = ops.cross_entropy.apply(logits, classes, ignore_index=ignore_index, reduction=reduction)
     else:
         log_p, classes = ag.log_softmax(logits, 1), _classes(target, logits, batched)
         loss = _negative_log_likelihood(log_p, classes, weight, ignore_index, reduction, label_smoothing)
-    return loss if batched else loss.reshape(())
+    return reported(
+        loss if batched else loss.reshape(()), reduction, Classes(logits, classes, weight, ignore_index)
+    )
 
 
 @explained
@@ -221,7 +234,7 @@ def binary_cross_entropy(
 ) -> Tensor:
     """`-target * log(input) - (1 - target) * log(1 - input)`, with logarithms no lower than -100."""
     losses = ops.binary_cross_entropy.apply(*_pair(input, target))
-    return ops.reduce(_weighted(losses, weight), _reduction(reduction, size_average, reduce))
+    return _reduce(_weighted(losses, weight), _reduction(reduction, size_average, reduce))
 
 
 @explained
@@ -242,7 +255,7 @@ def binary_cross_entropy_with_logits(
         check_broadcasts("pos_weight", as_tensor(pos_weight), x.shape)
         y = y if y.dtype.kind == "f" else y.to(x.dtype)
         losses = -ops.weigh.apply(y * pos_weight, logsigmoid(x)) - ops.weigh.apply(1 - y, logsigmoid(-x))
-    return ops.reduce(_weighted(losses, weight), _reduction(reduction, size_average, reduce))
+    return _reduce(_weighted(losses, weight), _reduction(reduction, size_average, reduce))
 
 
 @explained
@@ -264,4 +277,4 @@ def kl_div(
     y = y if y.dtype.kind == "f" else y.to(x.dtype)
     p, log_p = (y.exp(), y) if log_target else (y, ag.where(y == 0, 1.0, y).log())
     losses = ag.where(p == 0, 0.0, p * log_p) - ops.weigh.apply(p, x)
-    return ops.reduce(losses, reduction, x.shape[0] if reduction == "batchmean" and x.ndim else None)
+    return _reduce(losses, reduction, x.shape[0] if reduction == "batchmean" and x.ndim else None)

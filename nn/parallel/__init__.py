@@ -2,6 +2,7 @@
 
 from nn.parallel.batch_norm import SyncBatchNorm
 from nn.parallel.collectives import (
+    all_gather,
     all_sum,
     barrier,
     broadcast,
@@ -17,6 +18,7 @@ from nn.parallel.job import fail
 __all__ = [
     "DistributedDataParallel",
     "SyncBatchNorm",
+    "all_gather",
     "all_sum",
     "barrier",
     "broadcast",

@@ -60,6 +60,18 @@ def broadcast(obj: Any, root: int = 0) -> Any:
     return obj if job.rank == root else pickle.loads(content.data)
 
 
+def all_gather(obj: _T) -> list[_T]:
+    """The objects that the ranks passed, in their order. They travel as pickles."""
+    job = current_job()
+    if job is None:
+        return [obj]
+    mine = np.frombuffer(pickle.dumps(obj), np.uint8)
+    lengths = _sum_over_ranks((np.arange(job.size) == job.rank) * len(mine))
+    everyone = np.empty(lengths.sum(), np.uint8)
+    job.wait(job.start_gather(mine, everyone, lengths.tolist()))
+    return [pickle.loads(content.data) for content in np.split(everyone, lengths.cumsum()[:-1])]
+
+
 def barrier() -> None:
     """Wait until every rank has come here."""
     all_sum(0)

@@ -128,6 +128,11 @@ class Job:
         self._started["main"] += 1
         return self._channels["main"].Ibcast(array, root)
 
+    def start_gather(self, mine: np.ndarray, everyone: np.ndarray, lengths: list[int]) -> Any:
+        """Start filling `everyone` with the ranks' arrays, one after another."""
+        self._started["main"] += 1
+        return self._channels["main"].Iallgatherv(mine, [everyone, lengths])
+
     def wait(self, exchange: Any, channel: str = "main") -> None:
         """Return when an exchange is complete, or end the job if it never can be."""
         if _poll(exchange.Test, PATIENCE):

@@ -9,10 +9,11 @@ import numpy as np
 import autograd as ag
 import nn
 import nn.functional as F
+from autograd.core.trees import leaves
 from nn import parallel
 from nn.data.collate import as_array
-
-Loss = Callable[[Any, Any], ag.Tensor]
+from nn.functional.tally import Classes
+from nn.training.averages import Average, Loss, measure
 
 
 @contextlib.contextmanager
@@ -38,51 +39,70 @@ def inputs_and_targets(batch: Any) -> tuple[list, Any]:
     return list(batch[:-1]), batch[-1]
 
 
-def evaluate(model: nn.Module, batches: Iterable, loss: Loss = F.cross_entropy) -> dict[str, float]:
-    """The mean `loss` over all examples and, if the targets are class numbers, the `accuracy`.
+def count_examples(inputs: list, targets: Any) -> int:
+    """The size of a batch. The length of a tuple or a dict of targets is not that."""
+    arrays = [x for x in (targets, *leaves(inputs)) if isinstance(x, ag.Tensor | np.ndarray) and x.ndim]
+    return len(arrays[0] if arrays else targets)
 
-    `loss` must return a batch's mean. Under MPI each rank passes its share, and all get the same result.
+
+def evaluate(model: nn.Module, batches: Iterable, loss: Loss = F.cross_entropy) -> dict[str, float]:
+    """The mean `loss` over all targets that count and, if they are class numbers, the `accuracy`.
+
+    `loss` is as in `fit`. Under MPI each rank passes its share, and all get the same result.
     """
-    totals = np.zeros(4)
+    average, hits = Average(), np.zeros(2)
     with evaluating(model):
         for inputs, targets in map(inputs_and_targets, batches):
-            if len(targets):
+            if examples := count_examples(inputs, targets):
                 outputs = model(*inputs)
-                labels, guesses = _labels_and_guesses(outputs, targets)
-                summed_loss = loss(outputs, targets).item() * len(targets)
-                totals += summed_loss, len(targets), np.sum(labels == guesses), len(labels)
-    summed_loss, examples, correct, labelled = parallel.all_sum(totals).tolist()
-    if not examples:
-        raise ValueError("there are no examples to evaluate on")
-    return {"loss": summed_loss / examples} | ({"accuracy": correct / labelled} if labelled else {})
+                average.add(measured := measure(loss, outputs, targets, examples))
+                labels, guesses = _labels_and_guesses(*_judged(outputs, targets, measured.classes))
+                hits += np.sum(labels == guesses), len(labels)
+    average, (correct, labelled) = average.over_ranks(), parallel.all_sum(hits).tolist()
+    if not average.has_targets:
+        raise ValueError(
+            f"there are no {'targets that count' if average.examples else 'examples'} to evaluate on"
+        )
+    return {"loss": average.mean()} | ({"accuracy": correct / labelled} if labelled else {})
 
 
-def confusion_matrix(model: nn.Module, batches: Iterable) -> np.ndarray:
+def confusion_matrix(model: nn.Module, batches: Iterable, *, ignore_index: int = -100) -> np.ndarray:
     """How often a classifier takes each class (the row) for each class (the column)."""
-    counts = None
+    counts: Any = 0
     with evaluating(model):
         for inputs, targets in map(inputs_and_targets, batches):
             outputs = model(*inputs)
-            if counts is None:
-                counts = np.zeros((outputs.shape[1],) * 2, np.int64)
-            np.add.at(counts, _labels_and_guesses(outputs, targets), 1)
-    if counts is None or not (counts := parallel.all_sum(counts)).any():
+            labels, guesses = _labels_and_guesses(outputs, targets, [ignore_index])
+            if len(labels):
+                side = outputs.shape[1]
+                counts += np.bincount(labels * side + guesses, minlength=side**2).reshape(side, side)
+    counts = sum(parallel.all_gather(counts))
+    if not np.any(counts):
         raise ValueError("a confusion matrix needs scores (N, classes, ...) and class numbers (N, ...)")
     return counts
 
 
-def _labels_and_guesses(outputs: Any, targets: Any) -> tuple[np.ndarray, np.ndarray]:
-    """The true and the predicted class wherever the target is a class; so not at an `ignore_index`.
+def _judged(outputs: Any, targets: Any, seen: list[Classes]) -> tuple[Any, Any, list[int]]:
+    """The scores and targets that accuracy is about, and the classes that the loss ignored.
+
+    Unless the outputs are (N, classes), only the loss knows on which axis the classes lie.
+    """
+    if len(seen) == 1:
+        scores, targets = seen[0].scores, seen[0].targets
+        if scores.ndim > 2 or getattr(outputs, "shape", None) != scores.shape:
+            outputs = scores
+    return outputs, targets, [classes.ignore_index for classes in seen]
+
+
+def _labels_and_guesses(outputs: Any, targets: Any, ignored: list[int]) -> tuple[np.ndarray, np.ndarray]:
+    """The true and the predicted class wherever the target is a class that is not ignored.
 
     Both are empty unless there are scores (N, classes, ...) for two or more classes, and integers (N, ...).
     """
-    labels, shape = as_array(targets), outputs.shape if isinstance(outputs, ag.Tensor) else ()
-    if (
-        len(shape) > 1
-        and shape[1] > 1
-        and (shape[0], *shape[2:]) == labels.shape
-        and labels.dtype.kind in "iu"
-    ):
-        is_class = (labels >= 0) & (labels < shape[1])
-        return labels[is_class], as_array(outputs).argmax(1)[is_class]
+    is_array = not isinstance(targets, tuple | list | dict) or all(map(np.isscalar, leaves(targets)))
+    if is_array and isinstance(outputs, ag.Tensor) and outputs.ndim > 1 and outputs.shape[1] > 1:
+        labels, (examples, classes, *places) = as_array(targets), outputs.shape
+        if labels.shape == (examples, *places) and labels.dtype.kind in "iu":
+            counted = (labels >= 0) & (labels < classes) & ~np.isin(labels, ignored)
+            return labels[counted].astype(np.int64), as_array(outputs).argmax(1)[counted]
     return np.empty(0, int), np.empty(0, int)

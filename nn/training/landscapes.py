@@ -13,7 +13,8 @@ import nn.functional as F
 import optim
 from autograd.core.random import numpy_generator
 from nn.data.collate import as_array
-from nn.training.evaluation import Loss, evaluate
+from nn.training.averages import Loss
+from nn.training.evaluation import evaluate
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,9 +13,11 @@ import nn
 import nn.functional as F
 import optim
 from autograd.core.random import numpy_generator
+from autograd.core.trees import leaves
 from nn import parallel
 from nn.data.collate import as_array
-from nn.training.evaluation import Loss, evaluate, inputs_and_targets
+from nn.training.averages import Average, BatchLoss, Loss, measure
+from nn.training.evaluation import count_examples, evaluate, inputs_and_targets
 from nn.training.history import History
 from nn.training.progress import epoch_bar, show_record
 from nn.training.state import TrainingState
@@ -46,7 +48,8 @@ def fit(
 
     Args:
         train, validation, test: loaders, or lists of batches. `test` is reported and decides nothing.
-        loss: takes outputs and targets, and returns the batch's mean.
+        loss: takes outputs and targets. One of `nn`'s losses, or a function that returns a mean over
+            the examples, a weighted sum of such means and `nn`'s, or a pair `(mean, count)`.
         scheduler: stepped after every epoch or batch. `ReduceLROnPlateau` is given the validation loss.
         patience: stop once the validation loss has not improved for this many epochs. The model then
             gets its best weights back, as it does if the epochs run out first.
@@ -123,31 +126,47 @@ def _train_epoch(
     bar: Any,
     epoch: int,
 ) -> float:
-    """One pass over the batches. Returns the mean loss over the examples."""
+    """One pass over the batches. Returns the mean loss over the targets that count."""
 
     def forward_and_backward() -> ag.Tensor:
         optimizer.zero_grad()
-        outputs = model(*inputs)
-        # A rank with an empty share still joins the backward pass, with gradients of zero.
-        mean = parallel.global_mean(loss(outputs, targets) if len(targets) else outputs.sum(), len(targets))
-        if not math.isfinite(mean.item()):
-            raise Diverged(f"the loss became {mean.item()} in epoch {epoch}")
-        mean.backward()
-        return mean
+        outputs, examples = model(*inputs), count_examples(inputs, targets)
+        own = [measure(loss, outputs, targets, examples)] if examples else []
+        whole = Average(own).over_ranks()
+        if not math.isfinite(whole.value()):
+            raise Diverged(f"the loss became {whole.value()} in epoch {epoch}")
+        if not seen:  # LBFGS goes on to try other weights
+            seen.append(whole)
+            for measured in own:
+                average.add(measured)
+        if whole.has_targets:  # otherwise there are no gradients, and the optimizer moves nothing
+            (own[0].value if parallel.world_size() == 1 else _own_share(whole, own, outputs)).backward()
+        return ag.tensor(whole.value(), dtype=ag.float64)
 
-    totals = np.zeros(2)
+    average = Average()
     for batch in batches:
         inputs, targets = inputs_and_targets(batch)
-        batch_loss = optimizer.step(forward_and_backward).item()  # as a closure, so that LBFGS works too
+        seen: list[Average] = []
+        optimizer.step(forward_and_backward)  # as a closure, so that LBFGS works too
         if scheduler is not None:
             scheduler.step()
-        totals += batch_loss * len(targets), len(targets)
-        bar.set_postfix_str(f"loss {batch_loss:.4f}", refresh=False)
+        bar.set_postfix_str(f"loss {seen[0].mean():.4f}", refresh=False)
         bar.update()
-    summed_loss, examples = parallel.all_sum(totals).tolist()
-    if not examples:
-        raise ValueError("there are no examples to train on")
-    return summed_loss / examples
+    average = average.over_ranks()
+    if not average.has_targets:
+        raise ValueError(
+            f"there are no {'targets that count' if average.examples else 'examples'} to train on"
+        )
+    return average.mean()
+
+
+def _own_share(whole: Average, own: list[BatchLoss], outputs: Any) -> ag.Tensor:
+    """A number whose gradient, averaged over the ranks, is that of the whole batch's loss."""
+    shares = [share for measured in own for share in whole.shares(measured)]
+    if not own or any(part.mean is None for part in own[0].parts[1:]):
+        # A rank with no targets still joins the backward pass, with gradients of zero.
+        shares += [x.flatten()[:0].sum() for x in leaves(outputs) if isinstance(x, ag.Tensor)]
+    return parallel.world_size() * sum(shares, ag.zeros(()))
 
 
 def _open_checkpoint(state: TrainingState, path: str | os.PathLike | None, resume: bool) -> None:

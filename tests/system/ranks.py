@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import time
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -44,6 +45,7 @@ def check_collectives():
     assert parallel.all_sum(np.arange(4).reshape(2, 2).T).tolist() == [[0, 2 * n], [n, 3 * n]]
     assert parallel.broadcast({"from": rank()}, root=1) == {"from": 1}
     assert parallel.all_sum(np.isin(range(7), parallel.share_of(range(7)))).tolist() == [1] * 7
+    assert parallel.all_gather("x" * rank()) == ["x" * i for i in range(n)]
     assert parallel.on_rank_zero(os.getpid) == parallel.broadcast(os.getpid())
     with pytest.raises(ZeroDivisionError):
         parallel.on_rank_zero(lambda: 1 / 0)
@@ -68,6 +70,28 @@ def check_training_matches_one_process():
     assert weights == parallel.broadcast(weights)
     if rank() == 0:  # evaluation is not collective
         np.testing.assert_allclose(replica.eval()(x).detach().numpy(), alone.eval()(x).detach().numpy())
+
+
+def check_fit_weighs_each_rank_by_the_targets_that_count():
+    """Some shares are empty, some hold only ignored targets, and so does one whole batch."""
+    targets = [[-100, -100, -100, 0, 1, 2, 1], [-100] * 4, [1, 0], [2, -100, 0, 0, -100]]
+    whole = [(x, ag.tensor(y)) for (x, _), y in zip(batches(*map(len, targets)), targets, strict=True)]
+    shares = [tuple(map(parallel.share_of, batch)) for batch in whole]
+    weighted = nn.CrossEntropyLoss(ag.tensor([1.0, 5.0, 0.5]).double())
+    for loss in (
+        weighted,
+        nn.CrossEntropyLoss(reduction="sum"),
+        lambda x, y: 2 * weighted(x, y) + (x**2).mean(),
+    ):
+        alone, model = conv_net(0), nn.SyncBatchNorm.convert_sync_batchnorm(conv_net(0))
+        optimizer, again = (optim.SGD(m.parameters(), lr=0.01, momentum=0.9) for m in (alone, model))
+        with mock.patch.object(parallel.collectives, "current_job", lambda: None):
+            expected = nn.training.fit(alone, optimizer, whole, loss, epochs=1, test=whole, progress=False)
+        history = nn.training.fit(model, again, shares, loss, epochs=1, test=shares, progress=False)
+        assert history[0] | {"seconds": 0} == pytest.approx(expected[0] | {"seconds": 0})
+        assert_same(model, alone)
+    counts = nn.training.confusion_matrix(model, [] if rank() else whole)
+    assert counts.sum(1).tolist() == [4, 3, 2]
 
 
 def check_second_derivatives_of_sync_batch_norm():

@@ -1,0 +1,61 @@
+"""The losses say what they averaged over, so that `nn.training` can join the means of several batches."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd import Tensor
+from autograd.core import array_of
+from autograd.core.modes import state
+
+
+class Classes(NamedTuple):
+    """The arguments of a loss whose targets are class numbers."""
+
+    scores: Tensor
+    targets: Tensor
+    weight: Tensor | None
+    ignore_index: int
+
+    def total_weight(self) -> float:
+        """What their mean divides by."""
+        targets = array_of(self.targets)
+        counted = targets[targets != self.ignore_index]
+        return counted.size if self.weight is None else array_of(self.weight)[counted].sum(dtype=np.float64)
+
+
+class Term(NamedTuple):
+    """One call of a loss: a mean or a sum, over targets whose number or total weight is `count`."""
+
+    value: Tensor
+    count: float  # type: ignore[assignment]
+    is_sum: bool
+    classes: Classes | None
+
+
+_listener: ContextVar[Callable[[Term], Tensor] | None] = ContextVar("listener", default=None)
+
+
+@contextlib.contextmanager
+def listening(listener: Callable[[Term], Tensor]) -> Iterator[None]:
+    """Have each loss that is reduced to one number return `listener(term)`."""
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+
+
+def reported(loss: Tensor, reduction: str, over: int | Tensor | Classes) -> Tensor:
+    """`loss`, once a listener has heard of it. Inside a transform it is not yet a number, and none does."""
+    listener = _listener.get()
+    if listener is None or reduction == "none" or state.levels:
+        return loss
+    if isinstance(over, Classes):
+        return listener(Term(loss, float(over.total_weight()), reduction == "sum", over))
+    return listener(Term(loss, over.item() if isinstance(over, Tensor) else over, reduction == "sum", None))

@@ -1,0 +1,164 @@
+"""The loss over many batches, or over many ranks' shares of one, as if they were one batch.
+
+Means cannot be averaged without knowing what each divides by: the targets that are not ignored, say, or the
+sum of their weights. The losses of `nn.functional` report that. A loss that is built from them is split into
+their parts, each with its own count, and a rest that counts once for each example.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import autograd as ag
+from autograd.core import as_tensor
+from nn import parallel
+from nn.functional.tally import Classes, Term, listening
+
+Loss = Callable[[Any, Any], ag.Tensor | tuple[ag.Tensor, Any]]
+
+
+class Part(NamedTuple):
+    """A mean, and how much it weighs against the same part of another batch. None is a mean of 0."""
+
+    mean: ag.Tensor | None
+    weight: float
+
+
+class BatchLoss(NamedTuple):
+    """One batch's loss. The first of its `parts` is the rest, and their means add up to its mean."""
+
+    value: ag.Tensor
+    parts: list[Part]
+    is_sum: bool
+    classes: list[Classes]
+
+
+def measure(loss: Loss, outputs: Any, targets: Any, examples: int) -> BatchLoss:
+    """Call `loss`, and find its parts."""
+    is_training = ag.is_grad_enabled()
+    terms: list[Term] = []
+    copy, made_by = None, None  # of the last term, as `loss` got it
+
+    def hear(term: Term) -> ag.Tensor:
+        nonlocal copy, made_by
+        if not term.count:  # a mean of nothing is NaN, and would spoil the other terms
+            term = term._replace(value=ag.zeros_like(term.value).requires_grad_())
+        elif not is_training:
+            term = term._replace(value=term.value.detach().requires_grad_())
+        terms.append(term)
+        copy = term.value.clone()  # the caller may go on with `+=`
+        made_by = copy.grad_fn
+        return copy
+
+    with listening(hear), ag.enable_grad():
+        result = loss(outputs, targets)
+    classes = [term.classes for term in terms if term.classes]
+
+    def whole(value: ag.Tensor, count: float, is_sum: bool = False) -> BatchLoss:
+        mean = None if not count else value / count if is_sum else value
+        return BatchLoss(value, [Part(None, examples), Part(mean, count)], is_sum, classes)
+
+    if isinstance(result, tuple):
+        return whole(result[0], as_tensor(result[1]).item())
+    value = as_tensor(result)
+    if value is copy and value.grad_fn is made_by:
+        return whole(value, terms[-1].count, terms[-1].is_sum)
+    if math.isnan(value.item()) and _all_are_ignored(terms, targets):
+        return whole(value, 0)  # it divided by its own count of the targets
+    parts = [_part_of(value, term) for term in terms]
+    rest = value - sum(part.mean for part in parts if part.mean is not None)
+    return BatchLoss(value, [Part(rest, examples), *parts], False, classes)
+
+
+def _all_are_ignored(terms: list[Term], targets: Any) -> bool:
+    if terms:
+        return not any(term.count for term in terms)
+    return isinstance(targets, ag.Tensor) and targets.dtype.kind == "i" and bool((targets == -100).all())
+
+
+def _part_of(loss: ag.Tensor, term: Term) -> Part:
+    """What a term adds to a loss. The factor on it is the loss's derivative."""
+    factor = 0.0
+    if loss.requires_grad and term.value.requires_grad:
+        factor = ag.grad(loss, term.value, retain_graph=True, materialize_grads=True)[0].item()
+    if not (factor and math.isfinite(factor) and math.isfinite(loss.item())):
+        return Part(None, 0)
+    weight = 1 / abs(factor) if term.is_sum else term.count  # a sum's divisor is the caller's
+    return Part(factor * term.value if term.count else None, weight)
+
+
+class Average:
+    """Batches' losses, added up part by part. Losses with unlike parts are joined by their examples."""
+
+    def __init__(self, losses: Iterable[BatchLoss] = ()) -> None:
+        self.tables: dict[tuple[int, bool], np.ndarray] = {}  # each part's weighted sum, and its weight
+        for loss in losses:
+            self.add(loss)
+
+    def add(self, loss: BatchLoss) -> None:
+        """Count one more batch."""
+        rows = [(0 if mean is None else mean.item() * weight, weight) for mean, weight in loss.parts]
+        self._add_table(_kind(loss), np.array(rows, np.float64))
+
+    def _add_table(self, kind: tuple[int, bool], table: np.ndarray) -> None:
+        with np.errstate(invalid="ignore"):
+            self.tables[kind] = self.tables.get(kind, 0) + table
+
+    def over_ranks(self) -> Average:
+        """The batches of all ranks."""
+        pooled = Average()
+        for tables in parallel.all_gather(self.tables):
+            for kind, table in tables.items():
+                pooled._add_table(kind, table)
+        return pooled
+
+    @property
+    def examples(self) -> float:
+        """The number of examples, whether or not their targets count."""
+        return sum(float(table[0, 1]) for table in self.tables.values())
+
+    @property
+    def has_targets(self) -> bool:
+        """Whether there is anything to average."""
+        return any(map(_has_targets, self.tables.values()))
+
+    def mean(self) -> float:
+        """The loss of one batch that held all the targets. A loss that is a sum is divided by their count."""
+        return sum(
+            self._fraction(table) * total / weight
+            for table in self.tables.values()
+            for total, weight in table.tolist()
+            if weight
+        )
+
+    def _fraction(self, table: np.ndarray) -> float:
+        """The share of the examples whose losses have these parts."""
+        examples = sum(other[0, 1] for other in self.tables.values() if _has_targets(other))
+        return float(table[0, 1] / examples) if _has_targets(table) else 0.0
+
+    def value(self) -> float:
+        """The same, but a sum stays one."""
+        return float(self.tables[2, True][1, 0]) if (2, True) in self.tables else self.mean()
+
+    def shares(self, loss: BatchLoss) -> list[ag.Tensor]:
+        """What each part of one of the batches adds to `value`."""
+        if loss.is_sum:
+            return [loss.value]
+        table = self.tables[_kind(loss)]
+        return [
+            mean * (weight / total * self._fraction(table))
+            for (mean, weight), total in zip(loss.parts, table[:, 1].tolist(), strict=True)
+            if mean is not None
+        ]
+
+
+def _has_targets(table: np.ndarray) -> bool:
+    return bool(len(table) == 1 or table[0, 0] or table[1:, 1].any())
+
+
+def _kind(loss: BatchLoss) -> tuple[int, bool]:
+    return len(loss.parts), loss.is_sum
