@@ -15,6 +15,7 @@ from autograd.core.random import numpy_generator
 from nn.data.collate import as_array
 from nn.training.averages import Loss
 from nn.training.evaluation import evaluate
+from nn.training.plots import add_legend
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -80,13 +81,14 @@ def plot_optimizer_paths(
     if len(levels) > 1:
         ax.contourf(xs, ys, heights, levels, colors=[str(grey) for grey in np.linspace(0.72, 1, len(levels))])
         ax.contour(xs, ys, heights, levels, colors="0.55", linewidths=0.4, linestyles="solid")
+    lines = []
     for name, path in paths.items():
         (line,) = ax.plot(*path.clip(-1e12, 1e12).T, ".-", markersize=3, linewidth=1.2, label=name)
+        lines.append(line)
         ax.plot(*path[-1].clip(-1e12, 1e12), "o", color=line.get_color(), markeredgecolor="black")
     ax.plot(*start, "k*", markersize=11)
     ax.set(xlim=xlim, ylim=ylim, xlabel="x", ylabel="y")
-    for label in ax.legend(fontsize="small").get_texts():
-        label.set_parse_math(False)
+    add_legend(ax, lines, fontsize="small")
     return ax.figure
 
 

@@ -30,16 +30,17 @@ def plot_curves(history: Records | Mapping[str, Records]) -> Figure:
     runs = history if isinstance(history, Mapping) else {"": history}
     if not runs or not all(runs.values()):
         raise ValueError("there are no epochs to plot")
-    measured = {name.rpartition("_")[2] for records in runs.values() for name in records[0]}
+    measured = {name.rpartition("_")[2] for records in runs.values() for record in records for name in record}
     measures = [measure for measure in ("loss", "accuracy") if measure in measured]
     figure = new_figure(4.8 * len(measures), 3.6)
     for ax, measure in zip(figure.subplots(1, len(measures), squeeze=False)[0], measures, strict=True):
         for number, (run, records) in enumerate(runs.items()):
             for part, (colour, dashes) in PART_STYLES.items():
-                if (name := f"{part}_{measure}") in records[0]:
+                name = f"{part}_{measure}"
+                if measured_in := [record for record in records if name in record]:
                     ax.plot(
-                        [record["epoch"] for record in records],
-                        [record[name] for record in records],
+                        [record["epoch"] for record in measured_in],
+                        [record[name] for record in measured_in],
                         color=colour if len(runs) == 1 else f"C{number}",
                         linestyle="-" if len(runs) == 1 else dashes,
                         marker="." if len(records) <= 40 else "",
@@ -50,9 +51,15 @@ def plot_curves(history: Records | Mapping[str, Records]) -> Figure:
         if measure == "accuracy":
             ax.yaxis.set_major_formatter(ticker.PercentFormatter(1))
         ax.grid(alpha=0.3)
-        for label in ax.legend().get_texts():
-            label.set_parse_math(False)
+        add_legend(ax, list(ax.lines))
     return figure
+
+
+def add_legend(ax: Any, lines: Sequence[Any], **style: Any) -> None:
+    """Show each line's label as it is. matplotlib would drop one that starts with _, and typeset $...$."""
+    legend = ax.legend(lines, ["line"] * len(lines), **style)
+    for text, line in zip(legend.get_texts(), lines, strict=True):
+        text.set(text=line.get_label(), parse_math=False)
 
 
 def plot_decision_regions(

@@ -80,3 +80,21 @@ def test_confusion_matrix_keeps_names_as_text():
     assert [(text.get_position(), text.get_text()) for text in figure.axes[0].texts][1] == ((1, 0), "1")
     assert figure.axes[0].get_title() == "accuracy 87.5%"
     figure.savefig(io.BytesIO())
+
+
+def test_legends_show_names_as_they_are():
+    names, history = ["_base", "$5_$", "_nolegend_"], [{"epoch": 1, "train_loss": 1}]
+    curves = training.plot_curves(dict.fromkeys(names, history))
+    paths = training.plot_optimizer_paths(
+        lambda x, y: x * y, dict.fromkeys(names, optim.SGD), (1, 1), steps=1
+    )
+    for figure, ending in (curves, " train"), (paths, ""):
+        assert [text.get_text() for text in figure.axes[0].get_legend().texts] == [
+            name + ending for name in names
+        ]
+        figure.savefig(io.BytesIO())
+
+
+def test_curves_show_a_measure_that_a_resumed_run_added():
+    history = [{"epoch": 1, "train_loss": 1}, {"epoch": 2, "train_loss": 1, "test_accuracy": 0.5}]
+    assert training.plot_curves(history).axes[1].lines[0].get_xydata().tolist() == [[2, 0.5]]
