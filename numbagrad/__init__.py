@@ -3,6 +3,9 @@
 The code lives in `autograd`, `nn` and `optim`. The names here are the same objects.
 """
 
+from numbagrad import interrupts as _interrupts  # noqa: F401  (before the slow imports)
+
+# isort: split
 from typing import TYPE_CHECKING
 
 import autograd as autograd

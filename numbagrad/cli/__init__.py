@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from nn import parallel
+from numbagrad import interrupts
 from numbagrad.cli import draw, predict, train
 
 COMMANDS = [train, predict, draw]
@@ -40,16 +41,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that cannot be encoded must not stop a run
     ranks = 1
     try:
-        ranks = parallel.world_size()
-        args = parser.parse_args(argv)
-        args.run(args)
-        sys.stdout.flush()
+        with interrupts.unwinding():
+            ranks = parallel.world_size()
+            args = parser.parse_args(argv)
+            args.run(args)
+            sys.stdout.flush()
         return 0
     except BrokenPipeError:  # the reader, such as `head`, has had enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes again as it exits
         return 141
     except KeyboardInterrupt as interrupt:
-        status, message = 130, str(interrupt) or "interrupted"
+        status, message = interrupts.STATUS, str(interrupt) or "interrupted"
     except EXPECTED_ERRORS as error:
         status, message = 2 if isinstance(error, UsageError) else 1, _describe(error)
     if ranks > 1:
