@@ -1,9 +1,12 @@
 """`fit`: the training loop that most scripts would write."""
 
+import contextlib
 import math
 import os
+import pickle
 import time
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -19,8 +22,10 @@ from nn.data.collate import as_array
 from nn.training.averages import Average, BatchLoss, Loss, measure
 from nn.training.evaluation import count_examples, evaluate, inputs_and_targets
 from nn.training.history import History
+from nn.training.locking import sole_writer
 from nn.training.progress import epoch_bar, show_record
 from nn.training.state import TrainingState
+from nn.training.streams import find_streams
 
 
 class Diverged(FloatingPointError):
@@ -54,7 +59,8 @@ def fit(
         patience: stop once the validation loss has not improved for this many epochs. The model then
             gets its best weights back, as it does if the epochs run out first.
         checkpoint: a file that is rewritten after each epoch. With `resume`, training goes on from it if
-            it exists, and ends with the very weights of a run that was never interrupted.
+            it exists, and ends with the very weights of a run that was never interrupted. While
+            this call lasts, another with the same file is an error.
         on_epoch: called with the history after each epoch, on rank 0.
 
     Raises `Diverged` if a loss or a weight stops being finite. Under `mpiexec`, each rank passes its
@@ -76,41 +82,41 @@ def fit(
     elif parallel.world_size() > 1:
         replica = parallel.DistributedDataParallel(model)
     seed = parallel.broadcast(int(numpy_generator().integers(2**53)))
-    state = TrainingState(model, optimizer, scheduler, getattr(train, "generator", None), seed)
-    _open_checkpoint(state, checkpoint, resume)
+    layers = {f"model.{name}": layer for name, layer in model.named_modules()}
+    owners = {"train": train, "validation": validation, "test": test, "loss": loss} | layers
+    streams = {} if checkpoint is None else find_streams(owners)
+    state = TrainingState(model, optimizer, scheduler, getattr(train, "generator", None), seed, streams)
     if not model.training:  # otherwise layers that the caller froze with eval() stay frozen
         model.train()
 
-    history = state.history
-    while len(history) < epochs and not _is_stale(history, patience):
-        epoch, started = len(history) + 1, time.perf_counter()
-        state.seed_epoch(epoch)
-        _set_epoch(train, epoch - 1)
-        with epoch_bar(epoch, epochs, train, progress) as bar:
-            lr = float(optimizer.param_groups[0]["lr"])
-            batch_scheduler = scheduler if schedule_every == "batch" else None
-            train_loss = _train_epoch(replica, optimizer, batch_scheduler, train, loss, bar, epoch)
-            record = {"epoch": epoch, "train_loss": train_loss}
-            for part, batches in ("validation", validation), ("test", test):
-                if batches is not None:
-                    record |= {
-                        f"{part}_{name}": value for name, value in evaluate(model, batches, loss).items()
-                    }
-            record |= {"lr": lr, "seconds": round(time.perf_counter() - started, 3)}
-            show_record(bar, record)
-        _check_finite(model, record)
-        history.append(record)
+    with _using_checkpoint(state, checkpoint, resume):
+        history = state.history
+        while len(history) < epochs and not _is_stale(history, patience):
+            epoch, started = len(history) + 1, time.perf_counter()
+            state.seed_epoch(epoch)
+            _set_epoch(train, epoch - 1)
+            with epoch_bar(epoch, epochs, train, progress) as bar:
+                lr = float(optimizer.param_groups[0]["lr"])
+                batch_scheduler = scheduler if schedule_every == "batch" else None
+                train_loss = _train_epoch(replica, optimizer, batch_scheduler, train, loss, bar, epoch)
+                record = {"epoch": epoch, "train_loss": train_loss}
+                for part, batches in ("validation", validation), ("test", test):
+                    if batches is not None:
+                        record |= {
+                            f"{part}_{name}": value for name, value in evaluate(model, batches, loss).items()
+                        }
+                record |= {"lr": lr, "seconds": round(time.perf_counter() - started, 3)}
+                show_record(bar, record)
+            _check_finite(model, record)
+            history.append(record)
 
-        if on_plateau:
-            scheduler.step(record["validation_loss"])
-        elif scheduler is not None and schedule_every == "epoch":
-            scheduler.step()
-        if patience is not None and history.best is record:
-            state.best_weights = {name: value.clone() for name, value in model.state_dict().items()}
-        if checkpoint is not None and parallel.rank() == 0:
-            state.save(checkpoint)
-        if on_epoch is not None and parallel.rank() == 0:
-            on_epoch(history)
+            if on_plateau:
+                scheduler.step(record["validation_loss"])
+            elif scheduler is not None and schedule_every == "epoch":
+                scheduler.step()
+            if patience is not None and history.best is record:
+                state.best_weights = {name: value.clone() for name, value in model.state_dict().items()}
+            _end_epoch(state, checkpoint, on_epoch)
 
     if patience is not None and state.best_weights is not None:
         model.load_state_dict(state.best_weights)
@@ -169,16 +175,39 @@ def _own_share(whole: Average, own: list[BatchLoss], outputs: Any) -> ag.Tensor:
     return parallel.world_size() * sum(shares, ag.zeros(()))
 
 
-def _open_checkpoint(state: TrainingState, path: str | os.PathLike | None, resume: bool) -> None:
-    if path is None:
-        if resume:
-            raise ValueError("resume=True needs checkpoint=")
-    elif parallel.broadcast(os.path.exists(path)):
-        if not resume:
-            raise FileExistsError(f"{path} exists: pass resume=True to go on from it, or choose another file")
-        state.load(path)
-    elif parallel.rank() == 0:
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+@contextlib.contextmanager
+def _using_checkpoint(state: TrainingState, path: str | os.PathLike | None, resume: bool) -> Iterator[None]:
+    """Keep other runs from the file, and go on from it if it exists."""
+
+    def claim(file: Path) -> bool:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        held.enter_context(sole_writer(file, file.with_name(f".{file.name}.lock")))
+        return file.exists()
+
+    if resume and path is None:
+        raise ValueError("resume=True needs checkpoint=")
+    with contextlib.ExitStack() as held:
+        if path is not None and parallel.on_rank_zero(lambda: claim(Path(path).resolve())):
+            if not resume:
+                raise FileExistsError(
+                    f"{path} exists: pass resume=True to go on from it, or choose another file"
+                )
+            state.load(path)
+        yield
+
+
+def _end_epoch(
+    state: TrainingState, checkpoint: str | os.PathLike | None, on_epoch: Callable[[History], object] | None
+) -> None:
+    positions = parallel.all_gather(before := state.positions())
+    if parallel.rank() > 0:
+        return
+    if checkpoint is not None:
+        state.save(checkpoint, positions)
+    if on_epoch is not None:
+        on_epoch(state.history)
+        if checkpoint is not None and pickle.dumps(now := state.positions()) != pickle.dumps(before):
+            state.save(checkpoint, [now, *positions[1:]])  # it drew random numbers
 
 
 def _is_stale(history: History, patience: int | None) -> bool:

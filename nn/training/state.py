@@ -10,8 +10,9 @@ import autograd as ag
 import nn
 from nn import parallel
 from nn.training.history import History
+from nn.training.streams import move_to, position_of
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 
 
 @dataclasses.dataclass
@@ -23,18 +24,23 @@ class TrainingState:
     scheduler: Any
     generator: ag.Generator | None  # the loader's own, if it has one
     seed: int
+    streams: dict[str, Any]  # this rank's other sources of random numbers
     history: History = dataclasses.field(default_factory=History)
     best_weights: dict[str, ag.Tensor] | None = None
 
     def seed_epoch(self, epoch: int) -> None:
-        """Make the epoch's random numbers depend on the run's seed, the epoch and the rank alone.
+        """Make the default generator depend on the run's seed, the epoch and the rank alone.
 
-        So a checkpoint need not hold each rank's random state, and resumes on any number of ranks.
+        So ranks that were seeded alike draw different dropout, and a run resumes on any number of them.
         """
         ag.manual_seed(int(np.random.default_rng([self.seed, epoch, parallel.rank()]).integers(2**63)))
 
-    def save(self, path: str | os.PathLike) -> None:
-        """Write the checkpoint. The earlier one stays whole until this one is."""
+    def positions(self) -> dict[str, Any]:
+        """How far this rank's random streams have come."""
+        return {name: position_of(stream) for name, stream in self.streams.items()}
+
+    def save(self, path: str | os.PathLike, positions: list[dict[str, Any]]) -> None:
+        """Write the checkpoint, with each rank's `positions`. The earlier one stays whole until then."""
         state = {
             "version": CHECKPOINT_VERSION,
             "model": self.model.state_dict(),
@@ -42,6 +48,7 @@ class TrainingState:
             "scheduler": self.scheduler and self.scheduler.state_dict(),
             "generator": self.generator and self.generator.get_state(),
             "seed": self.seed,
+            "random": positions,
             "history": list(self.history),
             "best_weights": self.best_weights,
         }
@@ -65,5 +72,9 @@ class TrainingState:
             self.scheduler.load_state_dict(saved["scheduler"])
         if self.generator:
             self.generator.set_state(saved["generator"])
+        ranks = saved.get("random", [])  # version 1 has none, and a rank that is new to the run starts afresh
+        for name, position in (ranks[parallel.rank()] if parallel.rank() < len(ranks) else {}).items():
+            if name in self.streams:
+                move_to(self.streams[name], position)
         self.seed, self.best_weights = saved["seed"], saved["best_weights"]
         self.history = History(saved["history"])

@@ -1,5 +1,6 @@
 """The folder that `numbagrad train` writes. docs/command.md gives its format."""
 
+import contextlib
 import dataclasses
 import itertools
 import json
@@ -12,6 +13,7 @@ import nn
 from autograd.serialization import replacing
 from nn import models
 from nn.training import History
+from nn.training.locking import sole_writer
 from numbagrad.cli.preprocessing import Preprocessing
 from numbagrad.cli.settings import Settings
 
@@ -23,6 +25,7 @@ WEIGHTS = "model.safetensors"
 CHECKPOINT = "checkpoint.safetensors"
 CURVES = "curves.png"
 GRAPHS = "graph.svg", "graph.html"
+LOCK = ".lock"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +74,11 @@ def load_model(folder: str | os.PathLike) -> tuple[nn.Module, Run]:
     model = run.build_model()
     model.load_state_dict(ag.load(weights))
     return model.eval(), run
+
+
+def claimed(folder: Path) -> contextlib.AbstractContextManager[None]:
+    """Keep other runs from writing to `folder`. Reading it, as `predict` does, needs no claim."""
+    return sole_writer(folder, folder / LOCK)
 
 
 def read_to_resume(folder: Path) -> Run:

@@ -4,6 +4,7 @@ import argparse
 import contextlib
 import dataclasses
 import functools
+import itertools
 import os
 import sys
 import zlib
@@ -45,7 +46,12 @@ def register(commands: argparse._SubParsersAction) -> None:
 
 def train(args: argparse.Namespace) -> None:
     """Run the subcommand."""
-    folder, earlier = parallel.on_rank_zero(lambda: _find_run(args.out, args.resume))
+    with contextlib.ExitStack() as claims:
+        _train(args, claims)
+
+
+def _train(args: argparse.Namespace, claims: contextlib.ExitStack) -> None:
+    folder, earlier = parallel.on_rank_zero(lambda: _find_run(args.out, args.resume, claims))
     settings = _choose_settings(Settings.given_in(args), earlier)
     data = _load_data(settings)
     run = _describe_run(settings, data, earlier)
@@ -57,7 +63,7 @@ def train(args: argparse.Namespace) -> None:
     batches = Batches(run, data.train, training=True)
     optimizer = settings.make_optimizer(model.parameters())
 
-    out = parallel.on_rank_zero(lambda: _start_folder(folder, run, resumed=earlier is not None))
+    out = parallel.on_rank_zero(lambda: _start_folder(folder, run, earlier is not None, claims))
     _say(_introduction(run, data, model, resumed=earlier is not None))
     with _announcing_compilation(), _explaining_a_stop(out):
         history = fit(
@@ -82,22 +88,23 @@ def train(args: argparse.Namespace) -> None:
     _say(f"Test accuracy: {kept['test_accuracy']:.2%}\nThe model, its metrics, curves and graph are in {out}")
 
 
-def _find_run(out: Path | None, resume: Path | bool | None) -> tuple[Path | None, Run | None]:
+def _find_run(
+    out: Path | None, resume: Path | bool | None, claims: contextlib.ExitStack
+) -> tuple[Path | None, Run | None]:
     """The folder that was asked for, and the run in it if that is to go on."""
-    if isinstance(resume, Path):
-        if out is not None and out.resolve() != resume.resolve():
-            raise ValueError(
-                f"a run goes on in its own folder: --resume {resume} cannot write to --out {out}"
-            )
-        return resume, run_folder.read_to_resume(resume)
-    if out is None:
+    if isinstance(resume, Path) and out is not None and out.resolve() != resume.resolve():
+        raise ValueError(f"a run goes on in its own folder: --resume {resume} cannot write to --out {out}")
+    folder = resume if isinstance(resume, Path) else out
+    if folder is None:
         if resume:
             raise ValueError("--resume needs the run's folder: --resume DIR")
-    elif resume and (out / run_folder.DESCRIPTION).exists():
-        return out, run_folder.read_to_resume(out)
-    else:
-        run_folder.check_unused(out)
-    return out, None
+        return None, None
+    if holds_a_run := (folder / run_folder.DESCRIPTION).exists():
+        claims.enter_context(run_folder.claimed(folder))
+    if isinstance(resume, Path) or (resume and holds_a_run):
+        return folder, run_folder.read_to_resume(folder)
+    run_folder.check_unused(folder)
+    return folder, None
 
 
 def _choose_settings(given: dict, earlier: Run | None) -> Settings:
@@ -137,16 +144,23 @@ def _describe_run(settings: Settings, data: ImageData, earlier: Run | None) -> R
     if earlier is None:
         preprocessing = Preprocessing.suited_to(data.train, models.CLASSIFIERS[settings.model].smallest_image)
         return Run(data.classes, preprocessing, settings, f"crc32:{checksum:08x}")
-    if earlier.data_checksum != f"crc32:{checksum:08x}":
+    if earlier.classes != list(data.classes):
+        pairs = itertools.zip_longest(earlier.classes, data.classes)
+        was, now = next(pair for pair in pairs if pair[0] != pair[1])
+        found, had = ("no class" if name is None else f"the class {name!r}" for name in (now, was))
+        raise ValueError(f"{settings.data} has {found} where the run was started with {had}")
+    shape = earlier.preprocessing.channels, *earlier.preprocessing.image_size
+    if shape != data.train.images.shape[1:] or earlier.data_checksum != f"crc32:{checksum:08x}":
         raise ValueError(f"the images or labels of {settings.data} are not those that the run was started on")
     return dataclasses.replace(earlier, settings=settings)
 
 
-def _start_folder(folder: Path | None, run: Run, resumed: bool) -> Path:
+def _start_folder(folder: Path | None, run: Run, resumed: bool, claims: contextlib.ExitStack) -> Path:
     folder = folder or run_folder.new_folder(run.settings.model)
     if not resumed:
+        folder.mkdir(parents=True, exist_ok=True)
+        claims.enter_context(run_folder.claimed(folder))
         run_folder.check_unused(folder)  # again: another run may have begun there while the data was read
-    folder.mkdir(parents=True, exist_ok=True)
     for draft in folder.glob(".draft-*"):  # left by a kill in the middle of a write
         draft.unlink()
     run.write(folder)

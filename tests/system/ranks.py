@@ -3,8 +3,10 @@
 import copy
 import multiprocessing
 import os
+import random
 import signal
 import sys
+import tempfile
 import time
 from unittest import mock
 
@@ -92,6 +94,26 @@ def check_fit_weighs_each_rank_by_the_targets_that_count():
         assert_same(model, alone)
     counts = nn.training.confusion_matrix(model, [] if rank() else whole)
     assert counts.sum(1).tolist() == [4, 3, 2]
+
+
+def check_each_rank_resumes_its_own_random_streams():
+    class Noise:
+        def __init__(self):
+            self.generator = ag.Generator().manual_seed(rank())
+
+        def __iter__(self):
+            yield ag.rand(1, 1, generator=self.generator) + np.random.rand(), ag.full((1, 1), random.random())
+
+    def weight(epochs, **options):
+        for seed in ag.manual_seed, np.random.seed, random.seed:
+            seed(rank())
+        optimizer = optim.SGD((model := nn.Linear(1, 1)).parameters(), lr=0.1)
+        nn.training.fit(model, optimizer, Noise(), F.mse_loss, epochs=epochs, progress=False, **options)
+        return model.weight.item()
+
+    with tempfile.TemporaryDirectory() as folder:
+        weight(1, checkpoint=(path := parallel.broadcast(f"{folder}/checkpoint")))
+        assert weight(3, checkpoint=path, resume=True) == weight(3)
 
 
 def check_second_derivatives_of_sync_batch_norm():
