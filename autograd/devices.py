@@ -57,7 +57,7 @@ def set_float32_matmul_precision(precision: str) -> None:
 
 
 class memory_format(enum.Enum):
-    """A hint about memory layout. Layout is invisible here, so it changes nothing."""
+    """The order that `is_contiguous` and `reshape` go by. It changes neither values nor the speed of ops."""
 
     contiguous_format = enum.auto()
     channels_last = enum.auto()

@@ -7,6 +7,7 @@ from typing import Any
 import autograd as ag
 from autograd.core.dtypes import as_dtype
 from autograd.core.tensor_base import aliasing, become
+from autograd.core.views.strides import copy_strides
 from autograd.devices import check_device
 
 
@@ -16,9 +17,11 @@ class Parameter(ag.Tensor):
     def __init__(self, data: Any = (), requires_grad: bool = True) -> None:
         self._view = None
         if isinstance(data, ag.Tensor):
-            become(self, aliasing(data.detach()))
+            data = aliasing(data.detach())
         else:
-            become(self, ag.tensor(() if data is None else data))
+            data = ag.tensor(() if data is None else data)
+        become(self, data)
+        copy_strides(self, data)
         self.requires_grad_(requires_grad)
 
     def __repr__(self) -> str:

@@ -21,6 +21,7 @@ from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
 from autograd.core.rules import Rule
 from autograd.core.tensor_base import TensorBase, ValueBase, View, note_sharing, snapshot, wrap
+from autograd.core.views.strides import follow_operands
 
 # Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a
 # copy of a prepared context costs far less than entering `np.errstate` for each op.
@@ -140,7 +141,7 @@ class Op:
             tensors = quiet().run(prepare, self, inputs)
             if (level := highest_level(tensors)) is not None:
                 result = level.apply(self, tensors, settings)
-                return link_view(result, tensors[0], self, settings) if self.view else result
+                return self._laid_out(result, tensors, settings)
             arrays = [x if x is None else x._data for x in tensors]
 
         observers = state.observers
@@ -168,7 +169,17 @@ class Op:
         if observers:
             for observer in reversed(observers):
                 observer.after(self, tuple(tensors), settings, outputs, node)
-        return link_view(result, tensors[0], self, settings) if self.view else result
+        return self._laid_out(result, tensors, settings)
+
+    def _laid_out(self, result: Any, inputs: Sequence[Any], settings: dict[str, Any]) -> Any:
+        """The result, which knows if it is a view, or takes the order of a transposed operand."""
+        if self.view:
+            return link_view(result, inputs[0], self, settings)
+        if self.kind is Kind.ELEMENTWISE:
+            for x in inputs:
+                if x is not None and x._reordered:
+                    return follow_operands(result, inputs)
+        return result
 
     def track(
         self,
@@ -277,17 +288,22 @@ def _save_each(tensors: Sequence[Any], source: str, keep: Any, checks: list[tupl
 
 def link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> Any:
     """Make `view` remember its base and its steps."""
-    base, previous = source, None
+    base, previous, base_node = source, None, source._node
     if source._view is not None:
-        base, previous = source._view[:2]
+        if source._view.last_step[2] is not None:
+            source._view = source._view.shortened()
+        base, previous, _, _, base_node = source._view
+    if source._reordered or op.name == "permute":
+        view._reordered = True
     if view._node is None and base._node is not None and not state.grad_enabled:
         # Cut off from the graph now, so it must stay cut off when it replays its steps.
         untracked = snapshot(base)
         untracked._node, untracked._unchecked = None, base._unchecked
         note_sharing(base, untracked)
-        base = untracked
+        base, base_node = untracked, None
     view._memory = memory = base._memory
-    view._view = _new_tuple(View, (base, (op, settings, previous), memory.writes, len(base._rearranged)))
+    step = op, settings, previous
+    view._view = _new_tuple(View, (base, step, memory.writes, len(base._rearranged), base_node))
     return view
 
 

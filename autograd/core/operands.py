@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd.core import dtypes
 from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, as_tensor, current, wrap
+from autograd.core.views.strides import follow_operands
 
 if TYPE_CHECKING:
     from autograd.core.op import Op
@@ -109,4 +110,5 @@ def _convert(x: Any, dtype: np.dtype) -> Any:
     if x._level is not None:
         return as_tensor(x).to(dtype)
     # This needs no node of its own: backward gives each contribution the dtype of the node it goes to.
-    return wrap(x._data.astype(dtype), x._node)
+    converted = wrap(x._data.astype(dtype), x._node)
+    return follow_operands(converted, (x,)) if x._reordered else converted

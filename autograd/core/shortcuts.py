@@ -18,6 +18,7 @@ from autograd.core.modes import state
 from autograd.core.node import Node
 from autograd.core.op import Kind, Op, link_view, quiet
 from autograd.core.tensor_base import TensorBase, current, wrap
+from autograd.core.views.strides import follow_operands
 
 
 class Linear(Op):
@@ -77,7 +78,7 @@ class _Unary(_ShortCut):
                 saved["out"] = array
                 checks.append((out._memory, 0))
             out._node = Node(self, (x._node,), saved, checks or None, array.shape, array.dtype)
-        return out
+        return follow_operands(out, (x,)) if x._reordered else out
 
 
 class _Binary(_ShortCut):
@@ -114,7 +115,7 @@ class _Binary(_ShortCut):
                 saved["out"] = array
                 checks.append((out._memory, 0))
             out._node = Node(self, (left._node, right._node), saved, checks or None, array.shape, dtype)
-        return out
+        return follow_operands(out, (left, right)) if left._reordered or right._reordered else out
 
 
 def _number_beside(tensor: Any, number: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from autograd.core.dtypes import float64, to_array
 from autograd.core.modes import setting
 from autograd.core.node import Listener, Node
+from autograd.core.views.strides import copy_strides
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -32,6 +33,7 @@ class Memory:
 
 # One of the view ops that lead from a base to a view: the op, its settings, and the step before or None.
 Step = tuple["Op", dict[str, Any], Any]
+_MOST_STEPS = 16
 
 
 class View(NamedTuple):
@@ -41,6 +43,7 @@ class View(NamedTuple):
     last_step: Step
     writes_seen: int
     rearrangements_seen: int
+    base_node: Any  # the base's place in the graph, which the view's own node comes from
 
     def steps(self) -> list[Step]:
         """The steps, from the base on."""
@@ -54,6 +57,14 @@ class View(NamedTuple):
         for op, settings, _ in self.steps():
             source = op(source, **settings)
         return source
+
+    def shortened(self) -> View:
+        """The same view. If it has many steps they are merged, or a chain of views would be quadratic."""
+        if len(self.steps()) < _MOST_STEPS:
+            return self
+        from autograd.core.views.chains import as_one_step  # it is made of ops, which are made of this
+
+        return self._replace(last_step=as_one_step(self))
 
 
 class TensorBase:
@@ -72,6 +83,8 @@ class TensorBase:
     _retains_grad = False
     _detached_from: Any = None  # a weak reference, if `detach` had to copy a box
     _rearranged: tuple[Any, ...] = ()  # the inverse of each `t_()` and the like, for views from before it
+    _reordered = False  # in PyTorch its dimensions might not lie in C order; see `views/strides.py`
+    _strides: tuple[int, ...] | None = None  # of a base that is reordered
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -171,6 +184,8 @@ def snapshot(tensor: TensorBase) -> Tensor:
     """The tensor as it stands now, safe from being rebound later. It shares the memory."""
     twin = wrap(None)
     become(twin, current(tensor))
+    if tensor._reordered:
+        copy_strides(twin, tensor)
     return twin
 
 
@@ -183,7 +198,7 @@ def current(tensor: TensorBase) -> Tensor:
             for undo in reversed(source._rearranged[view.rearrangements_seen :]):
                 source = undo(source)
             fresh = view.replay(source)
-        if fresh._level is None and _leads_from(source._node, tensor._node, len(view.steps())):
+        if fresh._level is None and tensor._node is not None and source._node is view.base_node:
             fresh._node = tensor._node  # only the values changed, so its hooks and its users stay with it
         become(tensor, fresh)
         tensor._view = fresh._view
@@ -195,7 +210,7 @@ def leave_memory(base: TensorBase) -> None:
     memory = base._memory
     memory.left_by = memory.left_by or {}
     node = None if base._node is None else weakref.ref(base._node)  # which may hold the memory
-    memory.left_by[id(base)] = (base._data, node, base._rearranged)
+    memory.left_by[id(base)] = (base._data, node, base._rearranged, base._strides)
     memory.shared = True
     memory.writes += 1
 
@@ -203,19 +218,12 @@ def leave_memory(base: TensorBase) -> None:
 def _source_of(view: View, memory: Memory) -> Tensor:
     if view.base._memory is memory or id(view.base) not in (memory.left_by or ()):
         return view.base
-    array, node, rearranged = memory.left_by[id(view.base)]
+    array, node, rearranged, strides = memory.left_by[id(view.base)]
     former = wrap(array, node and node(), memory)
     former._leaf, former._rearranged = view.base._leaf, rearranged
+    former._strides, former._reordered = strides, strides is not None
     note_sharing(former, former)
     return former
-
-
-def _leads_from(start: Any, node: Any, steps: int) -> bool:
-    for _ in range(steps):
-        if node is None or not node.parents:
-            return False
-        node = node.parents[0]
-    return node is start
 
 
 def array_of(tensor: TensorBase) -> np.ndarray:
@@ -307,6 +315,7 @@ def set_requires_grad(tensor: TensorBase, wanted: bool) -> None:
         raise RuntimeError(f"only a floating-point tensor can require grad, and this one is {tensor.dtype}")
     if tensor._view is not None:
         note_sharing(aliasing(tensor), tensor)
+        copy_strides(tensor, tensor)
         tensor._view = None
     leaf = tensor._leaf
     if leaf is None or (leaf.shape, leaf.dtype) != (tensor.shape, tensor.dtype):

@@ -8,9 +8,12 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from autograd import ops
+import numpy as np
+
+from autograd import devices, ops
 from autograd.core import OpError, as_tensor, dtypes
 from autograd.core.tensor_base import current
+from autograd.core.views.strides import adopt_strides, follow_operands, in_c_order
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -111,6 +114,19 @@ def in_dtype(input: Any, dtype: Any) -> Tensor:
         return input
     dtype = dtypes.as_dtype(dtype)
     return current(input) if dtype == input.dtype else ops.cast.apply(input, dtype=dtype)
+
+
+def ordered_like(result: Tensor, input: Tensor, format: Any = None) -> Tensor:
+    """A new result, which counts as having the input's order of dimensions, or that of a `memory_format`."""
+    in_c_order(result)
+    if format is None or format is devices.preserve_format:
+        return follow_operands(result, (current(input),)) if input._reordered else result
+    if not isinstance(format, devices.memory_format):
+        raise TypeError(f"memory_format must be one such as ag.channels_last, not {format!r}")
+    if format is devices.channels_last and result.ndim == 4:
+        batch, channels, height, width = result.shape
+        adopt_strides(result, np.empty((batch, height, width, channels), bool).transpose(0, 3, 1, 2))
+    return result
 
 
 def floats(name: str, input: Any, dtype: Any = None) -> Tensor:

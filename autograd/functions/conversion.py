@@ -12,7 +12,8 @@ from autograd import devices
 from autograd.core import OpError, array_of, as_tensor, dtypes, tensor_base, wrap
 from autograd.core.modes import state
 from autograd.core.tensor_base import TensorBase
-from autograd.functions.arguments import in_dtype
+from autograd.core.views.strides import copy_strides
+from autograd.functions.arguments import in_dtype, ordered_like
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -51,7 +52,12 @@ def to(
             dtype = target.dtype if isinstance(target, (TensorBase, np.ndarray)) else target
     devices.check_device(device)
     result = tensor_base.current(in_dtype(input, dtype))
-    return result.clone() if (copy or any(switches[1:])) and result is input else result
+    if result is not input:
+        return result if memory_format is None else ordered_like(result, input, memory_format)
+    reorders = memory_format is devices.channels_last and input.ndim == 4
+    if copy or any(switches[1:]) or (reorders and not input.is_contiguous(memory_format)):
+        return input.clone(memory_format=memory_format)
+    return input
 
 
 def is_tracked(tensor: TensorBase) -> bool:
@@ -94,6 +100,8 @@ def rebuild(cls: type[Tensor], data: Any, requires_grad: bool) -> Tensor:
         data = wrap(np.require(data, requirements="W").view(dtypes.as_dtype(data.dtype)))
     tensor = object.__new__(cls)
     tensor._view = data._view
+    if data._reordered:
+        tensor._reordered, tensor._strides = True, data._strides
     tensor_base.become(tensor, data)
     tensor_base.set_requires_grad(tensor, requires_grad)
     return tensor
@@ -108,6 +116,8 @@ def deep_copy(input: Tensor, memo: dict[int, Any]) -> Tensor:
     view = input._view  # up to date, after `is_leaf`
     data = array_of(input).copy("K") if view is None else view.replay(copy.deepcopy(view.base, memo))
     twin = memo[id(input)] = rebuild(type(input), data, input.requires_grad)
+    if view is None:
+        copy_strides(twin, input)
     twin.grad = None if input.grad is None else input.grad.detach().clone()
     vars(twin).update(copy.deepcopy(attributes(input), memo))
     return twin

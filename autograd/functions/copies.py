@@ -11,8 +11,11 @@ import numpy as np
 from autograd import ops
 from autograd.core import OpError, array_of, as_tensor
 from autograd.core.indexing import ALL
+from autograd.core.tensor_base import current
 from autograd.core.views import writes
-from autograd.functions.arguments import Dims, dim_of, dims_of, integers, numpy_names, sizes
+from autograd.core.views.strides import in_c_order, stand_in
+from autograd.devices import channels_last, contiguous_format
+from autograd.functions.arguments import Dims, dim_of, dims_of, integers, numpy_names, ordered_like, sizes
 from autograd.functions.indexing import every_element, index_select
 from autograd.functions.shapes import at_least_1d, diagonal, flatten, movedim, narrow, unsqueeze, view
 from autograd.ops.layout import on_diagonal
@@ -23,17 +26,24 @@ if TYPE_CHECKING:
 
 def clone(input: Any, *, memory_format: Any = None) -> Tensor:
     """A copy that stays in the graph."""
-    return ops.clone.apply(input)
+    result = ops.clone.apply(input)
+    return result if memory_format is None else ordered_like(result, as_tensor(input), memory_format)
 
 
 def contiguous(input: Any, memory_format: Any = None) -> Tensor:
-    """The tensor itself if `is_contiguous`, and otherwise a copy in C order. No op needs it."""
+    """The tensor itself if `is_contiguous`, and otherwise a copy that is. No op needs it."""
     input = as_tensor(input)
-    return input if is_contiguous(input) else ops.contiguous.apply(input)
+    if is_contiguous(input, memory_format):
+        return input
+    if memory_format is channels_last:
+        return clone(input, memory_format=memory_format)
+    return ordered_like(ops.contiguous.apply(input), input, memory_format or contiguous_format)
 
 
 def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
-    """False for a view, such as a transpose, that skips or reorders elements, and for such a NumPy array."""
+    """False where it is in PyTorch: for a view that skips or reorders elements, or for `x.T * 2`."""
+    if memory_format is channels_last:
+        return input.ndim == 4 and stand_in(current(input)).transpose(0, 2, 3, 1).flags.c_contiguous
     if input._memory.exported and not every_element(input).flags.c_contiguous:
         return False
     return writes.is_contiguous(input)
@@ -151,6 +161,8 @@ def diff(input: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: Any
     if n < 0:
         raise OpError(f"diff: the order must not be negative, and is {n}")
     out = cat([x for x in (prepend, input, append) if x is not None] if n else [input], dim)
+    if prepend is None and append is None:
+        ordered_like(out, as_tensor(input))
     for _ in range(min(n, out.shape[dim])):
         length = out.shape[dim] - 1
         out = (ops.ne if out.dtype.kind == "b" else ops.sub)(
@@ -168,20 +180,21 @@ def _lower_triangle(name: str, input: Tensor, diagonal: int) -> np.ndarray:
 def tril(input: Any, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above a diagonal."""
     input = as_tensor(input)
-    return ops.where.apply(_lower_triangle("tril", input, diagonal), input, False)
+    return in_c_order(ops.where.apply(_lower_triangle("tril", input, diagonal), input, False))
 
 
 def triu(input: Any, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below a diagonal."""
     input = as_tensor(input)
-    return ops.where.apply(_lower_triangle("triu", input, diagonal - 1), False, input)
+    return in_c_order(ops.where.apply(_lower_triangle("triu", input, diagonal - 1), False, input))
 
 
 def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros, with the input's last dimension along a diagonal."""
     input = at_least_1d(as_tensor(input))
     side = input.shape[-1] + abs(offset)
-    return movedim(on_diagonal(input, (*input.shape[:-1], side, side), offset), (-2, -1), (dim1, dim2))
+    matrices = on_diagonal(input, (*input.shape[:-1], side, side), offset)
+    return contiguous(movedim(matrices, (-2, -1), (dim1, dim2)))
 
 
 def diag(input: Any, diagonal: int = 0) -> Tensor:

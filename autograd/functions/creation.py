@@ -11,9 +11,11 @@ from autograd.core import OpError, dtypes, tensor_base, wrap
 from autograd.core.modes import state
 from autograd.core.op import quiet
 from autograd.core.tensor_base import TensorBase, ValueBase, array_of
+from autograd.core.views.strides import adopt_strides
 from autograd.core.views.writes import detach
-from autograd.devices import check_device, strided
-from autograd.functions.arguments import Size, in_dtype, sizes
+from autograd.devices import check_device, preserve_format, strided
+from autograd.functions.arguments import Size, in_dtype, ordered_like, sizes
+from autograd.functions.capsules import array_in_capsule
 from autograd.kernels.runtime import buffers
 
 if TYPE_CHECKING:
@@ -29,10 +31,12 @@ def with_options(
     pin_memory: bool = False,
     memory_format: Any = None,
 ) -> Tensor:
-    """Apply the `options` that every function which makes a tensor takes. The last two change nothing."""
+    """Apply the `options` that every function which makes a tensor takes. `pin_memory` is a hint."""
     check_device(device)
     if layout not in (None, strided):
         raise ValueError(f"the only layout is ag.strided, not {layout!r}")
+    if memory_format not in (None, preserve_format):
+        ordered_like(tensor, tensor, memory_format)
     if requires_grad:
         tensor_base.set_requires_grad(tensor, True)
     return tensor
@@ -72,7 +76,7 @@ def tensor(data: Any, dtype: Any = None, **options: Any) -> Tensor:
     narrowed = array.dtype.kind == "i" and converted.dtype.kind in "iu" and converted.dtype != array.dtype
     if narrowed and not isinstance(data, np.ndarray) and (lost := array[converted != array]).size:
         raise OpError(f"tensor: {lost[0]} does not fit a tensor of {converted.dtype}")
-    return with_options(wrap(converted), **options)
+    return with_options(adopt_strides(wrap(converted), converted), **options)
 
 
 def _finished(data: Any) -> Any:
@@ -93,8 +97,10 @@ def _finished(data: Any) -> Any:
 def as_tensor(data: Any, dtype: Any = None, device: Any = None) -> Tensor:
     """`data` as a tensor. A tensor or array of that dtype is not copied, and a tensor stays in its graph."""
     check_device(device)
-    shareable = isinstance(data, (TensorBase, ValueBase, np.ndarray))
-    return in_dtype(data, dtype) if shareable else tensor(data, dtype)
+    if isinstance(data, np.ndarray):
+        data = tensor_base.as_tensor(data)
+        adopt_strides(data, data._data)
+    return in_dtype(data, dtype) if isinstance(data, (TensorBase, ValueBase)) else tensor(data, dtype)
 
 
 def from_numpy(ndarray: np.ndarray) -> Tensor:
@@ -105,13 +111,16 @@ def from_numpy(ndarray: np.ndarray) -> Tensor:
         raise TypeError("from_numpy cannot share an array of another byte order: use ag.tensor")
     result = wrap(np.asarray(ndarray).view())
     result._memory.shared = result._memory.exported = True
-    return result
+    return adopt_strides(result, ndarray)
 
 
 def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None) -> Tensor:
-    """A tensor that shares the memory of another library's array, through DLPack."""
+    """A tensor that shares the memory of another library's array, or of a DLPack capsule."""
     check_device(device)
-    return from_numpy(np.from_dlpack(ext_tensor, copy=copy))
+    if hasattr(ext_tensor, "__dlpack__"):
+        return from_numpy(np.from_dlpack(ext_tensor, copy=copy))
+    array = array_in_capsule(ext_tensor)
+    return from_numpy(array.copy("K") if copy else array)
 
 
 def full(size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
@@ -144,11 +153,12 @@ def full_like(input: Any, fill_value: Any, *, dtype: Any = None, **options: Any)
     """`full` with the input's shape and dtype."""
     input = tensor_base.as_tensor(input)
     if input._level is not None:
-        return full(input.shape, fill_value, dtype=dtype_or(dtype, input.dtype), **options)
+        result = full(input.shape, fill_value, dtype=dtype_or(dtype, input.dtype), **options)
+        return result if options.get("memory_format") else ordered_like(result, input)
     # In the input's memory order, since the two are likely to meet in an elementwise op.
     array = buffers.empty_like(array_of(input), dtype_or(dtype, input.dtype))
     array[...] = array_of(full((), fill_value, dtype=array.dtype))
-    return with_options(wrap(array), **options)
+    return with_options(ordered_like(wrap(array), input), **options)
 
 
 def zeros_like(input: Any, **options: Any) -> Tensor:

@@ -10,6 +10,7 @@ from autograd import ops
 from autograd.core import OpError, as_tensor, tensor_base
 from autograd.core.modes import setting, state
 from autograd.core.views import writes
+from autograd.core.views.strides import copy_strides
 from autograd.functions.creation import full
 from autograd.functions.shapes import diagonal
 
@@ -39,8 +40,9 @@ def rearranging(function: Callable[..., Any]) -> Callable[..., Tensor]:
         with setting("grad_enabled", True):
             view = function(input, *args, **kwargs)
         if input._view is not None:
-            input._view = view._view
+            input._view, input._reordered = view._view, view._reordered
         else:
+            copy_strides(input, view)
             op, settings, _ = view._view.last_step
             inverse = {"shape": input.shape} if op is ops.reshape else settings  # a swap undoes itself
             input._rearranged += (functools.partial(op, **inverse),)

@@ -10,7 +10,8 @@ from autograd import ops
 from autograd.core import OpError, array_of, as_tensor, wrap
 from autograd.core.indexing import ARRAY
 from autograd.core.tensor_base import NUMBERS, current
-from autograd.functions.arguments import Shape, dim_of, in_dtype, numpy_names
+from autograd.core.views.strides import in_c_order
+from autograd.functions.arguments import Shape, dim_of, in_dtype, numpy_names, ordered_like
 from autograd.functions.creation import full
 from autograd.functions.shapes import at_least_1d, broadcast_tensors, expand, flatten, narrow, view
 from autograd.ops.gathering import along
@@ -56,7 +57,7 @@ def where(condition: Any, input: Any = None, other: Any = None) -> Any:
 def masked_fill(input: Any, mask: Any, value: Any) -> Tensor:
     """The input, with `value` wherever `mask` holds."""
     input = as_tensor(input)
-    return ops.where.apply(_mask("masked_fill", mask), _values(value, input.dtype), input)
+    return in_c_order(ops.where.apply(_mask("masked_fill", mask), _values(value, input.dtype), input))
 
 
 def masked_select(input: Any, mask: Any) -> Tensor:
@@ -166,7 +167,7 @@ def _written(input: Tensor, values: Tensor, arrays: list[Any], index: tuple[Any,
 
 def _added(input: Tensor, values: Tensor, arrays: list[Any], index: tuple[Any, ...]) -> Tensor:
     addend = ops.scatter.apply(values, *arrays, index=index, shape=input.shape or (1,))
-    return input + (addend if input.shape else view(addend, ()))
+    return in_c_order(input + (addend if input.shape else view(addend, ())))
 
 
 @numpy_names
@@ -187,7 +188,7 @@ def scatter(
     out, ones = input.clone(), input.new_ones(input.shape)
     for i in range(src.shape[dim]):  # one slice of the index names no place twice
         out = out * scatter(ones, dim, narrow(arrays[dim], dim, i, 1), narrow(src, dim, i, 1))
-    return out
+    return in_c_order(out)
 
 
 @numpy_names
@@ -197,7 +198,7 @@ def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Tensor:
     src, arrays = _scattering("scatter_add", input, dim, index, src)
     dim = dim_of("scatter_add", dim, input.shape)
     if input.shape and all(d == dim or size == input.shape[d] for d, size in enumerate(src.shape)):
-        return input + ops.scatter_add.apply(src, arrays[dim], dim=dim, size=input.shape[dim])
+        return in_c_order(input + ops.scatter_add.apply(src, arrays[dim], dim=dim, size=input.shape[dim]))
     return _added(input, src, arrays, (ARRAY,) * len(arrays))
 
 
@@ -255,7 +256,7 @@ def index_fill(input: Any, dim: int, index: Any, value: Any) -> Tensor:
     """A copy with `value` in the slices along `dim` that `index` names."""
     input = as_tensor(input)
     index, pattern, _ = _slices("index_fill", input, dim, index, negative=True)
-    return _written(input, _values(value, input.dtype), [index], pattern)
+    return ordered_like(_written(input, _values(value, input.dtype), [index], pattern), input)
 
 
 def bincount(input: Any, weights: Any = None, minlength: int = 0) -> Tensor:

@@ -9,7 +9,7 @@ import numpy as np
 from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
 from autograd.core.tensor_base import TensorBase, ValueBase
-from autograd.functions.arguments import ValuesAndIndices, dim_of, numpy_names
+from autograd.functions.arguments import ValuesAndIndices, dim_of, numpy_names, ordered_like
 from autograd.functions.indexing import gather
 from autograd.functions.reductions import reduce
 from autograd.functions.shapes import at_least_1d, flatten, narrow, reshape, squeeze
@@ -76,14 +76,15 @@ def _ranked(name: str, op: Op, input: Any, dim: int, **settings: Any) -> Tensor:
 @numpy_names
 def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
     """The positions that would sort the input along `dim`. Ties always keep their order."""
-    return _ranked("sort", ops.argsort, input, dim, descending=descending)
+    input = as_tensor(input)
+    return ordered_like(_ranked("sort", ops.argsort, input, dim, descending=descending), input)
 
 
 @numpy_names
 def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices:
     """The elements in order along `dim`, and where they came from. Ties always keep their order."""
     indices = argsort(input, dim, descending)
-    return ValuesAndIndices(gather(input, dim, indices), indices)
+    return ValuesAndIndices(ordered_like(gather(input, dim, indices), indices), indices)
 
 
 def _size_along(name: str, input: Tensor, dim: int) -> int:

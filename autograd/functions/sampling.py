@@ -11,7 +11,7 @@ from autograd.core import OpError, as_tensor, dtypes
 from autograd.core.random import Generator, sample
 from autograd.core.tensor_base import NUMBERS
 from autograd.core.views.writes import assign, detach
-from autograd.functions.arguments import broadcast_shape, floats, in_dtype, integers, sizes
+from autograd.functions.arguments import broadcast_shape, floats, in_dtype, integers, ordered_like, sizes
 from autograd.functions.creation import dtype_or, with_options
 from autograd.functions.indexing import every_element
 
@@ -78,16 +78,20 @@ def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, *
     return with_options(in_dtype(sample(shuffle, sizes("randperm", (n,)), generator), dtype), **options)
 
 
+def _like(input: Tensor, drawn: Tensor, options: dict[str, Any]) -> Tensor:
+    return ordered_like(drawn, input, options.get("memory_format"))
+
+
 def rand_like(input: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     """`rand` with the input's shape and dtype."""
     input = as_tensor(input)
-    return rand(input.shape, dtype=dtype_or(dtype, input.dtype), **options)
+    return _like(input, rand(input.shape, dtype=dtype_or(dtype, input.dtype), **options), options)
 
 
 def randn_like(input: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     """`randn` with the input's shape and dtype."""
     input = as_tensor(input)
-    return randn(input.shape, dtype=dtype_or(dtype, input.dtype), **options)
+    return _like(input, randn(input.shape, dtype=dtype_or(dtype, input.dtype), **options), options)
 
 
 def randint_like(
@@ -95,7 +99,9 @@ def randint_like(
 ) -> Tensor:
     """`randint` with the input's shape and dtype."""
     input = as_tensor(input)
-    return randint(low, high, input.shape, dtype=dtype_or(dtype, input.dtype), **options)
+    return _like(
+        input, randint(low, high, input.shape, dtype=dtype_or(dtype, input.dtype), **options), options
+    )
 
 
 def normal(
@@ -154,7 +160,9 @@ def uniform_(input: Tensor, a: float = 0.0, to: float = 1.0, *, generator: Gener
     """Fill with uniform numbers from `a` up to `to`."""
     if not a <= to:
         raise OpError(f"uniform_: the range from {a} to {to} is empty")
-    assign(input, rand_like(input, generator=generator) * (to - a) + a)
+    drawn = rand_like(input, generator=generator) * (to - a) + a
+    low, high = input.dtype.type(a), input.dtype.type(to)
+    assign(input, drawn.clamp(max=np.nextafter(high, low)))  # rounding can reach `to`
     return input
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import autograd as ag
 from autograd import Tensor
 from autograd.core import as_tensor
+from autograd.core.views.strides import in_c_order
 from autograd.ops import activations as ops
 from autograd.ops.normalization import per_channel
 from nn.functional.arguments import check_choice, explained, run, shaped
@@ -115,7 +116,7 @@ def softsign(input: Any) -> Tensor:
 
 def logsigmoid(input: Any) -> Tensor:
     """`log(sigmoid(input))`, which stays finite where `sigmoid` underflows."""
-    return ops.logsigmoid.apply(input)
+    return in_c_order(ops.logsigmoid.apply(input))
 
 
 @explained

@@ -61,9 +61,8 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         if not classes.numel():
             raise ValueError("an empty input needs num_classes")
         num_classes = int(array_of(classes).max()) + 1
-    return (
-        lookup.checked_index.apply(classes, count=num_classes).unsqueeze(-1) == np.arange(num_classes)
-    ).long()
+    classes = lookup.checked_index.apply(classes, count=num_classes).contiguous()
+    return (classes.unsqueeze(-1) == np.arange(num_classes)).long()
 
 
 def _share_heads(x: Tensor, heads: int) -> Tensor:

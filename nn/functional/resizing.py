@@ -193,7 +193,9 @@ def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
     if channels % (r * r):
         raise ValueError(f"the {channels} channels must be a multiple of {r * r}")
     blocks = x.reshape(*leading, channels // (r * r), r, r, height, width).movedim((-4, -3), (-3, -1))
-    return blocks.clone().reshape(*leading, channels // (r * r), height * r, width * r)
+    return blocks.clone(memory_format=ag.contiguous_format).reshape(
+        *leading, channels // (r * r), height * r, width * r
+    )
 
 
 @explained
@@ -204,4 +206,6 @@ def pixel_unshuffle(input: Any, downscale_factor: int) -> Tensor:
     if height % r or width % r:
         raise ValueError(f"the height and width must be multiples of {r}")
     blocks = x.reshape(*leading, channels, height // r, r, width // r, r).movedim((-3, -1), (-4, -3))
-    return blocks.clone().reshape(*leading, channels * r * r, height // r, width // r)
+    return blocks.clone(memory_format=ag.contiguous_format).reshape(
+        *leading, channels * r * r, height // r, width // r
+    )

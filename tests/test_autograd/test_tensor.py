@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import autograd as ag
-from autograd.core import array_of
+from autograd.core import array_of, wrap
 
 
 class Tagged(ag.Tensor):
@@ -204,7 +204,7 @@ def test_changing_shape_in_place_keeps_views_and_leaves():
 
 
 def test_reshape_aliases_as_if_memory_were_in_c_order():
-    x = ag.from_numpy(np.zeros((2, 2, 2, 3)).transpose(0, 3, 1, 2))
+    x = wrap(np.zeros((2, 2, 2, 3)).transpose(0, 3, 1, 2))  # as a convolution leaves it
     x.flatten(1)[0, 1] = 1
     x.transpose(0, 1).reshape(-1).fill_(5)
     assert x.nonzero().tolist() == [[0, 0, 0, 1]]
@@ -212,9 +212,9 @@ def test_reshape_aliases_as_if_memory_were_in_c_order():
 
 def test_contiguous_copies_where_pytorch_does():
     adopted = ag.from_numpy(np.zeros((3, 2)).T)
-    result = adopted + 1  # in the same memory order, which nobody has seen
+    result = wrap(np.zeros((3, 2)).T) + 1  # in a memory order that nobody has seen
     assert result.contiguous() is result
-    for x in adopted, result.T, result[:, 1:]:
+    for x in adopted, adopted + 1, result.T, result[:, 1:]:
         assert not x.is_contiguous() and x.contiguous().numpy().flags.c_contiguous
         assert not np.shares_memory(x.contiguous().numpy(), x.numpy())
 

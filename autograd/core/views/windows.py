@@ -1,7 +1,7 @@
 """Where a view's elements lie in its base.
 
 A view is a window if NumPy could make it without a copy. Whether it could depends on the base's memory order,
-which users must never notice. So what they can see goes by a shadow: an unfilled base in C order.
+which users must never notice. So positions are worked out on a shadow: an unfilled base in C order.
 """
 
 from __future__ import annotations
@@ -15,6 +15,7 @@ import numpy as np
 from autograd.core.indexing import ARRAY, Pattern, read, select
 from autograd.core.op import OpError
 from autograd.core.primitives import expand, permute, reshape, total
+from autograd.core.views.chains import merged
 
 
 def is_window(tensor: Any) -> bool:
@@ -22,13 +23,6 @@ def is_window(tensor: Any) -> bool:
     if tensor._view is None:
         return True
     return tensor._data.flags.writeable and np.may_share_memory(tensor._data, tensor._view.base._data)
-
-
-def in_c_order(view: Any) -> np.ndarray:
-    """An array with the strides that the view would have if its base lay in C order."""
-    if view._level is None and view._view.base._data.flags.c_contiguous and is_window(view):
-        return view._data
-    return view._view.replay(_shadow(view))
 
 
 def _shadow(view: Any) -> np.ndarray:
@@ -47,7 +41,8 @@ def write_in_base(
         return _undo(rest, values, _shadow(view)[base_index]) if rest else values, base_index, ()
 
     places = _places(view, index, arrays)
-    if not arrays and any(op is expand for op, _, _ in steps) and len(np.unique(places)) < places.size:
+    repeats = any(op is expand or op is merged for op, _, _ in steps)
+    if not arrays and repeats and len(np.unique(places)) < places.size:
         raise OpError(f"cannot write to an expanded view of shape {view.shape}: its elements share memory")
     if base.shape:
         strides = [max(math.prod(base.shape[dim + 1 :]), 1) for dim in range(base.ndim)]

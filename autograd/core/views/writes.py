@@ -32,7 +32,8 @@ from autograd.core.tensor_base import (
     snapshot,
     wrap,
 )
-from autograd.core.views.windows import in_c_order, is_window, write_in_base
+from autograd.core.views.strides import copy_strides, stand_in
+from autograd.core.views.windows import is_window, write_in_base
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -62,8 +63,10 @@ def get_data(tensor: Any) -> Tensor:
 def _untracked_twin(tensor: Any, unchecked: bool) -> Tensor:
     twin = wrap(tensor._data, None, tensor._memory)
     note_sharing(tensor, twin)
+    if tensor._reordered:
+        twin._reordered, twin._strides = True, tensor._strides
     if tensor._view is not None:
-        twin._view = tensor._view._replace(base=_untracked_twin(tensor._view.base, unchecked))
+        twin._view = tensor._view._replace(base=_untracked_twin(tensor._view.base, unchecked), base_node=None)
     elif unchecked or tensor._unchecked:
         twin._unchecked = True
     return twin
@@ -85,6 +88,7 @@ def set_data(tensor: Any, data: Any) -> None:
     if tensor._view is None:
         leave_memory(tensor)
     note_sharing(data, tensor)
+    copy_strides(tensor, data)
     tensor._data, tensor._memory, tensor._view = data._data, data._memory, None
     if tracked and reshaped:
         tensor._node = None
@@ -191,16 +195,20 @@ def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any)
 
 
 def is_contiguous(tensor: Any) -> bool:
-    """Whether the elements would lie in C order if the base's did, whatever order they really lie in."""
-    return current(tensor)._view is None or in_c_order(tensor).flags.c_contiguous
+    """Whether the elements would lie in C order in PyTorch, whatever order they really lie in."""
+    return _is_plain_base(tensor) or stand_in(tensor).flags.c_contiguous
 
 
 def reshape_aliases(tensor: Any, shape: tuple[int, ...]) -> bool:
-    """Whether `reshape` gives a view. Memory layout is invisible, so it goes by a base in C order."""
+    """Whether `reshape` would give a view in PyTorch."""
     try:
-        return current(tensor)._view is None or in_c_order(tensor).reshape(shape, copy=False) is not None
+        return _is_plain_base(tensor) or stand_in(tensor).reshape(shape, copy=False) is not None
     except ValueError:
         return False
+
+
+def _is_plain_base(tensor: Any) -> bool:
+    return current(tensor)._view is None and not tensor._reordered
 
 
 def _base_of(tensor: Any) -> Any:

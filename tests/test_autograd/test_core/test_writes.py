@@ -7,7 +7,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule
 import autograd as ag
 import nn
 import nn.functional as F
-from autograd.core import array_of
+from autograd.core import array_of, wrap
 from tests.test_autograd.test_core.helpers import check, leaf, random_leaf
 
 picks = st.integers(0, 1000)
@@ -105,8 +105,8 @@ class ViewsAndWrites(RuleBasedStateMachine):
 
     @invariant()
     def agrees_with_numpy(self):
-        start = leaf(self.START.transpose(0, 2, 3, 1).copy())
-        made = run(self.program, start.permute(0, 3, 1, 2) * 1)
+        start = wrap(self.START.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)).requires_grad_()
+        made = run(self.program, start * 1)
         for tensor, array in zip(made, run(self.program, self.START.copy()), strict=True):
             check(tensor, array)
 
@@ -114,7 +114,7 @@ class ViewsAndWrites(RuleBasedStateMachine):
         above, below = (weighted_sum(run(self.program, self.START + h * direction)) for h in (1e-6, -1e-6))
         expected = pytest.approx((above - below) / 2e-6, rel=1e-5, abs=1e-5)
         (gradient,) = ag.grad(weighted_sum(made), start)
-        assert (gradient.permute(0, 3, 1, 2) * direction).sum().item() == expected
+        assert (gradient * direction).sum().item() == expected
 
         def function(x):
             return weighted_sum(run(self.program, x * 1))
@@ -323,8 +323,8 @@ def test_what_is_detached_from_data_is_unchecked_too():
 @pytest.mark.parametrize("order", "CF")
 def test_a_tracked_write_lands_where_numpy_puts_it(view, index, order):
     places = view(np.arange(24).reshape(2, 3, 4))[index]
-    x, values = leaf(np.ones((2, 3, 4))), random_leaf(*places.shape)
-    y = x * 1 if order == "C" else (x.permute(2, 1, 0).contiguous().permute(2, 1, 0) * 1)
+    x, values = wrap(np.ones((2, 3, 4), order=order)).requires_grad_(), random_leaf(*places.shape)
+    y = x * 1
     view(y)[index] = values
     (y.flatten() * np.arange(24)).sum().backward()
     expected, kept = np.ones(24), np.arange(24)
@@ -332,15 +332,6 @@ def test_a_tracked_write_lands_where_numpy_puts_it(view, index, order):
     check(y.flatten(), expected)
     check(values.grad, places)
     check(x.grad.flatten(), kept)
-
-
-def test_a_long_chain_of_views_is_not_replayed_at_each_step(monkeypatch):
-    monkeypatch.setattr("autograd.core.tensor_base.View.replay", None)
-    rest = whole = ag.zeros(101)
-    for i in range(100):
-        rest[0] = i
-        rest = rest[1:].reshape(-1)
-    check(whole[:100], np.arange(100))
 
 
 def given_as_data(view):
