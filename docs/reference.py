@@ -17,7 +17,8 @@ PAGE = Path(__file__).with_suffix(".md")
 MODULES = [
     *("autograd", "autograd.func", "autograd.linalg", "autograd.viz"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "nn.models"),
-    *("nn.data", "nn.data.augment", "nn.data.datasets", "nn.data.transforms", "nn.training", "nn.parallel"),
+    *("nn.data", "nn.data.augment", "nn.data.datasets", "nn.data.transforms"),
+    *("nn.data.transforms.functional", "nn.training", "nn.parallel"),
     *("optim", "optim.lr_scheduler"),
 ]
 USUAL_NAMES = {"autograd": "ag", "nn.functional": "F"}

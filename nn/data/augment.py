@@ -15,7 +15,7 @@ import autograd as ag
 from autograd.core.random import numpy_generator
 from nn.data.collate import as_array
 from nn.data.dataset import Dataset, fetch_batch
-from nn.data.images import as_pair, to_unit_range
+from nn.data.images import as_fill, as_pair, to_unit_range
 
 __all__ = ["Augmented", "Crop", "Flip", "Normalize", "Pipeline", "Rotate", "Shift", "Step"]
 
@@ -181,7 +181,7 @@ def angle_range(degrees: float | Sequence[float]) -> tuple[float, float]:
 
 def _pad(batch: np.ndarray, border: int, fill: float) -> np.ndarray:
     count, channels, height, width = batch.shape
-    padded = np.full((count, channels, height + 2 * border, width + 2 * border), fill, batch.dtype)
+    padded = np.full((count, channels, height + 2 * border, width + 2 * border), as_fill(fill, batch.dtype))
     padded[:, :, border : border + height, border : border + width] = batch
     return padded
 
@@ -195,7 +195,9 @@ def _positions(batch: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.n
 
 def _interpolate(batch: np.ndarray, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
     tops, lefts = np.floor(rows), np.floor(columns)
-    down, across = rows - tops, columns - lefts
+    # Weights as precise as the pixels, so that they add up to 1 and flat parts keep their value.
+    precision = np.result_type(batch, np.float32)
+    down, across = (part.astype(precision, copy=False) for part in (rows - tops, columns - lefts))
     corners, pixels, width = _positions(batch, tops, lefts), batch.ravel(), batch.shape[3]
 
     def along_row(offset: int) -> np.ndarray:

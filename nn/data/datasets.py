@@ -20,7 +20,7 @@ from nn.data.formats import cifar, folders, idx
 from nn.data.formats.parts import entries
 from nn.data.images import EXTENSIONS, from_planes, open_image
 from nn.data.labelled import TEST_FRACTION, LabelledImages
-from nn.data.transforms import for_batches
+from nn.data.transforms.batches import for_batches
 
 __all__ = ["CIFAR10", "MNIST", "DatasetFolder", "Digits", "FashionMNIST", "ImageFolder"]
 

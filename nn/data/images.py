@@ -28,6 +28,14 @@ def as_pair(size: int | Sequence[int]) -> tuple[int, int]:
     return int(sides[0]), int(sides[-1])
 
 
+def as_fill(fill: Any, dtype: np.dtype) -> np.ndarray:
+    """`fill` in the dtype of the pixels that it will lie beside, if that can hold it."""
+    values = np.asarray(fill)
+    if dtype.kind in "iu" and not np.iinfo(dtype).min <= values.min() <= values.max() <= np.iinfo(dtype).max:
+        raise ValueError(f"a fill of {values.squeeze().tolist()} does not fit pixels of {dtype}")
+    return values.astype(dtype)
+
+
 def to_unit_range(pixels: np.ndarray) -> np.ndarray:
     """A float32 copy, in which uint8's 0..255 has become 0..1."""
     floats = pixels.astype(np.float32)
@@ -38,7 +46,10 @@ def to_unit_range(pixels: np.ndarray) -> np.ndarray:
 
 def to_planes(image: Any) -> np.ndarray:
     """A new array (C, H, W) from a Pillow image, or from an array (H, W) or (H, W, C)."""
-    return np.atleast_3d(np.asarray(image)).transpose(2, 0, 1).copy()
+    pixels = np.asarray(image)
+    if pixels.ndim not in (2, 3):
+        raise ValueError(f"an image is an array of shape (H, W) or (H, W, C), not {pixels.shape}")
+    return np.atleast_3d(pixels).transpose(2, 0, 1).astype(pixels.dtype.newbyteorder("="), order="C")
 
 
 def from_planes(planes: np.ndarray) -> Image:
