@@ -239,7 +239,7 @@ def functional_call(
         missing, unknown = own - tensors.keys(), tensors.keys() - own - module.state_dict().keys()
         if missing or unknown:
             raise RuntimeError(f"functional_call: missing {sorted(missing)}, unexpected {sorted(unknown)}")
-    with module.substituted(tensors, tie_weights=tie_weights):
+    with module.__substituted__(tensors, tie_weights=tie_weights):
         return module(*(args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
 
 

@@ -1,4 +1,4 @@
-"""Functions that run around a module's forward and backward passes."""
+"""Functions that run around a module's forward and backward passes, and around its state dict."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ import autograd as ag
 
 class Hook:
     """A registered function. `remove()`, or the end of a `with` block, takes it off its module."""
+
+    always_call = False  # also when `forward` raises
 
     def __init__(self, hooks: list[Hook], when: str, function: Callable[..., Any], with_kwargs: bool) -> None:
         self.hooks, self.when, self.function, self.with_kwargs = hooks, when, function, with_kwargs
@@ -27,27 +29,49 @@ class Hook:
         self.remove()
 
 
+def add_hook(
+    module: Any, when: str, function: Callable[..., Any], prepend: bool = False, with_kwargs: bool = False
+) -> Hook:
+    """Register a function for one moment."""
+    hook = Hook(module.__hooks__, when, function, with_kwargs)
+    module.__hooks__.insert(0 if prepend else len(module.__hooks__), hook)
+    return hook
+
+
+def hooks_at(module: Any, *moments: str) -> list[Hook]:
+    """The module's hooks for these moments, in order."""
+    return [hook for hook in module.__hooks__ if hook.when in moments]
+
+
 def call_with_hooks(module: Any, args: tuple, kwargs: dict[str, Any]) -> Any:
     """`module.forward(*args, **kwargs)`, with the module's hooks around it."""
-    for hook in _hooks(module, "before forward"):
-        if hook.with_kwargs:
-            args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
-        elif (replaced := hook.function(module, args)) is not None:
-            args = replaced if isinstance(replaced, tuple) else (replaced,)
 
-    watched = ag.is_grad_enabled() and _hooks(module, "before backward", "after backward")
-    watch = _BackwardWatch(module) if watched else None
-    args = watch.inputs(args) if watch else args
-    output = module.forward(*args, **kwargs)
-
-    for hook in _hooks(module, "after forward"):
+    def after(hook: Hook, output: Any) -> Any:
         replaced = hook.function(module, args, *([kwargs] if hook.with_kwargs else []), output)
-        output = output if replaced is None else replaced
+        return output if replaced is None else replaced
+
+    output, called = None, []
+    try:
+        for hook in hooks_at(module, "before forward"):
+            if hook.with_kwargs:
+                args, kwargs = hook.function(module, args, kwargs) or (args, kwargs)
+            elif (replaced := hook.function(module, args)) is not None:
+                args = replaced if isinstance(replaced, tuple) else (replaced,)
+
+        watched = ag.is_grad_enabled() and hooks_at(module, "before backward", "after backward")
+        watch = _BackwardWatch(module) if watched else None
+        args = watch.inputs(args) if watch else args
+        output = module.forward(*args, **kwargs)
+
+        for hook in hooks_at(module, "after forward"):
+            called.append(hook)
+            output = after(hook, output)
+    except Exception:
+        for hook in hooks_at(module, "after forward"):
+            if hook.always_call and hook not in called:
+                after(hook, output)
+        raise
     return watch.outputs(output) if watch else output
-
-
-def _hooks(module: Any, *moments: str) -> list[Hook]:
-    return [hook for hook in module._call_hooks if hook.when in moments]
 
 
 class _BackwardWatch:
@@ -78,7 +102,7 @@ class _BackwardWatch:
         return self._run("after backward", grad_input, grad_output) if grad_output else grad_input
 
     def _run(self, when: str, grads: tuple, *others: tuple) -> tuple:
-        for hook in _hooks(self.module, when):
+        for hook in hooks_at(self.module, when):
             replaced = hook.function(self.module, grads, *others)
             if replaced is not None and len(replaced) != len(grads):
                 raise RuntimeError(f"a backward hook returned {len(replaced)} gradients for {len(grads)}")

@@ -1,12 +1,13 @@
 """Finding what a module holds.
 
 Parameters, buffers and submodules are ordinary attributes, so reading one costs nothing extra.
-`Module._member_kinds` says which attribute is which. Plain lists, tuples and dicts may change at any time,
+`Module.__kinds__` says which attribute is which. Plain lists, tuples and dicts may change at any time,
 so they are searched anew on every walk.
 """
 
 from __future__ import annotations
 
+import contextvars
 import copy
 from collections.abc import Callable, Iterator, MutableMapping
 from typing import Any, NamedTuple
@@ -15,13 +16,14 @@ from nn.parameter import Parameter
 
 MODULE, PARAMETER, BUFFER, UNSAVED_BUFFER = "module", "parameter", "buffer", "unsaved buffer"
 BUFFERS = (BUFFER, UNSAVED_BUFFER)
+TENSORS = (PARAMETER, *BUFFERS)
 _CONTAINERS = (list, tuple, dict)
 
 
 class Holder:
     """What this file needs to know of `Module`."""
 
-    _member_kinds: dict[str, str]
+    __kinds__: dict[str, str]
 
 
 class Member(NamedTuple):
@@ -47,17 +49,26 @@ def _with_item(container: Any, keys: list[Any], value: Any) -> Any:
     return getattr(container, "_make", tuple)(items) if isinstance(container, tuple) else items
 
 
-def own_members(module: Holder, prefix: str = "") -> Iterator[Member]:
-    """What the module itself holds, in the order of assignment. `prefix` goes before each name."""
-    kinds = module._member_kinds
+def register(module: Holder, name: str, value: Any, kind: str) -> None:
+    """Keep `value` under this name. A new member comes last, whatever had its name before."""
+    if module.__kinds__.get(name) != kind:
+        vars(module).pop(name, None)
+        module.__kinds__.pop(name, None)
+    module.__kinds__[name] = kind
+    vars(module)[name] = value
+
+
+def own_members(module: Holder, *wanted: str) -> Iterator[Member]:
+    """What the module itself holds of these kinds, in the order of assignment."""
+    kinds = module.__kinds__
     for name, value in tuple(vars(module).items()):
         if name in kinds:
-            if value is not None:
-                yield Member(prefix + name, value, kinds[name], module, (name,))
-        elif name[0] != "_" and isinstance(value, _CONTAINERS):
+            if value is not None and kinds[name] in wanted:
+                yield Member(name, value, kinds[name], module, (name,))
+        elif isinstance(value, _CONTAINERS) and name[0] != "_":
             for path, item in _search(value, (name,), ()):
-                kind = PARAMETER if isinstance(item, Parameter) else MODULE
-                yield Member(prefix + ".".join(map(str, path)), item, kind, module, path)
+                if (kind := PARAMETER if isinstance(item, Parameter) else MODULE) in wanted:
+                    yield Member(".".join(map(str, path)), item, kind, module, path)
 
 
 def _search(container: Any, path: tuple[Any, ...], inside: tuple[int, ...]) -> Iterator[tuple[tuple, Any]]:
@@ -75,7 +86,7 @@ def _search(container: Any, path: tuple[Any, ...], inside: tuple[int, ...]) -> I
 
 def _registered_under(module: Holder, found: set[int]) -> set[int]:
     """Add to `found` the ids of all that the module reaches without a plain container."""
-    for name in module._member_kinds:
+    for name in module.__kinds__:
         value = vars(module).get(name)
         if id(value) not in found:
             found.add(id(value))
@@ -84,48 +95,82 @@ def _registered_under(module: Holder, found: set[int]) -> set[int]:
     return found
 
 
-def walk(root: Holder, prefix: str = "", recurse: bool = True) -> list[Member]:
-    """The members under `root`: a module's parameters, its buffers, then each submodule and its members.
+class Tree:
+    """One pass over the modules under a root, which decides what counts as a member.
 
-    What is shared comes once for each of its names. An item of a plain container is left out if it is
-    registered anywhere under `root`, or if it leads back up to its holder.
+    An item of a plain container is left out if it is registered anywhere under the root, or if it leads
+    back up to its holder. So is a module that the pass is already inside.
+
+    A pass goes through each child's own methods, which a subclass may override. Their signatures are
+    PyTorch's, so the child finds the pass with `Tree.around`.
     """
-    registered: set[int] = set()  # filled when the first such item is met
 
-    def is_new(listed: Member) -> bool:
-        if not registered:
-            _registered_under(root, registered)
-        if id(listed.value) in registered:
-            return False
-        below = _registered_under(listed.value, set()) if listed.kind == MODULE else set()
-        if id(listed.holder) in below:
-            return False
-        registered.update(below)
-        return True
+    def __init__(self, root: Holder) -> None:
+        self.root, self.inside = root, root
+        self.above = {id(root)}
+        self.applied: dict[tuple[int, int], Any] = {}  # the modules and functions that `apply` has paired
+        self._registered: set[int] = set()  # filled when the first item of a plain container is met
+        self._verdicts: dict[tuple[int, int], bool] = {}
 
-    return _descend([], root, prefix, (id(root),), is_new, recurse)
+    @staticmethod
+    def around(module: Holder) -> Tree:
+        """The pass that has just entered `module`, or else a new one that starts there."""
+        tree = _current.get()
+        return tree if tree is not None and tree.inside is module else Tree(module)
+
+    def enter(self, child: Holder, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call one of a child's methods as part of this pass."""
+        parent, self.inside = self.inside, child
+        self.above.add(id(child))
+        token = _current.set(self)
+        try:
+            return method(*args, **kwargs)
+        finally:
+            _current.reset(token)
+            self.above.discard(id(child))
+            self.inside = parent
+
+    def members(self, module: Holder, *kinds: str) -> list[Member]:
+        """The module's own members of these kinds."""
+        return [
+            member
+            for member in own_members(module, *kinds)
+            if id(member.value) not in self.above and (len(member.path) == 1 or self._counts(member))
+        ]
+
+    def _counts(self, listed: Member) -> bool:
+        key = id(listed.holder), id(listed.value)
+        if key not in self._verdicts:
+            if not self._registered:
+                _registered_under(self.root, self._registered)
+            below = _registered_under(listed.value, set()) if listed.kind == MODULE else set()
+            self._verdicts[key] = id(listed.value) not in self._registered and id(listed.holder) not in below
+            if self._verdicts[key]:
+                self._registered |= below
+        return self._verdicts[key]
 
 
-def _descend(
-    found: list[Member],
-    module: Holder,
-    prefix: str,
-    above: tuple[int, ...],
-    is_new: Callable[[Member], bool],
-    recurse: bool,
-) -> list[Member]:
-    buffers: list[Member] = []
-    children: list[Member] = []
-    for member in own_members(module, prefix):
-        if id(member.value) not in above and (len(member.path) == 1 or is_new(member)):
-            group = found if member.kind == PARAMETER else children if member.kind == MODULE else buffers
-            group.append(member)
-    found += buffers
-    for child in children:
-        found.append(child)
-        if recurse:
-            _descend(found, child.value, child.name + ".", (*above, id(child.value)), is_new, recurse)
+_current: contextvars.ContextVar[Tree | None] = contextvars.ContextVar("tree", default=None)
+
+
+def walk(module: Holder, prefix: str = "") -> list[Member]:
+    """All members under `module` by dotted name, whatever its methods say. What is shared comes again."""
+    tree, found = Tree.around(module), []
+    for member in tree.members(module, MODULE, *TENSORS):
+        found.append(member._replace(name=prefix + member.name))
+        if member.kind == MODULE:
+            found += tree.enter(member.value, walk, member.value, f"{prefix}{member.name}.")
     return found
+
+
+class IdentitySet(set):
+    """A set that needs no hash and no `==`: a module may be a dataclass."""
+
+    def add(self, item: Any) -> None:
+        super().add(id(item))
+
+    def __contains__(self, item: Any) -> bool:
+        return super().__contains__(id(item))
 
 
 class Registered(MutableMapping):
@@ -135,14 +180,12 @@ class Registered(MutableMapping):
         self.module, self.kinds = module, kinds
 
     def __getitem__(self, name: str) -> Any:
-        if self.module._member_kinds.get(name) not in self.kinds:
+        if self.module.__kinds__.get(name) not in self.kinds:
             raise KeyError(name)
         return vars(self.module)[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
-        self.module._register_member(
-            name, value, self.module._member_kinds[name] if name in self else self.kinds[0]
-        )
+        register(self.module, name, value, self.module.__kinds__[name] if name in self else self.kinds[0])
 
     def __delitem__(self, name: str) -> None:
         if name not in self:
@@ -150,10 +193,10 @@ class Registered(MutableMapping):
         delattr(self.module, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter([name for name, kind in self.module._member_kinds.items() if kind in self.kinds])
+        return iter([name for name, kind in self.module.__kinds__.items() if kind in self.kinds])
 
     def __len__(self) -> int:
-        return sum(kind in self.kinds for kind in self.module._member_kinds.values())
+        return sum(map(list(self.module.__kinds__.values()).count, self.kinds))
 
     def __repr__(self) -> str:
         return repr(dict(self))

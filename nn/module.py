@@ -1,19 +1,35 @@
-"""`Module`: a function together with the tensors that it owns."""
+"""`Module`: a function together with the tensors that it owns.
+
+A subclass may use any name that PyTorch leaves free. So the methods and attributes here and in the layers
+have PyTorch's names and roles, and whatever else they need is a function or starts with two underscores.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import functools
 import reprlib
 import textwrap
-from collections import OrderedDict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import autograd as ag
 from autograd.core import modes
 from nn import state
-from nn.hooks import Hook, call_with_hooks
-from nn.members import BUFFER, BUFFERS, MODULE, PARAMETER, UNSAVED_BUFFER, Holder, Registered, walk
+from nn.hooks import Hook, add_hook, call_with_hooks, hooks_at
+from nn.members import (
+    BUFFER,
+    BUFFERS,
+    MODULE,
+    PARAMETER,
+    UNSAVED_BUFFER,
+    Holder,
+    IdentitySet,
+    Registered,
+    Tree,
+    register,
+    walk,
+)
 from nn.parameter import Parameter
 
 _thread = modes.state
@@ -26,21 +42,30 @@ class Module(Holder):
     """
 
     training = True
-    _call_hooks: list[Hook]
-    _repr_fields: tuple[str, ...] = ()  # the attributes that `extra_repr` prints
-    _switching_mode = False  # inside `train`
+    call_super_init = False  # whether `__init__` goes on to a second base class
+    _version = 1  # goes into a state dict's metadata, for `_load_from_state_dict`
+    __hooks__: list[Hook]
+    __shown__: tuple[str, ...] = ()  # the attributes that `extra_repr` prints
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         module = super().__new__(cls)
-        vars(module).update(_member_kinds={}, _call_hooks=[])
+        vars(module).update(__kinds__={}, __hooks__=[])
         return module
 
-    def __init__(self) -> None:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         """Nothing is left to do, so a subclass that forgets to call this still works."""
+        if self.call_super_init:
+            super().__init__(*args, **kwargs)
+        elif args or kwargs:
+            raise TypeError(f"{type(self).__name__}() takes no arguments")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        renamed = {} if "__kinds__" in state else {"_member_kinds": "__kinds__", "_call_hooks": "__hooks__"}
+        vars(self).update({renamed.get(name, name): value for name, value in state.items()})  # from 0.1.0
 
     def __copy__(self) -> Self:
         twin = Module.__new__(type(self))
-        vars(twin).update(vars(self), _member_kinds=dict(self._member_kinds))
+        vars(twin).update(vars(self), __kinds__=dict(self.__kinds__))
         return twin
 
     if TYPE_CHECKING:
@@ -55,22 +80,29 @@ class Module(Holder):
             raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call_impl(*args, **kwargs)
+
+    def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         if _thread.observers:
             with modes.scope(self):
                 return call_with_hooks(self, args, kwargs)
-        if self._call_hooks:
+        if self.__hooks__:
             return call_with_hooks(self, args, kwargs)
         return self.forward(*args, **kwargs)
 
     # Registering
 
     def __setattr__(self, name: str, value: Any) -> None:
-        kind = self._member_kinds.get(name)
-        if isinstance(value, Parameter):
-            self._register_member(name, value, PARAMETER)
+        kind = self.__kinds__.get(name)
+        if isinstance(value, Parameter) or (kind == PARAMETER and value is None):
+            if kind != PARAMETER:
+                register(self, name, None, PARAMETER)  # an assignment takes over any name
+            self.register_parameter(name, value)
         elif isinstance(value, Module) and kind != PARAMETER:
-            self._register_member(name, value, MODULE)
-        elif kind is None or value is None or (kind in BUFFERS and isinstance(value, ag.Tensor)):
+            register(self, name, value, MODULE)
+        elif kind in BUFFERS and (value is None or isinstance(value, ag.Tensor)):
+            self.register_buffer(name, value, **({} if kind == BUFFER else {"persistent": False}))
+        elif kind is None or value is None:
             object.__setattr__(self, name, value)
         elif value is not vars(self)[name]:  # `self.weight -= step` assigns what is already there
             wanted = {PARAMETER: "an nn.Parameter", MODULE: "an nn.Module"}.get(kind, "a tensor")
@@ -78,42 +110,27 @@ class Module(Holder):
 
     def __delattr__(self, name: str) -> None:
         object.__delattr__(self, name)
-        self._member_kinds.pop(name, None)
-
-    def _register_member(self, name: str, value: Any, kind: str) -> None:
-        if self._member_kinds.get(name) != kind:  # a new member comes last, whatever had its name before
-            vars(self).pop(name, None)
-            self._member_kinds.pop(name, None)
-        self._member_kinds[name] = kind
-        vars(self)[name] = value
-
-    def _check_member(self, name: str, value: Any, wanted: Any, same_kind: Registered) -> None:
-        if not isinstance(name, str):
-            raise TypeError(f"a name must be a string, not {name!r}")
-        if value is not None and not isinstance(value, wanted):
-            raise TypeError(f"{name!r} must be a {wanted.__name__} or None, not {type(value).__name__}")
-        if not name or "." in name:
-            raise KeyError(f"a name can neither be empty nor contain a dot: {name!r}")
-        if hasattr(self, name) and name not in same_kind:
-            raise KeyError(f"{type(self).__name__} already has an attribute {name!r}")
+        self.__kinds__.pop(name, None)
 
     def register_parameter(self, name: str, param: Parameter | None) -> None:
         """Add a parameter. None keeps the name for one that this module does without."""
-        self._check_member(name, param, Parameter, self._parameters)
-        self._register_member(name, param, PARAMETER)
+        _check_member(self, name, param, Parameter, self._parameters)
+        register(self, name, param, PARAMETER)
 
     def register_buffer(self, name: str, tensor: ag.Tensor | None, persistent: bool = True) -> None:
         """Add a tensor that is state but is not trained. It is in the state dict if `persistent`."""
         tensor = tensor if tensor is None or isinstance(tensor, ag.Tensor) else ag.tensor(tensor)
-        self._check_member(name, tensor, ag.Tensor, self._buffers)
-        self._register_member(name, tensor, BUFFER if persistent else UNSAVED_BUFFER)
+        _check_member(self, name, tensor, ag.Tensor, self._buffers)
+        register(self, name, tensor, BUFFER if persistent else UNSAVED_BUFFER)
 
     def add_module(self, name: str, module: Module | None) -> None:
         """Add a submodule, or replace the one of that name."""
-        self._check_member(name, module, Module, self._modules)
-        self._register_member(name, module, MODULE)
+        _check_member(self, name, module, Module, self._modules)
+        register(self, name, module, MODULE)
 
-    register_module = add_module
+    def register_module(self, name: str, module: Module | None) -> None:
+        """The same as `add_module`."""
+        self.add_module(name, module)
 
     # Private in PyTorch too, but many scripts use them.
     _parameters = property(lambda self: Registered(self, PARAMETER))
@@ -123,36 +140,50 @@ class Module(Holder):
     # Finding
 
     def _named_members(
-        self, kinds: tuple[str, ...], prefix: str, recurse: bool, once: bool
+        self,
+        get_members_fn: Callable[[Module], Iterable[tuple[str, Any]]],
+        prefix: str = "",
+        recurse: bool = True,
+        remove_duplicate: bool = True,
     ) -> Iterator[tuple[str, Any]]:
         seen = set()
-        for name, value, kind, _, _ in walk(self, prefix and prefix + ".", recurse):
-            if kind in kinds and not (once and id(value) in seen):
-                seen.add(id(value))
-                yield name, value
+        below = self.named_modules(prefix=prefix, remove_duplicate=remove_duplicate) if recurse else None
+        for path, module in [(prefix, self)] if below is None else below:
+            for name, value in get_members_fn(module):
+                if value is not None and not (remove_duplicate and id(value) in seen):
+                    seen.add(id(value))
+                    yield f"{path}.{name}" if path else name, value
 
     def named_parameters(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Parameter]]:
         """Each parameter with its dotted name. A shared one comes once."""
-        return self._named_members((PARAMETER,), prefix, recurse, remove_duplicate)
+        return self._named_members(_finder(self, PARAMETER), prefix, recurse, remove_duplicate)
 
     def named_buffers(
         self, prefix: str = "", recurse: bool = True, remove_duplicate: bool = True
     ) -> Iterator[tuple[str, ag.Tensor]]:
         """Each buffer with its dotted name."""
-        return self._named_members(BUFFERS, prefix, recurse, remove_duplicate)
+        return self._named_members(_finder(self, *BUFFERS), prefix, recurse, remove_duplicate)
 
     def named_children(self) -> Iterator[tuple[str, Module]]:
         """Each direct submodule with its name, which is like `layers.0` for one in a plain list."""
-        return self._named_members((MODULE,), "", recurse=False, once=True)
+        return Module._named_members(self, _finder(self, MODULE), recurse=False)
 
     def named_modules(
-        self, *, prefix: str = "", remove_duplicate: bool = True
+        self, memo: set[Any] | None = None, prefix: str = "", remove_duplicate: bool = True
     ) -> Iterator[tuple[str, Module]]:
-        """This module, then every module under it, each with its dotted name."""
+        """This module, then every module under it, each with its dotted name. Those in `memo` are skipped."""
+        memo = IdentitySet() if memo is None else memo
+        if self in memo:
+            return
+        if remove_duplicate:
+            memo.add(self)
+        tree = Tree.around(self)
         yield prefix, self
-        yield from self._named_members((MODULE,), prefix, True, remove_duplicate)
+        for name, child, *_ in tree.members(self, MODULE):
+            below = child.named_modules(memo, f"{prefix}.{name}" if prefix else name, remove_duplicate)
+            yield from tree.enter(child, list, below)
 
     def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
         """The tensors to give an optimizer."""
@@ -166,27 +197,34 @@ class Module(Holder):
         """The direct submodules."""
         return (child for _, child in self.named_children())
 
-    def modules(self) -> Iterator[Module]:
+    def modules(self, remove_duplicate: bool = True) -> Iterator[Module]:
         """This module, then every module under it."""
-        return (module for _, module in self.named_modules())
-
-    def _find_member(self, target: str, *kinds: str) -> Any:
-        found = dict(self._named_members(kinds, "", recurse=True, once=False))
-        if target not in found:
-            raise AttributeError(f"{type(self).__name__} has no {kinds[0]} {target!r}")
-        return found[target]
+        return (module for _, module in self.named_modules(remove_duplicate=remove_duplicate))
 
     def get_submodule(self, target: str) -> Module:
         """The module with this dotted name."""
-        return self._find_member(target, MODULE) if target else self
+        return _find_member(self, target, MODULE) if target else self
+
+    def set_submodule(self, target: str, module: Module, strict: bool = False) -> None:
+        """Put a module under this dotted name. With `strict`, it must replace one."""
+        if not target or not isinstance(module, Module):
+            raise ValueError(f"set_submodule takes a name and a module, not {target!r} and {module!r}")
+        places = [member for member in walk(self) if (member.name, member.kind) == (target, MODULE)]
+        if places:
+            places[0].put(module)
+        elif strict:
+            raise AttributeError(f"{type(self).__name__} has no module {target!r}")
+        else:
+            parent, _, name = target.rpartition(".")
+            self.get_submodule(parent).add_module(name, module)
 
     def get_parameter(self, target: str) -> Parameter:
         """The parameter with this dotted name."""
-        return self._find_member(target, PARAMETER)
+        return _find_member(self, target, PARAMETER)
 
     def get_buffer(self, target: str) -> ag.Tensor:
         """The buffer with this dotted name."""
-        return self._find_member(target, *BUFFERS)
+        return _find_member(self, target, *BUFFERS)
 
     # Changing the whole tree
 
@@ -194,13 +232,8 @@ class Module(Holder):
         """Switch dropout, batch norm and the like to training, or with `False` to evaluation."""
         if not isinstance(mode, bool):
             raise ValueError(f"train() takes True or False, not {mode!r}")
-        if not self._switching_mode:  # modules may refer to each other
-            self.training, self._switching_mode = mode, True
-            try:
-                for child in self.children():
-                    child.train(mode)
-            finally:
-                del self._switching_mode
+        self.training = mode
+        _for_children(self, lambda child: child.train(mode))
         return self
 
     def eval(self) -> Self:
@@ -209,7 +242,12 @@ class Module(Holder):
 
     def apply(self, fn: Callable[[Module], Any]) -> Self:
         """Call `fn` once on every module, on children before their parent."""
-        _apply(self, fn, set())
+        tree = Tree.around(self)
+        for child in self.children():
+            if id(child) not in tree.above and (id(child), id(fn)) not in tree.applied:
+                tree.applied[id(child), id(fn)] = child, fn
+                tree.enter(child, child.apply, fn)
+        Tree(self).enter(self, fn, self)  # to `fn`, this module is a root
         return self
 
     def requires_grad_(self, requires_grad: bool = True) -> Self:
@@ -224,41 +262,46 @@ class Module(Holder):
             if parameter.grad is not None:
                 parameter.grad = None if set_to_none else parameter.grad.detach().zero_()
 
+    def _apply(self, fn: Callable[[ag.Tensor], ag.Tensor], recurse: bool = True) -> Self:
+        """Pass every parameter, gradient and buffer through `fn`."""
+        if recurse:
+            _for_children(self, lambda child: child._apply(fn))
+        for member in Tree.around(self).members(self, PARAMETER, *BUFFERS):
+            tensor = member.value
+            if member.kind != PARAMETER:
+                member.put(fn(tensor))
+                continue
+            with ag.no_grad():
+                values, grad = fn(tensor), None if tensor.grad is None else fn(tensor.grad)
+            if values is not tensor:  # a parameter stays the same object, which an optimizer may hold
+                tensor.grad = None
+                tensor.data = values
+            if grad is not tensor.grad:
+                tensor.grad = grad
+        return self
+
     def to(self, *args: Any, **kwargs: Any) -> Self:
         """Cast floating-point parameters and buffers. The arguments are those of `Tensor.to`."""
         dtype = ag.zeros((), dtype=ag.float32).to(*args, **kwargs).dtype
         if dtype != ag.zeros((), dtype=ag.float64).to(*args, **kwargs).dtype:
-            return self  # the arguments name no dtype
-        if dtype.kind != "f":
-            raise TypeError(f"a module can be cast only to a floating-point dtype, not to {dtype}")
-        cast_buffers: dict[int, ag.Tensor] = {}
-        for member in walk(self):
-            tensor = member.value
-            if member.kind == MODULE or tensor.dtype.kind != "f" or tensor.dtype == dtype:
-                continue
-            if member.kind == PARAMETER:  # stays the same object, which an optimizer may hold
-                grad, tensor.grad = tensor.grad, None
-                tensor.data = tensor.detach().to(dtype)
-                tensor.grad = None if grad is None else grad.detach().to(dtype)
-            else:
-                member.put(cast_buffers.setdefault(id(tensor), tensor.to(dtype)))
-        return self
+            return self._apply(lambda tensor: tensor)  # the arguments name no dtype
+        return self._apply(_cast_to(dtype))
 
     def type(self, dst_type: Any) -> Self:
         """Cast to a floating-point dtype."""
-        return self.to(dst_type)
+        return self._apply(_cast_to(ag.zeros(()).to(dst_type).dtype))
 
     def float(self) -> Self:
         """Cast to float32."""
-        return self.to(ag.float32)
+        return self._apply(_cast_to(ag.float32))
 
     def double(self) -> Self:
         """Cast to float64."""
-        return self.to(ag.float64)
+        return self._apply(_cast_to(ag.float64))
 
     def cpu(self) -> Self:
         """This module, which is on the CPU."""
-        return self
+        return self._apply(lambda tensor: tensor)
 
     def cuda(self, device: Any = None) -> Self:
         """An error: there is only the CPU."""
@@ -266,18 +309,26 @@ class Module(Holder):
 
     # State
 
-    def state_dict(self, *, prefix: str = "", keep_vars: bool = False) -> dict[str, ag.Tensor]:
+    def state_dict(
+        self, destination: Any = None, prefix: str = "", keep_vars: bool = False
+    ) -> dict[str, Any]:
         """Parameters and buffers by dotted name. They share the module's memory: deep-copy to keep them."""
-        for module in self.modules():
-            if hasattr(type(module), "get_extra_state"):
-                name = type(module).__name__
-                raise NotImplementedError(
-                    f"{name}.get_extra_state would be lost: keep that state in a buffer"
-                )
-        saved = self._named_members((PARAMETER, BUFFER), "", recurse=True, once=False)
-        return OrderedDict(
-            (prefix + name, tensor if keep_vars else tensor.detach()) for name, tensor in saved
-        )
+        return state.save(self, destination, prefix, keep_vars)
+
+    def _save_to_state_dict(self, destination: dict[str, Any], prefix: str, keep_vars: bool) -> None:
+        """Add this module's own state, without its children's."""
+        for name, tensor, *_ in state.saved_members(self):
+            destination[prefix + name] = tensor if keep_vars else tensor.detach()
+        if type(self).get_extra_state is not Module.get_extra_state:
+            destination[prefix + state.EXTRA_STATE] = self.get_extra_state()
+
+    def get_extra_state(self) -> Any:
+        """Define this, and `set_extra_state`, to keep more than tensors in the state dict."""
+        raise NotImplementedError(f"{type(self).__name__} does not define get_extra_state()")
+
+    def set_extra_state(self, state: Any) -> None:
+        """Take back what `get_extra_state` returned."""
+        raise NotImplementedError(f"{type(self).__name__} does not define set_extra_state()")
 
     def load_state_dict(
         self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False
@@ -289,6 +340,29 @@ class Module(Holder):
         """
         return state.load(self, state_dict, strict, assign)
 
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        strict: bool,
+        missing_keys: list[str],
+        unexpected_keys: list[str],
+        error_msgs: list[str],
+    ) -> None:
+        """Load this module's own state, without its children's, and add what does not fit to the lists."""
+        for hook in hooks_at(self, "before loading"):
+            reports = missing_keys, unexpected_keys, error_msgs
+            hook.function(self, state_dict, prefix, local_metadata, strict, *reports)
+        error_msgs += state.load_own(self, state_dict, prefix, local_metadata)
+        has_extra = type(self).set_extra_state is not Module.set_extra_state
+        if has_extra and prefix + state.EXTRA_STATE in state_dict:
+            self.set_extra_state(state_dict[prefix + state.EXTRA_STATE])
+        if strict:
+            missing, unexpected = state.compare_keys(self, state_dict, prefix, has_extra)
+            missing_keys += missing
+            unexpected_keys += unexpected
+
     def substituted(
         self, tensors: Mapping[str, Any], tie_weights: bool = True
     ) -> contextlib.AbstractContextManager[None]:
@@ -298,58 +372,128 @@ class Module(Holder):
         """
         return state.substituted(self, tensors, tie_weights)
 
-    # Hooks
+    __substituted__ = substituted  # what `functional_call` uses
 
-    def _add_call_hook(
-        self, when: str, function: Callable[..., Any], prepend: bool, with_kwargs: bool = False
-    ) -> Hook:
-        hook = Hook(self._call_hooks, when, function, with_kwargs)
-        self._call_hooks.insert(0 if prepend else len(self._call_hooks), hook)
-        return hook
+    # Hooks
 
     def register_forward_pre_hook(
         self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
     ) -> Hook:
         """Call `hook(module, args)` before `forward`. It may return other arguments."""
-        return self._add_call_hook("before forward", hook, prepend, with_kwargs)
+        return add_hook(self, "before forward", hook, prepend, with_kwargs)
 
     def register_forward_hook(
-        self, hook: Callable[..., Any], *, prepend: bool = False, with_kwargs: bool = False
+        self,
+        hook: Callable[..., Any],
+        *,
+        prepend: bool = False,
+        with_kwargs: bool = False,
+        always_call: bool = False,
     ) -> Hook:
-        """Call `hook(module, args, output)` after `forward`. It may return another output."""
-        return self._add_call_hook("after forward", hook, prepend, with_kwargs)
+        """Call `hook(module, args, output)` after `forward`. It may return another output.
+
+        With `always_call`, it is called after an error too.
+        """
+        added = add_hook(self, "after forward", hook, prepend, with_kwargs)
+        added.always_call = always_call
+        return added
 
     def register_full_backward_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Hook:
         """Call `hook(module, grad_output)` as backward reaches the module. It may return other gradients."""
-        return self._add_call_hook("before backward", hook, prepend)
+        return add_hook(self, "before backward", hook, prepend)
 
     def register_full_backward_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Hook:
         """Call `hook(module, grad_input, grad_output)` as backward leaves. It may return a `grad_input`."""
-        return self._add_call_hook("after backward", hook, prepend)
+        return add_hook(self, "after backward", hook, prepend)
 
     register_backward_hook = register_full_backward_hook
 
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, prefix, keep_vars)` before the module's state is collected."""
+        return add_hook(self, "before saving", hook)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, state_dict, prefix, local_metadata)` afterwards. It may change the dict."""
+        return add_hook(self, "after saving", hook)
+
+    _register_state_dict_hook = register_state_dict_post_hook
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook` before loading, with the module and the arguments of `_load_from_state_dict`."""
+        return add_hook(self, "before loading", hook)
+
+    def _register_load_state_dict_pre_hook(self, hook: Callable[..., Any], with_module: bool = False) -> Hook:
+        return add_hook(
+            self, "before loading", hook if with_module else functools.partial(_skip_module, hook)
+        )
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any]) -> Hook:
+        """Call `hook(module, incompatible_keys)` once the module has loaded. It may change both lists."""
+        return add_hook(self, "after loading", hook)
+
     # Printing
+
+    def _get_name(self) -> str:
+        return type(self).__name__
 
     def extra_repr(self) -> str:
         """The settings that `repr` shows between the brackets."""
-        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self._repr_fields)
+        return ", ".join(f"{name}={getattr(self, name)!r}" for name in self.__shown__)
 
     @reprlib.recursive_repr()
     def __repr__(self) -> str:
         lines = self.extra_repr().splitlines()
-        children = [
-            f"({name}): {child!r}" for name, child in self._named_members((MODULE,), "", False, False)
-        ]
+        children = [f"({name}): {child!r}" for name, child in _finder(self, MODULE)(self)]
         if not children and len(lines) <= 1:
-            return f"{type(self).__name__}({''.join(lines)})"
+            return f"{self._get_name()}({''.join(lines)})"
         body = textwrap.indent("\n".join(lines + children), "  ")
-        return f"{type(self).__name__}(\n{body}\n)"
+        return f"{self._get_name()}(\n{body}\n)"
 
 
-def _apply(module: Module, fn: Callable[[Module], Any], seen: set[int]) -> None:
-    seen.add(id(module))
+def _check_member(module: Module, name: str, value: Any, wanted: Any, same_kind: Registered) -> None:
+    if not isinstance(name, str):
+        raise TypeError(f"a name must be a string, not {name!r}")
+    if value is not None and not isinstance(value, wanted):
+        raise TypeError(f"{name!r} must be a {wanted.__name__} or None, not {type(value).__name__}")
+    if not name or "." in name:
+        raise KeyError(f"a name can neither be empty nor contain a dot: {name!r}")
+    if hasattr(module, name) and name not in same_kind:
+        raise KeyError(f"{type(module).__name__} already has an attribute {name!r}")
+
+
+def _finder(root: Module, *kinds: str) -> Callable[[Module], list[tuple[str, Any]]]:
+    """A function from any module under `root` to the names and values of its own members."""
+    tree = Tree.around(root)
+    return lambda module: [member[:2] for member in tree.members(module, *kinds)]
+
+
+def _find_member(root: Module, target: str, *kinds: str) -> Any:
+    for member in walk(root):
+        if member.name == target and member.kind in kinds:
+            return member.value
+    raise AttributeError(f"{type(root).__name__} has no {kinds[0]} {target!r}")
+
+
+def _for_children(module: Module, visit: Callable[[Module], Any]) -> None:
+    tree = Tree.around(module)
     for child in module.children():
-        if id(child) not in seen:
-            _apply(child, fn, seen)
-    fn(module)
+        if id(child) not in tree.above:
+            tree.enter(child, visit, child)
+
+
+def _cast_to(dtype: Any) -> Callable[[ag.Tensor], ag.Tensor]:
+    """A function that casts floating-point tensors, and gives one result for a tensor that is shared."""
+    if dtype.kind != "f":
+        raise TypeError(f"a module can be cast only to a floating-point dtype, not to {dtype}")
+    done: dict[int, tuple[ag.Tensor, ag.Tensor]] = {}  # with the original, so that its id stays its own
+
+    def cast(tensor: ag.Tensor) -> ag.Tensor:
+        if tensor.dtype.kind != "f" or tensor.dtype == dtype:
+            return tensor
+        return done.setdefault(id(tensor), (tensor, tensor.to(dtype)))[1]
+
+    return cast
+
+
+def _skip_module(hook: Callable[..., Any], module: Module, *args: Any) -> Any:
+    return hook(*args)

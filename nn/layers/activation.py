@@ -39,7 +39,7 @@ class ReLU6(_MayOverwrite):
 class LeakyReLU(_MayOverwrite):
     """x where it is positive, else `negative_slope` times x."""
 
-    _repr_fields = ("negative_slope",)
+    __shown__ = ("negative_slope",)
 
     def __init__(self, negative_slope: float = 0.01, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -52,7 +52,7 @@ class LeakyReLU(_MayOverwrite):
 class PReLU(Module):
     """Leaky ReLU with a learned slope: one in all, or one for each channel."""
 
-    _repr_fields = ("num_parameters",)
+    __shown__ = ("num_parameters",)
 
     def __init__(
         self, num_parameters: int = 1, init: float = 0.25, device: Any = None, dtype: Any = None
@@ -73,7 +73,7 @@ class PReLU(Module):
 class ELU(_MayOverwrite):
     """x where it is positive, else alpha (exp(x) - 1)."""
 
-    _repr_fields = ("alpha",)
+    __shown__ = ("alpha",)
 
     def __init__(self, alpha: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -86,7 +86,7 @@ class ELU(_MayOverwrite):
 class GELU(Module):
     """x times the normal distribution function at x. `approximate` is "none" or "tanh"."""
 
-    _repr_fields = ("approximate",)
+    __shown__ = ("approximate",)
 
     def __init__(self, approximate: str = "none") -> None:
         super().__init__()
@@ -141,7 +141,7 @@ class Softsign(Module):
 class Softplus(Module):
     """log(1 + exp(beta x)) / beta, or x itself once beta x passes `threshold`."""
 
-    _repr_fields = ("beta", "threshold")
+    __shown__ = ("beta", "threshold")
 
     def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
         super().__init__()
@@ -154,7 +154,7 @@ class Softplus(Module):
 class Hardtanh(_MayOverwrite):
     """x clamped between `min_val` and `max_val`."""
 
-    _repr_fields = ("min_val", "max_val")
+    __shown__ = ("min_val", "max_val")
 
     def __init__(self, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False) -> None:
         super().__init__(inplace)
@@ -167,15 +167,20 @@ class Hardtanh(_MayOverwrite):
 class Sigmoid(Module):
     """1 / (1 + exp(-slope x)). It tends to `Step` as the slope grows."""
 
+    __plain = False
+
     def __init__(self, slope: float = 1.0) -> None:
         super().__init__()
-        self.slope = slope
+        if slope == 1 and type(self) is not Sigmoid:
+            self.__plain = True  # PyTorch has no `slope`, so the name is the subclass's
+        else:
+            self.slope = slope
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.sigmoid(input if self.slope == 1 else input * self.slope)
+        return F.sigmoid(input if self.__plain or self.slope == 1 else input * self.slope)
 
     def extra_repr(self) -> str:
-        return "" if self.slope == 1 else f"slope={self.slope}"
+        return "" if self.__plain or self.slope == 1 else f"slope={self.slope}"
 
 
 class Step(Module):
@@ -202,7 +207,7 @@ class LogSigmoid(Module):
 class GLU(Module):
     """The first half along `dim`, times the sigmoid of the second half."""
 
-    _repr_fields = ("dim",)
+    __shown__ = ("dim",)
 
     def __init__(self, dim: int = -1) -> None:
         super().__init__()
@@ -213,7 +218,7 @@ class GLU(Module):
 
 
 class _AlongDimension(Module):
-    _repr_fields = ("dim",)
+    __shown__ = ("dim",)
 
     def __init__(self, dim: int | None = None) -> None:
         super().__init__()
@@ -235,7 +240,7 @@ class LogSoftmax(_AlongDimension):
 
 
 class _Dropout(_MayOverwrite):
-    _repr_fields = ("p",)
+    __shown__ = ("p",)
 
     def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
         super().__init__(inplace)

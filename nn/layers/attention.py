@@ -48,7 +48,7 @@ class MultiheadAttention(Module):
         def add(name: str, shape: tuple[int, ...], wanted: bool) -> None:
             self.register_parameter(name, blank(shape, device, dtype) if wanted else None)
 
-        packed = self.kdim == self.vdim == embed_dim
+        packed = self._qkv_same_embed_dim = self.kdim == self.vdim == embed_dim
         add("in_proj_weight", (3 * embed_dim, embed_dim), packed)
         for letter, features in zip("qkv", (embed_dim, self.kdim, self.vdim), strict=True):
             add(f"{letter}_proj_weight", (embed_dim, features), not packed)
@@ -56,13 +56,21 @@ class MultiheadAttention(Module):
         add("bias_k", (1, 1, embed_dim), add_bias_kv)
         add("bias_v", (1, 1, embed_dim), add_bias_kv)
         self.out_proj = Linear(embed_dim, embed_dim, bias, device, dtype)
-        for name, parameter in self.named_parameters():
-            if name.endswith("proj_weight"):
-                init.xavier_uniform_(parameter)
-            elif name.startswith("bias"):
-                init.xavier_normal_(parameter)
-            elif name.endswith("bias"):
-                init.zeros_(parameter)
+        self._reset_parameters()
+
+    def _reset_parameters(self) -> None:
+        starts: list[tuple[Any, list[Any]]] = [
+            (
+                init.xavier_uniform_,
+                [self.in_proj_weight, self.q_proj_weight, self.k_proj_weight, self.v_proj_weight],
+            ),
+            (init.zeros_, [self.in_proj_bias, self.out_proj.bias]),
+            (init.xavier_normal_, [self.bias_k, self.bias_v]),
+        ]
+        for start, parameters in starts:
+            for parameter in parameters:
+                if parameter is not None:
+                    start(parameter)
 
     def forward(
         self,
@@ -76,12 +84,12 @@ class MultiheadAttention(Module):
         is_causal: bool = False,
     ) -> tuple[Tensor, Tensor | None]:
         batched = query.ndim == 3
-        self._check_shapes(query, key, value)
-        q, k, v = map(self._split_heads, self._project(query, key, value))
+        self.__check_shapes(query, key, value)
+        q, k, v = map(self.__split_heads, self.__project(query, key, value))
         if is_causal and attn_mask is None:
             attn_mask = ag.ones(q.shape[2], k.shape[2], dtype=ag.bool).triu(1)
-        mask = self._merge_masks(q, k, attn_mask, key_padding_mask, batched)
-        k, v, mask = self._add_extra_keys(k, v, mask)
+        mask = self.__merge_masks(q, k, attn_mask, key_padding_mask, batched)
+        k, v, mask = self.__add_extra_keys(k, v, mask)
 
         dropout = self.dropout if self.training else 0.0
         if need_weights:
@@ -99,7 +107,7 @@ class MultiheadAttention(Module):
         weights = weights.mean(1) if average_attn_weights else weights
         return output, weights if batched else weights[0]
 
-    def _check_shapes(self, query: Tensor, key: Tensor, value: Tensor) -> None:
+    def __check_shapes(self, query: Tensor, key: Tensor, value: Tensor) -> None:
         batch = 0 if self.batch_first else 1
         if not (
             query.ndim == key.ndim == value.ndim in (2, 3)
@@ -113,9 +121,9 @@ class MultiheadAttention(Module):
                 f"and {self.vdim} features, with a value for each key"
             )
 
-    def _project(self, query: Tensor, key: Tensor, value: Tensor) -> Any:
+    def __project(self, query: Tensor, key: Tensor, value: Tensor) -> Any:
         weight, bias = self.in_proj_weight, self.in_proj_bias
-        if query is key is value:
+        if query is key is value and weight is not None:
             return F.linear(query, weight, bias).chunk(3, -1)
         weights = (
             (self.q_proj_weight, self.k_proj_weight, self.v_proj_weight)
@@ -124,31 +132,33 @@ class MultiheadAttention(Module):
         )
         return map(F.linear, (query, key, value), weights, [None] * 3 if bias is None else bias.chunk(3))
 
-    def _split_heads(self, x: Tensor) -> Tensor:
+    def __split_heads(self, x: Tensor) -> Tensor:
         """To (batch, heads, length, head_dim)."""
         x = x.unflatten(-1, (self.num_heads, self.head_dim))
         if x.ndim == 3:
             return x.transpose(0, 1)[None]
         return x.permute((0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3))
 
-    def _merge_masks(
+    def __merge_masks(
         self, q: Tensor, k: Tensor, attn_mask: Any, padding: Any, batched: bool
     ) -> Tensor | None:
         """One mask to add to the (batch, heads, queries, keys) scores."""
         (batch, heads, queries, _), keys = q.shape, k.shape[2]
         mask = None
         if attn_mask is not None:
-            mask = _additive(
+            mask = _checked_mask(
                 "attn_mask", attn_mask, [(queries, keys), (batch * heads, queries, keys)], q.dtype
             )
             mask = mask if mask.ndim == 2 else mask.unflatten(0, (batch, heads))
         if padding is not None:
-            padding = _additive("key_padding_mask", padding, [(batch, keys) if batched else (keys,)], q.dtype)
+            padding = _checked_mask(
+                "key_padding_mask", padding, [(batch, keys) if batched else (keys,)], q.dtype
+            )
             padding = padding.reshape(batch, 1, 1, keys)
             mask = padding if mask is None else mask + padding
         return mask
 
-    def _add_extra_keys(
+    def __add_extra_keys(
         self, k: Tensor, v: Tensor, mask: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The learned key of `add_bias_kv` and the zero key of `add_zero_attn`, which no mask hides."""
@@ -156,18 +166,24 @@ class MultiheadAttention(Module):
         if self.add_zero_attn:
             extras.append((ag.zeros(1, 1, self.embed_dim, dtype=k.dtype),) * 2)
         for pair in extras:
-            key, value = (self._split_heads(extra).expand(len(k), -1, -1, -1) for extra in pair)
+            key, value = (self.__split_heads(extra).expand(len(k), -1, -1, -1) for extra in pair)
             k, v = ag.cat([k, key], 2), ag.cat([v, value], 2)
             mask = None if mask is None else F.pad(mask, (0, 1))
         return k, v, mask
 
 
-def _additive(name: str, mask: Any, shapes: list[tuple[int, ...]], dtype: Any) -> Tensor:
+def _checked_mask(name: str, mask: Any, shapes: list[tuple[int, ...]], dtype: Any) -> Tensor:
     mask = ag.as_tensor(mask)
     if tuple(mask.shape) not in shapes:
         raise ValueError(
             f"{name} must have the shape {' or '.join(map(str, shapes))}, not {tuple(mask.shape)}"
         )
+    return additive_mask(name, mask, dtype)
+
+
+def additive_mask(name: str, mask: Any, dtype: Any) -> Tensor:
+    """A mask as numbers to add to the scores: minus infinity where a boolean one is True."""
+    mask = ag.as_tensor(mask)
     if mask.dtype == ag.bool:
         return ag.zeros(mask.shape, dtype=dtype).masked_fill(mask, -math.inf)
     if mask.dtype.kind != "f":

@@ -13,23 +13,10 @@ from nn.parameter import Parameter
 
 
 class _Container(Module):
-    _item_kind = MODULE
-
-    def _items(self) -> Registered:
-        return Registered(self, self._item_kind)
-
-    def _values(self) -> list[Any]:
-        attributes, item_kind = vars(self), self._item_kind
-        return [attributes[name] for name, kind in self._member_kinds.items() if kind == item_kind]
-
-    def _set(self, name: str, item: Any) -> None:
-        if self._item_kind == MODULE:
-            self.add_module(name, item)
-        else:
-            self.register_parameter(name, Parameter(item) if type(item) is ag.Tensor else item)
+    __item_kind__ = MODULE
 
     def __len__(self) -> int:
-        return len(self._items())
+        return len(_items(self))
 
     def extra_repr(self) -> str:
         """A line for each parameter."""
@@ -37,65 +24,99 @@ class _Container(Module):
         return "\n".join(f"({name}): Parameter of shape {tuple(value.shape)}" for name, value in held)
 
 
+def _items(container: _Container) -> Registered:
+    return Registered(container, container.__item_kind__)
+
+
+def _values(container: _Container) -> list[Any]:
+    attributes, item_kind = vars(container), container.__item_kind__
+    return [attributes[name] for name, kind in container.__kinds__.items() if kind == item_kind]
+
+
+def _set(container: _Container, name: str, item: Any) -> None:
+    if container.__item_kind__ == MODULE:
+        container.add_module(name, item)
+    else:
+        container.register_parameter(name, Parameter(item) if type(item) is ag.Tensor else item)
+
+
+def _add(container: _Container, items: Iterable[Any]) -> None:
+    """Add items at the end, named by their positions."""
+    position = len(_items(container))
+    for item in list(items):
+        while str(position) in container.__kinds__:  # a slice of a Sequential keeps its names
+            position += 1
+        _set(container, str(position), item)
+
+
+def _renumber(container: _Container, items: list[Any]) -> None:
+    for name in _items(container):
+        delattr(container, name)
+    _add(container, items)
+
+
+def _name_at(container: _Container, index: int) -> str:
+    names, index = list(_items(container)), operator.index(index)
+    if not -len(names) <= index < len(names):
+        raise IndexError(f"index {index} is out of range for a {type(container).__name__} of {len(names)}")
+    return names[index]
+
+
+def _empty_like(container: _Container) -> Any:
+    """A container of the same class and settings, made without its constructor."""
+    empty, members = Module.__new__(type(container)), container.__kinds__
+    settings = {name: value for name, value in vars(container).items() if name not in members}
+    vars(empty).update(settings | vars(empty))
+    return empty
+
+
 class _List(_Container):
     """The methods of a list, over members that are named by their positions."""
 
-    def _name_at(self, index: int) -> str:
-        names, index = list(self._items()), operator.index(index)
-        if not -len(names) <= index < len(names):
-            raise IndexError(f"index {index} is out of range for a {type(self).__name__} of {len(names)}")
-        return names[index]
-
-    def _renumber(self, items: list[Any]) -> None:
-        self._items().clear()
-        self.extend(items)
-
-    def _like(self, items: Iterable[Any]) -> Any:
-        return (ModuleList if self._item_kind == MODULE else ParameterList)(items)
-
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
-            return self._like(self._values()[index])
+            part = _empty_like(self)
+            _add(part, _values(self)[index])
+            return part
         # Looking up by name keeps `for i in range(n): layers[i]` linear.
-        if type(index) is int and self._member_kinds.get(str(index)) == self._item_kind:
+        if type(index) is int and self.__kinds__.get(str(index)) == self.__item_kind__:
             return vars(self)[str(index)]
-        return vars(self)[self._name_at(index)]
+        return vars(self)[_name_at(self, index)]
 
     def __setitem__(self, index: int, item: Any) -> None:
-        self._set(self._name_at(index), item)
+        _set(self, _name_at(self, index), item)
 
     def __delitem__(self, index: int | slice) -> None:
-        items = self._values()
+        items = _values(self)
         del items[index]
-        self._renumber(items)
+        _renumber(self, items)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._values())
+        return iter(_values(self))
 
     def __add__(self, other: Iterable[Any]) -> Any:
-        return self._like([*self, *other])
+        return (ModuleList if self.__item_kind__ == MODULE else ParameterList)([*self, *other])
 
     def __iadd__(self, other: Iterable[Any]) -> Self:
         return self.extend(other)
 
     def append(self, item: Any) -> Self:
         """Add an item at the end."""
-        return self.extend([item])
+        _add(self, [item])
+        return self
 
     def extend(self, items: Iterable[Any]) -> Self:
         """Add items at the end."""
-        position = len(self)
         for item in list(items):
-            while str(position) in self._member_kinds:  # a slice of a Sequential keeps its names
-                position += 1
-            self._set(str(position), item)
+            self.append(item)
         return self
 
     def insert(self, index: int, item: Any) -> Self:
         """Add an item before `index`."""
-        *items, added = self.append(item)._values()
+        _add(self, [item])
+        *items, added = _values(self)
         items.insert(index, added)
-        self._renumber(items)
+        _renumber(self, items)
         return self
 
     def pop(self, key: int | slice = -1) -> Any:
@@ -114,18 +135,20 @@ class Sequential(_List):
             for name, layer in layers[0].items():
                 self.add_module(name, layer)
         else:
-            self.extend(layers)
+            _add(self, layers)
 
-    def _like(self, items: Iterable[Any]) -> Sequential:
-        return Sequential(*items)
+    def __add__(self, other: Iterable[Any]) -> Sequential:
+        return Sequential(*self, *other)
 
     def __getitem__(self, index: Any) -> Any:
-        if isinstance(index, slice):
-            return Sequential(dict(list(self._items().items())[index]))
-        return vars(self)[self._name_at(index)]
+        if not isinstance(index, slice):
+            return vars(self)[_name_at(self, index)]
+        part = _empty_like(self)
+        _items(part).update(list(_items(self).items())[index])
+        return part
 
     def forward(self, input: Any) -> Any:
-        for layer in self._values():
+        for layer in self:
             input = layer(input)
         return input
 
@@ -135,53 +158,60 @@ class ModuleList(_List):
 
     def __init__(self, modules: Iterable[Module] | None = None) -> None:
         super().__init__()
-        self.extend(() if modules is None else modules)
+        if modules is not None:
+            self.extend(modules)
+
+    def extend(self, items: Iterable[Any]) -> Self:
+        """Add modules at the end."""
+        _add(self, items)
+        return self
 
 
 class ParameterList(_List):
     """A list of parameters. A plain tensor that is added becomes one."""
 
-    _item_kind = PARAMETER
+    __item_kind__ = PARAMETER
 
     def __init__(self, values: Iterable[ag.Tensor] | None = None) -> None:
         super().__init__()
-        self.extend(() if values is None else values)
+        if values is not None:
+            self.extend(values)
 
 
 class _Dict(_Container):
     """The methods of a dict, over members that are attributes too."""
 
     def __getitem__(self, key: str) -> Any:
-        return self._items()[key]
+        return _items(self)[key]
 
     def __setitem__(self, key: str, item: Any) -> None:
-        self._set(key, item)
+        _set(self, key, item)
 
     def __delitem__(self, key: str) -> None:
-        del self._items()[key]
+        del _items(self)[key]
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._items())
+        return iter(_items(self))
 
     def keys(self) -> Iterable[str]:
         """The names."""
-        return self._items().keys()
+        return _items(self).keys()
 
     def values(self) -> Iterable[Any]:
         """The items."""
-        return self._items().values()
+        return _items(self).values()
 
     def items(self) -> Iterable[tuple[str, Any]]:
         """Each name with its item."""
-        return self._items().items()
+        return _items(self).items()
 
     def pop(self, key: str) -> Any:
         """Remove an item and return it."""
-        return self._items().pop(key)
+        return _items(self).pop(key)
 
     def clear(self) -> None:
         """Remove every item."""
-        self._items().clear()
+        _items(self).clear()
 
     def update(self, items: Any) -> None:
         """Add the items of a dict, or of (name, item) pairs."""
@@ -200,7 +230,7 @@ class ModuleDict(_Dict):
 class ParameterDict(_Dict):
     """Parameters by name. Those of a plain dict are added in the order of their names, as in PyTorch."""
 
-    _item_kind = PARAMETER
+    __item_kind__ = PARAMETER
 
     def __init__(self, parameters: Any = None) -> None:
         super().__init__()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -34,10 +35,24 @@ def _blank_kernel(shape: tuple[int, ...], dtype: np.dtype) -> Parameter:
     return Parameter(wrap(conv_weight_layout(planar).reshape(shape)))
 
 
+def _spans(kernel_size: Sequence[int], dilation: Sequence[int]) -> list[int]:
+    return [(size - 1) * step + 1 for size, step in zip(kernel_size, dilation, strict=True)]
+
+
+def _borders(layer: ConvNd, sizes: Sequence[int]) -> list[int]:
+    """The padding as `F.pad` takes it: before and after, from the last dimension backwards."""
+    if layer.padding == "same":
+        steps = zip(sizes, layer.stride, _spans(layer.kernel_size, layer.dilation), strict=True)
+        totals = [max(span - (size % stride or stride), 0) for size, stride, span in steps]
+    else:
+        totals = [0] * len(sizes) if layer.padding == "valid" else [2 * border for border in layer.padding]
+    return [border for total in reversed(totals) for border in (total // 2, total - total // 2)]
+
+
 class _Convolution(Module):
-    _rank: int
+    __rank__: int
     transposed: bool
-    _function: Callable[..., Tensor]
+    __function__: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -66,14 +81,14 @@ class _Convolution(Module):
         if padding_mode not in modes:
             raise ValueError(f"{name}: padding_mode must be one of {modes}, not {padding_mode!r}")
         self.in_channels, self.out_channels, self.groups = in_channels, out_channels, groups
-        self.kernel_size = per_dimension("kernel_size", kernel_size, self._rank)
-        self.stride = per_dimension("stride", stride, self._rank)
-        self.dilation = per_dimension("dilation", dilation, self._rank)
+        self.kernel_size = per_dimension("kernel_size", kernel_size, self.__rank__)
+        self.stride = per_dimension("stride", stride, self.__rank__)
+        self.dilation = per_dimension("dilation", dilation, self.__rank__)
         self.padding: Any = (
-            padding if isinstance(padding, str) else per_dimension("padding", padding, self._rank, 0)
+            padding if isinstance(padding, str) else per_dimension("padding", padding, self.__rank__, 0)
         )
         self.padding_mode = padding_mode
-        self.output_padding = (0,) * self._rank
+        self.output_padding = (0,) * self.__rank__
 
         first, second = (in_channels, out_channels) if self.transposed else (out_channels, in_channels)
         self.weight = _blank_kernel((first, second // groups, *self.kernel_size), float_dtype(device, dtype))
@@ -84,11 +99,8 @@ class _Convolution(Module):
         """Draw new weights."""
         init.fan_in_uniform_(math.prod(self.weight.shape[1:]), self.weight, self.bias)
 
-    def _spans(self) -> list[int]:
-        return [(size - 1) * step + 1 for size, step in zip(self.kernel_size, self.dilation, strict=True)]
-
     def extra_repr(self) -> str:
-        zeros, ones = (0,) * self._rank, (1,) * self._rank
+        zeros, ones = (0,) * self.__rank__, (1,) * self.__rank__
         usual = {
             "padding": zeros,
             "dilation": ones,
@@ -110,38 +122,34 @@ class ConvNd(_Convolution):
         return self._conv_forward(input, self.weight, self.bias)
 
     def _conv_forward(self, input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-        # PyTorch's name: subclasses call it with a weight that they have masked or standardised.
+        """Subclasses call this with a weight that they have masked or standardised."""
         padding = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
-            input, padding = F.pad(input, self._borders(input.shape[-self._rank :]), self.padding_mode), 0
-        return self._function(input, weight, bias, self.stride, padding, self.dilation, self.groups)
+            input, padding = F.pad(input, _borders(self, input.shape[-self.__rank__ :]), self.padding_mode), 0
+        return self.__function__(input, weight, bias, self.stride, padding, self.dilation, self.groups)
 
-    def _borders(self, sizes: Sequence[int]) -> list[int]:
-        """The padding as `F.pad` takes it: before and after, from the last dimension backwards."""
-        if self.padding == "same":
-            steps = zip(sizes, self.stride, self._spans(), strict=True)
-            totals = [max(span - (size % stride or stride), 0) for size, stride, span in steps]
-        else:
-            totals = [2 * border for border in self.padding]
-        return [border for total in reversed(totals) for border in (total // 2, total - total // 2)]
+    @functools.cached_property
+    def _reversed_padding_repeated_twice(self) -> list[int]:
+        """The borders, for a subclass that pads by itself."""
+        return _borders(self, self.stride)
 
 
 class Conv1d(ConvNd):
     """Convolution of (batch, channels, length) signals."""
 
-    _rank, _function = 1, staticmethod(F.conv1d)
+    __rank__, __function__ = 1, staticmethod(F.conv1d)
 
 
 class Conv2d(ConvNd):
     """Convolution of (batch, channels, height, width) images."""
 
-    _rank, _function = 2, staticmethod(F.conv2d)
+    __rank__, __function__ = 2, staticmethod(F.conv2d)
 
 
 class Conv3d(ConvNd):
     """Convolution of (batch, channels, depth, height, width) volumes."""
 
-    _rank, _function = 3, staticmethod(F.conv3d)
+    __rank__, __function__ = 3, staticmethod(F.conv3d)
 
 
 class ConvTransposeNd(_Convolution):
@@ -177,20 +185,34 @@ class ConvTransposeNd(_Convolution):
             device,
             dtype,
         )
-        self.output_padding = per_dimension("output_padding", output_padding, self._rank, 0)
+        self.output_padding = per_dimension("output_padding", output_padding, self.__rank__, 0)
 
     def forward(self, input: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
-        extra = self.output_padding if output_size is None else self._padding_for(input, output_size)
-        return self._function(
+        geometry = self.stride, self.padding, self.kernel_size, self.__rank__, self.dilation
+        extra = self._output_padding(input, output_size, *geometry)
+        return self.__function__(
             input, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
 
-    def _padding_for(self, input: Tensor, output_size: Sequence[int]) -> tuple[int, ...]:
-        steps = zip(input.shape[-self._rank :], self.stride, self.padding, self._spans(), strict=True)
-        least = [(size - 1) * stride - 2 * padding + span for size, stride, padding, span in steps]
-        most = [size + stride - 1 for size, stride in zip(least, self.stride, strict=True)]
-        wanted = list(output_size)[-self._rank :]
-        if len(wanted) < self._rank or not all(
+    def _output_padding(
+        self,
+        input: Tensor,
+        output_size: Sequence[int] | None,
+        stride: Sequence[int],
+        padding: Sequence[int],
+        kernel_size: Sequence[int],
+        num_spatial_dims: int,
+        dilation: Sequence[int] | None = None,
+    ) -> tuple[int, ...]:
+        """What must be added to the output's far sides to give it `output_size`."""
+        if output_size is None:
+            return self.output_padding
+        spans = _spans(kernel_size, dilation or [1] * num_spatial_dims)
+        steps = zip(input.shape[-num_spatial_dims:], stride, padding, spans, strict=True)
+        least = [(size - 1) * step - 2 * border + span for size, step, border, span in steps]
+        most = [size + step - 1 for size, step in zip(least, stride, strict=True)]
+        wanted = list(output_size)[-num_spatial_dims:]
+        if len(wanted) < num_spatial_dims or not all(
             a <= b <= c for a, b, c in zip(least, wanted, most, strict=True)
         ):
             raise ValueError(f"{type(self).__name__}: output_size {wanted} is not between {least} and {most}")
@@ -200,10 +222,10 @@ class ConvTransposeNd(_Convolution):
 class ConvTranspose1d(ConvTransposeNd):
     """The transpose of `Conv1d`: each input adds a scaled copy of the kernel to the output."""
 
-    _rank, _function = 1, staticmethod(F.conv_transpose1d)
+    __rank__, __function__ = 1, staticmethod(F.conv_transpose1d)
 
 
 class ConvTranspose2d(ConvTransposeNd):
     """The transpose of `Conv2d`: each pixel adds a scaled copy of the kernel to the output."""
 
-    _rank, _function = 2, staticmethod(F.conv_transpose2d)
+    __rank__, __function__ = 2, staticmethod(F.conv_transpose2d)

@@ -43,7 +43,7 @@ class Maxout(Module):
     Rows `pieces * i` to `pieces * (i + 1)` of `linear.weight` are the pieces of output `i`.
     """
 
-    _repr_fields = ("pieces",)
+    __shown__ = ("pieces",)
 
     def __init__(
         self, in_features: int, out_features: int, pieces: int = 2, device: Any = None, dtype: Any = None
@@ -61,7 +61,8 @@ class Maxout(Module):
 class Embedding(Module):
     """A table of vectors, looked up by index. Row `padding_idx` starts at 0 and gets no gradient."""
 
-    _repr_fields = ("num_embeddings", "embedding_dim", "padding_idx")
+    __shown__ = ("num_embeddings", "embedding_dim", "padding_idx")
+    max_norm, norm_type, scale_grad_by_freq, sparse = None, 2.0, False, False
 
     def __init__(
         self,
@@ -72,6 +73,8 @@ class Embedding(Module):
         norm_type: float = 2.0,
         scale_grad_by_freq: bool = False,
         sparse: bool = False,
+        _weight: Tensor | None = None,
+        _freeze: bool = False,
         device: Any = None,
         dtype: Any = None,
     ) -> None:
@@ -82,28 +85,52 @@ class Embedding(Module):
             raise ValueError(f"Embedding: padding_idx {padding_idx} is not one of {num_embeddings} rows")
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
-        self.weight = blank((num_embeddings, embedding_dim), device, dtype)
-        self.reset_parameters()
+        self.norm_type, shape = norm_type, (num_embeddings, embedding_dim)
+        if _weight is not None and tuple(_weight.shape) != shape:
+            raise ValueError(f"Embedding: _weight must have the shape {shape}, not {tuple(_weight.shape)}")
+        self.weight = Parameter(blank(shape, device, dtype) if _weight is None else _weight, not _freeze)
+        if _weight is None:
+            self.reset_parameters()
 
     @classmethod
     def from_pretrained(
-        cls, embeddings: Tensor, freeze: bool = True, padding_idx: int | None = None
+        cls,
+        embeddings: Tensor,
+        freeze: bool = True,
+        padding_idx: int | None = None,
+        max_norm: float | None = None,
+        norm_type: float = 2.0,
+        scale_grad_by_freq: bool = False,
+        sparse: bool = False,
     ) -> Embedding:
         """An embedding whose table is this (num_embeddings, embedding_dim) matrix."""
         if embeddings.ndim != 2:
             raise ValueError(
                 f"Embedding.from_pretrained needs a matrix, not the shape {tuple(embeddings.shape)}"
             )
-        layer = cls(embeddings.shape[0], 0, padding_idx)  # no columns, so no random numbers are drawn
-        layer.weight, layer.embedding_dim = Parameter(embeddings, not freeze), embeddings.shape[1]
-        return layer
+        rows, columns = embeddings.shape
+        return cls(
+            num_embeddings=rows,
+            embedding_dim=columns,
+            padding_idx=padding_idx,
+            max_norm=max_norm,
+            norm_type=norm_type,
+            scale_grad_by_freq=scale_grad_by_freq,
+            sparse=sparse,
+            _weight=embeddings,
+            _freeze=freeze,
+        )
 
     def reset_parameters(self) -> None:
         """Draw new vectors."""
         init.normal_(self.weight)
+        self._fill_padding_idx_with_zero()
+
+    def _fill_padding_idx_with_zero(self) -> None:
         if self.padding_idx is not None:
             with ag.no_grad():
                 self.weight[self.padding_idx] = 0
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(input, self.weight, self.padding_idx)
+        options = self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse
+        return F.embedding(input, self.weight, self.padding_idx, *options)

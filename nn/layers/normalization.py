@@ -32,8 +32,9 @@ class _Affine(Module):
 class _RunningNorm(_Affine):
     """Normalises each channel, and can keep running statistics to use in evaluation."""
 
-    input_ranks: tuple[int, ...] = ()  # empty for any
-    _repr_fields = ("num_features", "eps", "momentum", "affine", "track_running_stats")
+    _version = 2
+    __input_ranks__: tuple[int, ...] = ()  # empty for any
+    __shown__ = ("num_features", "eps", "momentum", "affine", "track_running_stats")
 
     def __init__(
         self,
@@ -69,12 +70,25 @@ class _RunningNorm(_Affine):
 
     def reset_parameters(self) -> None:
         """Go back to a scale of 1, a shift of 0 and no statistics."""
-        super().reset_parameters()
         self.reset_running_stats()
+        super().reset_parameters()
 
-    def _check_rank(self, input: Tensor) -> None:
-        if self.input_ranks and input.ndim not in self.input_ranks:
-            ranks = " or ".join(map(str, self.input_ranks))
+    def _load_from_state_dict(
+        self,
+        state_dict: dict[str, Any],
+        prefix: str,
+        local_metadata: dict[str, Any],
+        *rest: Any,
+        **named: Any,
+    ) -> None:
+        # Many published weights date from before batch norm counted its batches.
+        if self.num_batches_tracked is not None and local_metadata.get("version", 1) < 2:
+            state_dict.setdefault(prefix + "num_batches_tracked", self.num_batches_tracked)
+        super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest, **named)
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if self.__input_ranks__ and input.ndim not in self.__input_ranks__:
+            ranks = " or ".join(map(str, self.__input_ranks__))
             raise ValueError(
                 f"{type(self).__name__} takes {ranks} dimensions, not the shape {tuple(input.shape)}"
             )
@@ -84,25 +98,25 @@ class BatchNormNd(_RunningNorm):
     """The base of batch norms. With `momentum=None` the running statistics are plain averages."""
 
     def forward(self, input: Tensor) -> Tensor:
-        self._check_rank(input)
+        self._check_input_dim(input)
         mean, var = self.running_mean, self.running_var
         if not self.training:
-            return self.normalize(input, mean, var, mean is None, 0.0)
+            return self.__normalize__(input, mean, var, mean is None, 0.0)
         if not self.track_running_stats or mean is None:
-            return self.normalize(input, None, None, True, 0.0)
+            return self.__normalize__(input, None, None, True, 0.0)
         momentum = 1 / (self.num_batches_tracked.item() + 1) if self.momentum is None else self.momentum
-        output = self.normalize(input, mean, var, True, momentum)
-        self._count_batch()  # last, so that a refused batch is not counted
+        output = self.__normalize__(input, mean, var, True, momentum)
+        self.__count_batch()  # last, so that a refused batch is not counted
         return output
 
-    def _count_batch(self) -> None:
+    def __count_batch(self) -> None:
         if state.levels:  # under a transform, only an op can write
             self.num_batches_tracked.add_(1)
         else:  # an in-place op would add a third to the time of a small layer
             count = writable(self.num_batches_tracked)
             count.fill(count.item() + 1)
 
-    def normalize(
+    def __normalize__(
         self,
         input: Tensor,
         mean: Tensor | None,
@@ -119,19 +133,19 @@ class BatchNormNd(_RunningNorm):
 class BatchNorm1d(BatchNormNd):
     """Batch norm (Ioffe and Szegedy 2015) of (batch, channels) or (batch, channels, length)."""
 
-    input_ranks = (2, 3)
+    __input_ranks__ = (2, 3)
 
 
 class BatchNorm2d(BatchNormNd):
     """Batch norm of (batch, channels, height, width)."""
 
-    input_ranks = (4,)
+    __input_ranks__ = (4,)
 
 
 class BatchNorm3d(BatchNormNd):
     """Batch norm of (batch, channels, depth, height, width)."""
 
-    input_ranks = (5,)
+    __input_ranks__ = (5,)
 
 
 class _InstanceNorm(_RunningNorm):
@@ -150,9 +164,18 @@ class _InstanceNorm(_RunningNorm):
         super().__init__(num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias)
 
     def forward(self, input: Tensor) -> Tensor:
-        self._check_rank(input)
-        if input.ndim == self.input_ranks[0]:
-            return self.forward(input[None])[0]
+        self._check_input_dim(input)
+        if input.ndim == self._get_no_batch_dim():
+            return self._handle_no_batch_input(input)
+        return self._apply_instance_norm(input)
+
+    def _get_no_batch_dim(self) -> int:
+        return self.__input_ranks__[0]
+
+    def _handle_no_batch_input(self, input: Tensor) -> Tensor:
+        return self._apply_instance_norm(input[None])[0]
+
+    def _apply_instance_norm(self, input: Tensor) -> Tensor:
         use_own_statistics = self.training or not self.track_running_stats
         state = self.running_mean, self.running_var, self.weight, self.bias
         return F.instance_norm(input, *state, use_own_statistics, self.momentum or 0.0, self.eps)
@@ -161,19 +184,19 @@ class _InstanceNorm(_RunningNorm):
 class InstanceNorm1d(_InstanceNorm):
     """Normalises each channel of each signal by itself."""
 
-    input_ranks = (2, 3)
+    __input_ranks__ = (2, 3)
 
 
 class InstanceNorm2d(_InstanceNorm):
     """Normalises each channel of each image by itself."""
 
-    input_ranks = (3, 4)
+    __input_ranks__ = (3, 4)
 
 
 class InstanceNorm3d(_InstanceNorm):
     """Normalises each channel of each volume by itself."""
 
-    input_ranks = (4, 5)
+    __input_ranks__ = (4, 5)
 
 
 def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
@@ -183,7 +206,7 @@ def _as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
 class LayerNorm(_Affine):
     """Normalises over the last dimensions, whose sizes are `normalized_shape` (Ba et al. 2016)."""
 
-    _repr_fields = ("normalized_shape", "eps", "elementwise_affine")
+    __shown__ = ("normalized_shape", "eps", "elementwise_affine")
 
     def __init__(
         self,
@@ -203,10 +226,10 @@ class LayerNorm(_Affine):
         return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
-class RMSNorm(_Affine):
+class RMSNorm(Module):
     """Divides by the root mean square over the last dimensions, and scales."""
 
-    _repr_fields = LayerNorm._repr_fields
+    __shown__ = LayerNorm.__shown__
 
     def __init__(
         self,
@@ -216,10 +239,17 @@ class RMSNorm(_Affine):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
-        super().__init__(_as_shape(normalized_shape), elementwise_affine, False, device, dtype)
+        super().__init__()
         self.normalized_shape, self.eps = _as_shape(normalized_shape), eps
         self.elementwise_affine = elementwise_affine
+        weight = blank(self.normalized_shape, device, dtype) if elementwise_affine else None
+        self.register_parameter("weight", weight)
         self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Go back to a scale of 1."""
+        if self.weight is not None:
+            init.ones_(self.weight)
 
     def forward(self, input: Tensor) -> Tensor:
         return F.rms_norm(input, self.normalized_shape, self.weight, self.eps)
@@ -228,7 +258,7 @@ class RMSNorm(_Affine):
 class GroupNorm(_Affine):
     """Normalises each example over each of `num_groups` groups of channels (Wu and He 2018)."""
 
-    _repr_fields = ("num_groups", "num_channels", "eps", "affine")
+    __shown__ = ("num_groups", "num_channels", "eps", "affine")
 
     def __init__(
         self,
@@ -254,7 +284,7 @@ class GroupNorm(_Affine):
 class CosineSimilarity(Module):
     """The cosine of the angle between two tensors along `dim`."""
 
-    _repr_fields = ("dim", "eps")
+    __shown__ = ("dim", "eps")
 
     def __init__(self, dim: int = 1, eps: float = 1e-8) -> None:
         super().__init__()

@@ -12,8 +12,8 @@ from nn.module import Module
 
 
 class _MaxPool(Module):
-    function: Callable[..., Any]
-    _repr_fields = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
+    __function__: Callable[..., Any]
+    __shown__ = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
     def __init__(
         self,
@@ -31,29 +31,29 @@ class _MaxPool(Module):
 
     def forward(self, input: Tensor) -> Any:
         window = self.kernel_size, self.stride, self.padding, self.dilation
-        return self.function(input, *window, ceil_mode=self.ceil_mode, return_indices=self.return_indices)
+        return self.__function__(input, *window, ceil_mode=self.ceil_mode, return_indices=self.return_indices)
 
 
 class MaxPool1d(_MaxPool):
     """The largest value of each window of a signal. The stride is the window's size unless given."""
 
-    function = staticmethod(F.max_pool1d)
+    __function__ = staticmethod(F.max_pool1d)
 
 
 class MaxPool2d(_MaxPool):
     """The largest value of each window of an image. The stride is the window's size unless given."""
 
-    function = staticmethod(F.max_pool2d)
+    __function__ = staticmethod(F.max_pool2d)
 
 
 class MaxPool3d(_MaxPool):
     """The largest value of each window of a volume."""
 
-    function = staticmethod(F.max_pool3d)
+    __function__ = staticmethod(F.max_pool3d)
 
 
 class _AvgPool(Module):
-    _repr_fields = ("kernel_size", "stride", "padding")
+    __shown__ = ("kernel_size", "stride", "padding")
 
     def __init__(
         self,
@@ -67,19 +67,20 @@ class _AvgPool(Module):
         self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
         self.padding, self.ceil_mode, self.count_include_pad = padding, ceil_mode, count_include_pad
 
-    def _window(self) -> tuple:
-        return self.kernel_size, self.stride, self.padding, self.ceil_mode, self.count_include_pad
+
+def _window(layer: _AvgPool) -> tuple:
+    return layer.kernel_size, layer.stride, layer.padding, layer.ceil_mode, layer.count_include_pad
 
 
 class AvgPool1d(_AvgPool):
     """The mean of each window of a signal."""
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.avg_pool1d(input, *self._window())
+        return F.avg_pool1d(input, *_window(self))
 
 
 class _AvgPoolWithDivisor(_AvgPool):
-    function: Callable[..., Tensor]
+    __function__: Callable[..., Tensor]
 
     def __init__(
         self,
@@ -94,76 +95,76 @@ class _AvgPoolWithDivisor(_AvgPool):
         self.divisor_override = divisor_override
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.function(input, *self._window(), self.divisor_override)
+        return self.__function__(input, *_window(self), self.divisor_override)
 
 
 class AvgPool2d(_AvgPoolWithDivisor):
     """The mean of each window of an image."""
 
-    function = staticmethod(F.avg_pool2d)
+    __function__ = staticmethod(F.avg_pool2d)
 
 
 class AvgPool3d(_AvgPoolWithDivisor):
     """The mean of each window of a volume."""
 
-    function = staticmethod(F.avg_pool3d)
+    __function__ = staticmethod(F.avg_pool3d)
 
 
 class _AdaptiveAvgPool(Module):
-    function: Callable[..., Tensor]
-    _repr_fields = ("output_size",)
+    __function__: Callable[..., Tensor]
+    __shown__ = ("output_size",)
 
     def __init__(self, output_size: Any) -> None:
         super().__init__()
         self.output_size = output_size
 
     def forward(self, input: Tensor) -> Tensor:
-        return self.function(input, self.output_size)
+        return self.__function__(input, self.output_size)
 
 
 class AdaptiveAvgPool1d(_AdaptiveAvgPool):
     """Means of windows chosen to give `output_size` values from a signal of any length."""
 
-    function = staticmethod(F.adaptive_avg_pool1d)
+    __function__ = staticmethod(F.adaptive_avg_pool1d)
 
 
 class AdaptiveAvgPool2d(_AdaptiveAvgPool):
     """Means of windows chosen to give an `output_size` image from one of any size."""
 
-    function = staticmethod(F.adaptive_avg_pool2d)
+    __function__ = staticmethod(F.adaptive_avg_pool2d)
 
 
 class AdaptiveAvgPool3d(_AdaptiveAvgPool):
     """Means of windows chosen to give an `output_size` volume from one of any size."""
 
-    function = staticmethod(F.adaptive_avg_pool3d)
+    __function__ = staticmethod(F.adaptive_avg_pool3d)
 
 
 class _AdaptiveMaxPool(Module):
-    function: Callable[..., Any]
-    _repr_fields = ("output_size",)
+    __function__: Callable[..., Any]
+    __shown__ = ("output_size",)
 
     def __init__(self, output_size: Any, return_indices: bool = False) -> None:
         super().__init__()
         self.output_size, self.return_indices = output_size, return_indices
 
     def forward(self, input: Tensor) -> Any:
-        return self.function(input, self.output_size, self.return_indices)
+        return self.__function__(input, self.output_size, self.return_indices)
 
 
 class AdaptiveMaxPool1d(_AdaptiveMaxPool):
     """Maxima of windows chosen to give `output_size` values from a signal of any length."""
 
-    function = staticmethod(F.adaptive_max_pool1d)
+    __function__ = staticmethod(F.adaptive_max_pool1d)
 
 
 class AdaptiveMaxPool2d(_AdaptiveMaxPool):
     """Maxima of windows chosen to give an `output_size` image from one of any size."""
 
-    function = staticmethod(F.adaptive_max_pool2d)
+    __function__ = staticmethod(F.adaptive_max_pool2d)
 
 
 class AdaptiveMaxPool3d(_AdaptiveMaxPool):
     """Maxima of windows chosen to give an `output_size` volume from one of any size."""
 
-    function = staticmethod(F.adaptive_max_pool3d)
+    __function__ = staticmethod(F.adaptive_max_pool3d)

@@ -16,14 +16,14 @@ from nn.utils.rnn import PackedSequence, pad_packed_sequence
 
 State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 
+_WRONG_STATE = "the hidden state's shapes must be {}, not {}"
+_GATES = {"rnn_tanh": 1, "rnn_relu": 1, "lstm": 4, "gru": 3}  # for each of `recurrence.UPDATES`
+
 
 class _Recurrence(Module):
-    """An update rule, and the weights that feed it."""
+    """The weights that feed an update rule."""
 
-    _kind: str  # which of `recurrence.UPDATES`
-    gates = 1
-    proj_size = 0
-    _repr_fields: tuple[str, ...] = ("input_size", "hidden_size")
+    __shown__: tuple[str, ...] = ("input_size", "hidden_size")
 
     def __init__(self, input_size: int, hidden_size: int, bias: bool) -> None:
         super().__init__()
@@ -32,62 +32,48 @@ class _Recurrence(Module):
         self.input_size, self.hidden_size = input_size, hidden_size
         self.bias: Any = bias
 
-    def state_sizes(self) -> tuple[int, ...]:
-        """The size of each part of the state."""
-        return (self.hidden_size,)
-
     def reset_parameters(self) -> None:
         """Draw new weights."""
-        init.fan_in_uniform_(self.hidden_size, *self.parameters(recurse=False))
-
-    def _add_weights(self, suffix: str, inputs: int, device: Any, dtype: Any) -> None:
-        rows = self.gates * self.hidden_size
-        shapes = {"weight_ih": (rows, inputs), "weight_hh": (rows, self.state_sizes()[0])}
-        for name, shape in shapes.items():
-            self.register_parameter(name + suffix, blank(shape, device, dtype))
-        for name in ("bias_ih", "bias_hh"):
-            self.register_parameter(name + suffix, blank(rows, device, dtype) if self.bias else None)
-        if self.proj_size:
-            self.register_parameter(
-                "weight_hr" + suffix, blank((self.proj_size, self.hidden_size), device, dtype)
-            )
-
-    def _check_input(self, input: Tensor, rank: int) -> None:
-        if input.ndim not in (rank - 1, rank) or input.shape[-1] != self.input_size:
-            raise ValueError(
-                f"{type(self).__name__} takes {rank} dimensions, or {rank - 1} without a batch, "
-                f"the last of size {self.input_size}: not the shape {tuple(input.shape)}"
-            )
-
-    def _first_state(self, hx: Any, leading: tuple[int, ...], dtype: Any) -> State:
-        """The given state, checked, since a wrong shape could broadcast. By default, zeros."""
-        shapes = [(*leading, size) for size in self.state_sizes()]
-        if hx is None:
-            return tuple(ag.zeros(shape, dtype=dtype) for shape in shapes)
-        state = tuple(map(ag.as_tensor, hx if isinstance(hx, (tuple, list)) else (hx,)))
-        if (given := [tuple(part.shape) for part in state]) != shapes:
-            raise RuntimeError(
-                f"{type(self).__name__}: the hidden state's shapes must be {shapes}, not {given}"
-            )
-        return state
+        init.fan_in_uniform_(self.hidden_size, *self.parameters())
 
 
-class _ElmanRule(_Recurrence):
-    def _use(self, nonlinearity: str) -> None:
-        if nonlinearity not in ("tanh", "relu"):
-            raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
-        self.nonlinearity, self._kind = nonlinearity, f"rnn_{nonlinearity}"
+def _add_weights(
+    layer: _Recurrence, rule: str, suffix: str, inputs: int, projected: int, device: Any, dtype: Any
+) -> None:
+    rows = _GATES[rule] * layer.hidden_size
+    for name, shape in {
+        "weight_ih": (rows, inputs),
+        "weight_hh": (rows, projected or layer.hidden_size),
+    }.items():
+        layer.register_parameter(name + suffix, blank(shape, device, dtype))
+    for name in ("bias_ih", "bias_hh"):
+        layer.register_parameter(name + suffix, blank(rows, device, dtype) if layer.bias else None)
+    if projected:
+        layer.register_parameter("weight_hr" + suffix, blank((projected, layer.hidden_size), device, dtype))
 
 
-class _LSTMRule(_Recurrence):
-    _kind, gates = "lstm", 4
+def _elman(nonlinearity: str) -> str:
+    if nonlinearity not in ("tanh", "relu"):
+        raise ValueError(f"nonlinearity must be 'tanh' or 'relu', not {nonlinearity!r}")
+    return f"rnn_{nonlinearity}"
 
-    def state_sizes(self) -> tuple[int, ...]:
-        return self.proj_size or self.hidden_size, self.hidden_size
+
+def _bad_input(layer: _Recurrence, input: Tensor, rank: int) -> ValueError:
+    return ValueError(
+        f"{type(layer).__name__} takes {rank} dimensions, or {rank - 1} without a batch, "
+        f"the last of size {layer.input_size}: not the shape {tuple(input.shape)}"
+    )
 
 
-class _GRURule(_Recurrence):
-    _kind, gates = "gru", 3
+def _parts(layer: _Recurrence, rule: str, hx: Any) -> State:
+    state = tuple(map(ag.as_tensor, hx if isinstance(hx, (tuple, list)) else (hx,)))
+    if len(state) != 1 + (rule == "lstm"):
+        wanted = "a pair (h, c)" if rule == "lstm" else "one tensor"
+        shapes = [tuple(part.shape) for part in state]
+        raise RuntimeError(
+            f"{type(layer).__name__}: the hidden state must be {wanted}, not the shapes {shapes}"
+        )
+    return state
 
 
 def _unwrapped(state: State) -> Any:
@@ -95,28 +81,35 @@ def _unwrapped(state: State) -> Any:
 
 
 class _Cell(_Recurrence):
+    __rule__: str
+
     def __init__(
         self, input_size: int, hidden_size: int, bias: bool = True, device: Any = None, dtype: Any = None
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
-        self._add_weights("", input_size, device, dtype)
+        _add_weights(self, self.__rule__, "", input_size, 0, device, dtype)
         self.reset_parameters()
 
     def forward(self, input: Tensor, hx: Any = None) -> Any:
-        self._check_input(input, 2)
-        state = self._first_state(hx, tuple(input.shape[:-1]), self.weight_ih.dtype)
+        if input.ndim not in (1, 2) or input.shape[-1] != self.input_size:
+            raise _bad_input(self, input, 2)
+        rule, shape = self.__rule__, (*input.shape[:-1], self.hidden_size)
+        if hx is None:
+            hx = [ag.zeros(shape, dtype=self.weight_ih.dtype) for _ in range(1 + (rule == "lstm"))]
+        state = _parts(self, rule, hx)
+        if (given := [tuple(part.shape) for part in state]) != [shape] * len(state):  # it could broadcast
+            raise RuntimeError(f"{type(self).__name__}: {_WRONG_STATE.format([shape] * len(state), given)}")
+        input, weights = ag.as_tensor(input), (self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh)
         if input.ndim == 2:
-            return _unwrapped(self._step(input, state))
-        state = self._step(input[None], tuple(part[None] for part in state))
+            return _unwrapped(recurrence.step(rule, input, state, weights))
+        state = recurrence.step(rule, input[None], tuple(part[None] for part in state), weights)
         return _unwrapped(tuple(part[0] for part in state))
 
-    def _step(self, input: Tensor, state: State) -> State:
-        weights = self.weight_ih, self.bias_ih, self.weight_hh, self.bias_hh
-        return recurrence.step(self._kind, ag.as_tensor(input), state, weights)
 
-
-class RNNCell(_Cell, _ElmanRule):
+class RNNCell(_Cell):
     """One step of `RNN`: (input, h) to the next h."""
+
+    __rule__ = property(lambda self: _elman(self.nonlinearity))  # type: ignore[assignment]
 
     def __init__(
         self,
@@ -127,29 +120,35 @@ class RNNCell(_Cell, _ElmanRule):
         device: Any = None,
         dtype: Any = None,
     ) -> None:
+        self.nonlinearity = nonlinearity
         super().__init__(input_size, hidden_size, bias, device, dtype)
-        self._use(nonlinearity)
 
 
-class LSTMCell(_Cell, _LSTMRule):
+class LSTMCell(_Cell):
     """One step of `LSTM`: (input, (h, c)) to the next (h, c)."""
 
+    __rule__ = "lstm"
 
-class GRUCell(_Cell, _GRURule):
+
+class GRUCell(_Cell):
     """One step of `GRU`: (input, h) to the next h."""
+
+    __rule__ = "gru"
 
 
 class RNNBase(_Recurrence):
     """Runs a rule along (time, batch, features), or with `batch_first` along (batch, time, features).
 
-    It returns the top layer's h at every step, and the last state of every layer and direction,
-    as (layers x directions, batch, size). In a `PackedSequence`, each sequence stops at its own end.
+    `mode` is "LSTM", "GRU", "RNN_TANH" or "RNN_RELU". It returns the top layer's h at every step, and the
+    last state of every layer and direction, as (layers x directions, batch, size). In a `PackedSequence`,
+    each sequence stops at its own end.
     """
 
-    _repr_fields = (*_Recurrence._repr_fields, "num_layers", "batch_first", "dropout", "bidirectional")
+    __shown__ = (*_Recurrence.__shown__, "num_layers", "batch_first", "dropout", "bidirectional")
 
     def __init__(
         self,
+        mode: str,
         input_size: int,
         hidden_size: int,
         num_layers: int = 1,
@@ -163,52 +162,111 @@ class RNNBase(_Recurrence):
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
         name = type(self).__name__
+        if mode not in (modes := [rule.upper() for rule in _GATES]):
+            raise ValueError(f"{name}: mode must be one of {modes}, not {mode!r}")
         if num_layers < 1 or not 0 <= dropout <= 1:
             raise ValueError(
                 f"{name} needs num_layers >= 1 and dropout in [0, 1], not {num_layers} and {dropout}"
             )
-        if proj_size and not (isinstance(self, _LSTMRule) and 0 < proj_size < hidden_size):
+        if proj_size and not (mode == "LSTM" and 0 < proj_size < hidden_size):
             raise ValueError(f"{name}: proj_size={proj_size} needs an LSTM with a larger hidden_size")
         self.num_layers, self.batch_first, self.dropout = num_layers, batch_first, float(dropout)
-        self.bidirectional, self.proj_size = bidirectional, proj_size
-        self._directions = ("", "_reverse") if bidirectional else ("",)
+        self.mode, self.bidirectional, self.proj_size = mode, bidirectional, proj_size
         for layer in range(num_layers):
-            inputs = len(self._directions) * self.state_sizes()[0] if layer else input_size
-            for direction in self._directions:
-                self._add_weights(f"_l{layer}{direction}", inputs, device, dtype)
+            inputs = len(_suffixes(self, 0)) * (proj_size or hidden_size) if layer else input_size
+            for suffix in _suffixes(self, layer):
+                _add_weights(self, mode.lower(), suffix, inputs, proj_size, device, dtype)
         self.reset_parameters()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(state)
+        if "mode" not in state:  # from 0.1.0
+            self.mode = state.get("_kind", "lstm" if isinstance(self, LSTM) else "gru").upper()
 
     def flatten_parameters(self) -> None:
         """Nothing: only a GPU library wants the weights in one block."""
 
+    @property
+    def all_weights(self) -> list[list[Tensor]]:
+        """The parameters of each layer and direction."""
+        names = "weight_ih", "weight_hh", "bias_ih", "bias_hh", "weight_hr"
+        suffixes = [suffix for layer in range(self.num_layers) for suffix in _suffixes(self, layer)]
+        found = [[getattr(self, name + suffix, None) for name in names] for suffix in suffixes]
+        return [[weight for weight in weights if weight is not None] for weights in found]
+
+    def check_input(self, input: Tensor, batch_sizes: Tensor | None) -> None:
+        """Raise unless `input` is a batch or, with `batch_sizes`, the data of a `PackedSequence`."""
+        if input.ndim != (3 if batch_sizes is None else 2) or input.shape[-1] != self.input_size:
+            raise _bad_input(self, input, 3)
+
+    def get_expected_hidden_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, int, int]:
+        """The shape of h for this input."""
+        return _state_shape(self, input, batch_sizes, self.proj_size or self.hidden_size)
+
+    def check_hidden_size(
+        self, hx: Tensor, expected_hidden_size: tuple[int, int, int], msg: str = _WRONG_STATE
+    ) -> None:
+        """Raise unless a state has the expected shape, since another could broadcast."""
+        if tuple(hx.shape) != tuple(expected_hidden_size):
+            raise RuntimeError(f"{type(self).__name__}: {msg.format(expected_hidden_size, tuple(hx.shape))}")
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        """Raise unless the input and the first state fit."""
+        self.check_input(input, batch_sizes)
+        h = hidden[0] if self.mode == "LSTM" else hidden
+        self.check_hidden_size(h, self.get_expected_hidden_size(input, batch_sizes))
+
+    def permute_hidden(self, hx: Any, permutation: Tensor | None) -> Any:
+        """The state with its examples in another order."""
+        if permutation is None:
+            return hx
+        return tuple(part[:, permutation] for part in hx) if self.mode == "LSTM" else hx[:, permutation]
+
     def forward(self, input: Tensor | PackedSequence, hx: Any = None) -> tuple[Any, Any]:
+        state = None if hx is None else _parts(self, self.mode.lower(), hx)
         if isinstance(input, PackedSequence):
-            return self._run_packed(input, hx)
-        self._check_input(input, 3)
-        sequence, batched = ag.as_tensor(input), input.ndim == 3
-        if batched and self.batch_first:
-            sequence = sequence.transpose(0, 1)
+            return self.__run_packed(input, state)
+        if input.ndim not in (2, 3):
+            raise _bad_input(self, input, 3)
+        input = ag.as_tensor(input)
+        if input.ndim == 3:
+            output, last = self.__run_batch(input, state)
+        else:
+            batch = 0 if self.batch_first else 1
+            output, last = self.__run_batch(
+                input.unsqueeze(batch), state and tuple(p.unsqueeze(1) for p in state)
+            )
+            output, last = output.squeeze(batch), tuple(part[:, 0] for part in last)
+        return output, self.permute_hidden(_unwrapped(last), None)
+
+    def __start(self, input: Tensor, state: State | None, batch_sizes: Tensor | None, order: Any) -> State:
+        """The given state, checked and put in order. By default, zeros."""
+        if state is None:
+            sizes = (self.proj_size or self.hidden_size, self.hidden_size)[: 1 + (self.mode == "LSTM")]
+            shapes = [_state_shape(self, input, batch_sizes, size) for size in sizes]
+            state = tuple(ag.zeros(shape, dtype=self.weight_ih_l0.dtype) for shape in shapes)
+            self.check_forward_args(input, _unwrapped(state), batch_sizes)
+            return state
+        self.check_forward_args(input, _unwrapped(state), batch_sizes)
+        return _parts(self, self.mode.lower(), self.permute_hidden(_unwrapped(state), order))
+
+    def __run_batch(self, input: Tensor, state: State | None) -> tuple[Tensor, State]:
+        first = self.__start(input, state, None, None)
+        sequence = input.transpose(0, 1) if self.batch_first else input
         if not len(sequence):
             raise ValueError(f"{type(self).__name__} needs a sequence of at least one step")
-        first = self._start(sequence, hx)
-        if not batched:
-            sequence, last = self._run_layers(sequence[:, None], tuple(part[:, None] for part in first))
-            return sequence[:, 0], _unwrapped(tuple(part[:, 0] for part in last))
-        sequence, last = self._run_layers(sequence, first)
-        return sequence.transpose(0, 1) if self.batch_first else sequence, _unwrapped(last)
+        sequence, last = self.__run_layers(sequence, first)
+        return sequence.transpose(0, 1) if self.batch_first else sequence, last
 
-    def _start(self, sequence: Tensor, hx: Any) -> State:
-        runs = self.num_layers * len(self._directions)
-        return self._first_state(hx, (runs, *sequence.shape[1:-1]), self.weight_ih_l0.dtype)
+    def __run_packed(self, packed: PackedSequence, state: State | None) -> tuple[PackedSequence, Any]:
+        first = self.__start(packed.data, state, packed.batch_sizes, packed.sorted_indices)
+        longest_first = PackedSequence(packed.data, packed.batch_sizes)
+        sequence, lengths = pad_packed_sequence(longest_first)
+        sequence, last = self.__run_layers(sequence, first, ag.arange(len(sequence))[:, None] < lengths)
+        output = packed._replace(data=sequence[longest_first.places()])
+        return output, self.permute_hidden(_unwrapped(last), packed.unsorted_indices)
 
-    def _run_packed(self, packed: PackedSequence, hx: Any) -> tuple[PackedSequence, Any]:
-        sequence, lengths = pad_packed_sequence(packed)
-        self._check_input(sequence, 3)
-        running = ag.arange(len(sequence))[:, None] < lengths
-        sequence, last = self._run_layers(sequence, self._start(sequence, hx), running)
-        return packed._replace(data=sequence[packed.places()]), _unwrapped(last)
-
-    def _run_layers(
+    def __run_layers(
         self, sequence: Tensor, first: State, running: Tensor | None = None
     ) -> tuple[Tensor, State]:
         starts = zip(*(part.unbind() for part in first), strict=True)
@@ -216,24 +274,34 @@ class RNNBase(_Recurrence):
         for layer in range(self.num_layers):
             if layer and self.dropout:
                 sequence = F.dropout(sequence, self.dropout, self.training)
-            runs = [self._run(sequence, next(starts), layer, way, running) for way in self._directions]
+            runs = [self.__run(sequence, next(starts), suffix, running) for suffix in _suffixes(self, layer)]
             sequence = ag.cat([outputs for outputs, _ in runs], 2) if self.bidirectional else runs[0][0]
             ends += [state for _, state in runs]
         return sequence, tuple(ag.stack(parts) for parts in zip(*ends, strict=True))
 
-    def _run(
-        self, sequence: Tensor, state: State, layer: int, direction: str, running: Tensor | None
+    def __run(
+        self, sequence: Tensor, state: State, suffix: str, running: Tensor | None
     ) -> tuple[Tensor, State]:
-        names = "weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr"
-        *weights, projection = (getattr(self, f"{name}_l{layer}{direction}", None) for name in names)
-        if not direction:
-            return recurrence.run(self._kind, sequence, state, weights, running, projection)
+        rule, names = self.mode.lower(), ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
+        *weights, projection = (getattr(self, name + suffix, None) for name in names)
+        if not suffix.endswith("reverse"):
+            return recurrence.run(rule, sequence, state, weights, running, projection)
         running = None if running is None else running[::-1]
-        outputs, state = recurrence.run(self._kind, sequence[::-1], state, weights, running, projection)
+        outputs, state = recurrence.run(rule, sequence[::-1], state, weights, running, projection)
         return outputs[::-1], state
 
 
-class RNN(RNNBase, _ElmanRule):
+def _suffixes(rnn: RNNBase, layer: int) -> list[str]:
+    """How the names of one layer's weights end, for each direction."""
+    return [f"_l{layer}", f"_l{layer}_reverse"] if rnn.bidirectional else [f"_l{layer}"]
+
+
+def _state_shape(rnn: RNNBase, input: Tensor, batch_sizes: Tensor | None, size: int) -> tuple[int, int, int]:
+    batch = input.shape[0 if rnn.batch_first else 1] if batch_sizes is None else int(batch_sizes[0])
+    return rnn.num_layers * (2 if rnn.bidirectional else 1), batch, size
+
+
+class RNN(RNNBase):
     """Elman's network: h' = tanh(W x + U h + b), or ReLU. `forward(input, h)` returns (outputs, h)."""
 
     def __init__(
@@ -245,16 +313,30 @@ class RNN(RNNBase, _ElmanRule):
         *args: Any,
         **options: Any,
     ) -> None:
-        super().__init__(input_size, hidden_size, num_layers, *args, **options)
-        self._use(nonlinearity)
+        self.nonlinearity = nonlinearity
+        super().__init__(_elman(nonlinearity).upper(), input_size, hidden_size, num_layers, *args, **options)
 
 
-class LSTM(RNNBase, _LSTMRule):
-    """Long short-term memory. `forward(input, (h, c))` returns (outputs, (h, c))."""
+class LSTM(RNNBase):
+    """Long short-term memory, with the options of `RNNBase`. It returns (outputs, (h, c))."""
+
+    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
+        super().__init__("LSTM", input_size, hidden_size, *args, **options)
+
+    def get_expected_cell_size(self, input: Tensor, batch_sizes: Tensor | None) -> tuple[int, int, int]:
+        """The shape of c for this input."""
+        return _state_shape(self, input, batch_sizes, self.hidden_size)
+
+    def check_forward_args(self, input: Tensor, hidden: Any, batch_sizes: Tensor | None) -> None:
+        super().check_forward_args(input, hidden, batch_sizes)
+        self.check_hidden_size(hidden[1], self.get_expected_cell_size(input, batch_sizes), _WRONG_STATE)
 
 
-class GRU(RNNBase, _GRURule):
-    """The gated recurrent unit (Cho et al. 2014). `forward(input, h)` returns (outputs, h)."""
+class GRU(RNNBase):
+    """The gated recurrent unit (Cho et al. 2014), with the options of `RNNBase`. It returns (outputs, h)."""
+
+    def __init__(self, input_size: int, hidden_size: int, *args: Any, **options: Any) -> None:
+        super().__init__("GRU", input_size, hidden_size, *args, **options)
 
 
 class ConvLSTMCell(Module):

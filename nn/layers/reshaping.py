@@ -25,7 +25,7 @@ class Identity(Module):
 class Flatten(Module):
     """Merges the dimensions from `start_dim` to `end_dim`: by default, all but the batch."""
 
-    _repr_fields = ("start_dim", "end_dim")
+    __shown__ = ("start_dim", "end_dim")
 
     def __init__(self, start_dim: int = 1, end_dim: int = -1) -> None:
         super().__init__()
@@ -38,7 +38,7 @@ class Flatten(Module):
 class Unflatten(Module):
     """Splits one dimension into several."""
 
-    _repr_fields = ("dim", "unflattened_size")
+    __shown__ = ("dim", "unflattened_size")
 
     def __init__(self, dim: int, unflattened_size: Sequence[int]) -> None:
         super().__init__()
@@ -51,7 +51,7 @@ class Unflatten(Module):
 class Upsample(Module):
     """Resizes to `size`, or by `scale_factor`. `mode` is "nearest", "linear" or "bilinear"."""
 
-    _repr_fields = ("size", "scale_factor", "mode")
+    __shown__ = ("size", "scale_factor", "mode")
 
     def __init__(
         self,
@@ -73,7 +73,7 @@ class Upsample(Module):
 class PixelShuffle(Module):
     """Trades channels for resolution: (c r², h, w) becomes (c, h r, w r)."""
 
-    _repr_fields = ("upscale_factor",)
+    __shown__ = ("upscale_factor",)
 
     def __init__(self, upscale_factor: int) -> None:
         super().__init__()
@@ -86,7 +86,7 @@ class PixelShuffle(Module):
 class PixelUnshuffle(Module):
     """The inverse of `PixelShuffle`."""
 
-    _repr_fields = ("downscale_factor",)
+    __shown__ = ("downscale_factor",)
 
     def __init__(self, downscale_factor: int) -> None:
         super().__init__()
@@ -97,7 +97,7 @@ class PixelUnshuffle(Module):
 
 
 class _Patches(Module):
-    _repr_fields: tuple[str, ...] = ("kernel_size", "dilation", "padding", "stride")
+    __shown__: tuple[str, ...] = ("kernel_size", "dilation", "padding", "stride")
 
     def __init__(
         self, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
@@ -116,7 +116,7 @@ class Unfold(_Patches):
 class Fold(_Patches):
     """The transpose of `Unfold`: adds each column to its patch of an `output_size` image."""
 
-    _repr_fields = ("output_size", *_Patches._repr_fields)
+    __shown__ = ("output_size", *_Patches.__shown__)
 
     def __init__(
         self,
@@ -136,21 +136,35 @@ class Fold(_Patches):
 class _Pad(Module):
     """`padding` is one number for every side, or (left, right) and then (top, bottom)."""
 
-    rank: int
-    mode = "constant"
-    value: float | None = None
-    _repr_fields: tuple[str, ...] = ("padding",)
+    __rank__: int
+    __mode__ = "constant"
+    __shown__: tuple[str, ...] = ("padding",)
 
     def __init__(self, padding: Sizes) -> None:
         super().__init__()
-        self.padding = tuple(padding) if isinstance(padding, Sequence) else (padding,) * (2 * self.rank)
+        self.padding = tuple(padding) if isinstance(padding, Sequence) else (padding,) * (2 * self.__rank__)
 
     def forward(self, input: Tensor) -> Tensor:
-        return F.pad(input, self.padding, self.mode, self.value)
+        return F.pad(input, self.padding, self.__mode__, self.value if self.__mode__ == "constant" else None)
+
+
+class _CircularPad(_Pad):
+    __mode__ = "circular"
+
+    def _check_input_dim(self, input: Tensor) -> None:
+        if input.ndim - self.__rank__ not in (1, 2):
+            ranks = f"{self.__rank__ + 1} or {self.__rank__ + 2}"
+            raise ValueError(
+                f"{type(self).__name__} takes {ranks} dimensions, not the shape {tuple(input.shape)}"
+            )
+
+    def forward(self, input: Tensor) -> Tensor:
+        self._check_input_dim(input)
+        return super().forward(input)
 
 
 class _ConstantPad(_Pad):
-    _repr_fields = ("padding", "value")
+    __shown__ = ("padding", "value")
 
     def __init__(self, padding: Sizes, value: float) -> None:
         super().__init__(padding)
@@ -160,58 +174,58 @@ class _ConstantPad(_Pad):
 class ZeroPad1d(_Pad):
     """Pads a signal with zeros."""
 
-    rank = 1
+    __rank__, value = 1, 0.0
 
 
 class ZeroPad2d(_Pad):
     """Pads an image with zeros."""
 
-    rank = 2
+    __rank__, value = 2, 0.0
 
 
 class ConstantPad1d(_ConstantPad):
     """Pads a signal with `value`."""
 
-    rank = 1
+    __rank__ = 1
 
 
 class ConstantPad2d(_ConstantPad):
     """Pads an image with `value`."""
 
-    rank = 2
+    __rank__ = 2
 
 
 class ReflectionPad1d(_Pad):
     """Pads a signal with its mirror image."""
 
-    rank, mode = 1, "reflect"
+    __rank__, __mode__ = 1, "reflect"
 
 
 class ReflectionPad2d(_Pad):
     """Pads an image with its mirror image."""
 
-    rank, mode = 2, "reflect"
+    __rank__, __mode__ = 2, "reflect"
 
 
 class ReplicationPad1d(_Pad):
     """Pads a signal by repeating its edges."""
 
-    rank, mode = 1, "replicate"
+    __rank__, __mode__ = 1, "replicate"
 
 
 class ReplicationPad2d(_Pad):
     """Pads an image by repeating its edges."""
 
-    rank, mode = 2, "replicate"
+    __rank__, __mode__ = 2, "replicate"
 
 
-class CircularPad1d(_Pad):
+class CircularPad1d(_CircularPad):
     """Pads a signal with its opposite side."""
 
-    rank, mode = 1, "circular"
+    __rank__ = 1
 
 
-class CircularPad2d(_Pad):
+class CircularPad2d(_CircularPad):
     """Pads an image with its opposite side."""
 
-    rank, mode = 2, "circular"
+    __rank__ = 2

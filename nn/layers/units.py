@@ -14,7 +14,7 @@ from nn.layers.linear import Linear
 class _Unit(Linear):
     """Both rules are w += lr (target - output) x. They differ in which output they use."""
 
-    default_lr: float
+    __default_lr__: float
 
     def __init__(
         self, in_features: int, out_features: int = 1, device: Any = None, dtype: Any = None
@@ -43,8 +43,8 @@ class _Unit(Linear):
                 f"{type(self).__name__}.fit needs (n, {self.in_features}) inputs and "
                 f"(n, {self.out_features}) targets, not {tuple(inputs.shape)} and {tuple(targets.shape)}"
             )
-        self._check_targets(targets)
-        lr = self.default_lr if lr is None else lr
+        self.__check_targets__(targets)
+        lr = self.__default_lr__ if lr is None else lr
         history: list[float] = []
         while len(history) < epochs and history[-1:] != [0]:
             total = 0.0
@@ -56,14 +56,14 @@ class _Unit(Linear):
             history.append(total / count)
         return history
 
-    def _check_targets(self, targets: Tensor) -> None:
+    def __check_targets__(self, targets: Tensor) -> None:
         """Refuse targets that the unit cannot give."""
 
 
 class Perceptron(_Unit):
     """Rosenblatt's unit, step(w x + b), with targets of 0 or 1. It changes only when it is wrong."""
 
-    default_lr = 1.0
+    __default_lr__ = 1.0
 
     def forward(self, input: Tensor) -> Tensor:
         return F.step(super().forward(input))
@@ -72,7 +72,7 @@ class Perceptron(_Unit):
         """The class, 0 or 1."""
         return self(input).detach()
 
-    def _check_targets(self, targets: Tensor) -> None:
+    def __check_targets__(self, targets: Tensor) -> None:
         if ((targets != 0) & (targets != 1)).any():
             raise ValueError("Perceptron.fit needs targets of 0 or 1")
 
@@ -80,7 +80,7 @@ class Perceptron(_Unit):
 class Adaline(_Unit):
     """Widrow and Hoff's unit, w x + b. Its rule is stochastic gradient descent on half the squared error."""
 
-    default_lr = 0.01
+    __default_lr__ = 0.01
 
     def predict(self, input: Tensor, threshold: float = 0.5) -> Tensor:
         """The class, 0 or 1. For a unit that was fitted to targets of -1 and 1, give a threshold of 0."""

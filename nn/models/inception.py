@@ -15,7 +15,7 @@ from nn.layers.linear import Linear
 from nn.layers.pooling import AdaptiveAvgPool2d, MaxPool2d
 from nn.layers.reshaping import Identity
 from nn.models.parts import scaled
-from nn.models.pretrained import build
+from nn.models.pretrained import IMAGENET_MEAN, IMAGENET_STD, build
 from nn.module import Module
 
 
@@ -47,14 +47,20 @@ class GoogLeNet(Module):
     """A stem and nine inception blocks. In training, with `aux_logits`, it returns `GoogLeNetOutputs`.
 
     The stem divides the image's sides by 8. `small_stem` has a 3x3 first convolution, and keeps them.
+    `transform_input` takes images that were normalised for ImageNet to the range from -1 to 1.
     """
+
+    transform_input = False
+    aux1: Module | None = None
+    aux2: Module | None = None
 
     def __init__(
         self,
         num_classes: int = 1000,
         aux_logits: bool = True,
+        transform_input: bool = False,
+        init_weights: bool | None = True,
         *,
-        init_weights: bool = True,
         dropout: float = 0.2,
         dropout_aux: float = 0.7,
         in_channels: int = 3,
@@ -87,7 +93,7 @@ class GoogLeNet(Module):
         self.maxpool4 = MaxPool2d(2, 2, ceil_mode=True)
         self.inception5a = inception(256, 160, 320, 32, 128, 128)
         self.inception5b = inception(384, 192, 384, 48, 128, 128)
-        self.aux_logits = aux_logits
+        self.aux_logits, self.transform_input = aux_logits, transform_input
         if aux_logits:
             self.aux1 = AuxiliaryHead(self.inception4a.out_channels, num_classes, width, dropout_aux)
             self.aux2 = AuxiliaryHead(self.inception4d.out_channels, num_classes, width, dropout_aux)
@@ -95,18 +101,33 @@ class GoogLeNet(Module):
         self.dropout = Dropout(dropout)
         self.fc = Linear(channels, num_classes)
         for layer in self.modules():
-            if init_weights and isinstance(layer, (Conv2d, Linear)):
+            if init_weights in (True, None) and isinstance(layer, (Conv2d, Linear)):
                 init.normal_(layer.weight, std=0.01 / width**0.5)
 
     def forward(self, x: Tensor) -> Tensor | GoogLeNetOutputs:
+        return self.eager_outputs(*self._forward(self._transform_input(x)))
+
+    def _transform_input(self, x: Tensor) -> Tensor:
+        if not self.transform_input:
+            return x
+        mean, std = (ag.tensor(values, x.dtype)[:, None, None] for values in (IMAGENET_MEAN, IMAGENET_STD))
+        return 2 * (x * std + mean) - 1
+
+    def _forward(self, x: Tensor) -> tuple[Tensor, Tensor | None, Tensor | None]:
         x = self.maxpool2(self.conv3(self.conv2(self.maxpool1(self.conv1(x)))))
         early = self.inception4a(self.maxpool3(self.inception3b(self.inception3a(x))))
         late = self.inception4d(self.inception4c(self.inception4b(early)))
         x = self.inception5b(self.inception5a(self.maxpool4(self.inception4e(late))))
         logits = self.fc(self.dropout(ag.flatten(self.avgpool(x), 1)))
-        if self.training and self.aux_logits:
-            return GoogLeNetOutputs(logits, self.aux2(late), self.aux1(early))
-        return logits
+        aux2, aux1 = (
+            head(features) if self.training and head is not None else None
+            for head, features in ((self.aux2, late), (self.aux1, early))
+        )
+        return logits, aux2, aux1
+
+    def eager_outputs(self, x: Tensor, aux2: Any, aux1: Any) -> Tensor | GoogLeNetOutputs:
+        """What `forward` returns, from the three heads' logits."""
+        return GoogLeNetOutputs(x, aux2, aux1) if self.training and self.aux_logits else x
 
 
 def googlenet(**options: Any) -> GoogLeNet:

@@ -11,6 +11,8 @@ from nn.module import Module
 
 _Model = TypeVar("_Model", bound=Module)
 
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
 
 class Weights(enum.Enum):
     """A set of published weights. Its value is its repository."""
@@ -24,7 +26,7 @@ class Weights(enum.Enum):
                 transforms.Resize(235, transforms.InterpolationMode.BICUBIC),
                 transforms.CenterCrop(224),
                 transforms.ToTensor(),
-                transforms.Normalize((0.485, 0.456, 0.406), (0.229, 0.224, 0.225)),
+                transforms.Normalize(IMAGENET_MEAN, IMAGENET_STD),
             ]
         )
 

@@ -68,7 +68,7 @@ class SyncBatchNorm(BatchNormNd):
                 layer.__class__ = cls
         return module
 
-    def normalize(
+    def __normalize__(
         self,
         input: Tensor,
         mean: Tensor | None,
@@ -77,7 +77,7 @@ class SyncBatchNorm(BatchNormNd):
         momentum: float,
     ) -> Tensor:
         if not self.training or world_size() == 1:
-            return super().normalize(input, mean, var, use_batch_statistics, momentum)
+            return super().__normalize__(input, mean, var, use_batch_statistics, momentum)
         if input.ndim < 2 or input.shape[1] != self.num_features:
             raise ValueError(
                 f"SyncBatchNorm of {self.num_features} channels cannot take shape {tuple(input.shape)}"

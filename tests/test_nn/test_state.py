@@ -92,12 +92,3 @@ def test_substitution_reaches_ties_and_tuples_and_is_undone():
         pass
     with pytest.raises(RuntimeError, match="'c.weight'"), model.substituted({"c.weight": other}):
         pass
-
-
-def test_extra_state_is_not_dropped_silently():
-    class Counting(nn.Module):
-        def get_extra_state(self):
-            return 3
-
-    with pytest.raises(NotImplementedError, match="Counting.get_extra_state"):
-        nn.Sequential(Counting()).state_dict()
