@@ -131,6 +131,7 @@ class ValueBase:
     shape: tuple[int, ...] = ()
     ndim = 0
     dtype = float64
+    _reordered = False
 
 
 class classes:
