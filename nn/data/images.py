@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from nn.data.depth import Depth
 
 if TYPE_CHECKING:
     from PIL.Image import Image
@@ -18,6 +21,7 @@ EXTENSIONS = (
     *(".mpo", ".pbm", ".pcx", ".pgm", ".png", ".pnm", ".ppm", ".qoi", ".tga", ".tif", ".tiff", ".webp"),
 )
 EXIF_ORIENTATION = 0x0112
+NEARLY_WHITE = NEARLY_OPAQUE = 240
 
 
 def as_pair(size: int | Sequence[int]) -> tuple[int, int]:
@@ -73,8 +77,9 @@ def resize_batch(images: np.ndarray, size: tuple[int, int]) -> np.ndarray:
 
 def open_image(path: str | os.PathLike) -> Image:
     """The picture in a file as a viewer shows it: upright, in 8-bit RGB, transparent parts on white."""
-    with _opened(path) as image:
-        return _as_viewed(image)
+    image, depth = open_with_depth(path)
+    refuse_dim(path, depth)
+    return image
 
 
 def read_image(
@@ -82,17 +87,33 @@ def read_image(
 ) -> np.ndarray:
     """The picture in a file as uint8 (3, H, W), or (1, H, W) if `grey`; stretched to `size` if given.
 
-    EXIF rotation is applied, 16-bit pixels are scaled down, and transparent parts are put on white.
+    EXIF rotation is applied, 16-bit and float pixels are scaled to bytes, and transparent parts are put on
+    white. Where that would lose the picture, it is an error.
     """
+    image, depth = open_with_depth(path, size)
+    refuse_dim(path, depth)
+    return to_planes(image.convert("L") if grey else image)
+
+
+def open_with_depth(
+    path: str | os.PathLike, size: tuple[int, int] | None = None
+) -> tuple[Image, Depth | None]:
+    """The picture as viewed, however dim, and its scale if the file has more than 8 bits to a pixel."""
     from PIL import Image
 
     with _opened(path) as file:
         if size:
             file.draft(None, (2 * max(size),) * 2)  # a JPEG decodes far faster at a fraction of its size
-        image = _as_viewed(file)
-    if size:
-        image = image.resize(size[::-1], Image.Resampling.BILINEAR)
-    return to_planes(image.convert("L") if grey else image)
+        _refuse_stack(file)
+        image, depth = _in_bytes(file)
+        image = _on_white(image)
+    return image.resize(size[::-1], Image.Resampling.BILINEAR) if size else image, depth
+
+
+def refuse_dim(path: str | os.PathLike, depth: Depth | None) -> None:
+    """Raise if the scale of this file would make it nearly black."""
+    if depth and depth.is_dim:
+        raise ValueError(f"cannot read the image {path}: {depth.why_dim()}")
 
 
 def image_size(path: str | os.PathLike) -> tuple[int, int]:
@@ -117,16 +138,48 @@ def _opened(path: str | os.PathLike) -> Iterator[Image]:
         raise ValueError(f"cannot read the image {path}: {getattr(error, 'strerror', 0) or error}") from error
 
 
-def _as_viewed(image: Image) -> Image:
+def _refuse_stack(file: Image) -> None:
+    """A TIFF may hold one picture and its thumbnails, or the planes or channels of a scan."""
+    if file.format == "TIFF" and getattr(file, "is_animated", False):
+        first = file.size
+        file.seek(1)
+        if file.size == first:
+            raise ValueError("it is a stack of several pages: save the one that counts, or a file for each")
+        file.seek(0)
+
+
+def _in_bytes(file: Image) -> tuple[Image, Depth | None]:
+    """The upright picture with 8 bits to a channel, and the scale that it had."""
     from PIL import Image, ImageOps
 
-    image.getexif()
-    image.info.pop("exif", None)  # or the next call writes the tags back, and fails on a camera's odd ones
-    ImageOps.exif_transpose(image, in_place=True)
-    if image.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
-        pixels = np.nan_to_num(np.asarray(image, np.float32))
-        white = 65535 if image.mode != "F" else 1 if pixels.max() <= 1 else 255
-        image = Image.fromarray(np.rint(np.clip(pixels / white, 0, 1) * 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+    # Of 16-bit colour, Pillow keeps the high bytes. Only the decoder's settings tell, until it has run.
+    was_deep = any(re.search(";16[BLN]", str(tile[3])) for tile in getattr(file, "tile", ()))
+    file.getexif()
+    file.info.pop("exif", None)  # or the next call writes the tags back, and fails on a camera's odd ones
+    ImageOps.exif_transpose(file, in_place=True)
+    if file.mode[0] in "IF":  # Pillow's own conversion would clip these at 255
+        pixels = np.asarray(file, np.float32)
+        depth = Depth.of(float(pixels.min()), float(pixels.max()), is_float=file.mode == "F")
+        return Image.fromarray(np.rint(np.clip(pixels / depth.white, 0, 1) * 255).astype(np.uint8)), depth
+    if was_deep:
+        return file, Depth(65535, 256 * int(np.max(np.asarray(file.convert("RGB")))) + 255)
+    return file, None
+
+
+def _on_white(image: Image) -> Image:
+    """In RGB, with white behind the transparent parts."""
+    from PIL import Image
+
+    if not image.has_transparency_data:
+        return image.convert("RGB")
+    image = image.convert("RGBA")
+    pixels = np.asarray(image)
+    colours, opacity = pixels[..., :3], pixels[..., 3]
+    faintest, firmest = int(opacity.min()), int(opacity.max())
+    if firmest == 0 and np.ptp(colours, axis=(0, 1)).any():
+        raise ValueError("it is wholly transparent, yet holds a picture: save it without transparency")
+    if faintest < firmest / 2 and colours[opacity >= firmest * NEARLY_OPAQUE / 255].min() >= NEARLY_WHITE:
+        raise ValueError(
+            "it is white on a transparent ground, and would vanish on white: give it a background"
+        )
+    return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image).convert("RGB")

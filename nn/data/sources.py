@@ -1,13 +1,14 @@
 """`load_images`: a whole classification task from a name or a path."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from nn.data.datasets import CIFAR10, MNIST, Digits, FashionMNIST
 from nn.data.downloads import data_folder
 from nn.data.formats import cifar, folders, idx, npz
-from nn.data.formats.parts import Contents, entries
+from nn.data.formats.parts import Contents, entries, part_named
 from nn.data.images import as_pair
 from nn.data.labelled import ImageData
 
@@ -59,5 +60,21 @@ def _read_path(path: Path, size: tuple[int, int] | None) -> Contents:
         if len(found) > 1:
             raise ValueError(f"{path} holds several data sets: choose {found[0][0]} or {found[1][0]}")
         if found:
-            return found[0][1].read(found[0][0])
+            folder, kind = found[0]
+            classes, parts = kind.read(folder)
+            if len(parts) == 1:
+                beside = [other for other in entries(path) if not folder.is_relative_to(other)]
+                _refuse_unread_part([*entries(folder), *beside])
+            return classes, parts
     return folders.read(path, size)
+
+
+def _refuse_unread_part(paths: list[Path]) -> None:
+    """A test part under a name that the reader does not know must not give way to a split."""
+    for path in paths:
+        could_hold_pixels = path.is_dir() or re.search(r"idx|ubyte|batch|\.bin|\.gz", path.name, re.I)
+        if could_hold_pixels and part_named(path.name) in ("test", "validation"):
+            raise ValueError(
+                f"{path} could be a test part: put its files beside the training ones, named like "
+                "t10k-images-idx3-ubyte or test_batch.bin, or move it away"
+            )

@@ -1,5 +1,6 @@
 """A folder of image files for each class, perhaps under `train`, `test` and `val`."""
 
+import itertools
 import os
 import re
 from collections.abc import Callable
@@ -9,8 +10,9 @@ from pathlib import Path
 import numpy as np
 
 import autograd as ag
-from nn.data.formats.parts import PARTS, Contents, entries, is_stray
-from nn.data.images import EXTENSIONS, image_size, read_image
+from nn.data.depth import Depth
+from nn.data.formats.parts import PART_WORD, PARTS, Contents, entries, is_stray, part_named
+from nn.data.images import EXTENSIONS, image_size, open_with_depth, refuse_dim, to_planes
 from nn.data.labelled import LabelledImages
 
 LONGEST_SIDE = 64  # what a CPU trains on in reasonable time
@@ -62,7 +64,7 @@ def read(root: Path, size: tuple[int, int] | None = None) -> Contents:
 def _find_parts(root: Path) -> dict[str, dict[str, list[str]]]:
     """The image files by part and class."""
     root = _unwrapped(root)
-    named = {path: part for path in entries(root) if path.is_dir() and (part := _part_named(path))}
+    named = {path: part for path in entries(root) if path.is_dir() and (part := part_named(path.name))}
     labelled = {path: by_class for path in named if (by_class := _filled_classes(_unwrapped(path)))}
     folders = {
         part: _the_one([path for path in labelled if named[path] == part], part)
@@ -75,6 +77,10 @@ def _find_parts(root: Path) -> dict[str, dict[str, list[str]]]:
             f"{folders['train']} could be the training part, or a class beside {others[0]}: "
             "give that folder itself, or rename it"
         )
+    # Unlabelled test images are passed over only if a validation part can take their place.
+    for path in named if len(folders) == 1 else ():
+        if named[path] != "train" and files_under(path, is_image_file):
+            raise ValueError(f"{path} must hold one folder of images for each class, or be moved away")
     for folder in folders.values():
         if unknown := sorted(labelled[folder].keys() - labelled[folders["train"]].keys()):
             raise ValueError(f"{folder} has the class {unknown[0]!r}, which {folders['train']} lacks")
@@ -85,12 +91,6 @@ def _unwrapped(folder: Path) -> Path:
     """`photos/photos` if `photos` holds no other folder, as after unpacking an archive into its own name."""
     inner = folder / folder.name
     return inner if [path for path in entries(folder) if path.is_dir()] == [inner] else folder
-
-
-def _part_named(folder: Path) -> str | None:
-    """The part that a name such as `Train`, `test_set`, `seg_train` or `trainset` speaks of."""
-    words = (word.removesuffix("set") for word in re.findall("[a-z]+", folder.name.lower()))
-    return next((PARTS[word] for word in words if word in PARTS), None)
 
 
 def _the_one(folders: list[Path], part: str) -> Path:
@@ -109,7 +109,27 @@ def _classes_without_parts(root: Path, named: dict[Path, str]) -> dict[str, list
     parts = {part: path for path, part in named.items() if only_parts or path.name.lower() in PARTS}
     if "train" in parts and len(parts) > 1:
         raise ValueError(f"{parts['train']} must hold one folder of images for each class")
+    for name in classes:
+        word = PART_WORD.fullmatch(re.sub("[^a-z]", "", name.lower()))
+        if word and word[1] in ("test", "testing", "val", "validation"):  # "valid" and "train" are things too
+            raise ValueError(
+                f"{root / name} could be a part or a class: rename it, or use train/CLASS and test/CLASS"
+            )
+    _refuse_nested_classes(root, classes)
     return classes
+
+
+def _refuse_nested_classes(root: Path, classes: dict[str, list[str]]) -> None:
+    """Folders that repeat their neighbours' names one level down may be parts, whatever they are called."""
+    inside = {root / name: set(_filled_classes(_unwrapped(root / name))) for name in classes}
+    # One name, such as "images", is no set of classes.
+    levels = {root: set(classes)} | {folder: names for folder, names in inside.items() if len(names) > 1}
+    for first, second in itertools.combinations(levels, 2):
+        if len(shared := sorted(levels[first] & levels[second])) > 1:
+            raise ValueError(
+                f"{first} and {second} both hold {shared[0]} and {shared[1]}, so the classes are in doubt: "
+                "use train/CLASS and test/CLASS, or put each class's images right in its folder"
+            )
 
 
 def _filled_classes(folder: Path) -> dict[str, list[str]]:
@@ -126,10 +146,29 @@ def _usual_size(paths: list[str]) -> tuple[int, int]:
 def _read_part(by_class: dict[str, list[str]], classes: list[str], size: tuple[int, int]) -> LabelledImages:
     paths = [path for paths in by_class.values() for path in paths]
     images = np.empty((len(paths), 3, *size), np.uint8)
+
+    def read_one(number: int) -> Depth | None:
+        image, depth = open_with_depth(paths[number], size)
+        images[number] = to_planes(image)
+        return depth
+
     with ThreadPoolExecutor(ag.get_num_threads()) as pool:  # Pillow decodes without the GIL
-        for number, image in enumerate(pool.map(lambda path: read_image(path, size), paths)):
-            images[number] = image
+        found = zip(paths, pool.map(read_one, range(len(paths))), strict=True)
+        _check_depths({path: depth for path, depth in found if depth and depth.brightest > 0})
     labels = np.repeat(
         [classes.index(name) for name in by_class], [len(paths) for paths in by_class.values()]
     )
     return LabelledImages(images, labels.astype(np.int64))
+
+
+def _check_depths(depths: dict[str, Depth]) -> None:
+    """The deep files of a part must share one scale. A dim one is just dark, if another is bright."""
+    by_white = {depth.white: path for path, depth in depths.items()}
+    if len(by_white) > 1:
+        (white, path), (other_white, other), *_ = by_white.items()
+        raise ValueError(
+            f"white seems to be {white} in {path}, but {other_white} in {other}: save the images with 8 bits"
+        )
+    if depths:
+        brightest = max(depths, key=lambda path: depths[path].brightest)
+        refuse_dim(brightest, depths[brightest])

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nn.data.formats.parts import PARTS, Contents, entries, number_classes
+from nn.data.formats.parts import PARTS, Contents, check_one_scale, entries, number_classes
 
 NAME = re.compile(rf"(?:^|[-_.])({'|'.join(PARTS)})[-_.](images|labels)[-_.]idx\d[-_.]ubyte(?:\.gz)?$", re.I)
 UNSIGNED_BYTES = b"\0\0\x08"
@@ -71,4 +71,5 @@ def read(folder: Path) -> Contents:
                 name = f"{'t10k' if part == 'test' else part}-{kind}-idx{rank}-ubyte"
                 raise FileNotFoundError(f"{folder} lacks the {part} {kind}: no {name} or {name}.gz")
         parts[part] = read_pair(files[part, "images"], files[part, "labels"])
+    check_one_scale(folder, {part: images for part, (images, _) in parts.items()})
     return number_classes(folder, parts)

@@ -1,6 +1,7 @@
 """NumPy's `.npz`, with the names and layouts that Keras, MedMNIST and scikit-learn users give it."""
 
 import contextlib
+import itertools
 import math
 import re
 import zipfile
@@ -10,7 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
-from nn.data.formats.parts import PARTS, Contents, number_classes
+from nn.data.depth import WHITES
+from nn.data.formats.parts import PARTS, Contents, check_one_scale, number_classes
 
 KINDS = {
     **dict.fromkeys(["x", "image", "images", "imgs", "data", "inputs", "arr0"], "images"),
@@ -33,13 +35,17 @@ def read(path: Path) -> Contents:
                     "name the arrays x and y, or x_train, y_train, x_test and y_test"
                 )
     images = [_to_nchw(_load(path, name := names[part, "images"]), f"{path}: {name}") for part in parts]
+    if "test" not in parts:
+        unread = [name for name in stored if name not in names.values()]
+        _refuse_unnamed_part(path, unread, images[0][0].size)
+    check_one_scale(path, dict(zip(parts, images, strict=True)))
     labels = [_to_vector(_load(path, name := names[part, "labels"]), f"{path}: {name}") for part in parts]
     pairs = zip(_to_pixels(images), labels, strict=True)
     return number_classes(path, dict(zip(parts, pairs, strict=True)))
 
 
 def _load(path: Path, name: str) -> np.ndarray:
-    """One array. Those that are not needed stay unread, since they may be pickled objects."""
+    """One array. The others may be pickled objects, which are never opened."""
     with _opened(path) as archive:
         return np.asarray(archive[name])
 
@@ -68,6 +74,26 @@ def _find_names(path: Path, names: list[str]) -> dict[tuple[str, str], str]:
     return found
 
 
+def _refuse_unnamed_part(path: Path, unread: list[str], image_size: int) -> None:
+    """Other images with labels of their own would be ignored, for a test part cut from the training one."""
+    shapes = {name: shape for name in unread if (shape := _shape(path, name))}
+    for images, labels in itertools.permutations(shapes, 2):
+        count, *sides = shapes[images]
+        are_images = len(sides) > 1 or sides == [image_size]
+        if are_images and shapes[labels][0] == count and len(shapes[labels]) <= 2:
+            raise ValueError(
+                f"{path}: {images} and {labels} could be a test part: "
+                "name the arrays x_train, y_train, x_test and y_test, or leave those two out"
+            )
+
+
+def _shape(path: Path, name: str) -> tuple[int, ...]:
+    """An array's shape, or () if it cannot be read without unpickling it."""
+    with _opened(path) as archive, contextlib.suppress(ValueError):
+        return np.shape(archive[name])
+    return ()
+
+
 def _to_nchw(images: np.ndarray, name: str) -> np.ndarray:
     if images.dtype.kind not in "buif" or images.size == 0 or not np.isfinite(images).all():
         raise ValueError(f"{name} must hold pixels, all of them finite numbers")
@@ -89,7 +115,7 @@ def _to_pixels(parts: list[np.ndarray]) -> list[np.ndarray]:
     if high > 1 and all(np.array_equal(part, part.clip(0, np.uint8(255)).astype(np.uint8)) for part in parts):
         return [np.ascontiguousarray(part, np.uint8) for part in parts]
     if low >= 0:
-        low, high = 0, next((white for white in (1, 255, 65535) if high <= OVERSHOOT * white), high)
+        low, high = 0, next((white for white in WHITES if high <= OVERSHOOT * white), high)
     return [np.ascontiguousarray((part.astype(np.float32) - low) / (high - low or 1)) for part in parts]
 
 

@@ -140,7 +140,8 @@ def _origins(
     x, y = np.meshgrid(*(np.arange(side) - (side - 1) / 2 for side in sides))
     # By way of -1..1 and in the image's precision, so that ties between two pixels fall as in torchvision.
     half = half.astype(precision)
-    places = np.dstack([x, y, np.ones_like(x)]).astype(precision) @ (backwards.astype(precision) / half)
+    across, down, shift = backwards.astype(precision) / half
+    places = x.astype(precision)[..., None] * across + y.astype(precision)[..., None] * down + shift
     return ((places + 1) * half - 0.5).transpose(2, 0, 1)
 
 

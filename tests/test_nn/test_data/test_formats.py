@@ -68,6 +68,7 @@ def test_idx(tmp_path, suffix, below, rename):
         ("train-images-idx3", idx_bytes(IMAGES) + b"\0", "too long"),
         ("train-images-idx3", idx_bytes(LABELS), "not an IDX file of images"),
         ("train-images-idx3", idx_bytes(IMAGES), "has 15 images, but .* has 30 labels"),
+        ("t10k-images-idx3", idx_bytes(IMAGES[:12] // 128), "one scale"),
         ("t10k-images-idx3", idx_bytes(stripes(12, 9)[0]), r"\(1, 8, 8\), but test images \(1, 9, 9\)"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -156,6 +157,31 @@ def test_npz_colour_and_standardised_pixels(tmp_path):
     np.testing.assert_allclose(found.train.images, expected.transpose(0, 3, 1, 2), atol=1e-6)
 
 
+def test_npz_with_an_eval_part_and_other_arrays(tmp_path):
+    extras = {"masks": IMAGES, "mean": IMAGES[0], "names": list("abc")}
+    found = load_npz(tmp_path, x=IMAGES, y=LABELS, x_eval=IMAGES[:4] // 2, y_eval=LABELS[:4], **extras)
+    assert len(found.train) == 15 and np.array_equal(found.test.images[:, 0], IMAGES[:4] // 2)
+
+
+@pytest.mark.parametrize("name", ["t10k-images-idx3-ubyte (1).gz", "test/t10k-images-idx3-ubyte.gz"])
+def test_a_misplaced_idx_test_part_is_not_ignored(tmp_path, name):
+    write_idx_folder(tmp_path)
+    (tmp_path / "t10k-labels-idx1-ubyte.gz").unlink()
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / "t10k-images-idx3-ubyte.gz").rename(tmp_path / name)
+    with pytest.raises(ValueError, match="could be a test part"):
+        data.load_images(tmp_path)
+
+
+def test_a_misnamed_cifar_test_part_is_not_ignored(tmp_path):
+    write_cifar_folder(tmp_path / "cifar test")
+    (tmp_path / "cifar test" / "test_batch.bin").rename(tmp_path / "cifar test" / "test.bin")
+    with pytest.raises(ValueError, match="test.bin could be a test part"):
+        data.load_images(tmp_path)
+    (tmp_path / "cifar test" / "test.bin").rename(tmp_path / "cifar test" / "test notes.txt")
+    assert len(data.load_images(tmp_path).train) == 17
+
+
 def test_data_without_a_test_part_is_split_by_seed(tmp_path):
     first, again, other = (load_npz(tmp_path, seed, data=IMAGES, target=LABELS).test for seed in (0, 0, 1))
     assert np.array_equal(first.images, again.images) and not np.array_equal(first.images, other.images)
@@ -179,6 +205,14 @@ def test_data_without_a_test_part_is_split_by_seed(tmp_path):
         ),
         ({"x": IMAGES, "y": LABELS, "x_val": IMAGES, "y_val": np.full(15, "cat")}, "no validation label"),
         ({"x": IMAGES, "y": np.zeros(15, [("label", int)])}, "whole numbers"),
+        ({"x": IMAGES, "y": LABELS, "x_test": IMAGES / 255, "y_test": LABELS}, "from 0 to 249, but test"),
+        ({"x": IMAGES / 255, "y": LABELS, "x_val": IMAGES, "y_val": LABELS}, "one scale"),
+        ({"x": IMAGES * np.uint16(16), "y": LABELS, "x_test": IMAGES, "y_test": LABELS}, "one scale"),
+        ({"x": IMAGES / 128 - 1, "y": LABELS, "x_test": IMAGES / 255, "y_test": LABELS}, "one scale"),
+        ({"x": IMAGES, "y": LABELS, "x_test": IMAGES - 128.0, "y_test": LABELS}, "one scale"),
+        ({"x": IMAGES, "y": LABELS, "x_test": IMAGES, "y_test": LABELS + 1}, "the label 3 and lacks 0"),
+        ({"arr_0": IMAGES, "arr_1": LABELS, "arr_2": IMAGES[:3], "arr_3": LABELS[:3]}, "arr_2 and arr_3"),
+        ({"x": IMAGES, "y": LABELS, "yt": LABELS, "xt": IMAGES.reshape(15, 64)}, "xt and yt could be a test"),
         ({"x": IMAGES[:3], "y": LABELS[:3]}, "too few images"),
         ({"x": IMAGES, "y": LABELS.astype(object)}, "plain arrays"),
     ],

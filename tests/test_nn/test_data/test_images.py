@@ -1,11 +1,12 @@
 import struct
+import zlib
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from nn import data
-from nn.data.images import image_size
+from nn.data.images import image_size, open_image
 from tests.test_nn.test_data.files import write_image, write_image_folder
 
 GREY = (np.arange(24 * 16).reshape(24, 16) // 32 * 20).astype(np.uint8)
@@ -40,6 +41,11 @@ ODD_TAGS = b"Exif\0\0MM\0*" + struct.pack(">IH HHIHH HHI4s I", 8, 2, 0x112, 3, 1
         ("16.pgm", GREY * np.uint16(257), {}),
         ("16.tif", (GREY * np.uint16(257)).astype(">u2"), {}),
         ("float.tif", GREY / np.float32(255), {}),
+        ("overshoot.tif", np.select([GREY == 255, GREY == 0], [1.01, -0.01], GREY / 255).astype("f4"), {}),
+        ("float bytes.tif", GREY.astype(np.float32), {}),
+        ("float 16.tif", GREY * np.float32(257), {}),
+        ("32.tif", GREY * np.int32(257), {}),
+        ("thumbnail.tif", GREY, {"save_all": True, "append_images": [Image.new("L", (2, 3))]}),
         ("cmyk.jpg", Image.fromarray(GREY).convert("CMYK"), {"quality": 100}),
         ("camera.JPG", np.rot90(GREY), {"quality": 100, **turned(6)}),
         ("odd tags.jpg", np.rot90(GREY), {"quality": 100, "exif": ODD_TAGS}),
@@ -63,6 +69,76 @@ def test_an_unreadable_image_is_named(tmp_path, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(ValueError, match=r"cannot read the image .*003\.png"):
         data.load_images(tmp_path)
+
+
+WHITE = np.full_like(GREY, 255)
+
+
+@pytest.mark.parametrize(
+    ("name", "image", "options", "message"),
+    [
+        ("bytes.png", GREY.astype(np.uint16), {}, "above 255, which is nearly black"),
+        ("bytes.tif", GREY.astype(np.int32), {}, "above 255, which is nearly black"),
+        ("12.png", GREY * np.uint16(16), {}, "above 4080"),
+        ("bright.tif", GREY / np.float32(100), {}, "above 2.55"),
+        ("divided twice.tif", GREY / np.float32(255**2), {}, "nearly black"),
+        ("32.tif", GREY * np.int32(2**20), {}, "black and white are unknown"),
+        ("centred.tif", GREY / np.float32(127.5) - 1, {}, "from -1 to 1"),
+        ("holes.tif", np.where(GREY, np.float32(1), np.nan), {}, "from nan"),
+        ("glyph.png", np.dstack([WHITE] * 3 + [GREY]), {}, "white on a transparent ground"),
+        ("soft glyph.png", np.dstack([GREY, GREY]), {}, "white on a transparent ground"),
+        ("keyed glyph.png", GREY // 255 * 255, {"transparency": 0}, "white on a transparent ground"),
+        ("no opacity.png", np.dstack([GREY, 0 * GREY]), {}, "wholly transparent"),
+        ("stack.tif", GREY, {"save_all": True, "append_images": [Image.fromarray(WHITE)]}, "several pages"),
+    ],
+)
+def test_a_picture_that_would_be_lost_is_refused(tmp_path, name, image, options, message):
+    path = write_image(write_image_folder(tmp_path) / "top" / name, image, **options)
+    for read in data.read_image, open_image, lambda _: data.load_images(tmp_path):
+        with pytest.raises(ValueError, match=f"{name}: .*{message}"):
+            read(path)
+
+
+def test_blank_pictures_are_read(tmp_path):
+    for name, pixels, level in [
+        ("black.png", np.zeros((2, 2), np.uint16), 0),
+        ("clear.png", np.zeros((2, 2, 4), np.uint8), 255),
+        ("white.png", np.full((2, 2, 4), 255, np.uint8), 255),
+    ]:
+        assert (data.read_image(write_image(tmp_path / name, pixels)) == level).all()
+
+
+def test_16_bit_colour(tmp_path):
+    def png(pixels):
+        rows = b"".join(b"\0" + row.repeat(3).astype(">u2").tobytes() for row in pixels)
+        header = struct.pack(">IIBBBBB", *pixels.shape[::-1], 16, 2, 0, 0, 0)
+        chunks = b"IHDR" + header, b"IDAT" + zlib.compress(rows), b"IEND"
+        framed = (struct.pack(">I", len(c) - 4) + c + struct.pack(">I", zlib.crc32(c)) for c in chunks)
+        (tmp_path / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + b"".join(framed))
+        return tmp_path / "a.png"
+
+    assert np.array_equal(data.read_image(png(GREY * np.uint16(257))), [GREY] * 3)
+    with pytest.raises(ValueError, match="nearly black"):
+        data.read_image(png(GREY))
+
+
+def test_the_deep_files_of_a_part_are_judged_together(tmp_path):
+    for part in "train", "test":
+        write_image(tmp_path / part / "day" / "a.png", GREY * np.uint16(257))
+        write_image(tmp_path / part / "night" / "a.png", GREY * np.uint16(10))
+    assert data.load_images(tmp_path).test.images.max((1, 2, 3)).tolist() == [255, 10]
+    write_image(tmp_path / "test" / "day" / "a.png", GREY * np.uint16(16))
+    with pytest.raises(ValueError, match="test.day.a.png.*nearly black"):
+        data.load_images(tmp_path)
+    write_image(tmp_path / "test" / "day" / "b.tif", GREY / np.float32(255))
+    with pytest.raises(ValueError, match="white seems to be"):
+        data.load_images(tmp_path)
+
+
+def test_a_classs_images_may_lie_at_any_depth(tmp_path):
+    for folder in "a/images", "a/monday", "b/images", "b/friday/noon":
+        write_image(tmp_path / folder / "a.png", GREY)
+    assert data.load_images(tmp_path).classes == ["a", "b"]
 
 
 def test_strays_change_nothing(tmp_path):
@@ -109,7 +185,13 @@ def test_train_test_and_val_folders(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [["car", "train"], ["bullet train", "car", "test tube"], ["freight_train", "steam_train"]]
+    "names",
+    [
+        ["car", "train"],
+        ["bullet train", "car", "test tube"],
+        ["freight_train", "steam_train"],
+        ["invalid", "valid"],
+    ],
 )
 def test_a_class_may_be_called_train(tmp_path, names):
     assert data.load_images(write_image_folder(tmp_path, names=names)).classes == names
@@ -120,6 +202,10 @@ def test_a_class_may_be_called_train(tmp_path, names):
     [
         ("training_set", "test_set", "single_prediction"),
         ("Train Data", "Test Data", "notes"),
+        ("TrainImages", "TestImages", "notes"),
+        ("TRAINDATA", "testimages", "notes"),
+        ("catsTrain", "catsTest", "notes"),
+        ("train", "eval", "train_old"),
         ("trainset", "valset", "notes"),
         ("seg_train/seg_train", "seg_test/seg_test", "seg_pred"),
         ("photos/train", "photos/test", "photos/train_old"),
@@ -139,6 +225,14 @@ def test_parts_go_by_many_names(tmp_path, train, test, ignored):
         (["train_1/a", "train_1/b", "train_2/a"], "both train_1 and train_2"),
         (["train_images", "test_images"], "train_images must hold one folder of images for each class"),
         (["train", "test", "samples"], "train must hold one folder"),
+        (["TrainImages", "TestImages"], "TrainImages must hold one folder"),
+        (["train/a", "train/b", "test"], "test must hold one folder"),
+        (["train/a", "train/b", "unseen/a"], "or a class beside unseen"),
+        (["a", "b", "test"], "test could be a part or a class"),
+        (["a", "b", "Test_Images/a"], "Test_Images could be a part or a class"),
+        (["lernen/a", "lernen/b", "prüfen/a", "prüfen/b"], "prüfen both hold a and b"),
+        (["a/train", "a/test", "b/train", "b/test"], "b both hold test and train"),
+        (["a", "b", "unseen/a", "unseen/b"], "unseen both hold a and b"),
         (["train/a", "test/a"], "only the class 'a'"),
     ],
 )
