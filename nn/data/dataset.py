@@ -51,8 +51,8 @@ def fetch_batch(dataset: Any, indices: Sequence[Any]) -> Any:
     no subclass picks by chance. It stands in for its own class's methods alone, never for a subclass's.
     """
     kind = type(dataset)
-    owner = next((cls for cls in kind.__mro__ if "_numbagrad_batch" in vars(cls)), None)
-    if owner and kind.__getitem__ is owner.__getitem__:  # type: ignore[attr-defined]
+    owner: Any = next((cls for cls in kind.__mro__ if "_numbagrad_batch" in vars(cls)), None)
+    if owner and kind.__getitem__ is owner.__getitem__:
         getitems = _own_getitems(dataset)
         if getattr(getitems, "__func__", getitems) is getattr(owner, "__getitems__", None):
             return dataset._numbagrad_batch(indices)

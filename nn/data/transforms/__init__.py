@@ -222,7 +222,8 @@ class RandomResizedCrop(Module):
         _, height, width = functional.get_dimensions(img)
         rng = numpy_generator(None)
         for _ in range(WINDOW_ATTEMPTS):
-            area, aspect = height * width * rng.uniform(*scale), math.exp(rng.uniform(*np.log(ratio)))
+            area = height * width * rng.uniform(scale[0], scale[1])
+            aspect = math.exp(rng.uniform(*np.log(ratio)))
             across, down = round(math.sqrt(area * aspect)), round(math.sqrt(area / aspect))
             if 0 < across <= width and 0 < down <= height:
                 left, top = rng.integers([width - across + 1, height - down + 1]).tolist()
