@@ -36,7 +36,7 @@ def checkpoint(
     if state.levels or not state.grad_enabled:
         return function(*args, **kwargs)
     first_run = _FirstRun(lambda: function(*args, **kwargs))
-    with observing(first_run):
+    with observing(lambda: first_run):
         result = function(*args, **kwargs)
     first_run.finish(result)
     return result

@@ -87,7 +87,7 @@ def jvp(
         raise TypeError(f"jvp takes a tuple of primals, not a {type(primals).__name__}")
     inputs, layout = _float_leaves(primals, "the primals"), _Layout(has_aux)
     directions = _like(inputs, trees.match(primals, tangents, "the tangents"))
-    with Forward() as level:
+    with Forward() as level, level.innermost():
         starts = [snapshot(x) for x in inputs]
         boxes = [level.box(x, snapshot(t)) for x, t in zip(starts, directions, strict=True)]
         outputs = layout.flatten(func(*trees.rebuild(primals, boxes)))
@@ -134,7 +134,7 @@ def vmap(
         size, layout = sizes.pop(), _Layout(has_aux=False)
 
         def run(start: int, count: int) -> list[Any]:
-            with Batch(count, randomness) as level:
+            with Batch(count, randomness) as level, level.innermost():
                 parts = [
                     x if d is None else x[start : start + count] for x, d in zip(inputs, dims, strict=True)
                 ]

@@ -162,6 +162,7 @@ def _run(
         return values
     finally:
         state.grad_enabled, state.at_end_of_backward = outer
+        callbacks.clear()  # a recording keeps the list, to tell one pass from the next
 
 
 def _as_list(items: Any) -> list[Any]:

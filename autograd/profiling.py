@@ -9,7 +9,7 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -66,6 +66,9 @@ class Profile(Observer):
         self._began, self._thread = time.perf_counter(), threading.get_ident()
         self._running: list[tuple[Any, float, float]] = []  # (what, its start, `_counted` at its start)
         self._counted = 0.0
+
+    def finished(self) -> None:
+        self.seconds = time.perf_counter() - self._began
 
     def rows(self) -> list[Row]:
         """The totals by op, phase and shape, slowest first."""
@@ -169,15 +172,9 @@ def _describe(shapes: Sequence[Shape]) -> str:
     return " ".join("[" + "×".join(map(str, shape)) + "]" for shape in shapes[:3]) + " …" * (len(shapes) > 3)
 
 
-@contextlib.contextmanager
-def profile() -> Iterator[Profile]:
+def profile() -> contextlib.AbstractContextManager[Profile]:
     """Measure the time, arithmetic and memory of each op that this thread runs, forward and backward.
 
     Run the code once beforehand, or the first call of each kernel includes loading or compiling it.
     """
-    measured = Profile()
-    try:
-        with observing(measured):
-            yield measured
-    finally:
-        measured.seconds = time.perf_counter() - measured._began
+    return observing(Profile)

@@ -5,9 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import operator
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
+
+from autograd.core.blocks import Reversible, Step, restorer
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -32,6 +35,9 @@ class Observer:
     def sampling(self, generator: Any) -> None:
         """Random numbers are about to be drawn."""
 
+    def finished(self) -> None:
+        """The block that it watched has ended."""
+
 
 class _State(threading.local):
     def __init__(self) -> None:
@@ -46,20 +52,39 @@ class _State(threading.local):
 state = _State()
 
 
-@contextlib.contextmanager
-def setting(field: str, value: Any) -> Iterator[None]:
+class setting(Reversible):
     """Give one field of this thread's state another value for a while."""
-    previous = getattr(state, field)
-    setattr(state, field, value)
-    try:
-        yield
-    finally:
-        setattr(state, field, previous)
+
+    def __init__(self, field: str, value: Any) -> None:
+        self.field, self.value = field, value
+
+    def __enter__(self) -> None:  # written out, since some ops come through here
+        fields = vars(state)
+        self.close = functools.partial(setattr, state, self.field, fields[self.field])
+        fields[self.field] = self.value
 
 
-def observing(observer: Observer) -> contextlib.AbstractContextManager[None]:
-    """Show this thread's ops to an observer."""
-    return setting("observers", (*state.observers, observer))
+class observing(Reversible):
+    """Show this thread's ops to a new observer, in a block or in each call of a decorated function."""
+
+    def __init__(self, make: Callable[[], Observer], unless_present: bool = False) -> None:
+        self.make, self.unless_present = make, unless_present
+
+    def undoing(self) -> list[Step]:
+        self.observer = self.make()
+        return [restorer(state, "observers"), self.observer.finished]
+
+    def begin(self) -> Observer:
+        if not (self.unless_present and any(isinstance(x, type(self.observer)) for x in state.observers)):
+            state.observers += (self.observer,)
+        return self.observer
+
+    def __call__(self, function: _Function) -> _Function:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with observing(self.make, self.unless_present):
+                return function(*args, **kwargs)
+
+        return functools.wraps(function)(call)  # type: ignore[return-value]
 
 
 def scope(module: Any) -> contextlib.AbstractContextManager[None]:
@@ -74,24 +99,31 @@ def is_grad_enabled() -> bool:
     return state.grad_enabled
 
 
-class _GradMode:
+class _GradMode(Reversible):
     """A grad mode for a `with` block, or for every call of a decorated function."""
 
     enabled: bool
+    # Threads may share this object, and each may enter it again.
+    close = property(
+        operator.attrgetter("_thread.close"), lambda self, step: setattr(self._thread, "close", step)
+    )  # type: ignore[assignment]
 
     def __new__(cls, mode: Any = None) -> Any:
         # Without brackets, `@no_grad` hands us the function itself.
         return cls()(mode) if callable(mode) else super().__new__(cls)
 
     def __init__(self) -> None:
-        self._outer: dict[int, list[bool]] = {}  # by thread, since threads may share this object
+        self._thread = threading.local()
 
-    def __enter__(self) -> None:
-        self._outer.setdefault(threading.get_ident(), []).append(state.grad_enabled)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return (enable_grad if self.enabled else no_grad), ()
+
+    def undoing(self) -> list[Step]:
+        vars(self._thread).setdefault("close", None)
+        return [restorer(state, "grad_enabled"), restorer(self._thread, "close")]
+
+    def begin(self) -> None:
         state.grad_enabled = self.enabled
-
-    def __exit__(self, *exception: object) -> None:
-        state.grad_enabled = self._outer[threading.get_ident()].pop()
 
     def __call__(self, function: _Function) -> _Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -141,15 +173,13 @@ class set_grad_enabled(_GradMode):
     """Set this thread's grad mode: from now on, or only for a `with` block or decorated function."""
 
     def __init__(self, mode: bool) -> None:
-        self._previous, self.enabled = state.grad_enabled, bool(mode)
-        state.grad_enabled = self.enabled
+        super().__init__()
+        self._restore, self.enabled = restorer(state, "grad_enabled"), bool(mode)
+        self.begin()
 
-    def __enter__(self) -> None:
-        state.grad_enabled = self.enabled
-
-    def __exit__(self, *exception: object) -> None:
-        state.grad_enabled = self._previous
+    def undoing(self) -> list[Step]:
+        return [self._restore]
 
     def __call__(self, function: _Function) -> _Function:
-        state.grad_enabled = self._previous
+        self._restore()
         return super().__call__(function)

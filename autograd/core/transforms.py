@@ -32,18 +32,22 @@ def zeros_like(x: Any) -> Any:
 
 
 class Level:
-    """One run of one transform, as a `with` block."""
+    """One run of one transform: `with level, level.innermost():`."""
 
     def __init__(self) -> None:
         self.number, self.running = _next_level(), False
         self._adopted: list[tuple[weakref.ref, Any]] = []
 
     def __enter__(self) -> Self:
-        state.levels, self.running = (*state.levels, self), True
+        self.running = True
         return self
 
+    def innermost(self) -> setting:
+        """The block in which this thread counts as running the transform."""
+        return setting("levels", (*state.levels, self))
+
     def __exit__(self, error_type: type | None, *error: object) -> None:
-        state.levels, self.running = state.levels[:-1], False
+        self.running = False
         # A tensor that became a box and is still alive came from outside, and must not stay one.
         survivors = []
         for reference, old in self._adopted:
@@ -127,7 +131,7 @@ def pullback(
     """A function's outputs, and the map from their gradients to its inputs'. A None in either is zero."""
     level = Reverse()
     leaves = [Node(None, (), {}, None, x.shape, x.dtype) for x in primals]
-    with level:
+    with level, level.innermost():
         with setting("grad_enabled", True):
             outputs = list(
                 function(

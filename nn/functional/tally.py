@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ import numpy as np
 
 from autograd import Tensor
 from autograd.core import array_of
+from autograd.core.blocks import Reversible, Step
 from autograd.core.modes import state
 
 
@@ -41,14 +42,17 @@ class Term(NamedTuple):
 _listener: ContextVar[Callable[[Term], Tensor] | None] = ContextVar("listener", default=None)
 
 
-@contextlib.contextmanager
-def listening(listener: Callable[[Term], Tensor]) -> Iterator[None]:
+class listening(Reversible):
     """Have each loss that is reduced to one number return `listener(term)`."""
-    token = _listener.set(listener)
-    try:
-        yield
-    finally:
-        _listener.reset(token)
+
+    def __init__(self, listener: Callable[[Term], Tensor]) -> None:
+        self.listener = listener
+
+    def undoing(self) -> list[Step]:
+        return [functools.partial(_listener.set, _listener.get())]
+
+    def begin(self) -> None:
+        _listener.set(self.listener)
 
 
 def reported(loss: Tensor, reduction: str, over: int | Tensor | Classes) -> Tensor:

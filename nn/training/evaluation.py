@@ -1,7 +1,6 @@
 """Measuring a model without changing it."""
 
-import contextlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -9,6 +8,8 @@ import numpy as np
 import autograd as ag
 import nn
 import nn.functional as F
+from autograd.core.blocks import Reversible, Step, restorer
+from autograd.core.modes import state
 from autograd.core.trees import leaves
 from nn import parallel
 from nn.data.collate import as_array
@@ -16,18 +17,19 @@ from nn.functional.tally import Classes
 from nn.training.averages import Average, Loss, measure
 
 
-@contextlib.contextmanager
-def evaluating(model: Callable) -> Iterator[None]:
+class evaluating(Reversible):
     """Evaluation mode and no gradients. Afterwards each layer is back in its own mode."""
-    modes = [(layer, layer.training) for layer in model.modules()] if isinstance(model, nn.Module) else []
-    try:
-        if isinstance(model, nn.Module):
-            model.eval()
-        with ag.no_grad():
-            yield
-    finally:
-        for layer, training in modes:
-            layer.training = training
+
+    def __init__(self, model: Callable) -> None:
+        self.layers = list(model.modules()) if isinstance(model, nn.Module) else []
+
+    def undoing(self) -> list[Step]:
+        return [restorer(state, "grad_enabled"), *[restorer(layer, "training") for layer in self.layers]]
+
+    def begin(self) -> None:
+        if self.layers:
+            self.layers[0].eval()
+        state.grad_enabled = False
 
 
 def inputs_and_targets(batch: Any) -> tuple[list, Any]:

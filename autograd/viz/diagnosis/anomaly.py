@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Sequence
 from typing import Any
 
+from autograd.core.blocks import Reversible, Step, restorer
 from autograd.core.modes import observing, state
 from autograd.core.tensor_base import TensorBase, ValueBase, wrap
 from autograd.viz import text
@@ -30,22 +31,19 @@ def detect_anomaly() -> contextlib.AbstractContextManager[None]:
 
     An inf that is given, such as a mask, passes until it turns into NaN. The block is also recorded.
     """
-    return observing(_Detector())
+    return observing(_Detector)
 
 
-class set_detect_anomaly:
+class set_detect_anomaly(Reversible):
     """Turn `detect_anomaly` on or off for this thread: from now on, or only for a `with` block."""
 
     def __init__(self, mode: bool) -> None:
-        self._previous = state.observers
+        self._restore = restorer(state, "observers")
         others = tuple(observer for observer in state.observers if not isinstance(observer, _Detector))
         state.observers = (*others, _Detector()) if mode else others
 
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *exception: object) -> None:
-        state.observers = self._previous
+    def undoing(self) -> list[Step]:
+        return [self._restore]
 
 
 def _graph_at(node: Any) -> Graph:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,18 +29,13 @@ from autograd.viz.recording.source import Site, current_site
 from autograd.viz.summary import summarize
 
 
-@contextlib.contextmanager
-def record() -> Iterator[None]:
+def record() -> contextlib.AbstractContextManager[Any]:
     """Keep what `draw` and `diagnose` can show about the ops that this thread runs in the block.
 
     Each node keeps summaries of its value, its gradient and its contributions (up to 64 elements are kept
     whole), its module and its source line. Backward may run inside the block or after it. No result changes.
     """
-    if any(isinstance(observer, Recorder) for observer in state.observers):
-        yield
-    else:
-        with observing(Recorder()):
-            yield
+    return observing(Recorder, unless_present=True)
 
 
 def is_parameter(tensor: Any) -> bool:
