@@ -77,17 +77,13 @@ class _InMemory(_ImageDataset):
     def _numbagrad_batch(self, indices: Sequence[int]) -> list:
         """The usual transforms run on the whole batch, without Pillow."""
         step = for_batches(self.transform)
-        if (
-            step
-            and self.target_transform is None
-            and getattr(self.data, "dtype", None) in (np.uint8, ag.uint8)
-        ):
+        if step and self.target_transform is None and getattr(self.data, "dtype", None) == ag.uint8:
             chosen = np.asarray(indices, np.int64)
             if isinstance(self.targets, ag.Tensor | np.ndarray):
                 labels = as_array(self.targets)[chosen]
             else:
-                labels = np.array([_label(self.targets[i]) for i in chosen.tolist()])
-            if labels.dtype.kind in "iu":
+                labels = np.array([self.targets[i] for i in indices])
+            if labels.dtype.kind in "iu" and labels.ndim == 1:
                 return [step(_planes(self.data)[chosen]), ag.from_numpy(labels.astype(np.int64))]
         return collate_examples(self, indices)
 

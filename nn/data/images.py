@@ -35,8 +35,10 @@ def as_pair(size: int | Sequence[int]) -> tuple[int, int]:
 def as_fill(fill: Any, dtype: np.dtype) -> np.ndarray:
     """`fill` in the dtype of the pixels that it will lie beside, if that can hold it."""
     values = np.asarray(fill)
-    if dtype.kind in "iu" and not np.iinfo(dtype).min <= values.min() <= values.max() <= np.iinfo(dtype).max:
-        raise ValueError(f"a fill of {values.squeeze().tolist()} does not fit pixels of {dtype}")
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        if not all(limits.min <= value <= limits.max for value in values.ravel().tolist()):
+            raise ValueError(f"a fill of {values.squeeze().tolist()} does not fit pixels of {dtype}")
     return values.astype(dtype)
 
 

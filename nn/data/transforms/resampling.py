@@ -4,6 +4,7 @@ Picking the nearest pixel only moves values. Blending is done in the tensor's ow
 """
 
 import enum
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -72,6 +73,7 @@ def _nearest(old: int, new: int, mode: Mode) -> np.ndarray:
     return np.minimum((places * (np.float32(old) / np.float32(new))).astype(np.int64), old - 1)
 
 
+@functools.lru_cache(256)
 def _taps(old: int, new: int, mode: Mode, antialias: bool) -> tuple[np.ndarray, np.ndarray]:
     """The old pixels that each new one blends, and their weights. Both are (taps, new)."""
     reach, weigh = FILTERS[mode]
@@ -103,8 +105,9 @@ def rotate(
     columns, rows = _origins(np.array([width, height]), math.radians(angle), expand, center, precision)
 
     def pick(pixels: ag.Tensor, y: np.ndarray, x: np.ndarray) -> tuple[ag.Tensor, np.ndarray]:
-        within = y.clip(0, height - 1).astype(np.int64), x.clip(0, width - 1).astype(np.int64)
-        return pixels[..., within[0], within[1]], (within[0] == y) & (within[1] == x)
+        row, column = y.clip(0, height - 1), x.clip(0, width - 1)
+        places = row.astype(np.int64) * width + column.astype(np.int64)
+        return pixels.flatten(-2)[..., places], (row == y) & (column == x)
 
     if mode not in FILTERS:
         picked, inside = pick(image, np.rint(rows), np.rint(columns))
@@ -137,12 +140,11 @@ def _origins(
         corners = np.array([(x, y, 1) for x in (-half[0], half[0]) for y in (-half[1], half[1])]) @ backwards
         corners = np.trunc(np.round((corners + half) * 1e4, 3)) / 1e4  # a hair over is not a pixel more
         sides = (np.ceil(corners.max(0)) - np.floor(corners.min(0))).astype(np.int64)
-    x, y = np.meshgrid(*(np.arange(side) - (side - 1) / 2 for side in sides))
+    x, y = (np.arange(side, dtype=precision) - precision.type(side - 1) / 2 for side in sides)
     # By way of -1..1 and in the image's precision, so that ties between two pixels fall as in torchvision.
-    half = half.astype(precision)
-    across, down, shift = backwards.astype(precision) / half
-    places = x.astype(precision)[..., None] * across + y.astype(precision)[..., None] * down + shift
-    return ((places + 1) * half - 0.5).transpose(2, 0, 1)
+    half = half.astype(precision)[:, None, None]
+    across, down, shift = backwards.astype(precision)[..., None, None] / half
+    return (x * across + y[:, None] * down + shift + 1) * half - 0.5
 
 
 def _as_floats(image: ag.Tensor) -> ag.Tensor:

@@ -236,6 +236,12 @@ def test_assigned_data_and_targets_reach_the_batches(convert, targets):
     assert digits.class_to_idx == {"seven": 7}
 
 
+def test_targets_may_be_a_list_of_tensors():
+    digits = datasets.Digits(train=False, transform=T.ToTensor())
+    expected, digits.targets = digits.targets[:4].tolist(), list(digits.targets)
+    assert next(iter(data.DataLoader(digits, 4)))[1].tolist() == expected
+
+
 def test_subclasses_of_mnist(tmp_path):
     class Short(datasets.MNIST):
         def _load_data(self):
