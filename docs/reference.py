@@ -12,6 +12,7 @@ from typing import Any
 
 import autograd as ag
 import nn
+from nn.data.derived import derived
 
 PAGE = Path(__file__).with_suffix(".md")
 MODULES = [
@@ -47,7 +48,7 @@ def public_names(module: Any) -> list[str]:
 
 def signature(thing: Any, is_method: bool = False) -> str:
     """The parameters and their defaults, without annotations."""
-    if isinstance(thing, property | functools.cached_property | enum.EnumType):
+    if isinstance(thing, property | functools.cached_property | derived | enum.EnumType):
         return ""
     if inspect.isclass(thing) and issubclass(thing, Exception | list) and not is_ours(thing.__init__):
         return ""

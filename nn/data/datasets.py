@@ -71,8 +71,10 @@ class _InMemory(_ImageDataset):
         return len(self.data)
 
     def __getitem__(self, index: int) -> tuple[Any, Any]:
-        image = from_planes(np.atleast_3d(as_array(self.data[int(index)])).transpose(2, 0, 1))
-        return _transformed(self, image, _label(self.targets[int(index)]))
+        pixels, target = self.data[int(index)], self.targets[int(index)]
+        image = from_planes(np.atleast_3d(as_array(pixels)).transpose(2, 0, 1))
+        # A Python number, as in torchvision. Other targets, such as soft labels, stay as they are.
+        return _transformed(self, image, target.item() if getattr(target, "ndim", None) == 0 else target)
 
     def _numbagrad_batch(self, indices: Sequence[int]) -> list:
         """The usual transforms run on the whole batch, without Pillow."""
@@ -91,11 +93,6 @@ class _InMemory(_ImageDataset):
 def _planes(data: Any) -> np.ndarray:
     pixels = as_array(data)
     return pixels[:, None] if pixels.ndim == 3 else pixels.transpose(0, 3, 1, 2)
-
-
-def _label(target: Any) -> Any:
-    """A Python number in place of a tensor's or an array's. Other targets, such as soft labels, stay."""
-    return target.item() if getattr(target, "ndim", None) == 0 else target
 
 
 def _missing(path: Path) -> FileNotFoundError:

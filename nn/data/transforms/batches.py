@@ -7,6 +7,8 @@ import numpy as np
 import autograd as ag
 from nn.data import augment
 from nn.data.transforms import Compose, Normalize, RandomCrop, RandomHorizontalFlip, ToTensor
+from nn.hooks import hooks_at
+from nn.module import Module
 
 
 def for_batches(transform: Any) -> augment.Step | None:
@@ -35,10 +37,10 @@ def for_batches(transform: Any) -> augment.Step | None:
 
 def _is_customised(transform: Any) -> bool:
     """Whether it has a hook, a method assigned to it, or a setting that is being learnt."""
-    attributes = getattr(transform, "__dict__", {})
-    return bool(attributes.get("_call_hooks")) or any(
-        callable(value) or getattr(value, "requires_grad", False) for value in attributes.values()
-    )
+    if isinstance(transform, Module) and hooks_at(transform, "before forward", "after forward"):
+        return True
+    settings = getattr(transform, "__dict__", {}).values()
+    return any(callable(value) or getattr(value, "requires_grad", False) for value in settings)
 
 
 def _is_plain(crop: RandomCrop) -> bool:

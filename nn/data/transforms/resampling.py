@@ -60,9 +60,8 @@ def resize(image: ag.Tensor, size: tuple[int, int], mode: Mode, antialias: bool)
     pixels = _as_floats(image)
     for new in size:
         if (old := pixels.shape[-2]) != new:
-            taps = zip(*_taps(old, new, mode, antialias), strict=True)
-            terms = (pixels[..., rows, :] * weights[:, None].astype(pixels.dtype) for rows, weights in taps)
-            pixels = sum(terms, next(terms))
+            rows, weights = _taps(old, new, mode, antialias)
+            pixels = (pixels[..., rows, :] * weights[..., None].astype(pixels.dtype)).sum(-3)
         pixels = pixels.transpose(-1, -2).contiguous()  # whole rows are quick to gather
     return _in_dtype(pixels, image.dtype)
 
