@@ -26,16 +26,21 @@ class Context:
     def __init__(self, needs_input_grad: tuple[bool, ...]) -> None:
         self.needs_input_grad = needs_input_grad
         self.saved_tensors: tuple[Any, ...] = ()
-        self._non_differentiable: tuple[Any, ...] = ()
-        self._materialize_grads = True
+        self.__non_differentiable__: tuple[Any, ...] = ()
+        self.__materialize_grads__ = True
+        self.__saved_for_forward__: tuple[Any, ...] = ()
 
     def save_for_backward(self, *tensors: Any) -> None:
         """Keep tensors as `saved_tensors`. Inputs and outputs among them can be differentiated again."""
         self.saved_tensors = tensors
 
+    def save_for_forward(self, *tensors: Any) -> None:
+        """Keep tensors as the `saved_tensors` that `jvp` sees."""
+        self.__saved_for_forward__ = tensors
+
     def mark_non_differentiable(self, *outputs: Any) -> None:
         """These outputs have no gradient."""
-        self._non_differentiable = outputs
+        self.__non_differentiable__ = outputs
 
     def mark_dirty(self, *inputs: Any) -> None:
         """An error: an input is never an output too."""
@@ -43,7 +48,7 @@ class Context:
 
     def set_materialize_grads(self, value: bool) -> None:
         """Whether `backward` gets zeros (the default) or None for an output that nothing used."""
-        self._materialize_grads = value
+        self.__materialize_grads__ = value
 
 
 class Function:
@@ -67,6 +72,13 @@ class Function:
     def backward(ctx: Any, *grads: Any) -> Any:
         """Compute the arguments' gradients from the outputs'."""
         raise NotImplementedError("a Function must define backward to be differentiated")
+
+    vjp = backward  # a subclass may define either
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Any) -> Any:
+        """Optional: the outputs' tangents from the arguments'. Without it, they follow from `backward`."""
+        raise NotImplementedError("this Function does not define jvp")
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Any:
@@ -154,6 +166,8 @@ class _Call:
         self.input_shapes = {i: args[i].shape for i in self.positions}
         names = [f"x{i}" for i in self.positions] or ["*none"]
         self.op = _UserOp(function.__name__, _forward, joint=_backward, inputs=names)
+        if function.jvp is not Function.jvp:
+            self.op.push = _push
         self.user_context = contextvars.copy_context()
         self.attributes: dict[str, Any] | None = None
         self.nodes: dict[str, Any] = {}  # of the tensors on `ctx`, in a graph that is the Function's own
@@ -198,7 +212,7 @@ class _Call:
             return (
                 isinstance(y, TensorBase)
                 and y.dtype.kind == "f"
-                and all(y is not z for z in ctx._non_differentiable)
+                and all(y is not z for z in ctx.__non_differentiable__)
             )
 
         self.results: list[Any] = [add_output(y) if has_gradient(y) else y for y in results]
@@ -215,7 +229,7 @@ class _Call:
                 self.nodes[needs[-1]] = x._node
             return needs[-1]
 
-        ctx._non_differentiable = ()
+        ctx.__non_differentiable__ = ()
         attributes = {key: _map_items(refer, value) for key, value in vars(ctx).items()}
         if self.attributes not in (None, attributes):
             raise RuntimeError(
@@ -227,20 +241,47 @@ class _Call:
             raise TypeError(f"{self.op.name}.forward must return a tensor")
         return tuple(outputs.values())
 
-    def backward(self, grad: Any, wanted: list[bool], values: Sequence[Any]) -> list[Any]:
+    def _context(self, values: Sequence[Any]) -> Context:
+        """The `ctx` that `forward` left, from the values of `needs`."""
         named = {name: _restore(x, self.nodes.get(name)) for name, x in zip(self.needs, values, strict=True)}
         ctx = Context(())
         for key, value in (self.attributes or {}).items():
             setattr(ctx, key, _map_items(lambda item: _look_up(item, named), value))
+        return ctx
+
+    def push(self, tangents: Sequence[Any], inputs: Sequence[Any], saved: dict[str, Any]) -> list[Any]:
+        ctx = self._context([saved[name] for name in self.needs])
+        ctx.saved_tensors = ctx.__saved_for_forward__
+        given: list[Any] = [None] * len(self.args)
+        for i, tangent, x in zip(self.positions, tangents, inputs, strict=True):
+            given[i] = (
+                wrap(np.zeros(x.shape, x.dtype)) if tangent is None and ctx.__materialize_grads__ else tangent
+            )
+        returned = self.function.jvp(ctx, *given)
+        parts = returned if isinstance(returned, (tuple, list)) else [returned]
+        if len(parts) != len(self.results):
+            raise RuntimeError(
+                f"{self.op.name}.jvp returned {len(parts)} tangents for {len(self.results)} outputs"
+            )
+        named = {
+            name: part for name, part in zip(self.results, parts, strict=True) if isinstance(name, _Name)
+        }
+        return [named[name] for name in self.op.outputs[: self.op.differentiable]]
+
+    def backward(self, grad: Any, wanted: list[bool], values: Sequence[Any]) -> list[Any]:
+        ctx = self._context(values)
         grads = {f"y{i}": g for i, g in (grad if type(grad) is dict else {0: grad}).items()}
         given: list[Any] = []
         for result, kind in zip(self.results, self.result_types, strict=True):
             if kind is not None and result in grads:
                 given.append(as_tensor(grads[result]).clone())  # a copy, which backward may change
             else:
-                given.append(wrap(np.zeros(*kind)) if kind is not None and ctx._materialize_grads else None)
+                given.append(
+                    wrap(np.zeros(*kind)) if kind is not None and ctx.__materialize_grads__ else None
+                )
 
-        returned = self.function.backward(ctx, *given)
+        rule = self.function.vjp if self.function.backward is Function.backward else self.function.backward
+        returned = rule(ctx, *given)
         parts = list(returned) if isinstance(returned, (tuple, list)) else [returned]
         if len(parts) < len(self.args) or any(part is not None for part in parts[len(self.args) :]):
             raise RuntimeError(
@@ -270,6 +311,10 @@ def _wants_derivative(tensor: Any) -> bool:
 
 def _forward(*arrays: np.ndarray, call: _Call) -> tuple[np.ndarray, ...]:
     return call.user_context.copy().run(call.forward, arrays)
+
+
+def _push(tangents: Sequence[Any], inputs: Sequence[Any], saved: dict[str, Any]) -> list[Any]:
+    return saved["call"].push(tangents, inputs, saved)
 
 
 def _backward(grad: Any, wanted: list[bool], call: _Call, *values: Any) -> list[Any]:

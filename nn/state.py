@@ -76,8 +76,11 @@ def _source(key: Any, value: Any, own_memory: set[int]) -> Any:
     if not hasattr(value, "__array__") or str(key).endswith(EXTRA_STATE):
         return value
     if not isinstance(value, ag.Tensor):
+        array = value.detach() if hasattr(value, "detach") else value
+        if str(getattr(array, "dtype", "")) in ("torch.float16", "torch.bfloat16"):
+            array = array.float()  # as half-precision files load
         try:
-            value = ag.as_tensor(np.asarray(value.detach() if hasattr(value, "detach") else value))
+            value = ag.as_tensor(np.asarray(array))
         except TypeError:
             return value
     # One of the module's own tensors could be overwritten before its turn.
@@ -124,7 +127,7 @@ def load_own(module: Any, state: Mapping[str, Any], prefix: str, metadata: Mappi
         source, target = _source(key, state[key], set()), member.value
         if not isinstance(source, ag.Tensor):
             of_dtype = f" of {source.dtype}" if hasattr(source, "dtype") else ""
-            faults.append(f"{key} is {type(source).__name__}{of_dtype}, not a tensor that NumPy can hold")
+            faults.append(f"{key} is {type(source).__name__}{of_dtype}, not a tensor of real numbers")
         elif source.shape != target.shape:
             shapes = f"{tuple(source.shape)} in the state dict, {tuple(target.shape)} in the module"
             faults.append(f"size mismatch for {key}: {shapes}")

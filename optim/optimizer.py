@@ -19,6 +19,7 @@ Group = dict[str, Any]
 State = dict[str, Any]
 
 _MEMBERS = ("params", "param_names")  # a group's other keys are hyperparameters
+_FEW_GROUPS = 100  # up to here, each new group is checked against all the others afresh
 
 
 class Optimizer:
@@ -28,6 +29,8 @@ class Optimizer:
         param_groups: dicts of "params" and their hyperparameters, which may be changed between steps.
         state: for each parameter, a dict of what the optimizer remembers about it.
     """
+
+    __taken: tuple[int, set[Any]] = (0, set())  # how many groups there were, and their parameters
 
     def __init__(self, params: Params, defaults: Group) -> None:
         if isinstance(params, (TensorBase, ValueBase, Mapping)) or hasattr(params, "parameters"):
@@ -42,7 +45,9 @@ class Optimizer:
         if not groups:
             raise ValueError(f"{type(self).__name__} was given an empty list of parameters")
         for group in groups if isinstance(groups[0], Mapping) else [{"params": groups}]:
-            self.add_param_group(group)
+            self.add_param_group(
+                dict(group) if isinstance(group, Mapping) else group
+            )  # the list can serve again
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Train more parameters. Hyperparameters that the group lacks take the optimizer's defaults."""
@@ -58,10 +63,24 @@ class Optimizer:
             group["param_names"] = [name for name, _ in unique.values()]
         for p in group["params"]:
             check_parameter(p)
-        if any(id(p) in unique for p in self._parameters()):
-            raise ValueError("a parameter cannot be in more than one group")
+        taken = self.__check_new(group["params"])
         self._check_group(group)
+        if isinstance(param_group, dict):  # as in PyTorch, the caller's dict becomes the group
+            param_group.clear()
+            param_group.update(group)
+            group = param_group
         self.param_groups.append(group)
+        taken.update(group["params"])
+        self.__taken = len(self.param_groups), taken
+
+    def __check_new(self, parameters: list[Any]) -> set[Any]:
+        """Raise if one of these is in a group. Returns the set of all that are, to keep adding linear."""
+        count, taken = self.__taken
+        if count <= _FEW_GROUPS or count != len(self.param_groups) or not taken.isdisjoint(parameters):
+            taken = set(parameters_of(self))  # the groups may have been edited by hand
+        if not taken.isdisjoint(parameters):
+            raise ValueError("a parameter cannot be in more than one group")
+        return taken
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters. `closure` computes the gradients and returns the loss, which is returned."""
@@ -69,7 +88,7 @@ class Optimizer:
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, or fill them with zeros. A `Value`'s becomes 0.0 either way."""
-        for p in self._parameters():
+        for p in parameters_of(self):
             if isinstance(p, ValueBase):
                 p.grad = 0.0
             elif set_to_none:
@@ -81,7 +100,7 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the state and the hyperparameters, in which each parameter is known by its position."""
-        position = {id(p): i for i, p in enumerate(self._parameters())}
+        position = {id(p): i for i, p in enumerate(parameters_of(self))}
         return {
             "state": {position.get(id(p), p): _copy(state) for p, state in self.state.items() if state},
             "param_groups": [
@@ -92,27 +111,29 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from a copy of `state_dict`. If it does not fit, nothing changes."""
-        if problems := list(self._mismatches(state_dict)):
+        if problems := list(self.__mismatches(state_dict)):
             raise ValueError(
                 f"this state does not fit this {type(self).__name__}:\n  " + "\n  ".join(problems)
             )
-        owners = self._owners(state_dict)
+        owners = self.__owners(state_dict)
         states = {
             owners.get(key, key): _copy(state, owners.get(key)) for key, state in state_dict["state"].items()
         }
         groups = [
-            self.defaults | _copy(dict(saved)) | {key: group[key] for key in _MEMBERS if key in group}
+            _copy(dict(saved)) | {key: group[key] for key in _MEMBERS if key in group}
             for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True)
         ]
         for group in groups:
-            self._check_group(group)
-        self.state = defaultdict(dict, states)
+            self._check_group(self.defaults | group)
         for group, loaded in zip(self.param_groups, groups, strict=True):
             group.clear()
             group.update(loaded)
+        self.__setstate__({"state": defaultdict(dict, states), "param_groups": self.param_groups})
+        for group in self.param_groups:
+            group.update(self.defaults | group)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)  # optimizers written for PyTorch extend this
+        vars(self).update(state)  # a subclass extends this to fill in what an older state lacks
 
     def __repr__(self) -> str:
         lines = [
@@ -124,11 +145,11 @@ class Optimizer:
         )
 
     def _parameters(self) -> list[Any]:
-        return [p for group in self.param_groups for p in group["params"]]
+        return parameters_of(self)
 
-    def _owners(self, state_dict: Mapping[str, Any]) -> dict[Any, Any]:
+    def __owners(self, state_dict: Mapping[str, Any]) -> dict[Any, Any]:
         keys = [key for group in state_dict["param_groups"] for key in group["params"]]
-        return dict(zip(keys, self._parameters(), strict=True))
+        return dict(zip(keys, parameters_of(self), strict=True))
 
     def _check_group(self, group: Group) -> None:
         """Raise if a hyperparameter is out of range."""
@@ -137,7 +158,7 @@ class Optimizer:
         """The ways in which a saved state does not fit its parameter."""
         return iter(())
 
-    def _mismatches(self, state_dict: Mapping[str, Any]) -> Iterator[str]:
+    def __mismatches(self, state_dict: Mapping[str, Any]) -> Iterator[str]:
         if not isinstance(state_dict, Mapping) or not {"state", "param_groups"} <= state_dict.keys():
             yield 'it is not a dict with the keys "state" and "param_groups"'
             return
@@ -147,12 +168,18 @@ class Optimizer:
         if ours != theirs:
             yield f"its groups have {theirs} parameters, and the optimizer's have {ours}"
             return
-        for i, saved in enumerate(state_dict["param_groups"]):
+        fills_in = type(self).__setstate__ is not Optimizer.__setstate__
+        for i, saved in enumerate([] if fills_in else state_dict["param_groups"]):
             if missing := [key for key in self.defaults if key not in saved]:
                 yield f"group {i} lacks {', '.join(missing)}: it comes from another kind of optimizer"
-        for key, p in self._owners(state_dict).items():
+        for key, p in self.__owners(state_dict).items():
             for problem in self._state_mismatches(p, state_dict["state"].get(key, {})):
                 yield f"parameter {key}: {problem}"
+
+
+def parameters_of(optimizer: Optimizer) -> list[Any]:
+    """The parameters of all its groups, in order."""
+    return [p for group in optimizer.param_groups for p in group["params"]]
 
 
 def check_range(name: str, value: Any, below: float = math.inf) -> None:

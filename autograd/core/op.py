@@ -76,6 +76,7 @@ class Op:
     """
 
     definition: Callable[..., Any] | None = None  # see `fused.py`
+    push: Callable[..., list[Any]] | None = None  # a forward rule that a `Function` was given
 
     def __init__(
         self,

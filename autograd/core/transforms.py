@@ -179,6 +179,8 @@ class Forward(Level):
 def _push(node: Node, inputs: list[Any], outputs: list[Any], settings: dict[str, Any]) -> list[Any]:
     """The outputs' tangents. `node.parents` holds the inputs' tangents."""
     op, tangents = node.op, node.parents
+    if op.push is not None:
+        return op.push(tangents, inputs, node.saved)
 
     def at(replaced: dict[int, Any]) -> Any:
         return _outputs(op.apply(*[replaced.get(i, x) for i, x in enumerate(inputs)], **settings))[0]

@@ -1,7 +1,10 @@
-"""What all schedulers share: counting steps, setting the rates, and saving."""
+"""What all schedulers share: counting steps, setting the rates, and saving.
+
+Methods and attributes have PyTorch's names, or start with two underscores: all others are a subclass's.
+"""
 
 import copy
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from optim.optimizer import Optimizer
@@ -15,13 +18,21 @@ class LRScheduler:
         base_lrs: each group's rate before any scheduler changed it.
     """
 
+    _step_count = 0
+    _is_initial = False  # during the step that the constructor takes
+    _get_lr_called_within_step = False
+
     def __init__(self, optimizer: Optimizer, last_epoch: int = -1) -> None:
         self.optimizer, self.last_epoch = optimizer, last_epoch
         self.base_lrs = [float(group.setdefault("initial_lr", group["lr"])) for group in groups_of(optimizer)]
-        if last_epoch == -1:
+        self._initial_step()
+
+    def _initial_step(self) -> None:
+        self._step_count, self._is_initial = 0, True
+        try:
             self.step()
-        else:
-            self.step(last_epoch + 1)
+        finally:
+            vars(self).pop("_is_initial", None)
 
     def get_lr(self) -> Sequence[float]:
         """Each group's rate at step `last_epoch`."""
@@ -29,80 +40,125 @@ class LRScheduler:
 
     def get_last_lr(self) -> list[float]:
         """Each group's rate now."""
-        return [float(group["lr"]) for group in self.optimizer.param_groups]
+        return rates_of(self.optimizer)
 
     def step(self, epoch: int | None = None) -> None:
         """Set the rates of the next step, or those of step `epoch`."""
+        self._step_count += 1
+        self._update_lr(epoch)
+
+    def _update_lr(self, epoch: int | None = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        self._set_rates(self.get_lr())
+        closed_form = None if epoch is None else getattr(self, "_get_closed_form_lr", None)
+        self._get_lr_called_within_step = True
+        try:
+            set_rates(self, (closed_form or self.get_lr)())
+        finally:
+            vars(self).pop("_get_lr_called_within_step", None)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the scheduler's attributes, and the rates now."""
-        return copy.deepcopy(self._attributes()) | {"_last_lr": self.get_last_lr()}
+        attributes = {name: value for name, value in vars(self).items() if name != "optimizer"}
+        return _copy(self, attributes | self.__inner_states__()) | {"_last_lr": rates_of(self.optimizer)}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from `state_dict`, at its rates. If it does not fit, nothing changes."""
-        if problems := list(self._mismatches(state_dict)):
-            raise ValueError(
-                f"this state does not fit this {type(self).__name__}:\n  " + "\n  ".join(problems)
-            )
-        self._restore(state_dict)
+        state, count = self.__upgraded__(dict(state_dict)), len(self.optimizer.param_groups)
+        # A subclass that saves in its own way may hand on only part of its attributes.
+        expected = self.state_dict() if type(self).state_dict is LRScheduler.state_dict else {}
+        if missing := [name for name in expected if name not in state]:
+            raise misfit(self, f"it lacks {', '.join(missing)}")
+        rates = state.get("_last_lr", rates_of(self.optimizer))
+        if len(rates) != count:
+            raise misfit(self, f"it has rates for {len(rates)} groups, not {count}")
+        apart = ["optimizer", *self.__inner_states__()]
+        self.__restore__(_copy(self, {name: state[name] for name in state if name not in apart}), state)
+        set_rates(self, rates)
 
-    def _attributes(self) -> dict[str, Any]:
-        """The attributes that are saved as they are."""
-        return {name: value for name, value in vars(self).items() if name not in ("optimizer", "_last_lr")}
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(self.__upgraded__(state))
 
-    def _mismatches(self, state_dict: Mapping[str, Any]) -> Iterator[str]:
-        if missing := [name for name in self.state_dict() if name not in state_dict]:
-            yield f"it lacks {', '.join(missing)}"
-        elif len(state_dict["_last_lr"]) != len(self.optimizer.param_groups):
-            yield f"it has rates for {len(state_dict['_last_lr'])} groups, not {len(self.get_last_lr())}"
+    def __upgraded__(self, state: dict[str, Any]) -> dict[str, Any]:
+        """Saved attributes, with those that release 0.1.0 lacked."""
+        return {"_step_count": state["last_epoch"] + 1} | state if "last_epoch" in state else state
 
-    def _restore(self, state_dict: Mapping[str, Any]) -> None:
-        for name in self._attributes():
-            setattr(self, name, copy.deepcopy(state_dict[name]))
-        self._set_rates(state_dict["_last_lr"])
+    def __inner_states__(self) -> dict[str, Any]:
+        """What is saved in place of the attributes that hold other objects."""
+        return {}
 
-    def _set_rates(self, rates: Sequence[float]) -> None:
-        if len(rates) != len(self.optimizer.param_groups):
-            raise ValueError(
-                f"{type(self).__name__} has {len(rates)} rates for {len(self.optimizer.param_groups)} groups"
-            )
-        for group, rate in zip(self.optimizer.param_groups, rates, strict=True):
-            group["lr"] = rate
-        self._last_lr = list(rates)  # scripts written for PyTorch read this
+    def __restore__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        """Take over the attributes. A scheduler that has inner states finds them in `state`."""
+        vars(self).update(attributes)
 
 
-class Schedule(LRScheduler):
-    """A scheduler that is a formula, `rate(base, step)`.
+class Formula(LRScheduler):
+    """The base of the schedulers whose rate is a formula of the step.
 
     If something else has changed a rate, such as a second scheduler, the formula scales the changed rate.
     """
 
-    eta_min = 0.0  # only the part of a rate above this is scaled
+    def __rate__(self, base: float, step: int) -> float:
+        raise NotImplementedError
+
+    def __least_rate__(self) -> float:
+        """Only the part of a rate above this is scaled."""
+        return 0.0
+
+    def get_lr(self) -> list[float]:
+        rates = rates_of(self.optimizer)
+        self.base_lrs += rates[len(self.base_lrs) :]  # groups that were added later
+        if self._is_initial and self.last_epoch:
+            return [self.__rate__(base, self.last_epoch) for base in self.base_lrs]
+        return [self.__advance(base, now) for base, now in zip(self.base_lrs, rates, strict=True)]
+
+    def _get_closed_form_lr(self) -> list[float]:
+        return [self.__rate__(base, self.last_epoch) for base in self.base_lrs]
+
+    def __advance(self, base: float, now: float) -> float:
+        before = self.__rate__(base, self.last_epoch - 1) if self.last_epoch else base
+        after, least = self.__rate__(base, self.last_epoch), self.__least_rate__()
+        if before in (now, least):
+            return after + (now - before)
+        return least + (now - least) * (after - least) / (before - least)
+
+
+class Schedule(Formula):
+    """A scheduler that is your formula, `rate(base, step)`.
+
+    If something else has changed a rate, such as a second scheduler, the formula scales the changed rate.
+    """
 
     def rate(self, base: float, step: int) -> float:
         """The rate after `step` steps, for a group whose own rate is `base`."""
         raise NotImplementedError(f"{type(self).__name__} does not define rate()")
 
-    def get_lr(self) -> list[float]:
-        rates = self.get_last_lr()
-        self.base_lrs += rates[len(self.base_lrs) :]  # groups that were added later
-        return [self._advance(base, now) for base, now in zip(self.base_lrs, rates, strict=True)]
+    def __rate__(self, base: float, step: int) -> float:
+        return self.rate(base, step)
 
-    def step(self, epoch: int | None = None) -> None:
-        if epoch is None:
-            super().step()
-        else:
-            self.last_epoch = epoch
-            self._set_rates([self.rate(base, epoch) for base in self.base_lrs])
 
-    def _advance(self, base: float, now: float) -> float:
-        before = self.rate(base, self.last_epoch - 1) if self.last_epoch else base
-        after = self.rate(base, self.last_epoch)
-        if now == before or before == self.eta_min:
-            return after + (now - before)
-        return self.eta_min + (now - self.eta_min) * (after - self.eta_min) / (before - self.eta_min)
+def _copy(scheduler: LRScheduler, attributes: dict[str, Any]) -> dict[str, Any]:
+    """A deep copy, in which a nested scheduler still belongs to the same optimizer."""
+    return copy.deepcopy(attributes, {id(scheduler.optimizer): scheduler.optimizer})
+
+
+def misfit(scheduler: LRScheduler, why: str) -> ValueError:
+    """The error for a state that the scheduler cannot load."""
+    return ValueError(f"this state does not fit this {type(scheduler).__name__}: {why}")
+
+
+def rates_of(optimizer: Optimizer) -> list[float]:
+    """Each group's rate now."""
+    return [float(group["lr"]) for group in optimizer.param_groups]
+
+
+def set_rates(scheduler: LRScheduler, rates: Sequence[float]) -> None:
+    """Give each of the optimizer's groups its rate."""
+    groups = scheduler.optimizer.param_groups
+    if len(rates) != len(groups):
+        raise ValueError(f"{type(scheduler).__name__} has {len(rates)} rates for {len(groups)} groups")
+    for group, rate in zip(groups, rates, strict=True):
+        group["lr"] = rate
+    vars(scheduler)["_last_lr"] = list(rates)  # scripts written for PyTorch read this
 
 
 def groups_of(optimizer: Optimizer) -> list[dict[str, Any]]:

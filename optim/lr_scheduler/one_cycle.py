@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from optim.lr_scheduler.base import LRScheduler, for_each_group, require
 from optim.optimizer import Optimizer
@@ -54,15 +55,15 @@ class OneCycleLR(LRScheduler):
             return [start, top, back, end] if three_phase else [start, top, end]
 
         rise = pct_start * total_steps - 1
-        self.total_steps, self.anneal_strategy = total_steps, anneal_strategy
-        self.knot_steps = knots(0, rise, 2 * rise, total_steps - 1)
-        self.knot_rates = [
+        self.total_steps, self._anneal_func_type = total_steps, anneal_strategy
+        self.__knot_steps = knots(0, rise, 2 * rise, total_steps - 1)
+        self.__knot_rates = [
             knots(p / div_factor, p, p / div_factor, p / div_factor / final_div_factor) for p in peaks
         ]
-        self.knot_momenta = [
+        self.__knot_momenta = [
             knots(hi, lo, hi, hi) for lo, hi in zip(lows, highs, strict=True) if cycle_momentum
         ]
-        for group, rates in zip(optimizer.param_groups, self.knot_rates, strict=True):
+        for group, rates in zip(optimizer.param_groups, self.__knot_rates, strict=True):
             group["initial_lr"] = rates[0]
         super().__init__(optimizer, last_epoch)
 
@@ -71,20 +72,39 @@ class OneCycleLR(LRScheduler):
             raise ValueError(
                 f"OneCycleLR was made for {self.total_steps} steps, and this is step {self.last_epoch}"
             )
-        return [self._between(rates) for rates in self.knot_rates]
+        self.__set_momenta()
+        return [self.__between(rates) for rates in self.__knot_rates]
 
-    def _between(self, values: list[float]) -> float:
-        phases = list(itertools.pairwise(zip(self.knot_steps, values, strict=True)))
+    def _anneal_func(self, start: float, end: float, pct: float) -> float:
+        curve = self._annealing_cos if self._anneal_func_type == "cos" else self._annealing_linear
+        return curve(start, end, pct)
+
+    @staticmethod
+    def _annealing_cos(start: float, end: float, pct: float) -> float:
+        return OneCycleLR._annealing_linear(start, end, (1 - math.cos(math.pi * pct)) / 2)
+
+    @staticmethod
+    def _annealing_linear(start: float, end: float, pct: float) -> float:
+        return (1 - pct) * start + pct * end
+
+    def __between(self, values: list[float]) -> float:
+        phases = list(itertools.pairwise(zip(self.__knot_steps, values, strict=True)))
         (first, start), (last, end) = next((p for p in phases if self.last_epoch <= p[1][0]), phases[-1])
         progress = (self.last_epoch - first) / (last - first) if last != first else 1.0
-        if self.anneal_strategy == "cos":
-            progress = (1 - math.cos(math.pi * progress)) / 2
-        return max(0.0, (1 - progress) * start + progress * end)
+        return max(0.0, self._anneal_func(start, end, progress))
 
-    def _set_rates(self, rates: Sequence[float]) -> None:
-        super()._set_rates(rates)
-        for group, momenta in zip(self.optimizer.param_groups, self.knot_momenta, strict=False):
+    def __set_momenta(self) -> None:
+        for group, momenta in zip(self.optimizer.param_groups, self.__knot_momenta, strict=False):
             if "betas" in group:
-                group["betas"] = self._between(momenta), group["betas"][1]
+                group["betas"] = self.__between(momenta), *group["betas"][1:]
             else:
-                group["momentum"] = self._between(momenta)
+                group["momentum"] = self.__between(momenta)
+
+    def __restore__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        super().__restore__(attributes, state)
+        self.__set_momenta()
+
+    def __upgraded__(self, state: dict[str, Any]) -> dict[str, Any]:
+        knots = {f"knot_{what}": f"_OneCycleLR__knot_{what}" for what in ("steps", "rates", "momenta")}
+        renamed = {} if "_anneal_func_type" in state else knots | {"anneal_strategy": "_anneal_func_type"}
+        return super().__upgraded__({renamed.get(name, name): value for name, value in state.items()})

@@ -1,17 +1,17 @@
 """Rates that are a formula of the step."""
 
-import bisect
 import copy
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from optim.lr_scheduler.base import LRScheduler, Schedule, for_each_group, require
+from optim.lr_scheduler.base import Formula, LRScheduler, for_each_group, require
 from optim.optimizer import Optimizer, check_range
 
 
-class StepLR(Schedule):
+class StepLR(Formula):
     """Multiply the rate by `gamma` every `step_size` steps."""
 
     def __init__(
@@ -22,25 +22,25 @@ class StepLR(Schedule):
         self.step_size, self.gamma = step_size, gamma
         super().__init__(optimizer, last_epoch)
 
-    def rate(self, base: float, step: int) -> float:
+    def __rate__(self, base: float, step: int) -> float:
         return base * self.gamma ** (step // self.step_size)
 
 
-class MultiStepLR(Schedule):
+class MultiStepLR(Formula):
     """Multiply the rate by `gamma` at each of the `milestones`."""
 
     def __init__(
         self, optimizer: Optimizer, milestones: Iterable[int], gamma: float = 0.1, last_epoch: int = -1
     ) -> None:
         check_range("gamma", gamma)
-        self.milestones, self.gamma = sorted(milestones), gamma
+        self.milestones, self.gamma = Counter(milestones), gamma
         super().__init__(optimizer, last_epoch)
 
-    def rate(self, base: float, step: int) -> float:
-        return base * self.gamma ** bisect.bisect_right(self.milestones, step)
+    def __rate__(self, base: float, step: int) -> float:
+        return base * self.gamma ** sum(count for at, count in Counter(self.milestones).items() if at <= step)
 
 
-class ExponentialLR(Schedule):
+class ExponentialLR(Formula):
     """Multiply the rate by `gamma` at every step."""
 
     def __init__(self, optimizer: Optimizer, gamma: float, last_epoch: int = -1) -> None:
@@ -48,11 +48,11 @@ class ExponentialLR(Schedule):
         self.gamma = gamma
         super().__init__(optimizer, last_epoch)
 
-    def rate(self, base: float, step: int) -> float:
+    def __rate__(self, base: float, step: int) -> float:
         return base * self.gamma**step
 
 
-class ConstantLR(Schedule):
+class ConstantLR(Formula):
     """Hold the rate at `factor` times its own for the first `total_iters` steps."""
 
     def __init__(
@@ -62,11 +62,11 @@ class ConstantLR(Schedule):
         self.factor, self.total_iters = factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def rate(self, base: float, step: int) -> float:
+    def __rate__(self, base: float, step: int) -> float:
         return base * self.factor if step < self.total_iters else base
 
 
-class LinearLR(Schedule):
+class LinearLR(Formula):
     """Scale the rate by a factor that goes from `start_factor` to `end_factor` in `total_iters` steps."""
 
     def __init__(
@@ -83,12 +83,12 @@ class LinearLR(Schedule):
         self.start_factor, self.end_factor, self.total_iters = start_factor, end_factor, total_iters
         super().__init__(optimizer, last_epoch)
 
-    def rate(self, base: float, step: int) -> float:
+    def __rate__(self, base: float, step: int) -> float:
         progress = step / self.total_iters if step < self.total_iters else 1
         return base * ((1 - progress) * self.start_factor + progress * self.end_factor)
 
 
-class CosineAnnealingLR(Schedule):
+class CosineAnnealingLR(Formula):
     """Lower the rate to `eta_min` along half a cosine wave of `T_max` steps (Loshchilov and Hutter 2017)."""
 
     def __init__(self, optimizer: Optimizer, T_max: int, eta_min: float = 0.0, last_epoch: int = -1) -> None:
@@ -97,8 +97,11 @@ class CosineAnnealingLR(Schedule):
         self.T_max, self.eta_min = T_max, eta_min
         super().__init__(optimizer, last_epoch)
 
-    def rate(self, base: float, step: int) -> float:
+    def __rate__(self, base: float, step: int) -> float:
         return self.eta_min + (base - self.eta_min) * (1 + math.cos(math.pi * step / self.T_max)) / 2
+
+    def __least_rate__(self) -> float:
+        return self.eta_min
 
 
 class LambdaLR(LRScheduler):
@@ -119,15 +122,12 @@ class LambdaLR(LRScheduler):
             for base, factor in zip(self.base_lrs, self.lr_lambdas, strict=True)
         ]
 
-    def state_dict(self) -> dict[str, Any]:
+    def __inner_states__(self) -> dict[str, Any]:
         saved = [None if inspect.isroutine(f) else getattr(f, "__dict__", None) for f in self.lr_lambdas]
-        return super().state_dict() | {"lr_lambdas": copy.deepcopy(saved)}
+        return {"lr_lambdas": saved}
 
-    def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._attributes().items() if name != "lr_lambdas"}
-
-    def _restore(self, state_dict: Mapping[str, Any]) -> None:
-        super()._restore(state_dict)
-        for factor, saved in zip(self.lr_lambdas, state_dict["lr_lambdas"], strict=True):
+    def __restore__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        super().__restore__(attributes, state)
+        for factor, saved in zip(self.lr_lambdas, state.get("lr_lambdas", ()), strict=False):
             if saved:
                 vars(factor).update(copy.deepcopy(saved))

@@ -1,10 +1,10 @@
 """One scheduler after another."""
 
 import bisect
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from optim.lr_scheduler.base import LRScheduler, groups_of, require
+from optim.lr_scheduler.base import LRScheduler, groups_of, misfit, rates_of, require, set_rates
 from optim.lr_scheduler.plateau import ReduceLROnPlateau
 from optim.optimizer import Optimizer
 
@@ -20,13 +20,15 @@ class SequentialLR(LRScheduler):
         last_epoch: int = -1,
     ) -> None:
         groups_of(optimizer)
-        self.schedulers, self.milestones = list(schedulers), list(milestones)
-        if len(self.milestones) != len(self.schedulers) - 1:
+        self._schedulers, self._milestones = list(schedulers), list(milestones)
+        if len(self._milestones) != len(self._schedulers) - 1:
             raise ValueError(
-                f"{len(self.schedulers)} schedulers need one milestone fewer, not {self.milestones}"
+                f"{len(self._schedulers)} schedulers need one milestone fewer, not {self._milestones}"
             )
-        require(self.milestones == sorted(self.milestones), "milestones", "in rising order", self.milestones)
-        for scheduler in self.schedulers:
+        require(
+            self._milestones == sorted(self._milestones), "milestones", "in rising order", self._milestones
+        )
+        for scheduler in self._schedulers:
             if isinstance(scheduler, ReduceLROnPlateau):
                 raise ValueError(
                     "ReduceLROnPlateau needs a measure at each step, so it cannot be in a sequence"
@@ -37,35 +39,39 @@ class SequentialLR(LRScheduler):
             group["lr"] = group["initial_lr"]  # each of the schedulers has already set its own first rate
         super().__init__(optimizer, last_epoch)
 
-    def step(self, epoch: int | None = None) -> None:
+    def _update_lr(self, epoch: int | None = None) -> None:
         self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
-        turn = bisect.bisect_right(self.milestones, self.last_epoch)
-        elapsed = self.last_epoch - [0, *self.milestones][turn]
-        if epoch is None and elapsed:
-            self.schedulers[turn].step()
+        turn = bisect.bisect_right(self._milestones, self.last_epoch)
+        current, elapsed = self._schedulers[turn], self.last_epoch - [0, *self._milestones][turn]
+        if self._is_initial and not self.last_epoch:
+            current.last_epoch = -1
+            current._initial_step()
+        elif self._is_initial or epoch is not None or not elapsed:
+            current._update_lr(elapsed)
         else:
-            self.schedulers[turn].step(elapsed)
-        self._set_rates(self.get_last_lr())
+            current.step()
+        set_rates(self, rates_of(self.optimizer))
 
-    def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | {
-            "schedulers": [scheduler.state_dict() for scheduler in self.schedulers]
-        }
+    def __inner_states__(self) -> dict[str, Any]:
+        return {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
 
-    def _attributes(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._attributes().items() if name != "schedulers"}
-
-    def _mismatches(self, state_dict: Mapping[str, Any]) -> Iterator[str]:
-        yield from super()._mismatches(state_dict)
-        saved = state_dict.get("schedulers", [])
-        if len(saved) != len(self.schedulers):
-            yield f"it has {len(saved)} schedulers, and this sequence has {len(self.schedulers)}"
-        for i, (scheduler, state) in enumerate(zip(self.schedulers, saved, strict=False)):
-            yield from (f"scheduler {i}: {problem}" for problem in scheduler._mismatches(state))
-
-    def _restore(self, state_dict: Mapping[str, Any]) -> None:
-        super()._restore(state_dict)
-        pairs = list(zip(self.schedulers, state_dict["schedulers"], strict=True))
+    def __restore__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        saved, before = state["_schedulers"], self.__inner_states__()["_schedulers"]
+        if len(saved) != len(before):
+            raise misfit(self, f"it has {len(saved)} schedulers, and this sequence has {len(before)}")
+        groups = [(group, dict(group)) for group in self.optimizer.param_groups]
         # The one whose turn it is comes last, since a scheduler may set the momentum as well.
-        for scheduler, state in [*pairs, pairs[bisect.bisect_right(self.milestones, self.last_epoch)]]:
-            scheduler._restore(state)
+        for i in [*range(len(saved)), bisect.bisect_right(state["_milestones"], state["last_epoch"])]:
+            try:
+                self._schedulers[i].load_state_dict(dict(saved[i]))
+            except ValueError as error:
+                for scheduler, own in zip(self._schedulers[:i], before, strict=False):
+                    scheduler.load_state_dict(own)
+                for group, settings in groups:
+                    group.update(settings)
+                raise misfit(self, f"scheduler {i}: {error}") from None
+        super().__restore__(attributes, state)
+
+    def __upgraded__(self, state: dict[str, Any]) -> dict[str, Any]:
+        renamed = {} if "_schedulers" in state else {"schedulers": "_schedulers", "milestones": "_milestones"}
+        return super().__upgraded__({renamed.get(name, name): value for name, value in state.items()})

@@ -252,3 +252,45 @@ def test_changing_an_input_and_marking_it_dirty_is_a_clear_error(requires_grad):
 
     with pytest.raises(RuntimeError, match=r"cannot change an input .* in place: change a clone"):
         Double.apply(ag.ones(1, requires_grad=requires_grad) * 1)
+
+
+def test_a_function_s_own_vjp_and_jvp_are_used():
+    class Scaled(ag.Function):
+        @staticmethod
+        def forward(ctx, x, factor, y):
+            ctx.save_for_forward(y)
+            return x * y * factor
+
+        @staticmethod
+        def vjp(ctx, grad):
+            return 7 * grad, None, None
+
+        @staticmethod
+        def jvp(ctx, x_tangent, factor_tangent, y_tangent):
+            assert factor_tangent is None
+            return 100 * ctx.saved_tensors[0] * x_tangent + y_tangent
+
+    x, y = ag.ones(2, requires_grad=True), ag.tensor([2.0, 3.0])
+    Scaled.apply(x, 2, y).sum().backward()
+    assert x.grad.tolist() == [7, 7]
+    assert ag.func.jvp(lambda x: Scaled.apply(x, 2, y), (ag.ones(2),), (ag.ones(2),))[1].tolist() == [
+        200,
+        300,
+    ]
+    assert ag.func.jacfwd(lambda x: Scaled.apply(x, 2, y))(ag.ones(2)).tolist() == [[200, 0], [0, 300]]
+
+
+def test_a_context_s_private_names_are_the_user_s():
+    class Keeps(ag.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx._non_differentiable = 3
+            return x * 3
+
+        @staticmethod
+        def backward(ctx, grad):
+            return grad * ctx._non_differentiable
+
+    x = ag.ones(1, requires_grad=True)
+    Keeps.apply(x).backward()
+    assert x.grad.item() == 3
