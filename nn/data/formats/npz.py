@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from nn.data.depth import WHITES
+from nn.data.depth import WHITES, Depth
 from nn.data.formats.parts import PARTS, Contents, check_one_scale, number_classes
 
 KINDS = {
@@ -115,7 +115,8 @@ def _to_pixels(parts: list[np.ndarray]) -> list[np.ndarray]:
     if high > 1 and all(np.array_equal(part, part.clip(0, np.uint8(255)).astype(np.uint8)) for part in parts):
         return [np.ascontiguousarray(part, np.uint8) for part in parts]
     if low >= 0:
-        low, high = 0, next((white for white in WHITES if high <= OVERSHOOT * white), high)
+        white = next((white for white in WHITES if high <= OVERSHOOT * white), None)
+        low, high = 0, high if white is None or Depth(white, high).is_dim else white
     return [np.ascontiguousarray((part.astype(np.float32) - low) / (high - low or 1)) for part in parts]
 
 

@@ -17,7 +17,7 @@ def for_batches(transform: Any) -> augment.Step | None:
     It is known for flips and plain crops, then `ToTensor`, then `Normalize`; never for their subclasses.
     """
     steps: list[augment.Step] = []
-    is_tensor = False
+    is_tensor, previous = False, None
     for each in transform.transforms if type(transform) is Compose else [transform]:
         if _is_customised(each):
             return None
@@ -25,6 +25,8 @@ def for_batches(transform: Any) -> augment.Step | None:
             steps.append(augment.Normalize())
             is_tensor = True
         elif type(each) is Normalize and is_tensor:
+            if type(previous) is ToTensor:
+                steps.pop()  # this step scales bytes by itself
             steps.append(augment.Normalize(each.mean, each.std))
         elif type(each) is RandomHorizontalFlip:
             steps.append(augment.Flip(each.p))
@@ -32,6 +34,7 @@ def for_batches(transform: Any) -> augment.Step | None:
             steps.append(augment.Crop(each.size, int(np.max(each.padding or 0))))
         else:
             return None
+        previous = each
     return augment.Pipeline(*steps) if is_tensor else None
 
 

@@ -150,6 +150,15 @@ def test_npz_pixels_may_overshoot_white(tmp_path, white):
     np.testing.assert_allclose(found.train.images[:, 0], images, rtol=1e-6)
 
 
+@pytest.mark.parametrize("peak", [1e-7, 2.5, 1023, 4095])
+def test_npz_pixels_on_a_scale_of_their_own_are_not_made_black(tmp_path, peak):
+    images = IMAGES / IMAGES.max()
+    found = load_npz(tmp_path, x=images * peak, y=LABELS, x_test=images * peak / 2, y_test=LABELS)
+    np.testing.assert_allclose(
+        [found.train.images[:, 0], 2 * found.test.images[:, 0]], [images] * 2, rtol=1e-6
+    )
+
+
 def test_npz_colour_and_standardised_pixels(tmp_path):
     images = np.random.default_rng(0).normal(size=(15, 5, 6, 3))
     found = load_npz(tmp_path, x=images, y=LABELS, x_test=images, y_test=LABELS)
