@@ -263,7 +263,7 @@ class _Call:
             raise RuntimeError(
                 f"{self.op.name}.jvp returned {len(parts)} tangents for {len(self.results)} outputs"
             )
-        named = {
+        named: dict[str, Any] = {
             name: part for name, part in zip(self.results, parts, strict=True) if isinstance(name, _Name)
         }
         return [named[name] for name in self.op.outputs[: self.op.differentiable]]

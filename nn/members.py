@@ -58,17 +58,18 @@ def register(module: Holder, name: str, value: Any, kind: str) -> None:
     vars(module)[name] = value
 
 
-def own_members(module: Holder, *wanted: str) -> Iterator[Member]:
+def own_members(module: Holder, *wanted: str) -> list[Member]:
     """What the module itself holds of these kinds, in the order of assignment."""
-    kinds = module.__kinds__
+    kinds, found = module.__kinds__, []
     for name, value in tuple(vars(module).items()):
         if name in kinds:
             if value is not None and kinds[name] in wanted:
-                yield Member(name, value, kinds[name], module, (name,))
-        elif isinstance(value, _CONTAINERS) and name[0] != "_":
+                found.append(Member(name, value, kinds[name], module, (name,)))
+        elif name[0] != "_" and isinstance(value, _CONTAINERS):
             for path, item in _search(value, (name,), ()):
                 if (kind := PARAMETER if isinstance(item, Parameter) else MODULE) in wanted:
-                    yield Member(".".join(map(str, path)), item, kind, module, path)
+                    found.append(Member(".".join(map(str, path)), item, kind, module, path))
+    return found
 
 
 def _search(container: Any, path: tuple[Any, ...], inside: tuple[int, ...]) -> Iterator[tuple[tuple, Any]]:

@@ -80,15 +80,15 @@ class Module(Holder):
             raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call_impl(*args, **kwargs)
+        if _thread.observers or self.__hooks__ or type(self)._call_impl is not _plain_call:
+            return self._call_impl(*args, **kwargs)
+        return self.forward(*args, **kwargs)
 
     def _call_impl(self, /, *args: Any, **kwargs: Any) -> Any:
         if _thread.observers:
             with modes.scope(self):
                 return call_with_hooks(self, args, kwargs)
-        if self.__hooks__:
-            return call_with_hooks(self, args, kwargs)
-        return self.forward(*args, **kwargs)
+        return call_with_hooks(self, args, kwargs)
 
     # Registering
 
@@ -448,6 +448,9 @@ class Module(Holder):
             return f"{self._get_name()}({''.join(lines)})"
         body = textwrap.indent("\n".join(lines + children), "  ")
         return f"{self._get_name()}(\n{body}\n)"
+
+
+_plain_call = Module._call_impl
 
 
 def _check_member(module: Module, name: str, value: Any, wanted: Any, same_kind: Registered) -> None:

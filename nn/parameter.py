@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 import autograd as ag
 from autograd.core.dtypes import as_dtype
@@ -14,7 +14,17 @@ from autograd.devices import check_device
 class Parameter(ag.Tensor):
     """A leaf tensor that `Module.parameters` yields. It shares a tensor's memory, and copies an array."""
 
-    def __init__(self, data: Any = (), requires_grad: bool = True) -> None:
+    def __new__(cls, /, *args: Any, **kwargs: Any) -> Self:
+        parameter = super().__new__(cls)
+        if cls.__new__ is not Parameter.__new__:  # a subclass written for PyTorch hands its data on here
+            parameter.__fill(*args, **kwargs)
+        return parameter
+
+    def __init__(self, data: Any = (), requires_grad: bool = True, *args: Any, **kwargs: Any) -> None:
+        if type(self).__new__ is Parameter.__new__:
+            self.__fill(data, requires_grad, *args, **kwargs)
+
+    def __fill(self, data: Any = (), requires_grad: bool = True) -> None:
         self._view = None
         if isinstance(data, ag.Tensor):
             data = aliasing(data.detach())

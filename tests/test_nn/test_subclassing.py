@@ -1,5 +1,6 @@
 """Overrides written for PyTorch take effect, and a subclass's own names have none."""
 
+import copy
 import dataclasses
 import inspect
 import io
@@ -154,6 +155,18 @@ def test_a_module_without_a_hash_is_listed():
         size: int
 
     assert len(list(nn.Sequential(Settings(1), Settings(1)).modules())) == 3
+
+
+def test_a_parameter_s_subclass_may_be_built_in_new():
+    class Tagged(nn.Parameter):
+        def __new__(cls, data, tag):
+            parameter = super().__new__(cls, data, requires_grad=False)
+            parameter.tag = tag
+            return parameter
+
+    made = Tagged(ag.ones(1), tag="frozen")
+    for parameter in (made, copy.deepcopy(made)):
+        assert (parameter.tolist(), parameter.requires_grad, parameter.tag) == ([1], False, "frozen")
 
 
 def test_set_submodule():
