@@ -142,11 +142,12 @@ def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
 
 def memory_order(array: np.ndarray) -> tuple[int, ...]:
     """The axes from outermost to innermost in memory: (0, 2, 3, 1) for a channels-last image."""
-    return _order_of(array.shape, array.strides)
+    return order_of(array.shape, array.strides)
 
 
 @functools.lru_cache(1024)
-def _order_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
+def order_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> tuple[int, ...]:
+    """`memory_order`, from a shape and strides."""
     # An axis that is broadcast, or has one element, says nothing about the order: it stays in its place.
     axes = range(len(shape))
     telling = [axis for axis in axes if strides[axis] and shape[axis] > 1]

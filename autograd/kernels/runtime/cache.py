@@ -19,18 +19,16 @@ from pathlib import Path
 from typing import Any
 
 import llvmlite
-import numba
 import numpy as np
-from numba.core import compiler, serialize
 
 from autograd.kernels.runtime import events
 
-MOST_FILES = 4000  # beyond this, the oldest are deleted
+MOST_FILES = 20_000  # beyond this, the oldest are deleted
 
 _KERNELS = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^[ \t]*(?:from (\S+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 _VERSIONED = sys.stdlib_module_names | {"llvmlite", "numba", "numpy"}  # a version stands for their source
-_VERSIONS = (sys.version, numba.__version__, llvmlite.__version__, np.__version__)
+_VERSIONS = (sys.version, llvmlite.__version__, np.__version__)
 
 
 def folders() -> list[Path]:
@@ -69,93 +67,47 @@ def _read(file: Path) -> tuple[bytes, set[Path]]:
     return hashlib.sha256(text).digest(), {found for name in modules for found in _files_of(name, file)}
 
 
-def _captured(function: Any) -> list[Any]:
-    """The values in a function's closure, with plain functions in place of compiled ones and intrinsics."""
-    values = [cell.cell_contents for cell in function.__closure__ or ()]
-    return [getattr(value, "py_func", None) or getattr(value, "_defn", value) for value in values]
-
-
-def _source_files(value: Any) -> set[Path]:
-    if not inspect.isfunction(value):
-        return set()
-    return {Path(value.__code__.co_filename)}.union(*map(_source_files, _captured(value)))
-
-
-def _source_hashes(function: Callable[..., Any]) -> list[bytes]:
+def source_hashes(*files: Path) -> list[bytes]:
+    """The hashes of some source files and of all that they import. Raises OSError if one is not as loaded."""
     found: set[Path] = set()
-    pending = _source_files(function)
+    pending = set(files)
     while pending:
         found |= pending
         pending = {imported for source in pending for imported in _read(source)[1]} - found
     return sorted(_read(source)[0] for source in found)
 
 
-def _describe(value: Any) -> str:
-    """What tells a function from the others in its file, or the text of a captured value."""
-    if not inspect.isfunction(value):
-        return repr(value.tolist() if isinstance(value, np.ndarray) else value)
-    captured, code = [_describe(item) for item in _captured(value)], value.__code__
-    constants = [constant for constant in code.co_consts if not inspect.iscode(constant)]
-    body = code.co_firstlineno, code.co_code, code.co_names, constants
-    return f"{value.__module__}.{code.co_qualname}: {body} with {captured}"
+def file_name(name: str, key: object) -> str:
+    """The file for the code that `key` describes."""
+    digest = hashlib.sha256(repr((key, _VERSIONS)).encode()).hexdigest()
+    return f"{name.strip('<_>')}-{digest[:32]}.kernel"
 
 
-def name_uniquely(function: Callable[..., Any]) -> Callable[..., Any]:
-    """Give functions from one factory names of their own: numba links compiled code by name."""
-    if function.__closure__ or function.__name__ == "<lambda>":
-        function.__qualname__ += "_" + hashlib.sha256(_describe(function).encode()).hexdigest()[:12]
-    return function
+def _checksum(name: str, payload: bytes) -> bytes:
+    return hashlib.sha256(name.encode() + payload).digest()
 
 
-class DiskCache:
-    """The cache of one function, with the two methods that numba calls around a compilation."""
-
-    def __init__(self, function: Callable[..., Any]) -> None:
-        self.function = function
-        self.file_name: str | None = None  # of the compilation under way; numba runs one at a time
-
-    def _name(self, signature: Any, context: Any) -> str:
-        key = (
-            _source_hashes(self.function),
-            _describe(self.function),
-            str(signature),
-            _VERSIONS,
-            context.codegen().magic_tuple(),
-            (int(numba.config.OPT), numba.config.BOUNDSCHECK, numba.config.LOOP_VECTORIZE),
-        )
-        digest = hashlib.sha256(repr(key).encode()).hexdigest()
-        return f"{self.function.__name__.strip('<_>')}-{digest[:32]}.kernel"
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """The compiled function, or None if numba has to compile it."""
-        self.file_name = None
+def read(name: str) -> bytes | None:
+    """What was stored under a file name, if it is there and whole."""
+    for folder in folders():
         with contextlib.suppress(OSError):
-            self.file_name = self._name(signature, context)
-        for folder in folders() if self.file_name else []:
-            with contextlib.suppress(OSError):
-                content = (folder / str(self.file_name)).read_bytes()
-                if content[:32] == self._checksum(content[32:]):
-                    return compiler.CompileResult._rebuild(context, *pickle.loads(content[32:]))
-        events.announce_compilation(self.function.__name__)
-        return None
+            content = (folder / name).read_bytes()
+            if content[:32] == _checksum(name, content[32:]):
+                return content[32:]
+    return None
 
-    def save_overload(self, signature: Any, result: Any) -> None:
-        """Keep a compiled function in the first folder that can be written to, if there is one."""
-        if not self.file_name or result.library.has_dynamic_globals:
+
+def write(name: str, payload: bytes) -> None:
+    """Store code in the first folder that can be written to, if there is one."""
+    for folder in folders():
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=folder) as scratch:
+                draft = Path(scratch, "draft")
+                draft.write_bytes(_checksum(name, payload) + payload)
+                draft.replace(folder / name)
+            _prune(folder)
             return
-        payload = serialize.dumps(result._reduce())
-        for folder in folders():
-            with contextlib.suppress(OSError):
-                folder.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=folder) as scratch:
-                    draft = Path(scratch, "draft")
-                    draft.write_bytes(self._checksum(payload) + payload)
-                    draft.replace(folder / self.file_name)
-                _prune(folder)
-                return
-
-    def _checksum(self, payload: bytes) -> bytes:
-        return hashlib.sha256(str(self.file_name).encode() + payload).digest()
 
 
 def _prune(folder: Path) -> None:

@@ -24,7 +24,7 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes
 
-from autograd.kernels.runtime.cache import DiskCache, name_uniquely
+from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
 from autograd.kernels.runtime.compiler import OPTIONS, helper
 from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.runtime.team import LAUNCH_FUNCTION, TASK_FUNCTION, board_for

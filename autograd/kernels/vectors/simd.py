@@ -18,24 +18,25 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
 
-_TRIPLE, _, _FEATURES = cpu_target.target_context.codegen().magic_tuple()
-_HAS = set(_FEATURES.split(","))
-
-VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
-REGISTERS = 32 if VECTOR_BYTES == 64 or _TRIPLE.startswith(("aarch64", "arm64")) else 16
-
-_HAS_MASKS = VECTOR_BYTES == 64  # only AVX-512's cost nothing
+from autograd.kernels.vectors.emit import (  # noqa: F401
+    emit_call,
+    emit_first_lanes,
+    emit_fma,
+    emit_load,
+    emit_prefetch,
+    emit_shuffle,
+    emit_splat,
+    emit_store,
+    emit_transposed,
+    suffix,
+)
+from autograd.kernels.vectors.lanes import Lanes
+from autograd.kernels.vectors.target import REGISTERS, VECTOR_BYTES, lane_count  # noqa: F401
 
 _I32 = ir.IntType(32)
 _CONTRACT = ("contract",)  # lets a multiply and an add fuse, and nothing else
-
-
-def lane_count(dtype: np.dtype | type) -> int:
-    """The number of elements of `dtype` in one vector, for use outside kernels."""
-    return VECTOR_BYTES // np.dtype(dtype).itemsize
 
 
 class Vector(types.Type):
@@ -56,133 +57,6 @@ class _VectorModel(models.PrimitiveModel):
 def vector_of(like: types.Type) -> Vector:
     """The vector type that goes with a vector or array type."""
     return like if isinstance(like, Vector) else Vector(like.dtype, VECTOR_BYTES * 8 // like.dtype.bitwidth)
-
-
-# Emitters: these take and return LLVM values, and serve the intrinsics here and the register tile.
-
-
-def emit_call(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value, **options: Any) -> ir.Value:
-    """Call the LLVM intrinsic `name`."""
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), args, **options)
-
-
-def _suffix(vector: ir.VectorType) -> str:
-    return f"v{vector.count}{vector.element.intrinsic_name}"
-
-
-def emit_splat(builder: ir.IRBuilder, scalar: ir.Value, count: int) -> ir.Value:
-    """A vector with `scalar` in each of `count` lanes."""
-    first = builder.insert_element(ir.VectorType(scalar.type, count)(ir.Undefined), scalar, _I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(_I32, count)(None))
-
-
-def _emit_first_lanes(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.Value:
-    count = emit_call(builder, "llvm.smax.i64", count.type, count, count.type(0))
-    count = emit_call(builder, "llvm.smin.i64", count.type, count, count.type(width))
-    positions = ir.VectorType(_I32, width)([_I32(lane) for lane in range(width)])
-    return builder.icmp_signed("<", positions, emit_splat(builder, builder.trunc(count, _I32), width))
-
-
-def _emit_whole_or_partial(
-    builder: ir.IRBuilder, count: ir.Value, width: int, whole: Any, partial: Any
-) -> None:
-    if count is None:
-        whole()
-    elif _HAS_MASKS:
-        partial()
-    else:
-        with builder.if_else(builder.icmp_signed(">=", count, count.type(width)), likely=True) as branches:
-            with branches[0]:
-                whole()
-            with branches[1]:
-                partial()
-
-
-def _emit_shuffle(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, picks: Sequence[int]) -> ir.Value:
-    return builder.shuffle_vector(x, y, ir.VectorType(_I32, len(picks))(list(map(_I32, picks))))
-
-
-def emit_load(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType, count: ir.Value = None) -> Any:
-    """Load a vector, or only its first `count` lanes; the others are zero."""
-    address = builder.bitcast(address, vector.as_pointer())
-    result = cgutils.alloca_once(builder, vector)
-
-    def masked() -> None:
-        name, mask = f"llvm.masked.load.{_suffix(vector)}.p0", _emit_first_lanes(builder, count, vector.count)
-        builder.store(emit_call(builder, name, vector, address, _I32(1), mask, vector(None)), result)
-
-    _emit_whole_or_partial(
-        builder, count, vector.count, lambda: builder.store(builder.load(address, align=1), result), masked
-    )
-    return builder.load(result)
-
-
-def _emit_store_in_pieces(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count: ir.Value) -> None:
-    """Store fewer lanes than there are: a half, a quarter and so on, as the bits of `count` say."""
-    count = emit_call(builder, "llvm.smax.i64", count.type, count, count.type(0))
-    address = builder.bitcast(address, value.type.element.as_pointer())
-    while half := value.type.count // 2:
-        low, high = (_emit_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
-        step = builder.and_(count, count.type(half))
-        is_stored = cgutils.is_true(builder, step)
-        with builder.if_then(is_stored):
-            builder.store(low, builder.bitcast(address, low.type.as_pointer()), align=1)
-        address, value = builder.gep(address, [step]), builder.select(is_stored, high, low)
-
-
-def emit_store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count: ir.Value = None) -> None:
-    """Store a vector, or only its first `count` lanes."""
-    address, width = builder.bitcast(address, value.type.as_pointer()), value.type.count
-
-    def partial() -> None:
-        if _HAS_MASKS:
-            name, mask = (
-                f"llvm.masked.store.{_suffix(value.type)}.p0",
-                _emit_first_lanes(builder, count, width),
-            )
-            emit_call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
-        else:  # AVX's masked store is slow on AMD's processors, and 128-bit targets have none
-            _emit_store_in_pieces(builder, address, value, count)
-
-    _emit_whole_or_partial(builder, count, width, lambda: builder.store(value, address, align=1), partial)
-
-
-def emit_fma(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, z: ir.Value) -> ir.Value:
-    """`x * y + z`, in one instruction where the target has one."""
-    return emit_call(builder, f"llvm.fmuladd.{_suffix(x.type)}", x.type, x, y, z)
-
-
-def _emit_riffled(builder: ir.IRBuilder, vectors: list[ir.Value], card: int, deck: int) -> list[ir.Value]:
-    """Transpose squares of cards, each `card` lanes wide, within every `deck` lanes.
-
-    Shuffling the two halves like a deck of cards does that, after log2(cards) times.
-    """
-    count, half = vectors[0].type.count, len(vectors) // 2
-    sources = [
-        lane // deck * deck + lane % deck // card // 2 * card + lane % card + lane // card % 2 * count
-        for lane in range(count)
-    ]
-    riffles = sources, [source + deck // 2 for source in sources]
-    for _ in range(half.bit_length()):
-        pairs = zip(vectors[:half], vectors[half:], strict=True)
-        vectors = [_emit_shuffle(builder, x, y, riffle) for x, y in pairs for riffle in riffles]
-    return vectors
-
-
-def emit_transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
-    """Transpose a square of vectors: within parts of 128 bits, then those parts. No shuffle does both."""
-    count = len(vectors)
-    part = 16 * count // VECTOR_BYTES
-    groups = [_emit_riffled(builder, vectors[i : i + part], 1, part) for i in range(0, count, part)]
-    columns = [_emit_riffled(builder, list(same), part, count) for same in zip(*groups, strict=True)]
-    return [vector for same in zip(*columns, strict=True) for vector in same]
-
-
-def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
-    """Ask for a cache line to be brought to the second-level cache. Any address is safe."""
-    line, (to_read, level_two, as_data) = builder.bitcast(address, cgutils.voidptr_t), map(_I32, (0, 2, 1))
-    emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, level_two, as_data)
 
 
 def _cast(
@@ -285,7 +159,7 @@ def first_lanes(typing: Any, like: Any, count: Any) -> Any:
     """The mask that is true in the first `count` lanes."""
     width = vector_of(like).count
     signature = Vector(types.boolean, width)(like, types.intp)
-    return signature, lambda context, builder, _, args: _emit_first_lanes(builder, args[1], width)
+    return signature, lambda context, builder, _, args: emit_first_lanes(builder, args[1], width)
 
 
 # Lane by lane.
@@ -305,7 +179,7 @@ def _lanewise(emit: Callable[..., ir.Value], *operands: types.Type, gives_mask: 
 
 def _llvm(name: str) -> Callable[..., ir.Value]:
     return lambda builder, *args: emit_call(
-        builder, f"llvm.{name}.{_suffix(args[0].type)}", args[0].type, *args
+        builder, f"llvm.{name}.{suffix(args[0].type)}", args[0].type, *args
     )
 
 
@@ -389,27 +263,14 @@ def sqrt(typing: Any, x: Any) -> Any:
     return _lanewise(_llvm("sqrt"), x)
 
 
-@intrinsic
-def rint(typing: Any, x: Any) -> Any:
-    """Each lane rounded to the nearest whole number."""
-    return _lanewise(_llvm("rint"), x)
+def on_vectors(function: Callable[[Lanes], Lanes]) -> Any:
+    """A function of `vecmath.py`, for kernels to call."""
 
+    def typer(typing: Any, x: Any) -> Any:
+        dtype = np.dtype(x.dtype.name)
+        return _lanewise(lambda builder, value: function(Lanes(builder, value, dtype)).value, x)
 
-@intrinsic
-def power_of_two(typing: Any, n: Any) -> Any:
-    """`2 ** n` for lanes that hold whole numbers within the dtype's range of normal exponents."""
-    info = np.finfo(n.dtype.name)
-
-    def emit(builder: ir.IRBuilder, n: ir.Value) -> ir.Value:
-        # Adding 2 ** mantissa_bits leaves the biased exponent as an integer in the lowest bits.
-        integer, count = ir.IntType(info.bits), n.type.count
-        shifted = builder.fadd(
-            n, emit_splat(builder, n.type.element(2.0**info.nmant + info.maxexp - 1), count)
-        )
-        bits = builder.bitcast(shifted, ir.VectorType(integer, count))
-        return builder.bitcast(builder.shl(bits, emit_splat(builder, integer(info.nmant), count)), n.type)
-
-    return _lanewise(emit, n)
+    return intrinsic(typer)
 
 
 @intrinsic
@@ -430,7 +291,7 @@ def _reduction(x: Vector, combine: Callable[..., ir.Value]) -> Any:
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         value = args[0]
         while (half := value.type.count // 2) > 0:
-            halves = (_emit_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
+            halves = (emit_shuffle(builder, value, value, range(start, start + half)) for start in (0, half))
             value = combine(builder, *halves)
         return builder.extract_element(value, _I32(0))
 

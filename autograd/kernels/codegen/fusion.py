@@ -1,0 +1,159 @@
+"""Fusion: which statements share one nest of loops, so that what passes between them stays in registers."""
+
+from __future__ import annotations
+
+import bisect
+import collections
+import copy
+import math
+from collections.abc import Sequence
+
+from autograd.kernels.codegen.trace import CHECK, TRANSPOSE, Access, Buffer, Statement
+from autograd.kernels.codegen.walks import Pattern, boundaries, common_counts, over_pattern
+
+_MOST_STATEMENTS = 160  # compile time grows faster than a kernel's length
+_LOOK_BACK = 8  # the recent groups that a statement may join without depending on them
+_SHORT_LOOP, _LONG_GROUP = 16, 4096
+
+
+class Group:
+    """Statements that one kernel runs. Their walks all cover the group's `size` elements."""
+
+    def __init__(self, first: Statement) -> None:
+        self.statements: list[Statement] = []
+        self.size, self.chunks = first.size, 1
+        self.pattern: Pattern | None = None
+        self.cuts: set[int] = set()
+        self.read: dict[Buffer, frozenset[Access]] = {}
+        self.written: dict[Buffer, Access] = {}
+        self.partial: frozenset[Buffer] = frozenset()  # not whole until the kernel has ended
+        self.overwrites = False  # it writes what it has read, so it cannot pass over that twice
+        self.is_open = first.function not in (CHECK, TRANSPOSE)
+
+    def joined_by(self, statements: Sequence[Statement]) -> Group | None:
+        """The group with these statements at its end, or None if one kernel cannot run them all."""
+        if self.statements and len(self.statements) + len(statements) > _MOST_STATEMENTS:
+            return None
+        group = copy.copy(self)
+        group.statements, group.read, group.written = [*self.statements], {**self.read}, {**self.written}
+        for statement in statements:
+            if not group._add(statement, is_last=statement is statements[-1]):
+                return None
+        # A kernel's vectors run along its innermost loop, so that must not become short.
+        shortest = min(group.cuts, default=1)
+        if group.size >= _LONG_GROUP and shortest < _SHORT_LOOP <= min(self.cuts, default=0):
+            return None
+        return group
+
+    def _add(self, statement: Statement, is_last: bool) -> bool:
+        if self.statements and not (self.is_open and statement.function not in (CHECK, TRANSPOSE)):
+            return False
+        fitted = self._over_all_elements(statement, is_last)
+        if fitted is None:
+            return False
+        target, reads = fitted.target, fitted.reads
+        if any(x.buffer in self.partial or self.written.get(x.buffer, x) != x for x in reads):
+            return False
+        for access in reads:
+            self.read[access.buffer] = self.read.get(access.buffer, frozenset()) | {access}
+        if target.buffer in self.read or target.buffer in self.written:
+            if self.read.get(target.buffer, {target}) != {target} or self.written.get(target.buffer, target) != target:
+                return False
+            self.overwrites = True
+        if fitted.pattern:
+            if self.pattern and (self.pattern, self.chunks) != (fitted.pattern, fitted.chunks):
+                return False
+            self.pattern, self.chunks = fitted.pattern, fitted.chunks
+            self.partial |= {target.buffer} if fitted.chunks > 1 else set()
+        self.cuts = self.cuts.union(boundaries(self.pattern or ()), *[boundaries(x.walk) for x in (target, *reads)])
+        self.written[target.buffer] = target
+        self.statements.append(fitted)
+        return not (self.overwrites and self.pattern) and common_counts(self.cuts) is not None
+
+    def _over_all_elements(self, statement: Statement, is_last: bool) -> Statement | None:
+        """A statement on single numbers, or on the results of the group's reductions, stands still a while."""
+        if statement.size == self.size:
+            return statement
+        pattern = self.pattern if self.chunks == 1 else None
+        if statement.size == 1 and not is_last:
+            pattern = ((self.size, True),)
+        if statement.pattern or not pattern or statement.size != math.prod([n for n, gone in pattern if not gone]):
+            return None
+        operands = []
+        for x in statement.target, *statement.operands:
+            if type(x) is Access:
+                if (walk := over_pattern(x.walk, pattern)) is None:
+                    return None
+                x = x._replace(walk=walk)
+            operands.append(x)
+        return statement._replace(target=operands[0], operands=tuple(operands[1:]))
+
+
+def _live(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Statement]:
+    """The statements that something wanted depends on."""
+    needed, live = set(wanted), []
+    for statement in reversed(statements):
+        if statement.target.buffer in needed or statement.function == CHECK:
+            needed.update(access.buffer for access in statement.reads)
+            live.append(statement)
+    return live[::-1]
+
+
+def _bundles(statements: Sequence[Statement], wanted: set[Buffer]) -> list[list[Statement]]:
+    """Each elementwise statement whose result has one reader moves down to just before that reader."""
+    readers, writers = collections.defaultdict(set), collections.defaultdict(list)
+    for i, statement in enumerate(statements):
+        writers[statement.target.buffer].append(i)
+        for access in statement.reads:
+            readers[access.buffer].add(i)
+    roots = list(range(len(statements)))
+    for i in reversed(range(len(statements))):
+        statement = statements[i]
+        buffer, homes = statement.target.buffer, {roots[j] for j in readers[statement.target.buffer]}
+        if len(homes) != 1 or len(writers[buffer]) > 1 or buffer in wanted or statement.pattern:
+            continue
+        (root,) = homes
+        home = statements[root]
+        is_fusable = {statement.function, home.function}.isdisjoint((CHECK, TRANSPOSE))
+        is_overwritten = any(
+            bisect.bisect(writers[x.buffer], i) < bisect.bisect_left(writers[x.buffer], root)
+            for x in statement.reads
+        )
+        if is_fusable and not is_overwritten and statement.size in (1, home.size):
+            roots[i] = root
+    bundles = collections.defaultdict(list)
+    for statement, root in zip(statements, roots, strict=True):
+        bundles[root].append(statement)
+    return [bundles[root] for root in sorted(bundles)]
+
+
+def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
+    """Groups, in order, that leave in the `wanted` buffers what the statements do."""
+    groups: list[Group] = []
+    last_write: dict[Buffer, int] = {}
+    last_use: dict[Buffer, int] = {}
+
+    def place(bundle: list[Statement]) -> bool:
+        read = {access.buffer for statement in bundle for access in statement.reads}
+        written = {statement.target.buffer for statement in bundle}
+        earliest = max([last_write.get(x, -1) for x in read] + [last_use.get(x, -1) for x in written])
+        shared = {x for x in read if x.size > 1 or bundle[-1].size == 1}
+        for i in [earliest] * (earliest >= 0) + [*range(max(earliest + 1, len(groups) - _LOOK_BACK), len(groups))]:
+            is_related = not (shared.isdisjoint(groups[i].read) and shared.isdisjoint(groups[i].written))
+            if is_related and (group := groups[i].joined_by(bundle)):
+                groups[i] = group
+                break
+        else:
+            if not (group := Group(bundle[-1]).joined_by(bundle)):
+                return False
+            i = len(groups)
+            groups.append(group)
+        last_write.update(dict.fromkeys(written, i))
+        last_use.update({x: max(i, last_use.get(x, 0)) for x in read | written})
+        return True
+
+    for bundle in _bundles(_live(statements, wanted), wanted):
+        if not place(bundle):
+            for statement in bundle:
+                place([statement])
+    return groups

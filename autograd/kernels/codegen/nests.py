@@ -1,0 +1,136 @@
+"""A group of statements in two parts: a `Nest`, which decides the machine code, and words, which do not.
+
+Sizes, strides, addresses and constants are words. So one kernel serves every shape, and every setting.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from autograd.kernels.codegen.fusion import Group
+from autograd.kernels.codegen.trace import COPY, Access, Buffer, Positions
+from autograd.kernels.codegen.walks import common_counts, strides_along
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
+
+ONCE, EACH_ROW, EACH_ELEMENT = range(3)  # how often a value changes; a row is all that one result reduces
+LOAD, POSITION, NUMBER, LITERAL = "load", "position", "number", "literal"
+ANY_STRIDE = 2
+
+_LITERALS = "0.0", "1.0", "0", "1", "False", "True"  # common, and LLVM can make something of them
+_UNIT = 64  # cuts along the vectors' loop fall on multiples of this, whatever the CPU
+
+Locate = Callable[[Buffer], tuple[int, int]]  # which operand of the call holds a buffer, and at which byte
+
+
+class Stream(NamedTuple):
+    """An array that a kernel reads or writes."""
+
+    dtype: np.dtype
+    level: int
+    stride: int  # along the vectors: 0, 1, -1 or ANY_STRIDE
+
+
+class Step(NamedTuple):
+    """A function of earlier steps, or else where a value comes from: a stream, a word, or a literal."""
+
+    function: str
+    dtype: np.dtype
+    operands: tuple
+    reduces: bool = False
+
+
+class Nest(NamedTuple):
+    """Loops, and what they compute. Tasks share the kept loops, and each runs the reduced ones whole."""
+
+    kept: int
+    reduced: int
+    along_rows: bool  # vectors run along the last reduced loop, and not the last kept one
+    in_chunks: bool  # the first kept loop picks a part of the first reduced one
+    streams: tuple[Stream, ...]
+    steps: tuple[Step, ...]
+    stores: tuple[tuple[int, int], ...]  # (stream, step)
+
+
+class _Builder:
+    def __init__(self, group: Group) -> None:
+        self.group = group
+        self.counts = common_counts(group.cuts) or [1]
+        pattern = tuple((count, not is_reduced) for count, is_reduced in group.pattern or ((group.size, False),))
+        is_kept = [bool(flag) for flag in strides_along(pattern, self.counts)] if group.pattern else [True] * len(self.counts)
+        self.kept = [i for i, flag in enumerate(is_kept) if flag]
+        self.reduced = [i for i, flag in enumerate(is_kept) if not flag]
+        self.streams: dict[Access, int] = {}
+        self.steps: dict[Step, int] = {}
+        self.dtypes: list[np.dtype] = []
+        self.numbers: dict[bytes, int] = {}
+        self.values: dict[Access, int] = {}  # what the group has written so far
+
+    def step(self, function: str, dtype: np.dtype, *operands: object, reduces: bool = False) -> int:
+        """The number of a step. Equal ones are computed once."""
+        number = self.steps.setdefault(Step(function, dtype, operands, reduces), len(self.steps))
+        self.dtypes[number:] = self.dtypes[number:] or [dtype]
+        return number
+
+    def cast(self, step: int, dtype: np.dtype) -> int:
+        return step if self.dtypes[step] == dtype else self.step(COPY, dtype, step)
+
+    def stream(self, access: Access) -> int:
+        return self.streams.setdefault(access, len(self.streams))
+
+    def operand(self, x: Access | np.generic) -> int:
+        if type(x) is Access:
+            source = POSITION if type(x.buffer) is Positions else LOAD
+            return self.values[x] if x in self.values else self.step(source, x.buffer.dtype, self.stream(x))
+        assert isinstance(x, np.generic)
+        if str(x) in _LITERALS:
+            return self.step(LITERAL, x.dtype, int(x))  # type: ignore[call-overload]
+        return self.step(NUMBER, x.dtype, self.numbers.setdefault(x.tobytes(), len(self.numbers)))
+
+    def describe(self, access: Access) -> Stream:
+        strides = strides_along(access.walk, self.counts)
+        varies_in_row = any(strides[i] for i in self.reduced) if self.reduced else any(strides)
+        level = EACH_ELEMENT if varies_in_row else EACH_ROW if any(strides) else ONCE
+        return Stream(access.buffer.dtype, level, strides[-1] if abs(strides[-1]) < 2 else ANY_STRIDE)
+
+
+def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, int, list[int]]:
+    """A group's nest, tasks and words. Of its results, only the `stored` ones reach memory."""
+    build = _Builder(group)
+    for function, target, operands, dtypes, _, pattern, _ in group.statements:
+        steps = [build.cast(build.operand(x), dtype) for x, dtype in zip(operands, dtypes, strict=True)]
+        if function != COPY:
+            dtype = dtypes[0] if pattern else target.buffer.dtype
+            steps = [build.step(function, dtype, *steps, reduces=bool(pattern))]
+        build.values[target] = build.cast(steps[0], target.buffer.dtype)
+    stores = tuple((build.stream(x), step) for x, step in build.values.items() if x.buffer in stored)
+
+    counts, kept, reduced, chunks = build.counts, build.kept, build.reduced, group.chunks
+    along_rows = bool(reduced) and reduced[-1] == len(counts) - 1
+    chunk = -(-counts[reduced[0]] // chunks) if reduced else 0
+    if chunks > 1 and along_rows and len(reduced) == 1:
+        chunk = -(-chunk // _UNIT) * _UNIT
+    has_extra_loop = chunks > 1 or not kept
+    kept_counts = [chunks] * has_extra_loop + [counts[i] for i in kept]
+    items = math.prod(kept_counts)
+    # Cheap steps are not worth another core as soon as costly ones are.
+    each = max(1, TASK_ELEMENTS * items // group.size // (2 if len(build.steps) > 12 else 1))
+    each = each if along_rows else -(-each // _UNIT) * _UNIT
+    tasks = max(1, items // each)
+    each = -(-items // tasks) if along_rows else -(-items // (tasks * _UNIT)) * _UNIT
+
+    words = [each, items, chunk, *kept_counts, *[counts[i] for i in reduced]]
+    for access in build.streams:
+        strides, buffer = strides_along(access.walk, counts), access.buffer
+        slot, start = (0, 0) if type(buffer) is Positions else locate(buffer)
+        unit = 1 if type(buffer) is Positions else buffer.dtype.itemsize
+        between_chunks = buffer.size // chunks if buffer in group.partial else chunk and chunk * strides[reduced[0]]
+        words += slot, start + access.offset * unit, *[between_chunks * unit] * has_extra_loop
+        words += [strides[i] * unit for i in kept + reduced]
+    words += [int(np.frombuffer(number.ljust(8, b"\0"), np.int64)[0]) for number in build.numbers]
+    streams = tuple(map(build.describe, build.streams))
+    nest = Nest(len(kept_counts), len(reduced), along_rows, chunks > 1, streams, tuple(build.steps), stores)
+    return nest, -(-items // each), words

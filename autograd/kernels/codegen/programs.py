@@ -1,0 +1,126 @@
+"""From a formula and its operands' layouts to a plan: memory for the results, and a list of launches."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.kernels.codegen import arena
+from autograd.kernels.codegen.fusion import Group, fuse
+from autograd.kernels.codegen.loops import emit_loops
+from autograd.kernels.codegen.nests import Locate, nest_of
+from autograd.kernels.codegen.symbols import Symbol
+from autograd.kernels.codegen.trace import CHECK, TRANSPOSE, Buffer, Positions, Trace, View
+from autograd.kernels.codegen.transposes import transposition
+from autograd.kernels.codegen.walks import merged
+from autograd.kernels.runtime import buffers, launches
+from autograd.kernels.runtime.launches import Launch
+from autograd.kernels.runtime.machine_code import address_of
+
+
+def launch_of(group: Group, stored: set[Buffer], locate: Locate) -> Launch:
+    """The launch that runs a group."""
+    first = group.statements[0]
+    if first.function == CHECK:
+        slot, start = locate(first.reads[0].buffer)
+        return Launch(launches.CHECK, 1, [slot, start + first.reads[0].offset])
+    if first.function == TRANSPOSE:
+        return transposition(first, locate)
+    nest, tasks, words = nest_of(group, stored, locate)
+    return Launch(address_of(emit_loops, nest), tasks, words)
+
+
+def lifetimes(groups: Sequence[Group]) -> dict[Buffer, tuple[int, int, int]]:
+    """The first and last group, and the bytes, of each buffer that more than one group uses."""
+    first: dict[Buffer, int] = {}
+    last: dict[Buffer, int] = {}
+    for i, group in enumerate(groups):
+        for buffer in *group.read, *group.written:
+            first.setdefault(buffer, i)
+            last[buffer] = i
+    return {x: (first[x], last[x], x.size * x.dtype.itemsize) for x in first if first[x] < last[x]}
+
+
+def _fills_its_buffer(place: View) -> bool:
+    order = buffers.order_of(place.shape, place.strides)
+    walk = merged([(place.shape[axis], place.strides[axis]) for axis in order])
+    return walk == merged([(place.buffer.size, 1)])
+
+
+def _allocator(place: View) -> Callable[[], np.ndarray]:
+    order, dtype = buffers.order_of(place.shape, place.strides), place.buffer.dtype
+    is_pooled = place.buffer.size * dtype.itemsize >= buffers.POOLED_BYTES
+    make = functools.partial(buffers.empty if is_pooled else np.empty, tuple(place.shape[a] for a in order), dtype)
+    axes = tuple(map(order.index, range(len(order))))
+    return make if order == axes == tuple(sorted(order)) else lambda: make().transpose(axes)
+
+
+class Program:
+    """A formula, compiled for operands of one layout. Called on such operands, it gives the formula's results.
+
+    It gives NotImplemented if it does not suit their values: see `Trace.value_of` and `symbols.holds`.
+    """
+
+    def __init__(self, formula: Callable[..., Any], operands: Sequence[Any], settings: dict[str, Any]) -> None:
+        trace = Trace(operands)
+        symbols = [_symbol(trace, x, slot) for slot, x in enumerate(operands)]
+        returned = formula(*symbols, **settings)
+        self.container = type(returned) if type(returned) in (tuple, list) else None
+        self.assumptions = trace.assumptions
+
+        # A call's arrays are the operands, then new ones, then constants. Each result is one of them.
+        slots = {x.place: slot for slot, x in enumerate(symbols) if type(x) is Symbol}
+        new: dict[Buffer, View] = {}
+        self.results: list[int | None] = []
+        for x in returned if self.container else [returned]:
+            x = x if x is None or type(x) is Symbol else Symbol.of(trace, np.array(x))
+            if x is not None and x.place not in slots:
+                if not _is_computed(x.place.buffer) or x.place.buffer in new or not _fills_its_buffer(x.place):
+                    x = x.copy("K")
+                slots[x.place], new[x.place.buffer] = len(operands) + len(new), x.place
+            self.results.append(None if x is None else slots[x.place])
+        self.allocators = [_allocator(place) for place in new.values()]
+
+        homes = {place.buffer: (slot, 0) for place, slot in slots.items()}
+        self.groups = fuse(trace.statements, set(homes))
+        self.written = sorted({x.slot for group in self.groups for x in group.written if x.slot is not None})
+        offsets, size = arena.lay_out(
+            {x: life for x, life in lifetimes(self.groups).items() if _is_computed(x) and x not in homes}
+        )
+        if size:
+            homes |= {x: (len(operands) + len(new), offset) for x, offset in offsets.items()}
+            self.allocators.append(functools.partial(buffers.empty, size, np.uint8))
+        constants = {x: x.constant for group in self.groups for x in group.read if x.constant is not None}
+        homes |= {x: (slot, 0) for slot, x in enumerate(constants, len(operands) + len(self.allocators))}
+        self.constants, stored = list(constants.values()), set(homes)
+        self.run = launches.sequence([launch_of(group, stored, homes.__getitem__) for group in self.groups])
+
+    def suits(self, operands: Sequence[Any]) -> bool:
+        """Whether the numbers that the formula looked at are the same."""
+        return all(convert(operands[slot]) == value for slot, convert, value in self.assumptions)
+
+    def __call__(self, *operands: Any) -> Any:
+        for slot in self.written:
+            if not operands[slot].flags.writeable:
+                return NotImplemented
+        arrays = [*operands]
+        for allocate in self.allocators:
+            arrays.append(allocate())
+        if self.run(*arrays, *self.constants):
+            return NotImplemented
+        if self.container:
+            return self.container([slot if slot is None else arrays[slot] for slot in self.results])
+        return None if self.results[0] is None else arrays[self.results[0]]
+
+
+def _is_computed(buffer: Buffer) -> bool:
+    return buffer.slot is None and buffer.constant is None and type(buffer) is not Positions
+
+
+def _symbol(trace: Trace, operand: Any, slot: int) -> Any:
+    if type(operand) is float:
+        return Symbol(trace, Symbol.of(trace, np.array(operand), slot).place, weak=True)
+    return Symbol.of(trace, operand, slot) if type(operand) is np.ndarray else operand

@@ -1,0 +1,200 @@
+"""A trace: what a formula did, as statements that read and write buffers, in order."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from autograd.kernels.codegen.walks import Pattern, Walk, merged
+from autograd.kernels.runtime.buffers import order_of
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
+
+Shape = tuple[int, ...]
+COPY, TRANSPOSE, CHECK = "copy", "transpose", "check"  # the statements that are not one of NumPy's ufuncs
+
+_FLOAT64 = np.dtype(np.float64)
+_ROWS_IN_CACHE = 64  # down a column, a task reads this many rows side by side
+_WORTH_TRANSPOSING = 256
+
+
+class Untraceable(Exception):
+    """The formula does something that no generated kernel can."""
+
+
+class Buffer:
+    """A block of memory: an operand, a constant, or else a result that may never leave the registers."""
+
+    def __init__(
+        self, dtype: np.dtype, size: int, slot: int | None = None, constant: np.ndarray | None = None
+    ) -> None:
+        self.dtype, self.size, self.slot, self.constant = dtype, size, slot, constant
+
+
+class Positions(Buffer):
+    """No memory at all: each element is its own offset."""
+
+
+class View(NamedTuple):
+    """An array in a buffer. Its offset and strides count elements."""
+
+    buffer: Buffer
+    offset: int
+    shape: Shape
+    strides: Shape
+
+    def walk(self, shape: Shape, order: Sequence[int]) -> Access:
+        """How loops over `shape`, to which it broadcasts, visit it."""
+        strides = [0] * (len(shape) - len(self.shape))
+        strides += [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True)]
+        return Access(self.buffer, self.offset, merged([(shape[axis], strides[axis]) for axis in order]))
+
+
+class Access(NamedTuple):
+    """The elements of a buffer that a statement visits."""
+
+    buffer: Buffer
+    offset: int
+    walk: Walk
+
+
+class Statement(NamedTuple):
+    """`target = function(*operands)` over `size` elements, with the operands first cast to `dtypes`.
+
+    With a `pattern` it is a reduction. One in several `chunks` leaves a part of its result for each.
+    """
+
+    function: str
+    target: Access
+    operands: tuple[Access | np.generic, ...]
+    dtypes: tuple[np.dtype, ...]
+    size: int
+    pattern: Pattern | None = None
+    chunks: int = 1
+
+    @property
+    def reads(self) -> list[Access]:
+        """The operands that are not numbers."""
+        return [operand for operand in self.operands if type(operand) is Access]
+
+
+def dense(dtype: np.dtype, shape: Shape, order: Sequence[int]) -> View:
+    """A new buffer, whose axes lie in memory in `order`."""
+    strides, size = [0] * len(shape), 1
+    for axis in reversed(order):
+        strides[axis], size = size, size * shape[axis]
+    if not size:
+        raise Untraceable("an array is empty")
+    return View(Buffer(dtype, size), 0, shape, tuple(strides))
+
+
+def result_order(shape: Shape, operands: Sequence[Any]) -> Shape:
+    """The memory order for a result: its largest operands'. Another wins over C's, so channels stay last."""
+    plain = tuple(range(len(shape)))
+
+    def say(view: View) -> tuple[int, bool]:
+        size = math.prod([count for count, stride in zip(view.shape, view.strides, strict=True) if stride])
+        return size, order_of(view.shape, view.strides) != plain
+
+    views = [x for x in operands if type(x) is View and len(x.shape) == len(shape) > 1]
+    if not views:
+        return plain
+    leader = max(views, key=say)
+    return order_of(leader.shape, leader.strides)
+
+
+def _chunks(pattern: Pattern) -> int:
+    """Into how many parts to cut a long reduction. Only its shape decides, so the bits never change."""
+    reduced = [count for count, is_reduced in pattern if is_reduced]
+    length, (inner, along_rows) = math.prod(reduced), pattern[-1]
+    if along_rows:
+        results = math.prod([count for count, _ in pattern]) // length
+        wanted = length // TASK_ELEMENTS if results < 64 else 1
+    else:
+        wanted = length // max(_ROWS_IN_CACHE, TASK_ELEMENTS // inner)
+    return max(1, min(wanted, reduced[0]))
+
+
+class Trace:
+    """The statements so far, and what the formula has assumed of its operands' values."""
+
+    def __init__(self, operands: Sequence[Any] = ()) -> None:
+        self.statements: list[Statement] = []
+        self.assumptions: list[tuple[int, Callable[[Any], Any], Any]] = []
+        self._operands = operands
+
+    def value_of(self, view: View, convert: Callable[[Any], Any]) -> Any:
+        """`convert(number)`, for an operand that is one number. The trace holds while that stays the same."""
+        slot = view.buffer.slot
+        if slot is None or np.ndim(self._operands[slot]):
+            raise Untraceable("it branches on the values of an array")
+        self.assumptions.append((slot, convert, convert(self._operands[slot])))
+        return self.assumptions[-1][2]
+
+    def map(self, function: str, operands: Sequence[Any], dtypes: Sequence[np.dtype], target: View) -> View:
+        """Add an elementwise statement on views and numbers, which broadcast to the target."""
+        shape, size, order = target.shape, math.prod(target.shape), order_of(target.shape, target.strides)
+        written = target.walk(shape, order)
+        read = [x.walk(shape, order) if type(x) is View else x for x in operands]
+        for i, (x, access) in enumerate(zip(operands, read, strict=True)):
+            if type(x) is View and _lies_across(access):
+                is_direct = function == COPY and x.buffer.dtype == target.buffer.dtype
+                if is_direct and written.walk[-1][1] == 1:
+                    function = TRANSPOSE
+                else:
+                    x = x._replace(shape=_padded(x.shape, len(shape), 1), strides=_padded(x.strides, len(shape), 0))
+                    read[i] = self.copy(x, dense(x.buffer.dtype, x.shape, order)).walk(shape, order)
+        if size:
+            self.statements.append(Statement(function, written, tuple(read), tuple(dtypes), size))
+        return target
+
+    def copy(self, source: View | np.generic, target: View) -> View:
+        """Write `source`, broadcast and cast, into `target`."""
+        if type(source) is View and source.buffer is target.buffer:  # the two may overlap
+            order = order_of(source.shape, source.strides)
+            source = self.copy(source, dense(source.buffer.dtype, source.shape, order))
+        return self.map(COPY, [source], [target.buffer.dtype], target)
+
+    def reduce(self, function: str, x: View, axes: Sequence[int], dtype: np.dtype) -> View:
+        """Add a reduction, whose result keeps its axes. Floats are added and multiplied in float64."""
+        if 0 in x.shape:
+            raise Untraceable("an array is empty")
+        order = order_of(x.shape, x.strides)
+        target = dense(dtype, tuple(1 if axis in axes else size for axis, size in enumerate(x.shape)), order)
+        runs = itertools.groupby([axis for axis in order if x.shape[axis] > 1], lambda axis: axis in axes)
+        pattern = tuple((math.prod(x.shape[axis] for axis in run), is_reduced) for is_reduced, run in runs)
+        if not any(is_reduced for _, is_reduced in pattern):
+            return self.copy(x, target)
+
+        wide = _FLOAT64 if dtype.kind == "f" and function in ("add", "multiply") else dtype
+        chunks = _chunks(pattern)
+        if chunks > 1:
+            target = dense(wide, (chunks, *target.shape), (0, *(axis + 1 for axis in order)))
+        part = target._replace(shape=target.shape[chunks > 1 :], strides=target.strides[chunks > 1 :])
+        written, read = part.walk(x.shape, order), x.walk(x.shape, order)
+        self.statements.append(Statement(function, written, (read,), (wide,), math.prod(x.shape), pattern, chunks))
+        if chunks > 1:
+            target = self.reduce(function, target, [0], dtype)
+            target = target._replace(shape=target.shape[1:], strides=target.strides[1:])
+        return target
+
+    def check(self, holds: View) -> None:
+        """Go no further unless a single bool is true."""
+        access = Access(holds.buffer, holds.offset, ())
+        self.statements.append(Statement(CHECK, Access(Buffer(holds.buffer.dtype, 1), 0, ()), (access,), (), 1))
+
+
+def _padded(numbers: Shape, length: int, filler: int) -> Shape:
+    return (filler,) * (length - len(numbers)) + numbers
+
+
+def _lies_across(access: Access) -> bool:
+    """Whether its neighbours in memory are those of an outer loop, so that squares of it should be turned."""
+    walk, buffer = access.walk, access.buffer
+    if len(walk) < 2 or walk[-1][1] in (-1, 0, 1) or buffer.dtype.itemsize < 4 or type(buffer) is Positions:
+        return False
+    elements = math.prod([count for count, stride in walk if stride])
+    return elements >= _WORTH_TRANSPOSING and any(stride == 1 for _, stride in walk)

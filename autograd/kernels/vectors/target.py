@@ -1,0 +1,22 @@
+"""The CPU that kernels are compiled for. It is the one that numba picks, found without loading numba."""
+
+import os
+
+import numpy as np
+from llvmlite import binding
+
+TRIPLE = binding.get_process_triple()
+CPU = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+FEATURES = os.environ.get("NUMBA_CPU_FEATURES")
+if FEATURES is None:
+    is_generic = os.environ.get("NUMBA_CPU_NAME", "").lower() == "generic"
+    FEATURES = "" if is_generic else binding.get_host_cpu_features().flatten()
+
+_HAS = set(FEATURES.split(","))
+VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
+REGISTERS = 32 if VECTOR_BYTES == 64 or TRIPLE.startswith(("aarch64", "arm64")) else 16
+
+
+def lane_count(dtype: np.dtype | type) -> int:
+    """The number of elements of `dtype` in one vector."""
+    return VECTOR_BYTES // np.dtype(dtype).itemsize
