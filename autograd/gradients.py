@@ -9,16 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from autograd import kernels
 from autograd.core import value_backward
 from autograd.core.backward import Backward, as_own_tensor
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.origins import Origin, differentiated_through
-from autograd.core.primitives import add_in_place, clone
+from autograd.core.primitives import add_in_place, clone, copy_like
 from autograd.core.tensor_base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
 from autograd.core.views.writes import writable
-from autograd.kernels.runtime.buffers import empty_like, memory_order
+from autograd.kernels.runtime.buffers import memory_order
 
 _Seeds = list[tuple[Any, Any]]  # the nodes that a pass starts from, each with its gradient
 _storing = threading.RLock()  # threads may run backward into the same leaves
@@ -235,12 +234,10 @@ def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
 
 
 def _to_keep(grad: Any, owned: bool, leaf: np.ndarray) -> np.ndarray:
-    """The gradient in memory of its own. A large one lies in its leaf's order, for an optimizer's sake."""
-    if grad.size < kernels.SMALL:
-        return grad if owned else np.array(grad)
-    if owned and memory_order(grad) == memory_order(leaf):
+    """The gradient in memory of its own. It lies in its leaf's order, for an optimizer's sake."""
+    if owned and (grad.strides == leaf.strides or memory_order(grad) == memory_order(leaf)):
         return grad
-    return kernels.copy(grad, out=empty_like(leaf))
+    return copy_like(grad, leaf)
 
 
 class Hook(Listener):

@@ -12,17 +12,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd import kernels
+from autograd.core.dispatch import contributions as run_rules
+from autograd.core.dispatch import fit
 from autograd.core.indexing import Scattered
 from autograd.core.marks import Mark, Source
 from autograd.core.modes import state
 from autograd.core.node import Node, ancestors
 from autograd.core.op import Kind
-from autograd.core.primitives import add, add_in_place, cast, copy_array, sum_to
+from autograd.core.primitives import add, add_in_place, copy_array
 from autograd.core.saved import check_saved, saved_as_tensors
 from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, wrap
 
-_WORTH_OWNING = kernels.SMALL  # a smaller array is cheaper to copy than to keep track of
+_WORTH_OWNING = 4096  # a smaller array is cheaper to copy than to keep track of
 
 
 def after_backward(callback: Callable[[], None]) -> None:
@@ -92,7 +93,10 @@ class Backward:
                 check_saved(node)
                 if not self.retain_graph:
                     node.saved, node.checks = None, []
-            parts = op.contributions(grad, saved, node.parents) if op.joint else None
+            is_plain = (
+                not op.joint and (type(grad) is not ndarray or grad.size < op.plain_below) and op.plain_below
+            )
+            parts = None if is_plain else run_rules(op, grad, saved, node.parents)
             position = -1
             for parent in node.parents:
                 position += 1
@@ -151,8 +155,11 @@ class Backward:
                 saved = saved_as_tensors(node)
         if op.overwrites_grad and not owned and isinstance(grad, (np.ndarray, np.generic)):
             grad, owned = copy_array(grad), True
-        contributions = op.contributions(grad, saved, parents)
-        if mark is not None and op.kind is Kind.ELEMENTWISE and node.checks is not None and not op.selects:
+        masks = (
+            mark is not None and op.kind is Kind.ELEMENTWISE and node.checks is not None and not op.selects
+        )
+        contributions = run_rules(op, grad, saved, parents, fitted=not masks)
+        if mark is not None and masks:
             contributions = mark.apply(contributions)
 
         if op.selects or self.marks or mark is not None:
@@ -246,25 +253,6 @@ def _has_use_for_marks(parents: Sequence[Any]) -> bool:
         if parent is not None and (parent.op is not None or type(parent) is not Node):
             return True
     return False
-
-
-def fit(contribution: Any, parent: Any) -> Any:
-    """Give a contribution the shape and dtype of the input that it is for."""
-    if contribution is None or parent is None:
-        return None
-    if type(contribution) is Scattered:
-        return (
-            contribution
-            if contribution.values.dtype == parent.dtype
-            else cast(contribution.dense(), dtype=parent.dtype)
-        )
-    if type(contribution) is dict:
-        return contribution
-    if contribution.shape != parent.shape:
-        contribution = sum_to(contribution, parent.shape)
-    if contribution.dtype is not parent.dtype and contribution.dtype != parent.dtype:
-        contribution = cast(contribution, dtype=parent.dtype)
-    return contribution
 
 
 def tell_arrival(node: Any, grad: Any) -> Any:

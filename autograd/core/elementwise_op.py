@@ -31,7 +31,7 @@ class Elementwise(Op):
             observer.before(self)
         # NumPy's scalars give inf and NaN where Python's floats would raise or turn complex.
         numbers = [np.float64(x.data) if isinstance(x, ValueBase) else _as_numpy_number(x) for x in inputs]
-        number = quiet().run(self.forward, *numbers, **settings)
+        number = quiet().run(self.reference, *numbers, **settings)
         if number.dtype.kind == "b":
             return bool(number)
 

@@ -1,4 +1,4 @@
-"""Fused ops: a plain definition in other ops, with kernels for its value and first derivative."""
+"""Fused ops: a definition in other ops, which runs as generated kernels, and a short way to its gradients."""
 
 from __future__ import annotations
 
@@ -16,23 +16,25 @@ class Fused(Op):
 
     Args:
         name: what errors and drawings call it.
-        definition: the op written with other ops, on tensors. It returns what `forward` does.
-        forward: the op on arrays, with named positional inputs and keyword-only settings.
-        backward: `backward(grad, wanted, *needs)` gives the inputs' gradients, on arrays only.
-        options: `outputs`, `constants` and `floating`, as for `Op`.
+        definition: the op written with other ops, with named positional inputs and keyword-only settings.
+        backward: `backward(grad, wanted, *needs)` gives the inputs' gradients. It is not differentiated again,
+            so it may use by-products.
+        reference: the op on arrays, if that is not the definition. It then has no generated kernels.
+        options: as for `Op`. NumPy would need many calls, so by default the smallest arrays get kernels too.
     """
 
     def __init__(
         self,
         name: str,
         definition: Callable[..., Any],
-        forward: Callable[..., Any],
         backward: Callable[..., Any],
+        reference: Callable[..., Any] | None = None,
         **options: Any,
     ) -> None:
-        super().__init__(name, forward, joint=backward, **options)
+        options = {"generated": reference is None, "smallest": 1} | options
+        super().__init__(name, reference or definition, joint=backward, **options)
         self.definition, self._kernel = definition, Rule(backward, given=2)
-        code = forward.__code__
+        code = self.reference.__code__
         self._settings = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         self.joint = Rule(
             backward, needs=list(dict.fromkeys([*self._kernel.needs, *self.inputs, *self._settings]))

@@ -16,7 +16,7 @@ import numpy as np
 
 from autograd.core.indexing import Scattered
 from autograd.core.modes import setting
-from autograd.core.primitives import cast, is_large, sum_to, total, where
+from autograd.core.primitives import cast, sum_to, total, where
 from autograd.core.tensor_base import TensorBase
 
 
@@ -80,6 +80,4 @@ class Mark:
 def _surely_finite(contribution: Any) -> bool:
     if isinstance(contribution, TensorBase):
         return False  # it may be differentiated again, and its derivative need not be finite
-    if is_large(contribution):
-        return math.isfinite(total(contribution, dims=tuple(range(contribution.ndim))))
-    return math.isfinite(np.add.reduce(contribution, None))
+    return math.isfinite(total(contribution, dims=tuple(range(np.ndim(contribution)))))

@@ -1,6 +1,6 @@
 """The op record: a pure function of arrays, and a derivative rule for each input.
 
-    tanh = elementwise("tanh", np.tanh, lambda grad, out: grad * (1 - out * out))
+    exp = elementwise("exp", np.exp, lambda grad, out: grad * out, floating=True)
 
 A rule's parameter names say what it needs, and only that is saved: an input or output by its name, an input's
 shape as `<input>_shape`, or a setting. The engine does every other chore, once, here and in `backward.py`.
@@ -11,6 +11,7 @@ from __future__ import annotations
 import contextvars
 import enum
 import inspect
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -22,6 +23,9 @@ from autograd.core.operands import highest_level, prepare, ready_arrays
 from autograd.core.rules import Rule
 from autograd.core.tensor_base import TensorBase, ValueBase, View, note_sharing, snapshot, wrap
 from autograd.core.views.strides import follow_operands
+from autograd.kernels.codegen.symbols import Symbol
+from autograd.kernels.codegen.trace import Untraceable
+from autograd.kernels.dispatch import SMALL, Dispatcher, Planner
 
 # Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a
 # copy of a prepared context costs far less than entering `np.errstate` for each op.
@@ -56,13 +60,15 @@ class Op:
 
     Args:
         name: what errors and drawings call it.
-        forward: computes arrays from arrays. Its result shares no memory with an input, unless it is a view.
+        reference: computes arrays from arrays, in NumPy. Its result shares no memory with an input, unless it
+            is a view.
         rules: for each input, `rule(grad, *needs)`, or None if it has no gradient. A rule returns a new array
-            or a view of `grad`, and uses only operators and ops, so that it also runs on tensors.
+            or a view of `grad`, and uses only operators and ops, so that it also runs on tensors. An
+            input whose parameter defaults to None is not insisted on: it is None if it has been overwritten.
         joint: in place of `rules`, `joint(grad, wanted, *needs)` gives all the inputs' gradients at once.
-        inputs: the inputs' names, by default the positional parameters of `forward`. A last name such as
+        inputs: the inputs' names, by default the positional parameters of `reference`. A last name such as
             `*xs` takes all that remain, and a rule gets them as the tuple `xs`.
-        outputs: the outputs' names. If there are several, `forward` returns a tuple.
+        outputs: the outputs' names. If there are several, `reference` returns a tuple.
         differentiable: how many outputs, from the first on, have a gradient. The rest are by-products. If it
             is more than one, `grad` is a dict from positions to gradients.
         constants: inputs such as masks and indices, which keep their dtype. Those whose rule is None are.
@@ -73,6 +79,9 @@ class Op:
         overwrites_grad: the rule may change `grad` in place if it is an array.
         batch: `batch(batched, *inputs, **settings)` is the op over a leading dimension of the inputs that
             `batched` flags. If it is missing or returns NotImplemented, `vmap` loops.
+        generated: kernels for the value and the gradients are generated from the reference and the rules.
+        plan: in place of that, what makes plans of kernels that are written by hand. See `kernels/dispatch.py`.
+        smallest: the fewest elements, in all operands together, that are worth a kernel.
     """
 
     definition: Callable[..., Any] | None = None  # see `fused.py`
@@ -81,7 +90,7 @@ class Op:
     def __init__(
         self,
         name: str,
-        forward: Callable[..., Any],
+        reference: Callable[..., Any],
         *rules: Callable[..., Any] | None,
         joint: Callable[..., Any] | None = None,
         inputs: Sequence[str] | None = None,
@@ -94,16 +103,29 @@ class Op:
         view: bool = False,
         overwrites_grad: bool = False,
         batch: Callable[..., Any] | None = None,
+        generated: bool = False,
+        plan: Planner | None = None,
+        smallest: int = SMALL,
     ) -> None:
-        self.name, self.forward, self.kind, self.batch = name, forward, kind, batch
+        self.name, self.reference, self.kind, self.batch = name, reference, kind, batch
+        self.generated, self.smallest = generated, smallest
+        self.forward: Callable[..., Any] = (
+            Dispatcher(reference, plan, smallest) if generated or plan else reference
+        )
+        # Below this size of a gradient, backward need not even ask the dispatcher.
+        self.plain_below = smallest // 4 if kind is Kind.ELEMENTWISE else 0
+        if (
+            not generated or kind is Kind.MOVES
+        ):  # the gradient of a sum is a view, which no kernel improves on
+            self.plain_below = sys.maxsize
         self.floating, self.selects = floating, selects
         self.view, self.overwrites_grad = view, overwrites_grad
         self.rules = tuple(rule and Rule(rule) for rule in rules)
         self.joint = joint and Rule(joint, given=2)
         self.differentiable = differentiable if joint or any(rules) else 0
-        self.defaults: dict[str, Any] = getattr(forward, "__kwdefaults__", None) or {}
+        self.defaults: dict[str, Any] = getattr(reference, "__kwdefaults__", None) or {}
 
-        names = _positional_names(forward) if inputs is None else inputs
+        names = _positional_names(reference) if inputs is None else inputs
         self.variadic = names[-1].startswith("*")
         self.inputs, self.outputs = tuple(name.lstrip("*") for name in names), tuple(outputs)
         self.constants = set(constants)
@@ -113,7 +135,7 @@ class Op:
             }
         self._promoted = tuple(name not in self.constants for name in self.inputs)
         self._raw_types = _ARRAY_TYPES | _NUMBER_TYPES if kind is Kind.ELEMENTWISE else _ARRAY_TYPES
-        self._plans: dict[int, list[tuple[str, str, Any]]] = {}
+        self._needs: dict[int, list[tuple[str, str, Any]]] = {}
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -131,6 +153,10 @@ class Op:
         for x in inputs:
             if isinstance(x, _TRACKED):
                 return self.apply(*inputs, **settings)
+            if type(x) is Symbol:
+                if not (self.generated or self.view):
+                    raise Untraceable(f"{self.name} is not generated")
+                return self.reference(*inputs, **settings)
             arrays.append(x if type(x) in self._raw_types else np.asarray(x))
         return self.forward(*arrays, **settings)
 
@@ -196,7 +222,7 @@ class Op:
             for i, parent in enumerate(parents):
                 if parent is not None and not flags[i]:
                     parents = (*parents[:i], None, *parents[i + 1 :])
-        wanted, bit, shift = 0, 1, 0 if self.joint else 1  # a joint rule has one plan, whatever is wanted
+        wanted, bit, shift = 0, 1, 0 if self.joint else 1  # a joint rule needs the same, whatever is wanted
         for parent in parents:
             if parent is not None:
                 wanted |= bit
@@ -207,7 +233,7 @@ class Op:
 
         saved: dict[str, Any] = {}
         checks: list[tuple[Any, int]] = []
-        for name, source, place in self._plans.get(wanted) or self.plan(wanted):
+        for name, source, place in self._needs.get(wanted) or self.needs(wanted):
             if source == "setting":
                 saved[name] = settings[name] if name in settings else self.defaults[name]
             elif type(place) is slice:
@@ -221,15 +247,15 @@ class Op:
                 saved[name] = keep(x)
         return Node(self, parents, saved, checks or None, first.shape, first.dtype)
 
-    def plan(self, wanted: int) -> list[tuple[str, str, Any]]:
+    def needs(self, wanted: int) -> list[tuple[str, str, Any]]:
         """What the rules of the inputs whose bits are set need, as (name, source, place) triples."""
-        if wanted not in self._plans:
+        if wanted not in self._needs:
             rules = [rule for i, rule in enumerate(self.rules) if rule and wanted >> i & 1]
             names = dict.fromkeys(
                 name for rule in ([self.joint] if self.joint else rules) for name in rule.needs
             )
-            self._plans[wanted] = [(name, *self.locate(name)) for name in names]
-        return self._plans[wanted]
+            self._needs[wanted] = [(name, *self.locate(name)) for name in names]
+        return self._needs[wanted]
 
     def locate(self, name: str) -> tuple[str, Any]:
         """Where a rule's parameter comes from."""

@@ -10,9 +10,12 @@ import numpy as np
 from autograd.core import dtypes
 from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, as_tensor, current, wrap
 from autograd.core.views.strides import follow_operands
+from autograd.kernels.dispatch import Dispatcher
 
 if TYPE_CHECKING:
     from autograd.core.op import Op
+
+_as_type = Dispatcher(lambda x, *, dtype: x.astype(dtype))
 
 
 def ready_arrays(inputs: Sequence[Any], promoted: Sequence[bool] | None) -> list[Any] | None:
@@ -110,5 +113,5 @@ def _convert(x: Any, dtype: np.dtype) -> Any:
     if x._level is not None:
         return as_tensor(x).to(dtype)
     # This needs no node of its own: backward gives each contribution the dtype of the node it goes to.
-    converted = wrap(x._data.astype(dtype), x._node)
+    converted = wrap(_as_type(x._data, dtype=dtype), x._node)
     return follow_operands(converted, (x,)) if x._reordered else converted

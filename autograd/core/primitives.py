@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,7 @@ import numpy as np
 from autograd import kernels
 from autograd.core.op import Kind, Op
 from autograd.core.shortcuts import Linear, elementwise
-from autograd.core.tensor_base import TensorBase
-from autograd.kernels.runtime import buffers
+from autograd.kernels.dispatch import Dispatcher
 
 
 def is_large(x: Any) -> bool:
@@ -21,60 +19,21 @@ def is_large(x: Any) -> bool:
     return type(x) is np.ndarray and x.size >= kernels.SMALL and x.dtype.kind == "f"
 
 
-def copy_array(x: Any) -> np.ndarray:
-    """A copy in the same memory order."""
-    return kernels.copy(x, out=buffers.empty_like(x)) if is_large(x) else np.array(x)
-
-
-def binary(name: str, ufunc: np.ufunc) -> Callable[[Any, Any], Any]:
-    """A NumPy function of two operands, which hands large arrays to the kernel of that name."""
-    small, ndarray = kernels.SMALL, np.ndarray
-
-    def compute(x: Any, y: Any) -> Any:
-        big = (type(x) is ndarray and x.size >= small) or (type(y) is ndarray and y.size >= small)
-        if big and (is_large(x) or is_large(y)):
-            return kernels.elementwise(name, x, y)
-        return ufunc(x, y)
-
-    return compute
-
-
-def add_in_place(total: np.ndarray, addend: Any) -> None:
-    """`total += addend`."""
-    if total.size >= kernels.SMALL and is_large(total):
-        kernels.elementwise("add", total, addend, out=total)
-    else:
-        total += addend
-
-
 def _passes(grad: Any) -> Any:
     return grad
 
 
-_multiply = binary("mul", np.multiply)
+def _cast(x: Any, *, dtype: np.dtype) -> Any:
+    return x.astype(dtype) if hasattr(x, "astype") else np.array(x, dtype)
 
 
-def times(grad: Any, y: Any) -> Any:
-    """`grad * y`, for the rules that training spends its time in: large arrays go to the kernel."""
-    if type(grad) is np.ndarray and grad.size >= kernels.SMALL and not isinstance(y, TensorBase):
-        return _multiply(grad, y)
-    return grad * y
-
-
-def _where(condition: Any, x: Any, y: Any) -> Any:
-    for operand in condition, x, y:
-        if type(operand) is np.ndarray and operand.size >= kernels.SMALL and np.result_type(x, y).kind == "f":
-            return kernels.where(condition, x, y)
-    return np.where(condition, x, y)
-
-
-add = elementwise("add", binary("add", np.add), _passes, _passes)
-mul = elementwise("mul", _multiply, times, lambda grad, x: times(grad, x))
-clone = elementwise("clone", lambda x: copy_array(x), _passes)
-cast = elementwise("to", lambda x, *, dtype: np.asarray(x).astype(dtype), _passes)  # the engine casts back
+add = elementwise("add", np.add, _passes, _passes)
+mul = elementwise("mul", np.multiply, lambda grad, y: grad * y, lambda grad, x: grad * x)
+clone = elementwise("clone", lambda x: np.copy(x), _passes)
+cast = elementwise("to", _cast, _passes)  # the engine casts back
 where: Op = elementwise(
     "where",
-    _where,
+    lambda condition, x, y: np.where(condition, x, y),
     None,
     lambda grad, condition: where(condition, grad, 0),
     lambda grad, condition: where(condition, 0, grad),
@@ -82,25 +41,55 @@ where: Op = elementwise(
 )
 
 
+copy_array = clone.forward  # in the same memory order
+in_c_order = Dispatcher(lambda x: x.copy("C"))
+
+
+@Dispatcher
+def _add_to(total: np.ndarray, addend: Any) -> None:
+    total += addend
+
+
+def add_in_place(total: np.ndarray, addend: Any) -> None:
+    """`total += addend`."""
+    _add_to(total, copy_array(addend) if np.may_share_memory(total, addend) else addend)
+
+
+@Dispatcher
+def copy_like(x: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """A copy of `x` in the memory order of another array."""
+    out = np.empty_like(model, x.dtype)
+    out[...] = x
+    return out
+
+
 def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
-    if x.size < kernels.SMALL or not is_large(x):
-        return x.reshape(shape)
     try:
         return x.reshape(shape, copy=False)
     except ValueError:
-        return kernels.copy(x).reshape(shape)
+        return in_c_order(x).reshape(shape)
 
 
-def _reshape_back(grad: Any, x_shape: tuple[int, ...]) -> Any:
-    small = type(grad) is np.ndarray and grad.size < kernels.SMALL
-    return grad.reshape(x_shape) if small else reshape(grad, shape=x_shape)
+@functools.lru_cache(1024)
+def _broadcast_strides(shape: tuple[int, ...], itemsize: int, larger: tuple[int, ...]) -> tuple[int, ...]:
+    return np.broadcast_to(np.empty(shape, f"V{itemsize}"), larger).strides
+
+
+def _expand(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
+    if type(x) is not np.ndarray or not x.flags.c_contiguous:
+        return np.broadcast_to(x, shape)
+    view = np.ndarray(
+        shape, x.dtype, x, 0, _broadcast_strides(x.shape, x.itemsize, shape)
+    )  # a sixth the time
+    view.flags.writeable = False
+    return view
 
 
 # Settings arrive checked: dimensions count from 0, and a shape holds no -1.
 reshape: Op = Linear(
     "reshape",
     _reshape,
-    _reshape_back,
+    lambda grad, x_shape: reshape(grad, shape=x_shape),
     kind=Kind.MOVES,
     view=True,
     batch=lambda _, x, shape: reshape(x, shape=(x.shape[0], *shape)),
@@ -115,7 +104,7 @@ permute: Op = Linear(
 )
 expand: Op = Linear(
     "expand",
-    lambda x, *, shape: np.broadcast_to(x, shape),
+    _expand,
     _passes,  # the engine undoes every broadcast
     kind=Kind.MOVES,
     view=True,
@@ -137,8 +126,6 @@ def move_dim(x: Any, source: int, destination: int) -> Any:
 
 
 def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.ndarray:
-    if x.size >= kernels.SMALL and dims and is_large(x):
-        return kernels.sum_over(x, dims, keepdim)  # NumPy's long float32 sums stall at 2**24
     dtype = None if x.dtype.kind == "f" else np.int64
     return np.add.reduce(x, dims, dtype, None, keepdim)  # type: ignore[call-overload]
 
@@ -152,12 +139,7 @@ def kept(result: Any, shape: Sequence[int], dims: Sequence[int]) -> Any:
 
 def spread(grad: Any, x_shape: tuple[int, ...], dims: Sequence[int]) -> Any:
     """Repeat a reduction's result, or its gradient, over the `dims` that it removed from `x_shape`."""
-    grad = kept(grad, x_shape, dims)
-    if not isinstance(grad, TensorBase) and math.prod(x_shape) < 1024:
-        repeated = np.empty(x_shape, grad.dtype)  # for a handful of elements, faster than making a view
-        repeated[...] = grad
-        return repeated
-    return expand(grad, shape=x_shape)
+    return expand(kept(grad, x_shape, dims), shape=x_shape)
 
 
 total: Op = Linear(
@@ -165,16 +147,14 @@ total: Op = Linear(
     _sum,
     spread,
     kind=Kind.MOVES,
+    generated=True,
     batch=lambda _, x, dims, keepdim=False: total(x, dims=tuple(dim + 1 for dim in dims), keepdim=keepdim),
 )
 
 
 def sum_to(x: Any, shape: tuple[int, ...]) -> Any:
     """Undo a broadcast from `shape`, by summing over the copies."""
-    dims = _broadcast_dims(shape, x.shape)
-    if type(x) is np.ndarray:
-        return np.asarray(_sum(x, dims=dims)).reshape(shape)
-    x = total(x, dims=dims)
+    x = total(x, dims=_broadcast_dims(shape, x.shape))
     return x if x.shape == shape else reshape(x, shape=shape)
 
 
@@ -184,9 +164,8 @@ def _broadcast_dims(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int
     return tuple(dim for dim, size in enumerate(large) if dim < extra or size != small[dim - extra])
 
 
+@Dispatcher
 def _cat(*xs: np.ndarray, dim: int) -> np.ndarray:
-    if xs[0].dtype.kind == "f" and sum([x.size for x in xs]) >= kernels.SMALL:
-        return kernels.concatenate(xs, dim)
     return np.concatenate(xs, dim)
 
 
@@ -209,7 +188,7 @@ def batch_all(batched: Sequence[bool], xs: Sequence[Any]) -> list[Any]:
 
 cat: Op = Op(
     "cat",
-    _cat,
+    lambda *xs, dim: _cat(*xs, dim=dim),
     joint=_split,
     kind=Kind.MOVES,
     batch=lambda batched, *xs, dim: cat(*batch_all(batched, xs), dim=dim + 1),

@@ -20,7 +20,9 @@ class Rule:
         self, function: Callable[..., Any], given: int = 1, needs: Sequence[str] | None = None
     ) -> None:
         self.function = function
-        self.needs = tuple(list(inspect.signature(function).parameters)[given:] if needs is None else needs)
+        parameters = list(inspect.signature(function).parameters.values())[given:]
+        self.needs = tuple([parameter.name for parameter in parameters] if needs is None else needs)
+        self.optional = {parameter.name for parameter in parameters if parameter.default is None}
         self.run = _bind(function, self.needs)
 
     def pick(self, saved: dict[str, Any]) -> list[Any]:

@@ -19,10 +19,25 @@ def check_saved(node: Node) -> None:
         )
     for memory, version in node.checks or ():
         if memory.version != version:
+            return _do_without_overwritten(node)
+
+
+def _do_without_overwritten(node: Node) -> None:
+    op, checks, intact = node.op, iter(node.checks or ()), []
+    for name, value in node.saved.items():
+        if value is None or op.locate(name)[0] not in ("input", "output"):
+            continue
+        own = [next(checks) for _ in (value if type(value) is tuple else [value])]
+        if all(memory.version == version for memory, version in own):
+            intact += own
+        elif not op.joint and all(name in rule.optional for rule in op.rules if rule and name in rule.needs):
+            node.saved[name] = None
+        else:
             raise RuntimeError(
-                f"a value that the gradient of {node.op.name} (result of shape {node.shape}) needs was "
+                f"a value that the gradient of {op.name} (result of shape {node.shape}) needs was "
                 "modified by an in-place operation: write to a clone(), or use the op's plain form"
             )
+    node.checks = intact
 
 
 def saved_as_tensors(node: Node) -> dict[str, Any]:

@@ -52,7 +52,7 @@ class _ShortCut(Elementwise):
     def __init__(self, *args: Any, **options: Any) -> None:
         super().__init__(*args, **options)
         # Whether to save x, y and out. The index has a bit for each input that wants a gradient.
-        needs = [{name for name, _, _ in self.plan(wanted)} for wanted in range(4)]
+        needs = [{name for name, _, _ in self.needs(wanted)} for wanted in range(4)]
         self._saves = [("x" in names, "y" in names, "out" in names) for names in needs]
 
 
@@ -134,17 +134,17 @@ def _constant(number: float, dtype: np.dtype) -> Any:
 
 
 def elementwise(
-    name: str, forward: Callable[..., Any], *rules: Callable[..., Any] | None, **options: Any
+    name: str, reference: Callable[..., Any], *rules: Callable[..., Any] | None, **options: Any
 ) -> Op:
-    """An elementwise op. Like a ufunc, `forward` broadcasts and takes numbers too.
+    """An elementwise op, with generated kernels. Like a ufunc, `reference` broadcasts and takes numbers too.
 
     A ufunc's inputs are named `x` and `y`. With no rules the op has no gradient, like a comparison. The rules
     also run on `Value`s, whose comparisons give a Python bool: they must not use `~`.
     """
-    if isinstance(forward, np.ufunc):
-        parameters = options["inputs"] = options.get("inputs", ("x", "y")[: forward.nin])
+    if isinstance(reference, np.ufunc):
+        parameters = options["inputs"] = options.get("inputs", ("x", "y")[: reference.nin])
     else:
-        parameters = tuple(inspect.signature(forward).parameters)
+        parameters = tuple(inspect.signature(reference).parameters)
     simple = all(rules) and "constants" not in options
     cls = {("x",): _Unary, ("x", "y"): _Binary}.get(tuple(parameters), Elementwise) if simple else Elementwise
-    return cls(name, forward, *rules, kind=Kind.ELEMENTWISE, **options)
+    return cls(name, reference, *rules, kind=Kind.ELEMENTWISE, **{"generated": True} | options)

@@ -14,7 +14,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from autograd.core.backward import Backward, fit
+from autograd.core.backward import Backward
+from autograd.core.dispatch import fit
 from autograd.core.indexing import select
 from autograd.core.modes import setting, state
 from autograd.core.node import Node

@@ -13,9 +13,8 @@ from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.runtime.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
-    from autograd.kernels.choosing import where
     from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad
-    from autograd.kernels.copies import concatenate, copy
+    from autograd.kernels.copies import copy
     from autograd.kernels.dropout import dropout_mask
     from autograd.kernels.gemm.products import matmul
     from autograd.kernels.images.pooling import max_pool2d, max_pool2d_grad
@@ -28,46 +27,23 @@ if TYPE_CHECKING:
         upsample2d_grad,
     )
     from autograd.kernels.lines import argtopk, cumprod, cumprod_grad, cumsum, gather, prod_grad, scatter_add
-    from autograd.kernels.normalization import (
-        batch_norm,
-        batch_norm_grad,
-        batch_norm_stats,
-        layer_norm,
-        layer_norm_grad,
-        move_towards,
-    )
-    from autograd.kernels.pointwise import elementwise
-    from autograd.kernels.probabilities import (
-        cross_entropy,
-        cross_entropy_grad,
-        log_softmax,
-        log_softmax_grad,
-        softmax,
-        softmax_grad,
-    )
     from autograd.kernels.recurrence import recur, recur_grad
     from autograd.kernels.rows import add_rows
-    from autograd.kernels.sums import sum_over
 
 # Where NumPy can do the job, an array with fewer elements than this is not worth a kernel.
 SMALL = 1 << 14
 
 _KERNELS = {
-    "choosing": "where",
     "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
-    "copies": "concatenate copy",
+    "copies": "copy",
     "dropout": "dropout_mask",
     "lines": "argtopk cumprod cumprod_grad cumsum gather prod_grad scatter_add",
-    "normalization": "batch_norm batch_norm_grad batch_norm_stats layer_norm layer_norm_grad move_towards",
-    "pointwise": "elementwise",
     "images.pooling": "max_pool2d max_pool2d_grad",
-    "probabilities": "cross_entropy cross_entropy_grad log_softmax log_softmax_grad softmax softmax_grad",
     "gemm.products": "matmul",
     "recurrence": "recur recur_grad",
     "images.resampling": "adaptive_avg_pool2d adaptive_avg_pool2d_grad avg_pool2d avg_pool2d_grad"
     " upsample2d upsample2d_grad",
     "rows": "add_rows",
-    "sums": "sum_over",
 }
 
 

@@ -8,8 +8,8 @@ import numpy.typing as npt
 
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.operands import float_dtype
 from autograd.kernels.runtime.threads import split
-from autograd.kernels.strided import float_dtype
 
 # The constants of SplitMix64 (Steele, Lea and Flood, 2014).
 _STEP, _FIRST, _SECOND = map(np.uint64, (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB))

@@ -12,8 +12,8 @@ import numpy as np
 from autograd.kernels.copies import packed
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.operands import check_shape, float_dtype
 from autograd.kernels.runtime.threads import split
-from autograd.kernels.strided import check_shape, float_dtype
 
 Array = np.ndarray
 

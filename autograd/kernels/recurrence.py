@@ -19,16 +19,17 @@ from autograd.kernels.gemm.tile import multiply
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.addressing import addresses_in, handles_of, on_stack, pointer
 from autograd.kernels.runtime.jit import helper, kernel
-from autograd.kernels.runtime.operands import check_dtypes, checked_bias
+from autograd.kernels.runtime.operands import check_dtypes, check_shape, checked_bias
 from autograd.kernels.runtime.threads import get_num_threads
-from autograd.kernels.strided import check_shape
-from autograd.kernels.vectors.simd import lane_count, lanes, load, maximum, select, splat, store
-from autograd.kernels.vectors.vecmath import sigmoid, tanh
+from autograd.kernels.vectors import vecmath
+from autograd.kernels.vectors.simd import lane_count, lanes, load, maximum, on_vectors, select, splat, store
 
 Array = np.ndarray
 Trace = tuple[Array, Array, Array]  # the gates at every step; h and the extra before and after every step
 _MOST_ROWS, _ROW_UNIT, _MOST_GATES = 48, 4, 4
 _PRODUCTS_SIZE = _MOST_ROWS * _MOST_GATES * tuning.MAX_VECTORS * lane_count(np.float32)
+
+tanh, sigmoid = on_vectors(vecmath.tanh), on_vectors(lambda x: 1 / (1 + vecmath.exp(-x)))
 
 # The cells work on one vector of `n` units of one example. Those of the next gate lie `size` further on.
 # Going forwards, `gates` holds the input's share of each gate, and is left holding the gate's value. `extra`

@@ -7,8 +7,8 @@ import numpy as np
 from autograd.kernels.copies import packed
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.jit import kernel
+from autograd.kernels.runtime.operands import check_shape, float_dtype
 from autograd.kernels.runtime.threads import get_num_threads
-from autograd.kernels.strided import check_shape, float_dtype
 from autograd.kernels.vectors.simd import lanes, load, splat, store
 
 

@@ -2,31 +2,15 @@
 
 from __future__ import annotations
 
-import operator
+import builtins
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from autograd import kernels
-from autograd.core import elementwise, with_kernel
-from autograd.core.primitives import binary, is_large, mul, times, where
+from autograd.core import elementwise
+from autograd.core.primitives import where
 from autograd.ops.logic import isfinite
-
-
-def unary(name: str, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """A NumPy function of one operand, which hands large arrays to the kernel of that name."""
-    return lambda x: kernels.elementwise(name, x) if is_large(x) else function(x)
-
-
-def in_one_pass(name: str, rule: Callable[..., Any]) -> Callable[..., Any]:
-    """A rule that hands large arrays to the kernel of that name."""
-    return with_kernel(rule, lambda *arrays: kernels.elementwise(name, *arrays), kernels.SMALL)
-
-
-# `/` and `-`, as `times` is `*`.
-over = in_one_pass("div", operator.truediv)
-minus = in_one_pass("neg", operator.neg)
 
 
 def _flat(grad: Any) -> Any:
@@ -34,20 +18,16 @@ def _flat(grad: Any) -> Any:
     return where(False, grad, 0)
 
 
-neg = elementwise("neg", unary("neg", np.negative), lambda grad: minus(grad))
-sub = elementwise("sub", binary("sub", np.subtract), lambda grad: grad, lambda grad: minus(grad))
+neg = elementwise("neg", np.negative, lambda grad: -grad)
+sub = elementwise("sub", np.subtract, lambda grad: grad, lambda grad: -grad)
 div = elementwise(
-    "div",
-    binary("div", np.true_divide),
-    lambda grad, y: over(grad, y),
-    lambda grad, x, y: minus(times(grad, over(over(x, y), y))),
-    floating=True,
+    "div", np.true_divide, lambda grad, y: grad / y, lambda grad, x, y: -(grad * (x / y / y)), floating=True
 )
 reciprocal = elementwise("reciprocal", np.reciprocal, lambda grad, out: -grad * out * out, floating=True)
-square = elementwise("square", lambda x: mul.forward(x, x), lambda grad, x: times(grad, times(x, 2)))
-sqrt = elementwise("sqrt", unary("sqrt", np.sqrt), lambda grad, out: over(grad, times(out, 2)), floating=True)
+square = elementwise("square", lambda x: np.multiply(x, x), lambda grad, x: grad * (x * 2))
+sqrt = elementwise("sqrt", np.sqrt, lambda grad, out: grad / (out * 2), floating=True)
 rsqrt = elementwise(
-    "rsqrt", lambda x: 1 / sqrt.forward(x), lambda grad, out: -0.5 * grad * out * out * out, floating=True
+    "rsqrt", lambda x: 1 / np.sqrt(x), lambda grad, out: -0.5 * grad * out * out * out, floating=True
 )
 hypot = elementwise(
     "hypot",
@@ -74,19 +54,26 @@ lerp = elementwise(
 
 
 def _sign(x: Any) -> Any:
-    return np.array(x) if x.dtype.kind == "b" else np.subtract(x > 0, x < 0, dtype=x.dtype)
+    return np.copy(x) if x.dtype.kind == "b" else np.subtract(x > 0, x < 0, dtype=x.dtype)
 
 
 def _rounding(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return lambda x: function(x) if x.dtype.kind == "f" else np.array(x)
+    return lambda x: function(x) if x.dtype.kind == "f" else np.copy(x)
+
+
+def _round(x: Any, *, decimals: int) -> Any:
+    if x.dtype.kind != "f":
+        return np.array(np.round(x, decimals))
+    scale = np.power(x.dtype.type(10), builtins.abs(decimals))
+    return np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale
 
 
 sign = elementwise("sign", _sign, _flat)
-abs = elementwise("abs", unary("abs", np.abs), in_one_pass("abs_grad", lambda grad, x: grad * sign(x)))
+abs = elementwise("abs", np.abs, lambda grad, x: grad * sign(x))
 floor = elementwise("floor", _rounding(np.floor), _flat)
 ceil = elementwise("ceil", _rounding(np.ceil), _flat)
 trunc = elementwise("trunc", _rounding(np.trunc), _flat)
-round = elementwise("round", lambda x, *, decimals: np.array(np.round(x, decimals)), _flat)
+round = elementwise("round", _round, _flat)
 
 
 def _division(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -113,21 +100,19 @@ fmod = elementwise(
 
 
 def _share(grad: Any, loses: Any, ties: Any) -> Any:
-    return where(loses, 0, where(ties, over(grad, 2), grad))
+    return where(loses, 0, where(ties, grad * 0.5, grad))
 
-
-_larger, _smaller = binary("maximum", np.maximum), binary("minimum", np.minimum)
 
 maximum = elementwise(
     "maximum",
-    _larger,
+    np.maximum,
     lambda grad, x, y: _share(grad, x < y, x == y),
     lambda grad, x, y: _share(grad, y < x, x == y),
     selects=True,
 )
 minimum = elementwise(
     "minimum",
-    _smaller,
+    np.minimum,
     lambda grad, x, y: _share(grad, x > y, x == y),
     lambda grad, x, y: _share(grad, y > x, x == y),
     selects=True,
@@ -135,8 +120,8 @@ minimum = elementwise(
 
 
 def _clamp(x: Any, low: Any, high: Any) -> Any:
-    x = x if low is None else _larger(x, low)
-    return x if high is None else _smaller(x, high)
+    x = x if low is None else np.maximum(x, low)
+    return x if high is None else np.minimum(x, high)
 
 
 def _between(x: Any, low: Any, high: Any) -> Any:
@@ -151,24 +136,22 @@ clamp = elementwise(
     lambda grad, x, low, high: where(x > high if low is None else (x > high) | (low > high), grad, 0),
     selects=True,
 )
+
+
+def _nan_to_num(x: Any, *, nan: float, posinf: float | None, neginf: float | None) -> Any:
+    if x.dtype.kind != "f":
+        return np.copy(x)
+    largest = float(np.finfo(x.dtype).max)
+    bounded = np.where(
+        x > 0, x.dtype.type(largest if posinf is None else posinf), -largest if neginf is None else neginf
+    )
+    return np.where(np.isfinite(x), x, np.where(np.isnan(x), nan, bounded))
+
+
 nan_to_num = elementwise(
     "nan_to_num",
-    lambda x, *, nan, posinf, neginf: np.nan_to_num(x, nan=nan, posinf=posinf, neginf=neginf),
+    _nan_to_num,
     lambda grad, x: where(isfinite(x), grad, 0),
     selects=True,
 )
-
-
-def _relu_rule_on_arrays(grad: np.ndarray, out: np.ndarray) -> Any:
-    if is_large(grad):
-        return kernels.elementwise("relu_grad", grad, out)
-    # `np.where` branches, which is slow on random signs. Unlike floats, bits times 0 are always 0.
-    bits = grad.view(np.int32 if grad.itemsize == 4 else np.int64)
-    return (bits * out.astype(bool)).view(grad.dtype)
-
-
-relu = elementwise(
-    "relu",
-    unary("relu", lambda x: np.maximum(x, 0)),
-    with_kernel(lambda grad, out: where(out <= 0, 0, grad), _relu_rule_on_arrays),
-)
+relu = elementwise("relu", lambda x: np.maximum(x, 0), lambda grad, out: where(out <= 0, 0, grad))

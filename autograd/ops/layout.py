@@ -6,16 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from autograd import kernels
 from autograd.core import Kind, Op
 from autograd.core.indexing import ALL, ARRAY, scatter
-from autograd.core.primitives import is_large
 
 contiguous: Op = Op(
     "contiguous",
-    lambda x: kernels.copy(x) if is_large(x) else np.array(x, order="C"),
+    lambda x: x.copy("C"),
     lambda grad: grad,
     kind=Kind.MOVES,
+    generated=True,
     batch=lambda _, x: contiguous(x),
 )
 

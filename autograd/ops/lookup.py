@@ -10,16 +10,16 @@ from autograd import kernels
 from autograd.core import Op, elementwise, with_kernel
 from autograd.core.indexing import ALL, ARRAY, scatter
 from autograd.core.primitives import where
+from autograd.kernels.codegen.symbols import holds
 from autograd.ops.gathering import slices_at
 
 
 def _checked_index(target: np.ndarray, *, count: int, ignore_index: int | None = None) -> np.ndarray:
     classes = target.astype(np.int64)
     if ignore_index is not None:
-        classes[target == ignore_index] = 0
-    wrong = classes[(classes < 0) | (classes >= count)]
-    if wrong.size:
-        raise IndexError(f"index {wrong[0]} is out of range: there are {count} to choose from")
+        classes = np.where(classes == ignore_index, 0, classes)
+    if not holds(is_right := (classes >= 0) & (classes < count)):
+        raise IndexError(f"index {classes[~is_right][0]} is out of range: there are {count} to choose from")
     return classes
 
 

@@ -1,49 +1,58 @@
-"""Batch norm and layer norm. Each is defined in plain ops, and runs as kernels on large arrays."""
+"""The norm layers. They differ only in which elements share their statistics, which a `Grouping` says.
+
+Statistics are float64. A float32 mean is subtracted in two parts, its rounded value and the rest, so that data
+far from zero is centred exactly: a constant channel comes out as 0, however large the constant.
+"""
 
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from autograd import kernels
 from autograd.core.dtypes import float64
 from autograd.core.fused import Fused
-from autograd.core.primitives import cast, reshape, total
+from autograd.core.primitives import cast, expand, reshape, sum_to, total, where
+from autograd.core.tensor_base import TensorBase
 from autograd.core.views.writes import detach
-from autograd.ops.thresholds import worth_fusing
-
-Dims = tuple[int, ...]
-
-
-def _mean(x: Any, dims: Dims) -> Any:
-    return total(x, dims=dims, keepdim=True) / math.prod(x.shape[dim] for dim in dims)
+from autograd.ops.arithmetic import rsqrt, square
+from autograd.ops.logic import isfinite
+from autograd.ops.reductions import Dims, count, mean, moments
 
 
-def _standardize(x: Any, dims: Dims, eps: float) -> tuple[Any, Any, Any]:
-    """`x` with mean 0 and variance 1 over `dims`, and the mean and variance that it had. All are float64."""
-    x = cast(x, dtype=float64)
-    rough = _mean(x, dims)
-    shifted = x - rough
-    rest = _mean(shifted, dims)  # the rounding error of `rough`: without it, a large constant is not 0
-    centred = shifted - rest
-    var = _mean(centred * centred, dims)
-    return centred * (var + eps) ** -0.5, rough + rest, var
+class Grouping(NamedTuple):
+    """The input seen in a `shape`, to which the weight and bias broadcast once they have `parameter_shape`.
 
+    Statistics are taken over `dims`, and then pooled over `pooled`. In two steps, a kernel's vectors can run
+    along all the channels of an image, even if a group has only two.
+    """
 
-def _standardize_back(grad: Any, normal: Any, var: Any, dims: Dims, eps: float) -> Any:
-    """The gradient of `_standardize`'s input: `grad`, less what would only shift or scale the result."""
-    return (grad - _mean(grad, dims) - normal * _mean(grad * normal, dims)) * (var + eps) ** -0.5
+    shape: tuple[int, ...]
+    parameter_shape: tuple[int, ...]
+    dims: Dims
+    pooled: Dims = ()
 
+    @staticmethod
+    def of_channels(shape: tuple[int, ...], dims: Dims) -> Grouping:
+        """For (N, C, ...), with a weight for each channel."""
+        return Grouping(shape, (1, shape[1], *(1,) * (len(shape) - 2)), dims)
 
-def _scale(x: Any, weight: Any) -> Any:
-    return x if weight is None else x * weight
+    @staticmethod
+    def of_batch(shape: tuple[int, ...]) -> Grouping:
+        """Each channel of (N, C, ...) has its own statistics."""
+        return Grouping.of_channels(shape, (0, *range(2, len(shape))))
 
+    def parameter(self, values: Any) -> Any:
+        """A weight or a bias, or None, ready to broadcast."""
+        return None if values is None else reshape(values, shape=self.parameter_shape)
 
-def _affine(normal: Any, weight: Any, bias: Any, dtype: np.dtype) -> Any:
-    scaled = _scale(normal, weight)
-    return cast(scaled if bias is None else scaled + bias, dtype=dtype)
+    def pool(self, statistic: Any) -> Any:
+        """The mean over the pooled dimensions, repeated along them."""
+        if not self.pooled:
+            return statistic
+        return cast(
+            expand(mean(statistic, dims=self.pooled, keepdim=True), shape=statistic.shape), dtype=float64
+        )
 
 
 def per_channel(values: Any, x: Any) -> Any:
@@ -51,108 +60,138 @@ def per_channel(values: Any, x: Any) -> Any:
     return None if values is None else reshape(values, shape=(x.shape[1], *(1,) * (len(x.shape) - 2)))
 
 
-def _all_but_channels(x: Any) -> Dims:
-    return 0, *range(2, len(x.shape))
+def _scale(x: Any, weight: Any) -> Any:
+    return x if weight is None else x * weight
 
 
-def runs_as_kernel(x: np.ndarray) -> bool:
-    """Whether batch norm leaves NumPy. Images always do: their other layers have loaded numba anyway."""
-    return worth_fusing(x) or (x.ndim == 4 and x.dtype.kind == "f")
+def _standardizer(x: Any, centre: Any, var: Any, eps: float) -> tuple[Callable[[], Any], Any]:
+    """`(x - centre) / sqrt(var + eps)` as a function, and the factor in it.
+
+    Each kernel that wants those values then computes them, which is quicker than reading them from memory.
+    """
+    factor = rsqrt(cast(var, dtype=float64) + eps)
+    rounded, narrow = cast(centre, dtype=x.dtype), cast(factor, dtype=x.dtype)
+    if centre.dtype == x.dtype:
+        return lambda: (x - rounded) * narrow, factor
+    rest = cast(where(isfinite(rounded), centre - cast(rounded, dtype=float64), 0), dtype=x.dtype)
+    return lambda: (x - rounded - rest) * narrow, factor
 
 
-def _batch_norm(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[Any, Any, Any]:
-    normal, mean, var = _standardize(x, _all_but_channels(x), eps)
-    out = _affine(normal, per_channel(weight, x), per_channel(bias, x), x.dtype)
-    return out, reshape(mean, shape=x.shape[1:2]), reshape(var, shape=x.shape[1:2])
+def _affine(normal: Any, weight: Any, bias: Any, grouping: Grouping) -> Any:
+    scaled = _scale(normal, grouping.parameter(weight))
+    return scaled if bias is None else scaled + grouping.parameter(bias)
 
 
-def _define_batch_norm(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[Any, Any, Any]:
-    out, mean, var = _batch_norm(x, weight, bias, eps=eps)
-    return out, detach(mean), detach(var)
+def _by_product(x: Any) -> Any:
+    return detach(x) if isinstance(x, TensorBase) else x
 
 
-def _batch_norm_forward(x: Any, weight: Any, bias: Any, *, eps: float) -> tuple[Any, Any, Any]:
-    if not runs_as_kernel(x):
-        return _batch_norm(x, weight, bias, eps=eps)
-    mean, var = kernels.batch_norm_stats(x)
-    return kernels.batch_norm(x, mean, var, weight, bias, eps), mean, var
+def _normalize(x: Any, weight: Any, bias: Any, *, grouping: Grouping, eps: float) -> tuple[Any, Any, Any]:
+    grouped = reshape(x, shape=grouping.shape)
+    centre, var = moments(grouped, grouping.dims)
+    if grouping.pooled:
+        own, centre = centre, grouping.pool(centre)
+        var = grouping.pool(var + square(own - centre))
+    out = _affine(_standardizer(grouped, centre, var, eps)[0](), weight, bias, grouping)
+    return reshape(out, shape=x.shape), _by_product(centre), _by_product(var)
 
 
-def _batch_norm_backward(
-    grad: Any, x: Any, mean: Any, var: Any, weight: Any, eps: float, training: bool
+def _normalize_back(
+    grad: Any,
+    wanted: list[bool],
+    x: Any,
+    weight: Any,
+    centre: Any,
+    var: Any,
+    grouping: Grouping,
+    eps: float,
+    bias_shape: Any,
 ) -> tuple[Any, Any, Any]:
-    if runs_as_kernel(x):
-        return kernels.batch_norm_grad(grad, x, mean, var, weight, eps, training)
-    dims, scaled = _all_but_channels(x), _scale(grad, per_channel(weight, x))
-    var = per_channel(var, x).astype(float64)
-    inverse_std = (var + eps) ** -0.5
-    normal = (x - per_channel(mean, x)) * inverse_std
-    to_x = _standardize_back(scaled, normal, var, dims, eps) if training else scaled * inverse_std
-    return to_x, total(grad * normal, dims=dims), total(grad, dims=dims)
+    """The input gets the gradient, less what would only shift or scale the result."""
+    shape, dtype, dims, weights = x.shape, x.dtype, grouping.dims, grouping.parameter(weight)
+    grad, x = reshape(grad, shape=grouping.shape), reshape(x, shape=grouping.shape)
+    normal, factor = _standardizer(x, centre, var, eps)
+    if count(grouping.parameter_shape, dims) == 1:  # the weight can wait, and the same sums serve all three
+        to_bias, to_weight = (
+            total(grad, dims=dims, keepdim=True),
+            total(grad * normal(), dims=dims, keepdim=True),
+        )
+        sums = _scale(to_bias, weights), _scale(to_weight, weights)
+    else:
+        to_bias, to_weight = grad, grad * normal()
+        sums = tuple(
+            total(y, dims=dims, keepdim=True)
+            for y in (_scale(grad, weights), _scale(grad, weights) * normal())
+        )
+    shift, stretch = (cast(grouping.pool(y / count(x.shape, dims)), dtype=dtype) for y in sums)
+    to_x = (_scale(grad, weights) - shift - normal() * stretch) * cast(factor, dtype=dtype)
+    return (
+        reshape(to_x, shape=shape),
+        _to_parameter(to_weight, grouping, weight.shape) if wanted[1] else None,
+        _to_parameter(to_bias, grouping, bias_shape) if wanted[2] else None,
+    )
 
 
-# Normalises each channel by the batch's own statistics, which it also gives: the mean and biased variance.
-batch_norm = Fused(
-    "batch_norm",
-    _define_batch_norm,
-    _batch_norm_forward,
-    lambda grad, wanted, x, mean, var, weight, eps: _batch_norm_backward(
-        grad, x, mean, var, weight, eps, True
-    ),
-    outputs=("out", "mean", "var"),
-    floating=True,
-)
+def _to_parameter(grad: Any, grouping: Grouping, shape: tuple[int, ...]) -> Any:
+    return reshape(sum_to(grad, grouping.parameter_shape), shape=shape)
 
 
-def _batch_norm_with(x: Any, mean: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
-    normal = (x - per_channel(mean, x)) * (per_channel(var, x) + eps) ** -0.5
-    return _affine(normal, per_channel(weight, x), per_channel(bias, x), x.dtype)
+def _norm_layer(name: str) -> Fused:
+    return Fused(name, _normalize, _normalize_back, outputs=("out", "centre", "var"), floating=True)
 
 
-def _batch_norm_with_forward(x: Any, mean: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
-    if runs_as_kernel(x):
-        return kernels.batch_norm(x, mean, var, weight, bias, eps)
-    return _batch_norm_with(x, mean, var, weight, bias, eps=eps)
+# Each also gives the statistics that it used: the mean and the biased variance, with the input's dimensions.
+batch_norm = _norm_layer("batch_norm")
+group_norm = _norm_layer("group_norm")
+instance_norm = _norm_layer("instance_norm")
+layer_norm = _norm_layer("layer_norm")
 
 
-def _batch_norm_with_backward(
-    grad: Any, wanted: list[bool], x: Any, mean: Any, var: Any, weight: Any, eps: float
+def _normalize_with(x: Any, centre: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
+    grouping = Grouping.of_batch(x.shape)
+    normal, _ = _standardizer(x, grouping.parameter(centre), grouping.parameter(var), eps)
+    return _affine(normal(), weight, bias, grouping)
+
+
+def _normalize_with_back(
+    grad: Any, wanted: list[bool], x: Any, centre: Any, var: Any, weight: Any, eps: float
 ) -> tuple[Any, ...]:
-    to_x, to_weight, to_bias = _batch_norm_backward(grad, x, mean, var, weight, eps, False)
-    to_mean = _scale(-to_bias / np.sqrt(var + eps), weight) if wanted[1] else None
-    to_var = _scale(-0.5 * to_weight / (var + eps), weight) if wanted[2] else None
-    return to_x, to_mean, to_var, to_weight, to_bias
+    grouping = Grouping.of_batch(x.shape)
+    normal, factor = _standardizer(x, grouping.parameter(centre), grouping.parameter(var), eps)
+    to_bias, to_weight = total(grad, dims=grouping.dims), total(grad * normal(), dims=grouping.dims)
+    factor = cast(reshape(factor, shape=centre.shape), dtype=x.dtype)
+    slope = _scale(factor, weight)
+    return (
+        grad * grouping.parameter(slope),
+        -to_bias * slope,
+        -0.5 * to_weight * slope * factor,
+        to_weight,
+        to_bias,
+    )
 
 
 # Normalises each channel by given statistics, as in evaluation.
-batch_norm_with = Fused(
-    "batch_norm", _batch_norm_with, _batch_norm_with_forward, _batch_norm_with_backward, floating=True
-)
+batch_norm_with = Fused("batch_norm", _normalize_with, _normalize_with_back, floating=True)
 
 
-def _last(x: Any, ndim: int) -> Dims:
-    return tuple(range(len(x.shape) - ndim, len(x.shape)))
+def _inverse_root_mean_square(x: Any, ndim: int, eps: float) -> Any:
+    dims = tuple(range(len(x.shape) - ndim, len(x.shape)))
+    wide = cast(x, dtype=float64)  # float32 squares overflow long before their root does
+    return cast(rsqrt(mean(wide * wide, dims=dims, keepdim=True) + eps), dtype=x.dtype)
 
 
-def _layer_norm(x: Any, weight: Any, bias: Any, *, ndim: int, eps: float) -> Any:
-    return _affine(_standardize(x, _last(x, ndim), eps)[0], weight, bias, x.dtype)
+def _rms_norm(x: Any, weight: Any, *, ndim: int, eps: float) -> tuple[Any, Any]:
+    factor = _inverse_root_mean_square(x, ndim, eps)
+    return _scale(x * factor, weight), _by_product(factor)
 
 
-def _layer_norm_forward(x: Any, weight: Any, bias: Any, *, ndim: int, eps: float) -> Any:
-    if worth_fusing(x):
-        return kernels.layer_norm(x, ndim, weight, bias, eps)
-    return _layer_norm(x, weight, bias, ndim=ndim, eps=eps)
+def _rms_norm_back(
+    grad: Any, wanted: list[bool], x: Any, weight: Any, factor: Any, ndim: int
+) -> tuple[Any, Any]:
+    dims = tuple(range(len(x.shape) - ndim, len(x.shape)))
+    stretch = total(_scale(grad, weight) * (x * factor), dims=dims, keepdim=True) / math.prod(x.shape[-ndim:])
+    return (_scale(grad, weight) - x * factor * stretch) * factor, grad * (x * factor)
 
 
-def _layer_norm_backward(
-    grad: Any, wanted: list[bool], x: Any, weight: Any, ndim: int, eps: float
-) -> tuple[Any, ...]:
-    if worth_fusing(x):
-        return kernels.layer_norm_grad(grad, x, ndim, weight, eps)
-    dims = _last(x, ndim)
-    normal, _, var = _standardize(x, dims, eps)
-    return _standardize_back(_scale(grad, weight), normal, var, dims, eps), grad * normal, grad
-
-
-# Normalises over the last `ndim` dimensions.
-layer_norm = Fused("layer_norm", _layer_norm, _layer_norm_forward, _layer_norm_backward, floating=True)
+# Divides by the root mean square over the last `ndim` dimensions.
+rms_norm = Fused("rms_norm", _rms_norm, _rms_norm_back, outputs=("out", "factor"), floating=True)

@@ -13,7 +13,6 @@ from autograd.core import Fused
 from autograd.core.modes import state as thread_state
 from autograd.core.primitives import cat, reshape, stack, total, where
 from autograd.ops.products import linear, matmul, weight_gradient
-from autograd.ops.thresholds import FUSE_FROM
 
 _FEWEST_ROWS = 4
 State = tuple[Any, ...]  # tensors: (h,), or an LSTM's (h, c)
@@ -109,7 +108,7 @@ def _backward(
 
 _FUSED = {
     kind: Fused(
-        kind, _define, _forward, _backward, outputs=("out", "gates", "hs", "extras"), constants=["running"]
+        kind, _define, _backward, _forward, outputs=("out", "gates", "hs", "extras"), constants=["running"]
     )
     for kind in UPDATES
 }
@@ -119,7 +118,7 @@ def _worth_fusing(steps: int, h: Any) -> bool:
     """Not for a few rows, which do not repay packing the weights, nor for a recording, which shows steps."""
     observers = thread_state.observers
     recorded = bool(observers) and observers[-1].wants_steps
-    return steps * len(h) >= _FEWEST_ROWS and steps * h.numel() >= FUSE_FROM and not recorded
+    return steps * len(h) >= _FEWEST_ROWS and steps * h.numel() >= 512 and not recorded
 
 
 def _fused(kind: str, x: Any, state: State, weights: Sequence[Any], running: Any = None) -> Any:

@@ -8,24 +8,26 @@ from typing import Any
 
 import numpy as np
 
-from autograd import kernels
 from autograd.core import Kind, Op
-from autograd.core.primitives import cast, kept, spread, times, total, where
+from autograd.core.dtypes import float64
+from autograd.core.primitives import cast, kept, spread, total, where
 from autograd.core.shortcuts import Linear
-from autograd.ops.arithmetic import abs, over, sign, square, sub
-from autograd.ops.gathering import gather, scatter_add
+from autograd.kernels.codegen.symbols import positions
+from autograd.ops.arithmetic import abs, sign
+from autograd.ops.logic import isfinite
 from autograd.ops.transcendental import exp, pow
 
 Dims = tuple[int, ...]
 
 
-def reduction(name: str, forward: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Op:
+def reduction(name: str, reference: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Op:
     """An op of one input with a `dims` setting. A batch only shifts them by one."""
 
     def batch(_: Sequence[bool], x: Any, dims: Dims, **settings: Any) -> Any:
         return op(x, dims=tuple(dim + 1 for dim in dims), **settings)
 
-    op = (Linear if options.get("kind") is Kind.MOVES else Op)(name, forward, *rules, batch=batch, **options)
+    options = {"batch": batch, "generated": True} | options
+    op = (Linear if options.get("kind") is Kind.MOVES else Op)(name, reference, *rules, **options)
     return op
 
 
@@ -40,16 +42,33 @@ def _dropped(result: Any, dims: Dims, keepdim: bool) -> Any:
 
 mean = reduction(
     "mean",
-    lambda x, *, dims, keepdim=False: total.forward(x, dims=dims, keepdim=keepdim) / count(x.shape, dims),
+    lambda x, *, dims, keepdim=False: total.reference(x, dims=dims, keepdim=keepdim) / count(x.shape, dims),
     lambda grad, x_shape, dims: spread(grad / (count(x_shape, dims) or 1), x_shape, dims),
     kind=Kind.MOVES,  # up to a positive factor, which changes no mark
 )
 
 
+def moments(x: Any, dims: Dims) -> tuple[Any, Any]:
+    """The mean and the biased variance over `dims`, which they keep, in float64.
+
+    A sum of squares cancels badly about zero, but not about a number that is near the others. For float32
+    any element is near enough, which saves a pass.
+    """
+    if x.dtype == float64 or not count(x.shape, dims):
+        near = mean(x, dims=dims, keepdim=True)
+    else:
+        near = x[tuple(slice(1 if dim in dims else None) for dim in range(len(x.shape)))]
+    near = cast(where(isfinite(near), near, 0), dtype=float64)
+    shifted = cast(x, dtype=float64) - near
+    offset, squares = mean(shifted, dims=dims, keepdim=True), mean(shifted * shifted, dims=dims, keepdim=True)
+    variance = squares - offset * offset
+    return near + offset, where(variance < 0, 0, variance)
+
+
 def _deviations(x: Any, dims: Dims) -> Any:
     """`x` less its mean. The second subtraction removes the first mean's rounding error."""
-    x = sub(x, mean(x, dims=dims, keepdim=True))
-    return sub(x, mean(x, dims=dims, keepdim=True))
+    rough = mean(x, dims=dims, keepdim=True)
+    return x - rough - mean(x - rough, dims=dims, keepdim=True)
 
 
 def _freedom(shape: Sequence[int], dims: Dims, correction: float) -> float:
@@ -57,13 +76,12 @@ def _freedom(shape: Sequence[int], dims: Dims, correction: float) -> float:
 
 
 def _var(x: np.ndarray, *, dims: Dims, keepdim: bool, correction: float) -> Any:
-    return total(square(_deviations(x, dims)), dims=dims, keepdim=keepdim) / _freedom(
-        x.shape, dims, correction
-    )
+    variance = moments(x, dims)[1] * count(x.shape, dims) / _freedom(x.shape, dims, correction)
+    return _dropped(cast(variance, dtype=x.dtype), dims, keepdim)
 
 
 def _var_rule(grad: Any, x: Any, dims: Dims, correction: float) -> Any:
-    return times(_deviations(x, dims), kept(2 * grad / _freedom(x.shape, dims, correction), x.shape, dims))
+    return _deviations(x, dims) * kept(2 * grad / _freedom(x.shape, dims, correction), x.shape, dims)
 
 
 def _std(x: np.ndarray, *, dims: Dims, keepdim: bool, correction: float) -> Any:
@@ -85,25 +103,22 @@ std = reduction(
 
 
 def _norm(x: np.ndarray, *, dims: Dims, keepdim: bool, p: float) -> Any:
-    x = np.asarray(x)
-    if p == 2:
-        squares = total(square(x), dims=dims, keepdim=keepdim)
-        limits = np.finfo(x.dtype)
-        if np.all((squares >= limits.tiny / limits.eps) & (squares <= limits.max)):
-            return np.sqrt(squares)
+    if p == 2 and x.dtype != float64:
+        wide = x.astype(float64)  # in which no square overflows or vanishes
+        return np.sqrt(total(wide * wide, dims=dims, keepdim=keepdim)).astype(x.dtype)
     # In units of the element that counts most, no power overflows or vanishes.
-    sizes = np.abs(x)
-    unit = (
-        sizes.max(dims, keepdims=True, initial=0) if p > 0 else sizes.min(dims, keepdims=True, initial=np.inf)
-    )
+    extreme, initial = (np.maximum, 0) if p > 0 else (np.minimum, np.inf)
+    unit = extreme.reduce(np.abs(x), dims, keepdims=True, initial=initial)
     unit = np.where((unit > 0) & (unit < np.inf), unit, 1)
-    return _dropped(unit * total((sizes / unit) ** p, dims=dims, keepdim=True) ** (1 / p), dims, keepdim)
+    return _dropped(
+        unit * pow(total(pow(np.abs(x) / unit, p), dims=dims, keepdim=True), 1 / p), dims, keepdim
+    )
 
 
 def _norm_rule(grad: Any, x: Any, out: Any, dims: Dims, p: float) -> Any:
     grad, out = kept(grad, x.shape, dims), kept(out, x.shape, dims)
     if p == 2:
-        return times(over(x, _zero_as_inf(out)), grad)
+        return x / _zero_as_inf(out) * grad
     corner = (x == 0) | (out == 0)
     return where(corner, 0, grad * sign(x) * pow(where(corner, 1, abs(x) / where(out == 0, 1, out)), p - 1))
 
@@ -114,12 +129,12 @@ norm = reduction("norm", _norm, _norm_rule)
 def _logsumexp(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
     peak = np.max(x, dims, keepdims=True, initial=-np.inf)
     peak = np.where(np.isfinite(peak), peak, 0)
-    return _dropped(np.log(total(exp(sub(x, peak)), dims=dims, keepdim=True)) + peak, dims, keepdim)
+    return _dropped(np.log(total(exp(x - peak), dims=dims, keepdim=True)) + peak, dims, keepdim)
 
 
 def _logsumexp_rule(grad: Any, x: Any, out: Any, dims: Dims) -> Any:
     out = where(out == -math.inf, 0, out)  # a sum of nothing but exp(-inf) has gradient 0
-    return times(exp(sub(x, kept(out, x.shape, dims))), kept(grad, x.shape, dims))
+    return exp(x - kept(out, x.shape, dims)) * kept(grad, x.shape, dims)
 
 
 logsumexp = reduction("logsumexp", _logsumexp, _logsumexp_rule, floating=True)
@@ -141,7 +156,7 @@ def _extreme(ufunc: np.ufunc) -> Callable[..., Any]:
 def shared_by_ties(grad: Any, x: Any, out: Any, dims: Dims) -> Any:
     """The rule of a reduction that picks one value: the elements that equal it share the gradient."""
     tied = (x == kept(out, x.shape, dims)) | (x != x)
-    ties = cast(total(tied, dims=dims, keepdim=True), dtype=grad.dtype)
+    ties = total(cast(tied, dtype=grad.dtype), dims=dims, keepdim=True)
     return where(tied, kept(grad, x.shape, dims) / ties, 0)
 
 
@@ -157,45 +172,43 @@ amin = reduction("min", _extreme(np.minimum), shared_by_ties, selects=True)
 median = reduction("median", _median, shared_by_ties, selects=True)
 
 
-def _position(find: Callable[..., Any]) -> Callable[..., Any]:
-    def forward(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
+def _along(x: Any, dim: int, shape: Dims) -> Any:
+    """Each element's position along one dimension."""
+    return positions(shape[dim], x).reshape(shape[dim], *(1,) * (len(shape) - 1 - dim))
+
+
+def _with_position(extreme: np.ufunc) -> Callable[..., Any]:
+    def reference(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
         _check_not_empty(x, dims)
-        return find(x, *dims, keepdims=keepdim)
-
-    return forward
-
-
-# These four reduce a single dimension.
-argmax = reduction("argmax", _position(np.ndarray.argmax))
-argmin = reduction("argmin", _position(np.ndarray.argmin))
-
-
-def _with_position(extreme: np.ufunc, find: Callable[..., Any]) -> Callable[..., Any]:
-    def forward(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
         (dim,) = dims
-        if x.size >= kernels.SMALL:
-            indices = find(x, dim, keepdims=True)
-            return _dropped(gather(x, indices, dim=dim), dims, keepdim), _dropped(indices, dims, keepdim)
-        if not x.shape[dim]:
-            _check_not_empty(x, dims)
-        return extreme.reduce(x, dim, keepdims=keepdim), find(x, dim, keepdims=keepdim)
+        best = extreme.reduce(x, dim, keepdims=True)
+        if type(x) is np.ndarray:
+            first = (x.argmax if extreme is np.maximum else x.argmin)(dim, keepdims=True)
+        else:  # a symbol has no argmax, but the same is the least position that holds the best value
+            places = np.where((x == best) | (x != x), _along(x, dim, x.shape), x.shape[dim])
+            first = np.minimum.reduce(places, dim, keepdims=True)
+        return _dropped(best, dims, keepdim), _dropped(first, dims, keepdim)
 
-    return forward
+    return reference
 
 
 def _to_the_chosen(grad: Any, indices: Any, x_shape: Dims, dims: Dims) -> Any:
     (dim,) = dims
-    size, shape = x_shape[dim], (*x_shape[:dim], 1, *x_shape[dim + 1 :])
+    shape = (*x_shape[:dim], 1, *x_shape[dim + 1 :])
     grad, indices = grad.reshape(shape), indices.reshape(shape)  # one of the methods that arrays share
-    if math.prod(x_shape) >= kernels.SMALL:
-        return scatter_add(grad, indices, dim=dim, size=size)
-    after, positions = len(shape) - 1 - dim, np.arange(size)
-    return where(indices == (positions.reshape(size, *(1,) * after) if after else positions), grad, 0)
+    return where(indices == _along(grad, dim, x_shape), grad, 0)
 
 
+# These four reduce a single dimension.
 _CHOOSES = {"outputs": ("out", "indices"), "selects": True}
-max_along = reduction("max", _with_position(np.maximum, np.ndarray.argmax), _to_the_chosen, **_CHOOSES)
-min_along = reduction("min", _with_position(np.minimum, np.ndarray.argmin), _to_the_chosen, **_CHOOSES)
+max_along = reduction("max", _with_position(np.maximum), _to_the_chosen, **_CHOOSES)
+min_along = reduction("min", _with_position(np.minimum), _to_the_chosen, **_CHOOSES)
+argmax = reduction(
+    "argmax", lambda x, *, dims, keepdim: max_along.reference(x, dims=dims, keepdim=keepdim)[1]
+)
+argmin = reduction(
+    "argmin", lambda x, *, dims, keepdim: min_along.reference(x, dims=dims, keepdim=keepdim)[1]
+)
 
 all = reduction("all", lambda x, *, dims, keepdim: np.all(x, dims, keepdims=keepdim))
 any = reduction("any", lambda x, *, dims, keepdim: np.any(x, dims, keepdims=keepdim))

@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from autograd import kernels
-from autograd.core import Op, with_kernel
+from autograd.core import Op
 from autograd.core.primitives import total
-from autograd.ops.thresholds import FUSE_FROM, worth_fusing
 from autograd.ops.transcendental import exp
 
 
@@ -17,15 +15,11 @@ def _below_peak(x: np.ndarray, dim: int) -> np.ndarray:
 
 
 def _softmax(x: np.ndarray, *, dim: int) -> np.ndarray:
-    if worth_fusing(x):
-        return kernels.softmax(x, dim)
     terms = np.exp(_below_peak(x, dim))
     return terms / np.add.reduce(terms, dim, keepdims=True)
 
 
 def _log_softmax(x: np.ndarray, *, dim: int) -> np.ndarray:
-    if worth_fusing(x):
-        return kernels.log_softmax(x, dim)
     shifted = _below_peak(x, dim)
     return shifted - np.log(np.add.reduce(np.exp(shifted), dim, keepdims=True))
 
@@ -33,22 +27,16 @@ def _log_softmax(x: np.ndarray, *, dim: int) -> np.ndarray:
 softmax: Op = Op(
     "softmax",
     _softmax,
-    with_kernel(
-        lambda grad, out, dim: out * (grad - total(grad * out, dims=(dim,), keepdim=True)),
-        lambda grad, out, dim: kernels.softmax_grad(grad, out, dim),
-        FUSE_FROM,
-    ),
+    lambda grad, out, dim: out * (grad - total(grad * out, dims=(dim,), keepdim=True)),
     floating=True,
+    generated=True,
     batch=lambda _, x, dim: softmax(x, dim=dim + 1),
 )
 log_softmax: Op = Op(
     "log_softmax",
     _log_softmax,
-    with_kernel(
-        lambda grad, out, dim: grad - exp(out) * total(grad, dims=(dim,), keepdim=True),
-        lambda grad, out, dim: kernels.log_softmax_grad(grad, out, dim),
-        FUSE_FROM,
-    ),
+    lambda grad, out, dim: grad - exp(out) * total(grad, dims=(dim,), keepdim=True),
     floating=True,
+    generated=True,
     batch=lambda _, x, dim: log_softmax(x, dim=dim + 1),
 )

@@ -10,7 +10,6 @@ import numpy as np
 from autograd import Tensor, kernels
 from autograd.core import as_tensor, dtypes, random
 from autograd.ops import activations as ops
-from autograd.ops.thresholds import FUSE_FROM
 from nn.functional.arguments import explained, run, with_batch
 
 
@@ -24,7 +23,7 @@ def _drop(input: Any, p: float, training: bool, inplace: bool, spatial_rank: int
     dtype = x.dtype if x.dtype.kind == "f" else dtypes.get_default_dtype()
 
     def draw(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        if math.prod(shape) >= FUSE_FROM:
+        if math.prod(shape) >= 512:
             return kernels.dropout_mask(shape, dtype, p, int(generator.integers(2**63)))
         return (generator.random(shape) >= p) * dtype.type(1 / (1 - p) if p < 1 else 0)
 

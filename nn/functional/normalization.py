@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
 import autograd as ag
-from autograd import Tensor, kernels
+from autograd import Tensor
 from autograd.core import array_of, as_tensor, writable
 from autograd.core.modes import state
+from autograd.kernels.dispatch import Dispatcher
 from autograd.ops import normalization as ops
 from nn.functional.arguments import Sizes, explained, per_axis, shaped
 
@@ -31,28 +33,25 @@ def _check_running(mean: Tensor | None, var: Tensor | None, training: bool) -> N
         raise ValueError(f"running statistics must be floating-point, not {mean.dtype} and {var.dtype}")
 
 
-def _move_towards(running: Tensor, new: Tensor, momentum: float, x: Tensor, correction: float = 1.0) -> None:
-    """One step of the running average of `new * correction`, a statistic of `x`, outside the graph."""
+def _move_towards(running: Tensor, new: Tensor, momentum: float, correction: float = 1.0) -> None:
+    """One step of the running average of `new * correction`, outside the graph."""
     kept, taken = 1 - momentum, momentum * correction
     if state.levels:
         with ag.no_grad():
-            running.copy_(kept * running.detach() + taken * new)
-    elif (array := writable(running)).flags.carray and ops.runs_as_kernel(x._data):
-        kernels.move_towards(array, array_of(new), kept, taken)
+            running.copy_(kept * running.detach() + taken * new.reshape(running.shape))
     else:
-        with np.errstate(all="ignore"):
-            array[...] = kept * array + taken * array_of(new)
+        _average(writable(running), array_of(new), float(kept), float(taken))
+
+
+@functools.partial(Dispatcher, smallest=1)
+def _average(running: np.ndarray, new: np.ndarray, kept: float, taken: float) -> None:
+    running[...] = kept * running + taken * new.reshape(running.shape)
 
 
 def _normalize_with(x: Tensor, mean: Tensor, var: Tensor, weight: Any, bias: Any, eps: float) -> Tensor:
     if state.grad_enabled:  # a training step may move the statistics before this graph's backward
         mean, var = mean.clone(), var.clone()
     return ops.batch_norm_with.apply(x, mean, var, weight, bias, eps=float(eps))
-
-
-def _scale_and_shift(x: Tensor, weight: Any, bias: Any) -> Tensor:
-    x = x if weight is None else x * ops.per_channel(weight, x)
-    return x if bias is None else x + ops.per_channel(bias, x)
 
 
 @explained
@@ -82,10 +81,12 @@ def batch_norm(
     count = x.shape[0] * math.prod(x.shape[2:])
     if count == 1:
         raise ValueError("training needs more than 1 value per channel: use a larger batch, or eval()")
-    out, mean, var = ops.batch_norm.apply(x, weight, bias, eps=float(eps))
+    out, mean, var = ops.batch_norm.apply(
+        x, weight, bias, grouping=ops.Grouping.of_batch(x.shape), eps=float(eps)
+    )
     if running_mean is not None and count:
-        _move_towards(running_mean, mean, momentum, x)
-        _move_towards(running_var, var, momentum, x, count / (count - 1))
+        _move_towards(running_mean, mean, momentum)
+        _move_towards(running_var, var, momentum, count / (count - 1))
     return out
 
 
@@ -107,13 +108,14 @@ def instance_norm(
     _check_running(running_mean, running_var, use_input_stats)
     if not use_input_stats:
         return _normalize_with(x, running_mean, running_var, weight, bias, eps)
-    if math.prod(x.shape[2:]) == 1:
+    count = math.prod(x.shape[2:])
+    if count == 1:
         raise ValueError("the input's own statistics need more than 1 spatial element")
-    out = _scale_and_shift(ops.layer_norm.apply(x, None, None, ndim=x.ndim - 2, eps=float(eps)), weight, bias)
+    grouping = ops.Grouping.of_channels(x.shape, tuple(range(2, x.ndim)))
+    out, mean, var = ops.instance_norm.apply(x, weight, bias, grouping=grouping, eps=float(eps))
     if running_mean is not None and x.numel():
-        values = x.detach().flatten(2).to(ag.float64)
-        _move_towards(running_mean, values.mean(2).mean(0), momentum, x)
-        _move_towards(running_var, values.var(2).mean(0), momentum, x)
+        _move_towards(running_mean, mean.mean(0), momentum)
+        _move_towards(running_var, var.mean(0), momentum, count / (count - 1))
     return out
 
 
@@ -126,9 +128,12 @@ def group_norm(
     (groups,) = per_axis("num_groups", num_groups, 1)
     if x.shape[1] % groups:
         raise ValueError(f"{x.shape[1]} channels do not divide into {groups} groups")
-    rows = x.reshape(x.shape[0], groups, math.prod(x.shape[1:]) // groups)
-    normal = ops.layer_norm.apply(rows, None, None, ndim=1, eps=float(eps))
-    return _scale_and_shift(normal.reshape(x.shape), weight, bias)
+    (batch, channels, *size), axes = x.shape, tuple(range(3, x.ndim + 1))
+    split = groups, channels // groups
+    grouping = ops.Grouping(
+        (batch, *split, *size), (1, *split, *(1,) * len(size)), axes or (2,), (2,) if axes else ()
+    )
+    return ops.group_norm.apply(x, weight, bias, grouping=grouping, eps=float(eps))[0]
 
 
 def _trailing(x: Tensor, normalized_shape: Any) -> tuple[int, ...]:
@@ -146,7 +151,9 @@ def layer_norm(
     x = as_tensor(input)
     shape = _trailing(x, normalized_shape)
     weight, bias = shaped("weight", weight, shape), shaped("bias", bias, shape)
-    return ops.layer_norm.apply(x, weight, bias, ndim=len(shape), eps=float(eps))
+    first = x.ndim - len(shape)
+    grouping = ops.Grouping(x.shape, (1,) * first + shape, tuple(range(first, x.ndim)))
+    return ops.layer_norm.apply(x, weight, bias, grouping=grouping, eps=float(eps))[0]
 
 
 @explained
@@ -156,10 +163,8 @@ def rms_norm(input: Any, normalized_shape: Sizes, weight: Any = None, eps: float
     x = x if x.dtype.kind == "f" else x.to(ag.get_default_dtype())
     shape = _trailing(x, normalized_shape)
     weight = shaped("weight", weight, shape)
-    wide = x.to(ag.float64)  # float32 squares overflow long before their root does
-    square = (wide * wide).mean(tuple(range(-len(shape), 0)), keepdim=True)
-    out = x * (square + float(np.finfo(x.dtype).eps if eps is None else eps)).rsqrt().to(x.dtype)
-    return out if weight is None else out * weight
+    eps = float(np.finfo(x.dtype).eps if eps is None else eps)
+    return ops.rms_norm.apply(x, weight, ndim=len(shape), eps=eps)[0]
 
 
 @explained

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Tensor, kernels
+from autograd import Tensor
 from autograd.core import array_of, wrap
 from autograd.kernels.runtime import buffers
 from nn.parallel.job import Job
@@ -39,7 +39,7 @@ class Bucket:
             if p.grad is None:
                 array[place] = 0
             else:
-                kernels.elementwise("mul", array_of(p.grad), scale, out=_shaped(array[place], p.shape, order))
+                np.multiply(array_of(p.grad), scale, out=_shaped(array[place], p.shape, order))
         return array
 
     def unpack(self, array: np.ndarray) -> None:

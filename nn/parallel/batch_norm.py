@@ -6,17 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from autograd import Tensor, kernels
+from autograd import Tensor
 from autograd.core import Fused, array_of, as_tensor, writable
+from autograd.core.dispatch import contributions
+from autograd.core.primitives import add
+from autograd.kernels.dispatch import Dispatcher
+from autograd.ops.normalization import Grouping, batch_norm_with
+from autograd.ops.reductions import moments
 from nn.layers.normalization import BatchNormNd
 from nn.parallel.collectives import all_sum, rank, world_size
+
+_moments = Dispatcher(moments)
 
 
 def _pooled_statistics(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     """Each channel's mean and biased variance over all ranks, and the number of values behind them."""
     table = np.zeros((3, world_size(), x.shape[1]))
     if x.size:
-        table[:2, rank()] = kernels.batch_norm_stats(x)
+        table[:2, rank()] = [y.ravel() for y in _moments(x, dims=Grouping.of_batch(x.shape).dims)]
         table[2, rank()] = x.size // x.shape[1]
     means, variances, counts = all_sum(table)
     count = counts.sum(0)
@@ -33,21 +40,23 @@ def _definition(x: Any, weight: Any, bias: Any, *, mean: Any, var: Any, count: i
 
 
 def _forward(x: Any, weight: Any, bias: Any, *, mean: Any, var: Any, count: int, eps: float) -> Any:
-    return kernels.batch_norm(x, mean, var, weight, bias, eps)
+    return batch_norm_with(x, mean, var, weight, bias, eps=eps)
 
 
 def _backward(
     grad: Any, wanted: list[bool], x: Any, weight: Any, mean: Any, var: Any, count: int, eps: float
 ) -> Any:
-    direct, weight_grad, bias_grad = kernels.batch_norm_grad(grad, x, mean, var, weight, eps, False)
+    saved = {"x": x, "centre": mean, "var": var, "weight": weight, "bias": None, "eps": eps}
+    direct, _, _, weight_grad, bias_grad = contributions(
+        batch_norm_with, grad, saved, [x, None, None, x, x], False
+    )
     # What flows through the statistics is an affine function of the normalised input: a batch norm again.
     scale = (1 if weight is None else weight) / np.sqrt(var + eps) / count
     slope, shift = (scale * all_sum(np.array([weight_grad, bias_grad], np.float64))).astype(x.dtype)
-    indirect = kernels.batch_norm(x, mean, var, slope, shift, eps)
-    return kernels.elementwise("sub", direct, indirect, out=direct), weight_grad, bias_grad
+    return add(direct, batch_norm_with(x, mean, var, -slope, -shift, eps=eps)), weight_grad, bias_grad
 
 
-_sync_batch_norm = Fused("sync_batch_norm", _definition, _forward, _backward, floating=True)
+_sync_batch_norm = Fused("sync_batch_norm", _definition, _backward, _forward, floating=True)
 
 
 class SyncBatchNorm(BatchNormNd):

@@ -57,7 +57,10 @@ class Group:
         for access in reads:
             self.read[access.buffer] = self.read.get(access.buffer, frozenset()) | {access}
         if target.buffer in self.read or target.buffer in self.written:
-            if self.read.get(target.buffer, {target}) != {target} or self.written.get(target.buffer, target) != target:
+            if (
+                self.read.get(target.buffer, {target}) != {target}
+                or self.written.get(target.buffer, target) != target
+            ):
                 return False
             self.overwrites = True
         if fitted.pattern:
@@ -65,7 +68,9 @@ class Group:
                 return False
             self.pattern, self.chunks = fitted.pattern, fitted.chunks
             self.partial |= {target.buffer} if fitted.chunks > 1 else set()
-        self.cuts = self.cuts.union(boundaries(self.pattern or ()), *[boundaries(x.walk) for x in (target, *reads)])
+        self.cuts = self.cuts.union(
+            boundaries(self.pattern or ()), *[boundaries(x.walk) for x in (target, *reads)]
+        )
         self.written[target.buffer] = target
         self.statements.append(fitted)
         return not (self.overwrites and self.pattern) and common_counts(self.cuts) is not None
@@ -77,7 +82,11 @@ class Group:
         pattern = self.pattern if self.chunks == 1 else None
         if statement.size == 1 and not is_last:
             pattern = ((self.size, True),)
-        if statement.pattern or not pattern or statement.size != math.prod([n for n, gone in pattern if not gone]):
+        if (
+            statement.pattern
+            or not pattern
+            or statement.size != math.prod([n for n, gone in pattern if not gone])
+        ):
             return None
         operands = []
         for x in statement.target, *statement.operands:
@@ -138,7 +147,9 @@ def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
         written = {statement.target.buffer for statement in bundle}
         earliest = max([last_write.get(x, -1) for x in read] + [last_use.get(x, -1) for x in written])
         shared = {x for x in read if x.size > 1 or bundle[-1].size == 1}
-        for i in [earliest] * (earliest >= 0) + [*range(max(earliest + 1, len(groups) - _LOOK_BACK), len(groups))]:
+        for i in [earliest] * (earliest >= 0) + [
+            *range(max(earliest + 1, len(groups) - _LOOK_BACK), len(groups))
+        ]:
             is_related = not (shared.isdisjoint(groups[i].read) and shared.isdisjoint(groups[i].written))
             if is_related and (group := groups[i].joined_by(bundle)):
                 groups[i] = group

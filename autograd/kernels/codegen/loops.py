@@ -66,7 +66,9 @@ class _Total:
 
     def __init__(self, builder: ir.IRBuilder, step: Step, width: int) -> None:
         kind = ir.VectorType(element_type(step.dtype), width)
-        self.start = Lanes(builder, kind(None), step.dtype).like(primitives.identity(step.function, step.dtype))
+        self.start = Lanes(builder, kind(None), step.dtype).like(
+            primitives.identity(step.function, step.dtype)
+        )
         self.combine = primitives.lowering(step.function, step.dtype)
         self.so_far = emit_variable(builder, kind, self.start.value)
         # A maximum that looks out for NaN at each step would wait for the last one three times as long.
@@ -109,7 +111,9 @@ class _Kernel:
             if number not in counted:
                 start = builder.add(builder.load(word_at(builder, bases, slot)), start)
             if abs(stream.stride) < 2:
-                strides[self.vector_loop] = WORD(stream.stride * (1 if number in counted else stream.dtype.itemsize))
+                strides[self.vector_loop] = WORD(
+                    stream.stride * (1 if number in counted else stream.dtype.itemsize)
+                )
             self.starts.append(start)
             self.strides.append(strides)
         self.first_number = 3 + loops + len(nest.streams) * (2 + loops)
@@ -150,7 +154,10 @@ class _Kernel:
             stride = self.strides[operands[0]][self.vector_loop]
             return Lanes(builder, ramp(builder, self.addresses[operands[0]], stride, width), _INT64).to(dtype)
         if function == NUMBER:
-            place = builder.bitcast(word_at(builder, self.words, self.first_number + operands[0]), element_type(dtype).as_pointer())
+            place = builder.bitcast(
+                word_at(builder, self.words, self.first_number + operands[0]),
+                element_type(dtype).as_pointer(),
+            )
             return Lanes(builder, emit_splat(builder, builder.load(place), 1), dtype)
         if function == LITERAL:
             return Lanes(builder, ir.VectorType(element_type(dtype), 1)(None), dtype).like(operands[0])
@@ -165,7 +172,11 @@ class _Kernel:
         needed = set(wanted)
         for number in reversed(range(len(self.nest.steps))):
             step = self.nest.steps[number]
-            if number in needed and number not in self.values and step.function not in (LOAD, POSITION, NUMBER, LITERAL):
+            if (
+                number in needed
+                and number not in self.values
+                and step.function not in (LOAD, POSITION, NUMBER, LITERAL)
+            ):
                 needed.update(step.operands)
         for number in sorted(needed - self.values.keys()):
             self.values[number] = self.compute(number)
@@ -188,7 +199,9 @@ class _Kernel:
 
     def moved(self, addresses: Sequence[ir.Value], axis: int, index: ir.Value) -> list[ir.Value]:
         pairs = zip(addresses, self.strides, strict=True)
-        return [self.builder.add(address, self.builder.mul(index, strides[axis])) for address, strides in pairs]
+        return [
+            self.builder.add(address, self.builder.mul(index, strides[axis])) for address, strides in pairs
+        ]
 
     def emit_row(self, chunk: ir.Value) -> None:
         builder, nest = self.builder, self.nest
@@ -224,7 +237,9 @@ class _Kernel:
         builder, nest, (_, lo, hi, _) = self.builder, self.nest, self.builder.function.args
         self.compute_all([i for i, level in enumerate(self.levels) if level == ONCE])
         first, last = builder.mul(lo, self.each), nest.kept - 1
-        left = emit_variable(builder, WORD, builder.sub(smaller(builder, builder.mul(hi, self.each), self.items), first))
+        left = emit_variable(
+            builder, WORD, builder.sub(smaller(builder, builder.mul(hi, self.each), self.items), first)
+        )
         digits = []
         for count in self.counts[last:0:-1]:
             digits.insert(0, emit_variable(builder, WORD, builder.urem(first, count)))

@@ -59,8 +59,14 @@ class _Builder:
     def __init__(self, group: Group) -> None:
         self.group = group
         self.counts = common_counts(group.cuts) or [1]
-        pattern = tuple((count, not is_reduced) for count, is_reduced in group.pattern or ((group.size, False),))
-        is_kept = [bool(flag) for flag in strides_along(pattern, self.counts)] if group.pattern else [True] * len(self.counts)
+        pattern = tuple(
+            (count, not is_reduced) for count, is_reduced in group.pattern or ((group.size, False),)
+        )
+        is_kept = (
+            [bool(flag) for flag in strides_along(pattern, self.counts)]
+            if group.pattern
+            else [True] * len(self.counts)
+        )
         self.kept = [i for i, flag in enumerate(is_kept) if flag]
         self.reduced = [i for i, flag in enumerate(is_kept) if not flag]
         self.streams: dict[Access, int] = {}
@@ -127,7 +133,9 @@ def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, in
         strides, buffer = strides_along(access.walk, counts), access.buffer
         slot, start = (0, 0) if type(buffer) is Positions else locate(buffer)
         unit = 1 if type(buffer) is Positions else buffer.dtype.itemsize
-        between_chunks = buffer.size // chunks if buffer in group.partial else chunk and chunk * strides[reduced[0]]
+        between_chunks = (
+            buffer.size // chunks if buffer in group.partial else chunk and chunk * strides[reduced[0]]
+        )
         words += slot, start + access.offset * unit, *[between_chunks * unit] * has_extra_loop
         words += [strides[i] * unit for i in kept + reduced]
     words += [int(np.frombuffer(number.ljust(8, b"\0"), np.int64)[0]) for number in build.numbers]

@@ -53,7 +53,9 @@ def _fills_its_buffer(place: View) -> bool:
 def _allocator(place: View) -> Callable[[], np.ndarray]:
     order, dtype = buffers.order_of(place.shape, place.strides), place.buffer.dtype
     is_pooled = place.buffer.size * dtype.itemsize >= buffers.POOLED_BYTES
-    make = functools.partial(buffers.empty if is_pooled else np.empty, tuple(place.shape[a] for a in order), dtype)
+    make = functools.partial(
+        buffers.empty if is_pooled else np.empty, tuple(place.shape[a] for a in order), dtype
+    )
     axes = tuple(map(order.index, range(len(order))))
     return make if order == axes == tuple(sorted(order)) else lambda: make().transpose(axes)
 
@@ -64,7 +66,9 @@ class Program:
     It gives NotImplemented if it does not suit their values: see `Trace.value_of` and `symbols.holds`.
     """
 
-    def __init__(self, formula: Callable[..., Any], operands: Sequence[Any], settings: dict[str, Any]) -> None:
+    def __init__(
+        self, formula: Callable[..., Any], operands: Sequence[Any], settings: dict[str, Any]
+    ) -> None:
         trace = Trace(operands)
         symbols = [_symbol(trace, x, slot) for slot, x in enumerate(operands)]
         returned = formula(*symbols, **settings)
@@ -78,7 +82,11 @@ class Program:
         for x in returned if self.container else [returned]:
             x = x if x is None or type(x) is Symbol else Symbol.of(trace, np.array(x))
             if x is not None and x.place not in slots:
-                if not _is_computed(x.place.buffer) or x.place.buffer in new or not _fills_its_buffer(x.place):
+                if (
+                    not _is_computed(x.place.buffer)
+                    or x.place.buffer in new
+                    or not _fills_its_buffer(x.place)
+                ):
                     x = x.copy("K")
                 slots[x.place], new[x.place.buffer] = len(operands) + len(new), x.place
             self.results.append(None if x is None else slots[x.place])

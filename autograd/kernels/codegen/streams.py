@@ -27,7 +27,9 @@ def _in_memory(dtype: np.dtype) -> np.dtype:
 def ramp(builder: ir.IRBuilder, start: ir.Value, stride: ir.Value, width: int) -> ir.Value:
     """The vector of words start, start + stride, and so on."""
     steps = ir.VectorType(WORD, width)([WORD(lane) for lane in range(width)])
-    return builder.add(emit_splat(builder, start, width), builder.mul(emit_splat(builder, stride, width), steps))
+    return builder.add(
+        emit_splat(builder, start, width), builder.mul(emit_splat(builder, stride, width), steps)
+    )
 
 
 class Cursor:
@@ -47,11 +49,16 @@ class Cursor:
 
     def _gather(self, kind: ir.VectorType, count: ir.Value) -> ir.Value:
         ending, pointers, mask = self._lanes(kind.count, count)
-        return emit_call(self.builder, f"llvm.masked.gather.{ending}", kind, pointers, _ALIGNMENT, mask, kind(None))
+        return emit_call(
+            self.builder, f"llvm.masked.gather.{ending}", kind, pointers, _ALIGNMENT, mask, kind(None)
+        )
 
     def _load_backwards(self, kind: ir.VectorType, count: ir.Value) -> ir.Value:
         builder, result = self.builder, emit_variable(self.builder, kind)
-        with builder.if_else(builder.icmp_signed(">=", count, WORD(kind.count)), likely=True) as (whole, rest):
+        with builder.if_else(builder.icmp_signed(">=", count, WORD(kind.count)), likely=True) as (
+            whole,
+            rest,
+        ):
             with whole:
                 value = emit_load(builder, builder.gep(self.pointer, [WORD(1 - kind.count)]), kind)
                 builder.store(emit_shuffle(builder, value, value, range(kind.count)[::-1]), result)

@@ -80,7 +80,12 @@ class Symbol(NDArrayOperatorsMixin):
         if method == "reduce" and ufunc in _REDUCTIONS:
             return self._reduce(ufunc, **options)
         out, dtype = options.pop("out", (None,))[0], options.pop("dtype", None)
-        if method != "__call__" or options or getattr(np, ufunc.__name__, None) is not ufunc or ufunc.nout > 1:
+        if (
+            method != "__call__"
+            or options
+            or getattr(np, ufunc.__name__, None) is not ufunc
+            or ufunc.nout > 1
+        ):
             raise Untraceable(f"no kernel computes {ufunc.__name__}.{method}")
         signature = (None,) * ufunc.nin + (dtype and np.dtype(dtype),)
         dtypes = ufunc.resolve_dtypes((*map(_kind, operands), None), signature=signature, casting="unsafe")
@@ -133,7 +138,9 @@ class Symbol(NDArrayOperatorsMixin):
         ghost = np.lib.stride_tricks.as_strided(_NOTHING, self.shape, self.place.strides, writeable=False)
         view = function(ghost)
         moved = view.__array_interface__["data"][0] - ghost.__array_interface__["data"][0]
-        return Symbol(self.trace, View(self.place.buffer, self.place.offset + moved, view.shape, view.strides))
+        return Symbol(
+            self.trace, View(self.place.buffer, self.place.offset + moved, view.shape, view.strides)
+        )
 
     def __getitem__(self, index: Any) -> Symbol:
         parts = index if type(index) is tuple else (index,)

@@ -145,7 +145,9 @@ class Trace:
                 if is_direct and written.walk[-1][1] == 1:
                     function = TRANSPOSE
                 else:
-                    x = x._replace(shape=_padded(x.shape, len(shape), 1), strides=_padded(x.strides, len(shape), 0))
+                    x = x._replace(
+                        shape=_padded(x.shape, len(shape), 1), strides=_padded(x.strides, len(shape), 0)
+                    )
                     read[i] = self.copy(x, dense(x.buffer.dtype, x.shape, order)).walk(shape, order)
         if size:
             self.statements.append(Statement(function, written, tuple(read), tuple(dtypes), size))
@@ -175,7 +177,9 @@ class Trace:
             target = dense(wide, (chunks, *target.shape), (0, *(axis + 1 for axis in order)))
         part = target._replace(shape=target.shape[chunks > 1 :], strides=target.strides[chunks > 1 :])
         written, read = part.walk(x.shape, order), x.walk(x.shape, order)
-        self.statements.append(Statement(function, written, (read,), (wide,), math.prod(x.shape), pattern, chunks))
+        self.statements.append(
+            Statement(function, written, (read,), (wide,), math.prod(x.shape), pattern, chunks)
+        )
         if chunks > 1:
             target = self.reduce(function, target, [0], dtype)
             target = target._replace(shape=target.shape[1:], strides=target.strides[1:])
@@ -184,7 +188,9 @@ class Trace:
     def check(self, holds: View) -> None:
         """Go no further unless a single bool is true."""
         access = Access(holds.buffer, holds.offset, ())
-        self.statements.append(Statement(CHECK, Access(Buffer(holds.buffer.dtype, 1), 0, ()), (access,), (), 1))
+        self.statements.append(
+            Statement(CHECK, Access(Buffer(holds.buffer.dtype, 1), 0, ()), (access,), (), 1)
+        )
 
 
 def _padded(numbers: Shape, length: int, filler: int) -> Shape:

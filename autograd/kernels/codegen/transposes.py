@@ -12,7 +12,14 @@ from autograd.kernels.codegen.walks import boundaries, common_counts, strides_al
 from autograd.kernels.runtime.launches import Launch, word_at
 from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
-from autograd.kernels.vectors.emit import WORD, emit_load, emit_loop, emit_store, emit_transposed, emit_variable
+from autograd.kernels.vectors.emit import (
+    WORD,
+    emit_load,
+    emit_loop,
+    emit_store,
+    emit_transposed,
+    emit_variable,
+)
 from autograd.kernels.vectors.target import VECTOR_BYTES
 
 _BLOCK = 64
@@ -48,12 +55,18 @@ def _emit_transpose(name: str, itemsize: int) -> ir.Module:
             builder.store(builder.udiv(builder.load(plane), count), plane)
         target, source = map(builder.load, corners)
 
-        bottom, right = smaller(builder, builder.add(top, height), rows), smaller(builder, builder.add(left, width), columns)
+        bottom, right = (
+            smaller(builder, builder.add(top, height), rows),
+            smaller(builder, builder.add(left, width), columns),
+        )
         with emit_loop(builder, top, bottom, side) as row, emit_loop(builder, left, right, side) as column:
             # Past an edge, the last column is read again and no row is written.
             last = builder.sub(columns, WORD(1))
             lines = [smaller(builder, builder.add(column, WORD(i)), last) for i in range(side)]
-            square = [emit_load(builder, at(source, i, source_pitch, row), vector, builder.sub(rows, row)) for i in lines]
+            square = [
+                emit_load(builder, at(source, i, source_pitch, row), vector, builder.sub(rows, row))
+                for i in lines
+            ]
             turned = emit_variable(builder, ir.ArrayType(vector, side))
             for i, value in enumerate(emit_transposed(builder, square)):
                 builder.store(value, builder.gep(turned, [WORD(0), WORD(i)]))

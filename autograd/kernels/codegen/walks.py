@@ -31,7 +31,9 @@ def boundaries(loops: Sequence[tuple[int, int]]) -> set[int]:
 def common_counts(cuts: set[int]) -> list[int] | None:
     """The counts of loops that start again at each of these boundaries, or None if no loops can."""
     pairs = list(itertools.pairwise(sorted(cuts | {1}, reverse=True)))
-    return None if any(outer % inner for outer, inner in pairs) else [outer // inner for outer, inner in pairs]
+    return (
+        None if any(outer % inner for outer, inner in pairs) else [outer // inner for outer, inner in pairs]
+    )
 
 
 def strides_along(walk: Walk, counts: Sequence[int]) -> list[int]:

@@ -6,10 +6,10 @@ from collections.abc import Callable
 import numpy as np
 
 from autograd.kernels.copies import copy
+from autograd.kernels.dispatch import Dispatcher
 from autograd.kernels.gemm import tuning
 from autograd.kernels.gemm.contraction import Contraction, Loop, Loops
 from autograd.kernels.gemm.dots import Dots
-from autograd.kernels.pointwise import elementwise
 from autograd.kernels.runtime.addressing import Layout, merge_loops
 from autograd.kernels.runtime.buffers import empty
 from autograd.kernels.runtime.operands import aligned, check_dtypes, checked_bias
@@ -48,8 +48,9 @@ def _is_slow_to_reread(a: Layout, shape: Shape, dtype: np.dtype) -> bool:
     return panels >= tuning.REREAD_PANELS and a.steps[1] * dtype.itemsize % tuning.CLASHING_BYTES == 0
 
 
+@Dispatcher
 def _outer(a: np.ndarray, b: np.ndarray, out: np.ndarray, bias: None) -> None:
-    elementwise("mul", a, b, out=out)
+    out[...] = a * b
 
 
 @functools.lru_cache(1024)

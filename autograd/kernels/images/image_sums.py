@@ -13,8 +13,7 @@ from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.addressing import first_element, handles_of
 from autograd.kernels.runtime.jit import helper, kernel
 from autograd.kernels.runtime.threads import split
-from autograd.kernels.strided import prefetch
-from autograd.kernels.vectors.simd import lanes, load, splat, store
+from autograd.kernels.vectors.simd import lanes, load, prefetch, splat, store
 
 LEAST_CHANNELS = 8  # fewer leave most lanes idle
 MOST_PIXELS = 256  # a longer float32 sum drifts

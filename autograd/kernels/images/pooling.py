@@ -12,10 +12,10 @@ from autograd.kernels.copies import packed
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.addressing import on_stack
 from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.operands import check_shape, float_dtype
 from autograd.kernels.runtime.team import share
 from autograd.kernels.runtime.threads import get_num_threads, split
-from autograd.kernels.strided import check_shape, float_dtype, prefetch
-from autograd.kernels.vectors.simd import any_lane, lanes, load, select, splat, store
+from autograd.kernels.vectors.simd import any_lane, lanes, load, prefetch, select, splat, store
 
 Pair = Sequence[int]
 CHANNELS_LAST = (0, 2, 3, 1)

@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.kernels.codegen.trace import Shape
 from autograd.kernels.copies import packed
+from autograd.kernels.dispatch import Dispatcher
 from autograd.kernels.images.image_sums import LEAST_CHANNELS, MOST_PIXELS, ImageSums
 from autograd.kernels.images.pooling import CHANNELS_LAST, Pair, cache_by_length, image_shape, window_starts
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.operands import check_shape, float_dtype
 from autograd.kernels.runtime.threads import get_num_threads, split
-from autograd.kernels.strided import Shape, check_shape, float_dtype, prefetch
-from autograd.kernels.sums import sum_over
-from autograd.kernels.vectors.simd import fma, lanes, load, splat, store
+from autograd.kernels.vectors.simd import fma, lanes, load, prefetch, splat, store
 
 Array = np.ndarray
 Scales = Sequence[float | None]
@@ -291,11 +292,14 @@ def avg_pool2d_grad(grad: Array, input_shape: Sequence[int], *window: Any) -> Ar
     return _apply("avg_pool", grad, input_shape, _pool_bands, window)
 
 
+_image_means = Dispatcher(lambda x: np.sum(x, (2, 3), keepdims=True) / (x.shape[2] * x.shape[3]))
+
+
 def adaptive_avg_pool2d(x: Array, size: Pair) -> Array:
     """The means of `size` windows that cover the image evenly."""
     height, width = image_shape("adaptive_avg_pool", x.shape)[2:]
     if tuple(size) == (1, 1) and height * width > MOST_PIXELS:  # a long sum needs float64
-        return sum_over(x, (2, 3), keepdims=True) / (height * width)
+        return _image_means(x)
     return _apply("adaptive_avg_pool", x, None, _adaptive_bands, (tuple(size),))
 
 

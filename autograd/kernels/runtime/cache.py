@@ -7,16 +7,12 @@ a stale file is never looked for, a damaged one fails its checksum, and files ap
 import contextlib
 import functools
 import hashlib
-import inspect
 import os
-import pickle
 import re
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import llvmlite
 import numpy as np

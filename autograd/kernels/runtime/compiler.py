@@ -9,8 +9,8 @@ import numba
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
-from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
 from autograd.kernels.runtime.interrupts import deferring_interrupts
+from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
 
 # Division by zero gives inf, as in NumPy. Without numba's runtime, nothing allocates or counts references.
 OPTIONS = {"error_model": "numpy", "_nrt": False}

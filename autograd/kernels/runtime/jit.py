@@ -24,10 +24,11 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes
 
-from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
 from autograd.kernels.runtime.compiler import OPTIONS, helper
 from autograd.kernels.runtime.interrupts import deferring_interrupts
-from autograd.kernels.runtime.team import LAUNCH_FUNCTION, TASK_FUNCTION, board_for
+from autograd.kernels.runtime.launches import LAUNCH_FUNCTION, TASK_FUNCTION
+from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
+from autograd.kernels.runtime.team import board_for
 from autograd.kernels.runtime.threads import MAX_THREADS, get_num_threads
 
 __all__ = ["helper", "kernel"]

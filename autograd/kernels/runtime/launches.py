@@ -79,7 +79,9 @@ def _emit_runner(name: str, _: None) -> ir.Module:
         with builder.if_else(is_zero(kernel), likely=False) as (check, work):
             with check:
                 flag = builder.add(builder.load(word_at(builder, bases, read(words, 0))), read(words, 1))
-                with builder.if_then(is_zero(builder.load(builder.inttoptr(flag, ir.IntType(8).as_pointer())))):
+                with builder.if_then(
+                    is_zero(builder.load(builder.inttoptr(flag, ir.IntType(8).as_pointer())))
+                ):
                     builder.store(builder.sub(launches, i), undone)
                     builder.branch(finish)
             with work:

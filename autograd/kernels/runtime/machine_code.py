@@ -12,6 +12,7 @@ from typing import Any
 from llvmlite import binding
 
 from autograd.kernels.runtime import cache, events
+from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.vectors import target
 
 _lock = threading.RLock()
@@ -35,7 +36,9 @@ _machine = functools.cache(_new_machine)
 @functools.cache
 def _engine() -> binding.ExecutionEngine:
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _new_machine())
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))  # never freed: a worker may still be in its code as Python exits
+    ctypes.pythonapi.Py_IncRef(
+        ctypes.py_object(engine)
+    )  # never freed: a worker may still be in its code as Python exits
     return engine
 
 
@@ -69,7 +72,8 @@ def address_of(emit: Callable[[str, Any], Any], description: Hashable = None) ->
             name = file.removesuffix(".kernel").replace("-", "_")
             if not (sources and (code := cache.read(file))):
                 events.announce_compilation(title)
-                code = _compile(str(emit(name, description)))
+                with deferring_interrupts():
+                    code = _compile(str(emit(name, description)))
                 if sources:
                     cache.write(file, code)
             _engine().add_object_file(binding.ObjectFileRef.from_data(code))

@@ -1,5 +1,7 @@
 """Checks that every operand passes before a kernel sees its address."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 _FLOATS = np.dtype(np.float32), np.dtype(np.float64)
@@ -30,3 +32,20 @@ def checked_bias(op: str, bias: np.ndarray | None, length: int, dtype: np.dtype)
     if bias.dtype != dtype:
         check_dtypes(op, dtype, bias.dtype)
     return bias if bias.flags.carray else bias.copy()
+
+
+def float_dtype(op: str, first: np.ndarray, *others: np.ndarray | None) -> np.dtype:
+    """The dtype that `op` computes in: the widest among the arrays, which must be float32 or float64."""
+    dtype = first.dtype
+    for array in others:
+        if array is not None and array.dtype is not dtype:
+            dtype = np.result_type(dtype, array.dtype)
+    if dtype not in (np.float32, np.float64):
+        raise TypeError(f"{op} needs float32 or float64, not {dtype}")
+    return dtype
+
+
+def check_shape(op: str, name: str, array: np.ndarray | None, shape: Sequence[int]) -> None:
+    """Raise unless `array` is absent or has this shape."""
+    if array is not None and array.shape != tuple(shape):
+        raise ValueError(f"{op}: {name} must have shape {tuple(shape)}, not {array.shape}")

@@ -19,6 +19,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels.runtime.compiler import callback, helper
+from autograd.kernels.runtime.launches import TASK_FUNCTION
 from autograd.kernels.runtime.threads import MAX_THREADS
 
 # The board is an array of int64. Fields that threads write often have a cache line each.
@@ -35,8 +36,6 @@ IDLE_YIELDS = 2000  # about a millisecond: longer than Python takes between two 
 PATIENT_SPINS = 200_000  # a yield can cost a whole time slice, so the caller tries without one first
 
 _WORD = cgutils.intp_t
-TASK_FUNCTION = ir.FunctionType(ir.VoidType(), [_WORD] * 4)  # arguments, lo, hi, thread
-LAUNCH_FUNCTION = ir.FunctionType(ir.VoidType(), [_WORD] * 5)  # as `_launch`
 
 _yield_core = types.ExternalFunction(
     "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()

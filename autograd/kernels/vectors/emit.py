@@ -164,5 +164,8 @@ def emit_transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.V
 
 def emit_prefetch(builder: ir.IRBuilder, address: ir.Value) -> None:
     """Ask for a cache line to be brought to the second-level cache. Any address is safe."""
-    line, (to_read, level_two, as_data) = builder.bitcast(address, ir.IntType(8).as_pointer()), map(_I32, (0, 2, 1))
+    line, (to_read, level_two, as_data) = (
+        builder.bitcast(address, ir.IntType(8).as_pointer()),
+        map(_I32, (0, 2, 1)),
+    )
     emit_call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, level_two, as_data)

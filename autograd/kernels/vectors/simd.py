@@ -11,7 +11,7 @@ Memory is a flat contiguous array, or a pointer, and an offset in elements. Noth
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -133,6 +133,16 @@ def store(typing: Any, array: Any, offset: Any, value: Any, count: Any = None) -
         emit_store(builder, emit_address(context, builder, array, args[0], args[1]), converted, limit)
 
     return types.void(array, types.intp, value, _count_type(count)), codegen
+
+
+@intrinsic
+def prefetch(typing: Any, array: Any, offset: Any) -> Any:
+    """Start to load `array[offset]`, in a loop that jumps too much for the CPU to guess. Never faults."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        emit_prefetch(builder, emit_address(context, builder, array, *args))
+
+    return types.void(array, types.intp), codegen
 
 
 # Making vectors.
