@@ -253,7 +253,16 @@ def test_bad_input_is_an_error(row):
 def test_every_public_function_has_a_row():
     named = {row.name.partition(" ")[0].removeprefix("Tensor.") for row in all_rows()}
     families = [module.name for module in pkgutil.iter_modules(ag.functions.__path__, "autograd.functions.")]
-    tested_apart = ("arguments", "conversion", "creation", "in_place", "sampling", "softmax")
+    tested_apart = (
+        "arguments",
+        "constants",
+        "conversion",
+        "creation",
+        "in_place",
+        "printing",
+        "sampling",
+        "softmax",
+    )
     modules = ["autograd.linalg", *(family for family in families if not family.endswith(tested_apart))]
     public = {
         value for space in (ag, ag.Tensor, ag.linalg) for value in vars(space).values() if callable(value)

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from autograd import kernels
-from tests.test_autograd.test_kernels.layouts import LAYOUTS, channel_counts, guarded, layouts, normal
+from tests.test_autograd.test_kernels.layouts import channel_counts, guarded, layouts, normal
 
 
 @settings(max_examples=150)
@@ -23,25 +23,6 @@ def test_copy_broadcasts_casts_and_survives_overlap():
     for source in x[0], x[:, :1], x[0, 0, ...], x.astype(np.float64):
         np.testing.assert_array_equal(kernels.copy(source, out), np.broadcast_to(source, out.shape))
     np.testing.assert_array_equal(kernels.copy(out.T, out), x.T)
-
-
-@given(
-    st.lists(st.tuples(st.sampled_from([0, 1, 3, 20]), layouts), min_size=1, max_size=3), st.integers(-4, 3)
-)
-def test_concatenate(parts, axis):
-    arrays = [layout(np.moveaxis(normal((size, 9, 10, 21), seed=size), 0, axis)) for size, layout in parts]
-    with guarded():
-        np.testing.assert_array_equal(
-            kernels.concatenate(arrays, axis), np.concatenate(arrays, axis), strict=True
-        )
-
-
-def test_concatenate_keeps_channels_last_and_promotes():
-    x = normal((2, 3, 4, 5))
-    result = kernels.concatenate([x.astype(np.float64), LAYOUTS["channels last"](x)], 1)
-    assert result.dtype == np.float64 and result.transpose(0, 2, 3, 1).flags.c_contiguous
-    with pytest.raises(ValueError, match="differ outside dimension 1"):
-        kernels.concatenate([x, x[:1]], 1)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

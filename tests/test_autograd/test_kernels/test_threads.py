@@ -6,8 +6,10 @@ import numba
 import numpy as np
 import pytest
 
+import autograd as ag
+import nn.functional as F
 from autograd import kernels
-from autograd.kernels.runtime import team, threads
+from autograd.kernels.runtime import launches, team, threads
 from autograd.kernels.runtime.jit import kernel
 from tests.test_autograd.test_kernels.layouts import LAYOUTS, normal
 
@@ -85,31 +87,23 @@ def test_shares_are_even_over_64_threads():
 
 
 def a_pass_of_many_kernels(x):
-    stats = kernels.batch_norm_stats(x)
-    out = kernels.elementwise("relu", kernels.batch_norm(x, *stats, None, None, 1e-5))
-    pooled, argmax = kernels.max_pool2d(kernels.avg_pool2d(out, (3, 3), (1, 1), (1, 1)), (2, 2), (1, 1))
-    grads = kernels.batch_norm_grad(
-        kernels.max_pool2d_grad(pooled, argmax, x.shape), x, *stats, None, 1e-5, True
-    )
-    return b"".join(a.tobytes() for a in (*stats, *grads, kernels.sum_over(out, (0, 1, 2, 3))))
+    x = ag.from_numpy(x).requires_grad_()
+    out = F.batch_norm(x, None, None, training=True).relu()
+    loss = F.max_pool2d(F.avg_pool2d(out, 3, 1, 1), 2, 1).square().sum()
+    return b"".join(y.detach().numpy().tobytes() for y in (loss, *ag.grad(loss, x)))
 
 
 def test_one_image_gives_work_to_64_threads(monkeypatch):
-    jobs = []
-    for module, name in [
-        ("images.pooling", "_max_pool"),
-        ("images.resampling", "_resample"),
-        ("normalization", "_scale_channels"),
-        ("sums", "_add_squares"),
-        ("probabilities", "_softmax"),
-    ]:
-        monkeypatch.setattr(f"autograd.kernels.{module}.{name}", lambda tasks, *_: jobs.append(tasks))
-    x = LAYOUTS["channels last"](np.zeros((1, 64, 224, 224), np.float32))
+    jobs, sequence = [], launches.sequence
+    for name in "pooling._max_pool", "resampling._resample":
+        monkeypatch.setattr(f"autograd.kernels.images.{name}", lambda tasks, *_: jobs.append(tasks))
+    monkeypatch.setattr(launches, "sequence", lambda each: jobs.append(each[0].tasks) or sequence(each))
+    x = LAYOUTS["channels last"](np.zeros((1, 64, 224, 223), np.float32))
     kernels.max_pool2d(x, (3, 3), (2, 2))
     kernels.avg_pool2d(x, (2, 2), (2, 2))
-    kernels.batch_norm(x, *kernels.batch_norm_stats(x), None, None, 1e-5)
-    kernels.softmax(x, 1)
-    assert len(jobs) == 5 and min(jobs) >= 64
+    F.batch_norm(x, None, None, training=True)
+    F.softmax(x, 1)
+    assert len(jobs) == 4 and min(jobs) >= 64
 
 
 def test_bits_do_not_depend_on_the_threads():
