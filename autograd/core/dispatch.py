@@ -39,7 +39,7 @@ def fit(contribution: Any, parent: Any) -> Any:
 
 @functools.cache
 def rules_of(op: Op) -> Dispatcher:
-    """A generated op's rules as one formula, so that they share their work, and undo broadcasts on the way."""
+    """A generated op's rules as one formula: they share their work, and undo broadcasts on the way."""
 
     def rules(grad: Any, *arrays: Any, _names: tuple[str, ...], _inputs: tuple, **saved: Any) -> list[Any]:
         saved.update(zip(_names, arrays, strict=True))

@@ -17,8 +17,8 @@ class Fused(Op):
     Args:
         name: what errors and drawings call it.
         definition: the op written with other ops, with named positional inputs and keyword-only settings.
-        backward: `backward(grad, wanted, *needs)` gives the inputs' gradients. It is not differentiated again,
-            so it may use by-products.
+        backward: `backward(grad, wanted, *needs)` gives the inputs' gradients. It is not differentiated
+            again, so it may use by-products.
         reference: the op on arrays, if that is not the definition. It then has no generated kernels.
         options: as for `Op`. NumPy would need many calls, so by default the smallest arrays get kernels too.
     """

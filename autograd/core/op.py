@@ -80,7 +80,7 @@ class Op:
         batch: `batch(batched, *inputs, **settings)` is the op over a leading dimension of the inputs that
             `batched` flags. If it is missing or returns NotImplemented, `vmap` loops.
         generated: kernels for the value and the gradients are generated from the reference and the rules.
-        plan: in place of that, what makes plans of kernels that are written by hand. See `kernels/dispatch.py`.
+        plan: in place of that, a planner of kernels that are written by hand. See `kernels/dispatch.py`.
         smallest: the fewest elements, in all operands together, that are worth a kernel.
     """
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd.core import elementwise
 from autograd.core.primitives import where
+from autograd.kernels.codegen.symbols import holds
 from autograd.ops.logic import isfinite
 
 
@@ -78,7 +79,7 @@ round = elementwise("round", _round, _flat)
 
 def _division(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     def divide(x: Any, y: Any) -> Any:
-        if np.result_type(x, y).kind != "f" and not np.all(y):
+        if np.result_type(x, y).kind != "f" and not holds(y != 0):
             raise ValueError("integer division by zero")
         return function(x, y)
 

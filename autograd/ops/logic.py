@@ -1,5 +1,7 @@
 """Comparisons, tests and bitwise ops. They have no rules, and so no gradient."""
 
+from typing import Any
+
 import numpy as np
 
 from autograd.core import Op, elementwise
@@ -10,9 +12,14 @@ lt = elementwise("lt", np.less)
 le = elementwise("le", np.less_equal)
 gt = elementwise("gt", np.greater)
 ge = elementwise("ge", np.greater_equal)
-isclose = elementwise(
-    "isclose", lambda x, y, *, rtol, atol, equal_nan: np.isclose(x, y, rtol, atol, equal_nan)
-)
+
+
+def _isclose(x: Any, y: Any, *, rtol: float, atol: float, equal_nan: bool) -> Any:
+    near = (np.abs(x * 1.0 - y) <= atol + rtol * np.abs(y)) & np.isfinite(y) | (x == y)
+    return near | (np.isnan(x) & np.isnan(y)) if equal_nan else near
+
+
+isclose = elementwise("isclose", _isclose)
 
 isnan = elementwise("isnan", np.isnan)
 isinf = elementwise("isinf", np.isinf)

@@ -1,7 +1,7 @@
 """The norm layers. They differ only in which elements share their statistics, which a `Grouping` says.
 
-Statistics are float64. A float32 mean is subtracted in two parts, its rounded value and the rest, so that data
-far from zero is centred exactly: a constant channel comes out as 0, however large the constant.
+Statistics are float64. A float32 mean is subtracted in two parts, its rounded value and the rest, so that
+data far from zero is centred exactly: a constant channel comes out as 0, however large the constant.
 """
 
 from __future__ import annotations

@@ -169,7 +169,7 @@ def _median(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
 
 amax = reduction("max", _extreme(np.maximum), shared_by_ties, selects=True)
 amin = reduction("min", _extreme(np.minimum), shared_by_ties, selects=True)
-median = reduction("median", _median, shared_by_ties, selects=True)
+median = reduction("median", _median, shared_by_ties, selects=True, generated=False)
 
 
 def _along(x: Any, dim: int, shape: Dims) -> Any:

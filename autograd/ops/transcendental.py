@@ -109,8 +109,8 @@ def _pow(x: Any, y: Any) -> Any:
 
 
 def _pow_rule(grad: Any, x: Any, y: Any) -> Any:
-    if n := _one_number(y):
-        return grad * ((x if n == 2 else pow(x, n - 1)) * n)
+    if (n := _one_number(y)) is not None:
+        return grad * 0 if n == 0 else grad * ((x if n == 2 else pow(x, n - 1)) * n)
     # x**0 is constant, even where x**-1 is not finite.
     return grad * y * pow(x, where((y == 0) & ((x == 0) | (x != x)), 0, y - 1))
 

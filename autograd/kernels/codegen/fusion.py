@@ -76,7 +76,7 @@ class Group:
         return not (self.overwrites and self.pattern) and common_counts(self.cuts) is not None
 
     def _over_all_elements(self, statement: Statement, is_last: bool) -> Statement | None:
-        """A statement on single numbers, or on the results of the group's reductions, stands still a while."""
+        """A statement on single numbers, or on the results of reductions, stands still in some loops."""
         if statement.size == self.size:
             return statement
         pattern = self.pattern if self.chunks == 1 else None

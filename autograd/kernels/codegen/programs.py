@@ -61,7 +61,7 @@ def _allocator(place: View) -> Callable[[], np.ndarray]:
 
 
 class Program:
-    """A formula, compiled for operands of one layout. Called on such operands, it gives the formula's results.
+    """A formula, compiled for operands of one layout. Called on such operands, it gives their results.
 
     It gives NotImplemented if it does not suit their values: see `Trace.value_of` and `symbols.holds`.
     """

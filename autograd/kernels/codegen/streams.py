@@ -1,4 +1,4 @@
-"""Reading and writing a vector of an array, whatever its stride and dtype. Nothing past `count` is touched."""
+"""Reading and writing a vector of an array, of any stride and dtype. Nothing past `count` is touched."""
 
 import numpy as np
 from llvmlite import ir

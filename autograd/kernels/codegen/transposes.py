@@ -1,4 +1,4 @@
-"""A copy between two memory orders. Squares of it are turned in registers, a block that fits the cache at a time."""
+"""A copy between two memory orders. Squares are turned in registers, one block of cache at a time."""
 
 import itertools
 import math

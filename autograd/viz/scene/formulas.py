@@ -144,7 +144,7 @@ def _run_rule(use: Use, grad: str) -> str | None:
     try:
         wanted = [True if position == use.position else None for position in range(len(vertex.operands))]
         with np.errstate(all="ignore"), no_grad():
-            saved = {name: need(name) for name in rule.needs}
+            saved = {name: None if name in rule.optional else need(name) for name in rule.needs}
             return op.contributions(symbols.box(Term(grad), vertex.shape), saved, wanted)[
                 use.position
             ].term.text

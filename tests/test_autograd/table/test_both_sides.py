@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import re
 import sys
 from unittest import mock
 
@@ -72,7 +73,7 @@ def test_kernels_give_what_the_reference_does(row, sample):
 @for_samples(lambda sample: sample.varied and all(np.prod(slot.shape) for slot in sample.slots))
 def test_every_generated_formula_gets_its_kernel(row, sample):
     def declined(dispatcher, error):
-        assert "empty" in str(error) or "into int" in str(error), f"{dispatcher.reference}: {error!r}"
+        assert re.search("is empty|(into|of) u?int", str(error)), f"{dispatcher.reference}: {error!r}"
 
     for x in _deciders():
         getattr(x, "plans", {}).clear()

@@ -97,7 +97,7 @@ def test_one_image_gives_work_to_64_threads(monkeypatch):
     jobs, sequence = [], launches.sequence
     for name in "pooling._max_pool", "resampling._resample":
         monkeypatch.setattr(f"autograd.kernels.images.{name}", lambda tasks, *_: jobs.append(tasks))
-    monkeypatch.setattr(launches, "sequence", lambda each: jobs.append(each[0].tasks) or sequence(each))
+    monkeypatch.setattr(launches, "sequence", lambda each: jobs.append(max(x.tasks for x in each)) or sequence(each))
     x = LAYOUTS["channels last"](np.zeros((1, 64, 224, 223), np.float32))
     kernels.max_pool2d(x, (3, 3), (2, 2))
     kernels.avg_pool2d(x, (2, 2), (2, 2))

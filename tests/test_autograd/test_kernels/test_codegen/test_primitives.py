@@ -30,6 +30,7 @@ SPECIAL = [
     1e308,
     math.inf,
 ]
+ABSOLUTE_BELOW = {"logaddexp": 1, "erfc": 1e-290}  # a sum may cancel, and the fit of erfc ends at 26
 ULPS = {"erfc": 256, "erf": 8}
 
 
@@ -61,7 +62,8 @@ def test_on_floats(name, dtype):
     np.testing.assert_array_equal(actual[is_exact], expected[is_exact])
     np.testing.assert_array_equal(np.signbit(actual[expected == 0]), np.signbit(expected[expected == 0]))
     if not is_exact.all():
-        size = np.maximum(np.abs(expected), name == "logaddexp")[~is_exact]  # which is a sum, and may cancel
+        least = max(ABSOLUTE_BELOW.get(name, 0), 4 * np.finfo(dtype).tiny)
+        size = np.maximum(np.abs(expected), least)[~is_exact]
         assert (np.abs(actual - expected)[~is_exact] <= ULPS.get(name, 4) * np.spacing(size / 2) * 2).all()
 
 
