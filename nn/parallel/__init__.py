@@ -13,7 +13,7 @@ from nn.parallel.collectives import (
     world_size,
 )
 from nn.parallel.distributed import DistributedDataParallel
-from nn.parallel.job import fail
+from nn.parallel.job import fail, set_timeout
 
 __all__ = [
     "DistributedDataParallel",
@@ -26,6 +26,7 @@ __all__ = [
     "global_mean",
     "on_rank_zero",
     "rank",
+    "set_timeout",
     "share_of",
     "world_size",
 ]

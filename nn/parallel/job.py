@@ -2,13 +2,13 @@
 
 MPI by itself waits for ever on a rank that has raised, exited or gone on to something else. So every exchange
 here is non-blocking, and a rank that leaves or is stuck tells the others how many exchanges it has started.
-From that, a waiting rank can see that its wait will never end, and it ends the job.
+From that, a waiting rank can see that its wait will never end, and it ends the job. A rank that hangs tells
+nothing. So once a wait has lasted too long there is a roll call, and the ranks that do not answer are named.
 """
 
 import atexit
 import contextlib
 import functools
-import math
 import os
 import sys
 import time
@@ -19,11 +19,35 @@ import numpy as np
 
 from autograd import kernels
 from autograd.kernels.runtime.threads import usable_cores
-from nn.parallel.witness import Witness, is_launched_process, kill_rank
+from nn.parallel.joining import EarlyWitness, killed_after
+from nn.parallel.witness import Witness, has_own_process_group, is_launched_process, kill_rank
 
 PATIENCE = 1.0  # seconds of eager polling, after which a waiting rank naps between polls
-GRACE = 3.0  # seconds that a failing rank waits to see if all are failing
+GRACE = 3.0  # seconds in which the other ranks can say that they are failing, or waiting, too
 NAP = 0.001
+DEFAULT_TIMEOUT = 1800.0  # seconds that a rank waits for the others
+TIMEOUT_VARIABLE = "NUMBAGRAD_MPI_TIMEOUT"
+
+_ADVICE = f"if that is too short, set {TIMEOUT_VARIABLE} or call nn.parallel.set_timeout"
+_chosen_timeout: float | None = None
+_early_witness = EarlyWitness()
+
+
+def set_timeout(seconds: float) -> None:
+    """Set how long this rank waits for others before it ends the job. `math.inf` sets no limit."""
+    global _chosen_timeout
+    _chosen_timeout = _positive("the timeout", seconds)
+
+
+def _timeout() -> float:
+    return _chosen_timeout or _positive(TIMEOUT_VARIABLE, os.environ.get(TIMEOUT_VARIABLE) or DEFAULT_TIMEOUT)
+
+
+def _positive(name: str, seconds: float | str) -> float:
+    with contextlib.suppress(TypeError, ValueError):
+        if float(seconds) > 0:
+            return float(seconds)
+    raise ValueError(f"{name} must be a number of seconds above 0, not {seconds!r}")
 
 
 def _launched_size() -> int:
@@ -34,12 +58,30 @@ def _launched_size() -> int:
     return int(size or 1)
 
 
+def _launched_rank() -> int:
+    names = "PMI_RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK"
+    return int(next((os.environ[name] for name in names if name in os.environ), 0))
+
+
 @functools.cache
 def current_job() -> "Job | None":
     """The job that this process belongs to, joined on the first call. None if it runs alone."""
     size = _launched_size()
     if size == 1 and "mpi4py.MPI" not in sys.modules:
         return None
+    rank, seconds = _launched_rank(), _timeout()
+    others = f"rank {1 - rank}" if size == 2 else "all ranks"
+    complaint = (
+        f"rank {rank} waited {seconds:g} s for {others} to make a first call into nn.parallel; {_ADVICE}"
+    )
+    _early_witness.silence()
+    with killed_after(seconds, complaint):
+        job = _join(size)
+    _early_witness.dismiss()
+    return job
+
+
+def _join(size: int) -> "Job | None":
     try:
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
@@ -58,7 +100,7 @@ def current_job() -> "Job | None":
 def fail(message: str) -> NoReturn:
     """Print an error and end the whole job with status 1. If all ranks fail alike, it is printed once."""
     job = None
-    with contextlib.suppress(RuntimeError):  # the message may be that MPI cannot start
+    with contextlib.suppress(RuntimeError, ValueError):  # the message may be that MPI cannot start
         job = current_job()
     if job is None:
         _report(message)
@@ -85,18 +127,20 @@ def end_job_on_exception() -> None:
         elif not job and is_launched_process() and _launched_size() > 1:
             # MPICH's launcher ignores an exit at this stage, and the others would wait. It heeds a signal.
             _report(f"rank {os.environ['PMI_RANK']} failed with {kind.__name__}: {error}")
+            _early_witness.silence()
             kill_rank()
 
     sys.excepthook = hook
 
 
 class _Notice(NamedTuple):
-    """The exchanges that a rank has started on each channel. It has left, or waits for gradients."""
+    """The exchanges that a rank has started on each channel. It has left, or has waited for a while."""
 
     rank: int
     main: int
     gradients: int
     has_left: bool
+    answers_roll_call: bool
 
 
 class Job:
@@ -138,9 +182,34 @@ class Job:
         if _poll(exchange.Test, PATIENCE):
             return
         if channel == "gradients":
-            self._tell_others(has_left=False)
-        while not _poll(exchange.Test, PATIENCE / 10, NAP):
-            self._check_others(channel)
+            self._tell_others()
+        self._wait_in_naps(exchange.Test, lambda: self._check_others(channel), waited=PATIENCE)
+
+    def _wait_in_naps(
+        self, done: Callable[[], bool], check: Callable[[], None] = lambda: None, waited: float = 0
+    ) -> None:
+        while not _poll(done, PATIENCE / 10, NAP):
+            check()
+            waited += PATIENCE / 10  # not by the clock, which runs on while the whole job is suspended
+            if waited >= _timeout() or any(other.answers_roll_call for other in self._notices.values()):
+                self._call_the_roll()
+
+    def _call_the_roll(self) -> NoReturn:
+        """End the job. The lowest of the ranks that are waiting names those that are not."""
+
+        def present() -> set[int]:
+            answers = [other for other in self._read_notices() if other.answers_roll_call]
+            return {self.rank, *(other.rank for other in answers)}
+
+        self._tell_others(answers_roll_call=True)
+        _poll(lambda: len(present()) == self.size, GRACE, NAP)
+        waiting = present()
+        if self.rank != min(waiting):
+            time.sleep(2 * GRACE)
+        hung = ", ".join(f"rank {rank}" for rank in range(self.size) if rank not in waiting)
+        if not hung:
+            self.abort(f"all ranks were still waiting for each other after {_timeout():g} s; {_ADVICE}")
+        self.abort(f"{hung} hung: rank {self.rank} had no answer after {_timeout():g} s; {_ADVICE}")
 
     def all_are_failing(self) -> bool:
         """Whether every rank calls this within a moment."""
@@ -164,8 +233,10 @@ class Job:
         if not chosen and kernels.get_num_threads() == usable_cores():
             kernels.set_num_threads(max(1, usable_cores() // sharers))
 
-    def _tell_others(self, has_left: bool) -> None:
-        notice = _Notice(self.rank, self._started["main"], self._started["gradients"], has_left)
+    def _tell_others(self, has_left: bool = False, answers_roll_call: bool = False) -> None:
+        notice = _Notice(
+            self.rank, self._started["main"], self._started["gradients"], has_left, answers_roll_call
+        )
         self._outbox = [letter for letter in self._outbox if not letter.Test()]
         self._outbox += [self.failures.isend(notice, rank) for rank in range(self.size) if rank != self.rank]
 
@@ -192,9 +263,7 @@ class Job:
             return
         if not self.mpi.Is_finalized():
             self._tell_others(has_left=True)
-            _poll(
-                lambda: sum(other.has_left for other in self._read_notices()) == self.size - 1, math.inf, NAP
-            )
+            self._wait_in_naps(lambda: sum(other.has_left for other in self._read_notices()) == self.size - 1)
             self.mpi.Request.Waitall(self._outbox)
         self._witness.dismiss()
 
@@ -220,3 +289,5 @@ def _report(message: str) -> None:
 
 if is_launched_process():
     end_job_on_exception()
+    if _launched_size() > 1 and has_own_process_group():
+        _early_witness.start(_launched_rank())

@@ -32,7 +32,7 @@ class Witness:
             return
         self._launcher = int(os.environ["PMI_FD"])
         last_words = f"rank {rank} (process {os.getpid()} on {socket.gethostname()}) died"
-        command = ["/bin/sh", "-c", _SCRIPT, "witness", last_words, str(_has_own_process_group())]
+        command = ["/bin/sh", "-c", _SCRIPT, "witness", last_words, str(has_own_process_group())]
         try:
             self._shell = subprocess.Popen(
                 command, bufsize=0, stdin=subprocess.PIPE, pass_fds=[self._launcher]
@@ -69,9 +69,9 @@ def is_launched_process() -> bool:
 
 def kill_rank() -> None:
     """Kill this process, along with its children and any script that wraps it."""
-    os.kill(0 if _has_own_process_group() else os.getpid(), signal.SIGKILL)
+    os.kill(0 if has_own_process_group() else os.getpid(), signal.SIGKILL)
 
 
-def _has_own_process_group() -> bool:
+def has_own_process_group() -> bool:
     """Whether MPICH's launcher began a session for this rank, so that no other rank is in its group."""
     return "MPI_LOCALRANKID" in os.environ and os.getpgrp() == os.getsid(0)

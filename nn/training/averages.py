@@ -11,8 +11,6 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 import autograd as ag
 from autograd.core import as_tensor
 from nn import parallel
@@ -91,22 +89,26 @@ def _part_of(loss: ag.Tensor, term: Term) -> Part:
     return Part(factor * term.value if term.count else None, weight)
 
 
+Table = list[tuple[float, float]]  # each part's weighted sum, and its weight
+
+
 class Average:
     """Batches' losses, added up part by part. Losses with unlike parts are joined by their examples."""
 
     def __init__(self, losses: Iterable[BatchLoss] = ()) -> None:
-        self.tables: dict[tuple[int, bool], np.ndarray] = {}  # each part's weighted sum, and its weight
+        self.tables: dict[tuple[int, bool], Table] = {}
         for loss in losses:
             self.add(loss)
 
     def add(self, loss: BatchLoss) -> None:
         """Count one more batch."""
         rows = [(0 if mean is None else mean.item() * weight, weight) for mean, weight in loss.parts]
-        self._add_table(_kind(loss), np.array(rows, np.float64))
+        self._add_table(_kind(loss), rows)
 
-    def _add_table(self, kind: tuple[int, bool], table: np.ndarray) -> None:
-        with np.errstate(invalid="ignore"):
-            self.tables[kind] = self.tables.get(kind, 0) + table
+    def _add_table(self, kind: tuple[int, bool], table: Table) -> None:
+        if kind in self.tables:
+            table = [(a + c, b + d) for (a, b), (c, d) in zip(self.tables[kind], table, strict=True)]
+        self.tables[kind] = table
 
     def over_ranks(self) -> Average:
         """The batches of all ranks."""
@@ -119,7 +121,7 @@ class Average:
     @property
     def examples(self) -> float:
         """The number of examples, whether or not their targets count."""
-        return sum(float(table[0, 1]) for table in self.tables.values())
+        return sum(table[0][1] for table in self.tables.values())
 
     @property
     def has_targets(self) -> bool:
@@ -131,18 +133,18 @@ class Average:
         return sum(
             self._fraction(table) * total / weight
             for table in self.tables.values()
-            for total, weight in table.tolist()
+            for total, weight in table
             if weight
         )
 
-    def _fraction(self, table: np.ndarray) -> float:
+    def _fraction(self, table: Table) -> float:
         """The share of the examples whose losses have these parts."""
-        examples = sum(other[0, 1] for other in self.tables.values() if _has_targets(other))
-        return float(table[0, 1] / examples) if _has_targets(table) else 0.0
+        examples = sum(other[0][1] for other in self.tables.values() if _has_targets(other))
+        return table[0][1] / examples if _has_targets(table) else 0.0
 
     def value(self) -> float:
         """The same, but a sum stays one."""
-        return float(self.tables[2, True][1, 0]) if (2, True) in self.tables else self.mean()
+        return self.tables[2, True][1][0] if (2, True) in self.tables else self.mean()
 
     def shares(self, loss: BatchLoss) -> list[ag.Tensor]:
         """What each part of one of the batches adds to `value`."""
@@ -151,13 +153,14 @@ class Average:
         table = self.tables[_kind(loss)]
         return [
             mean * (weight / total * self._fraction(table))
-            for (mean, weight), total in zip(loss.parts, table[:, 1].tolist(), strict=True)
+            for (mean, weight), (_, total) in zip(loss.parts, table, strict=True)
             if mean is not None
         ]
 
 
-def _has_targets(table: np.ndarray) -> bool:
-    return bool(len(table) == 1 or table[0, 0] or table[1:, 1].any())
+def _has_targets(table: Table) -> bool:
+    (rest, _), *terms = table
+    return not terms or rest != 0 or any(weight for _, weight in terms)
 
 
 def _kind(loss: BatchLoss) -> tuple[int, bool]:

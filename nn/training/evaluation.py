@@ -59,7 +59,7 @@ def evaluate(model: nn.Module, batches: Iterable, loss: Loss = F.cross_entropy) 
                 outputs = model(*inputs)
                 average.add(measured := measure(loss, outputs, targets, examples))
                 labels, guesses = _labels_and_guesses(*_judged(outputs, targets, measured.classes))
-                hits += np.sum(labels == guesses), len(labels)
+                hits += np.count_nonzero(labels == guesses), len(labels)
     average, (correct, labelled) = average.over_ranks(), parallel.all_sum(hits).tolist()
     if not average.has_targets:
         raise ValueError(
@@ -105,6 +105,8 @@ def _labels_and_guesses(outputs: Any, targets: Any, ignored: list[int]) -> tuple
     if is_array and isinstance(outputs, ag.Tensor) and outputs.ndim > 1 and outputs.shape[1] > 1:
         labels, (examples, classes, *places) = as_array(targets), outputs.shape
         if labels.shape == (examples, *places) and labels.dtype.kind in "iu":
-            counted = (labels >= 0) & (labels < classes) & ~np.isin(labels, ignored)
+            counted = (labels >= 0) & (labels < classes)
+            for index in ignored:
+                counted &= labels != index
             return labels[counted].astype(np.int64), as_array(outputs).argmax(1)[counted]
     return np.empty(0, int), np.empty(0, int)

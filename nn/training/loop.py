@@ -139,15 +139,15 @@ def _train_epoch(
         outputs, examples = model(*inputs), count_examples(inputs, targets)
         own = [measure(loss, outputs, targets, examples)] if examples else []
         whole = Average(own).over_ranks()
-        if not math.isfinite(whole.value()):
-            raise Diverged(f"the loss became {whole.value()} in epoch {epoch}")
+        if not math.isfinite(value := whole.value()):
+            raise Diverged(f"the loss became {value} in epoch {epoch}")
         if not seen:  # LBFGS goes on to try other weights
             seen.append(whole)
             for measured in own:
                 average.add(measured)
         if whole.has_targets:  # otherwise there are no gradients, and the optimizer moves nothing
             (own[0].value if parallel.world_size() == 1 else _own_share(whole, own, outputs)).backward()
-        return ag.tensor(whole.value(), dtype=ag.float64)
+        return ag.from_numpy(np.array(value, np.float64))
 
     average = Average()
     for batch in batches:

@@ -7,6 +7,7 @@ import random
 import signal
 import sys
 import tempfile
+import threading
 import time
 from unittest import mock
 
@@ -226,17 +227,25 @@ def start_workers():
 
 def mishap(kind):
     """Rank 1 drops out, before it has joined the job or in the middle of training."""
-    if kind == "early" and os.environ["PMI_RANK"] == "1":
+    if kind.startswith("early") and os.environ["PMI_RANK"] == "1":
         start_workers()
+        if kind == "early kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if kind == "early hang":
+            time.sleep(600)
         raise OSError("no data")
     replica = DistributedDataParallel(nn.Linear(1, 1))
     start_workers()
+    parallel.set_timeout(2 if "hang" in kind else 600)
     for step in range(5):
         if (rank(), step) == (1, 2):
             {
                 "raise": lambda: {}["missing"],
                 "exit": lambda: sys.exit(0),
                 "kill": lambda: os.kill(os.getpid(), signal.SIGKILL),
+                "hang": lambda: time.sleep(600),
+                "hang frozen": lambda: os.kill(os.getpid(), signal.SIGSTOP),
+                "hang at the end": lambda: threading.Thread(target=time.sleep, args=[600]).start(),
                 "skip": parallel.barrier,
                 "fail": lambda: parallel.fail("out of tea"),
             }[kind]()

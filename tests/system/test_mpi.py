@@ -37,6 +37,10 @@ def test_the_library(ranks):
         ("early", "rank 1 failed with OSError: no data"),
         ("exit", "rank 1 exited while"),
         ("kill", "rank 1 (process"),
+        ("early kill", "rank 1 (process"),
+        ("hang", "rank 1 hung: rank 0 had no answer after 2 s"),
+        ("hang frozen", "rank 1 hung"),
+        ("hang at the end", "rank 1 hung"),
         ("skip", "in a backward pass that rank 1 has skipped"),
         ("fail", "rank 1: out of tea"),
     ],
@@ -51,6 +55,19 @@ def test_a_mishap_on_one_rank_ends_the_job_and_names_it(kind, last_words):
 def test_a_mishap_inside_a_wrapper_script_ends_the_job(kind, last_words):
     result = mpiexec(2, "/bin/sh", "-c", '"$@"; exit', "wrapper", *RANKS, "mishap", kind)
     assert result.returncode != 0 and last_words in result.stderr
+
+
+@pytest.mark.parametrize(("kind", "script"), [("early hang", 'exec "$@"'), ("early kill", '"$@"; exit')])
+def test_a_rank_that_never_joins_ends_the_job_in_time_and_is_named(kind, script):
+    result = mpiexec(3, "/bin/sh", "-c", script, "wrapper", *RANKS, "mishap", kind, NUMBAGRAD_MPI_TIMEOUT="5")
+    assert result.returncode != 0 and "waited 5 s for all ranks" in result.stderr
+    assert "rank 1 (process" in result.stderr
+
+
+def test_a_rank_may_run_another_program_in_its_place_before_it_joins():
+    again = "[sys.executable, '-c', 'import nn; print(nn.parallel.all_sum(1))']"
+    result = mpiexec(2, sys.executable, "-c", f"import nn, os, sys; os.execv(sys.executable, {again})")
+    assert (result.returncode, result.stdout.count("2")) == (0, 2)
 
 
 def test_nothing_watches_a_rank_that_has_finalized():

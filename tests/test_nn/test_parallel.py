@@ -60,3 +60,9 @@ def test_buckets_carry_gradients_of_any_layout_and_dtype():
 def test_a_device_is_an_error():
     with pytest.raises(ValueError, match="CPU"):
         parallel.DistributedDataParallel(nn.Linear(1, 1), device_ids=[0])
+
+
+@pytest.mark.parametrize("seconds", [0, -1, float("nan"), "soon", None])
+def test_a_timeout_must_be_above_zero(seconds):
+    with pytest.raises(ValueError, match="seconds above 0"):
+        parallel.set_timeout(seconds)
