@@ -46,7 +46,7 @@ def _operators(op: Op) -> tuple[_Operator, _Operator]:
         try:
             return apply(self, other)
         except TypeError:
-            if _is_numeric(other) or isinstance(other, str):
+            if (_is_numeric(other) and not numpy_protocols.is_foreign(other)) or isinstance(other, str):
                 raise
             return NotImplemented  # the other's class may know what to do
 
@@ -55,6 +55,12 @@ def _operators(op: Op) -> tuple[_Operator, _Operator]:
 
 def _is_numeric(x: Any) -> bool:
     return isinstance(x, (int, float, list, tuple)) or hasattr(x, "dtype")
+
+
+def _equality(op: Op) -> _Operator:
+    """`==` or `!=`. What is not a number is unequal, unless its own class says otherwise."""
+    compare = _operators(op)[0]
+    return lambda self, other: compare(self, other) if _is_numeric(other) else NotImplemented
 
 
 class Tensor(TensorBase):
@@ -100,19 +106,12 @@ class Tensor(TensorBase):
 
     @property
     def grad(self) -> Any:
-        """The gradient that `backward` has accumulated, or None. It shares memory with nothing else."""
+        """The gradient that `backward` has accumulated, or None. One that you assign is not copied."""
         return self._grad
 
     @grad.setter
     def grad(self, grad: Any) -> None:
-        if grad is not None and grad is not self._grad:
-            grad = tensor_base.as_tensor(grad)
-            if grad.shape != self.shape:
-                raise RuntimeError(
-                    f"a gradient of shape {grad.shape} does not fit a tensor of shape {self.shape}"
-                )
-            grad = ops.cast.apply(grad, dtype=self.dtype)
-        self._grad = grad
+        self._grad = grad if grad is None or grad is self._grad else gradients.as_grad_of(self, grad)
 
     @grad.deleter
     def grad(self) -> None:
@@ -597,7 +596,9 @@ class Tensor(TensorBase):
     __ixor__ = bitwise_xor_
     __ilshift__ = bitwise_left_shift_
     __irshift__ = bitwise_right_shift_
-    __lt__, __le__, __gt__, __ge__ = lt, le, gt, ge
+    __lt__, __le__ = _operators(ops.lt)[0], _operators(ops.le)[0]
+    __gt__, __ge__ = _operators(ops.gt)[0], _operators(ops.ge)[0]
+    __eq__, __ne__ = _equality(ops.eq), _equality(ops.ne)  # type: ignore[assignment]
     __neg__, __abs__, __invert__ = neg, abs, bitwise_not
     __getitem__, __setitem__ = getitem, writes.setitem
     __hash__ = object.__hash__
@@ -609,12 +610,6 @@ class Tensor(TensorBase):
 
     def __pos__(self) -> Self:
         return self
-
-    def __eq__(self, other: Any) -> Any:
-        return ops.eq.apply(self, other) if _is_numeric(other) else NotImplemented
-
-    def __ne__(self, other: Any) -> Any:
-        return ops.ne.apply(self, other) if _is_numeric(other) else NotImplemented
 
     # As a sequence, and as a number
 
@@ -673,6 +668,11 @@ class Tensor(TensorBase):
         return np.array(self.numpy(), dtype, copy=copy)
 
     def __dlpack__(self, **options: Any) -> Any:
+        if conversion.is_tracked(self):
+            raise BufferError(
+                f"DLPack would cut this tensor of shape {self.shape}, which requires grad, off from its "
+                "graph: export its detach() if you mean that"
+            )
         array = self.numpy()
         if min(array.strides, default=0) < 0:  # PyTorch cannot take these
             if options.get("copy") is False:

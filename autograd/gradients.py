@@ -14,8 +14,9 @@ from autograd.core.backward import Backward, as_own_tensor
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.origins import Origin, differentiated_through
-from autograd.core.primitives import add_in_place, clone, copy_like
+from autograd.core.primitives import add_in_place, cast, clone, copy_like
 from autograd.core.tensor_base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
+from autograd.core.views.windows import is_window
 from autograd.core.views.writes import writable
 from autograd.kernels.runtime.buffers import memory_order
 
@@ -215,7 +216,24 @@ def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> A
             f"{name}: a gradient of shape {given.shape} does not fit an output of shape {output.shape}"
         )
     given = given.to(output.dtype)
-    return given if create_graph or given._level is not None else given._data
+    if create_graph or given._level is not None:
+        return given
+    return given._data.copy("K") if given._memory.shared else given._data  # it may be a leaf's `.grad`
+
+
+def as_grad_of(tensor: Any, given: Any) -> Any:
+    """What `tensor.grad = given` stores: a tensor of the right dtype itself, and a copy of anything else."""
+    grad = as_tensor(given)
+    if grad.shape != tensor.shape:
+        raise RuntimeError(f"a gradient of shape {grad.shape} does not fit a tensor of shape {tensor.shape}")
+    if grad is tensor:
+        raise RuntimeError(
+            "a tensor cannot be its own gradient, since backward would add to it: assign a clone()"
+        )
+    if grad is not given or grad.dtype != tensor.dtype:
+        return cast.apply(grad, dtype=tensor.dtype)
+    grad._memory.shared = True
+    return grad
 
 
 def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
@@ -227,10 +245,12 @@ def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
         so_far = tensor._grad
         if so_far is None:
             tensor._grad = grad.clone() if tracked else wrap(_to_keep(grad, owned, tensor._data))
-        elif tracked or so_far._node is not None:
+        elif tracked or current(so_far)._node is not None:
             tensor._grad = so_far + (grad if tracked else np.asarray(grad))
-        else:
+        elif so_far._view is None or is_window(so_far):
             add_in_place(writable(so_far), grad)
+        else:
+            so_far.add_(np.asarray(grad))
 
 
 def _to_keep(grad: Any, owned: bool, leaf: np.ndarray) -> np.ndarray:

@@ -199,8 +199,21 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
 _signature = functools.cache(inspect.signature)
 
 
+@functools.lru_cache(256)
+def _overrides(cls: type, protocol: str) -> bool:
+    plain = getattr(np.ndarray, protocol)
+    return getattr(cls, protocol, plain) is not plain and not issubclass(cls, (TensorBase, ValueBase))
+
+
+def is_foreign(x: Any) -> bool:
+    """Whether this is another library's array, which must get its turn at an operation (NEP 13 and 18)."""
+    return _overrides(type(x), "__array_ufunc__")  # type: ignore[arg-type]
+
+
 def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
     """`__array_ufunc__`, of both `Tensor` and `Value`."""
+    if any(map(is_foreign, (*inputs, *options.get("out", ())))):
+        return NotImplemented
     if any(isinstance(x, np.ndarray) and x.dtype == object for x in inputs):
         # An array of Values: NumPy goes through it, and calls each one's operators.
         inputs = tuple(np.array(x, object) if isinstance(x, ValueBase) else x for x in inputs)
@@ -214,6 +227,8 @@ def array_ufunc(self: Any, ufunc: np.ufunc, method: str, *inputs: Any, **options
 
 def array_function(self: Any, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
     """`Tensor.__array_function__`."""
+    if any(_overrides(cls, "__array_function__") for cls in types):
+        return NotImplemented
     ours = _FUNCTIONS.get(function)
     if ours is not None and _accepts(ours, args, kwargs):
         return ours(*args, **kwargs)

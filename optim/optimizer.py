@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core import array_of, wrap, writable
+from autograd.core import array_of, wrap
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.runtime.buffers import empty_like
 from optim.parameters import check_parameter, values_of
@@ -96,7 +96,7 @@ class Optimizer:
             elif p.grad is not None:
                 if p.grad.requires_grad:
                     p.grad = p.grad.detach()
-                writable(p.grad).fill(0)
+                p.grad.zero_()
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the state and the hyperparameters, in which each parameter is known by its position."""

@@ -88,6 +88,7 @@ nll = Fused("nll_loss", _nll, _nll_backward, constants=["target"], floating=True
 
 
 def _cross_entropy(logits: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
+    logits = where((target != ignore_index)[:, None], logits, 0)  # an ignored row may be all -inf
     return _nll(log_softmax(logits, dim=1), target, ignore_index=ignore_index, reduction=reduction)
 
 

@@ -24,8 +24,9 @@ from nn.functional.activations import (
     step,
     tanh,
 )
+from nn.functional.attention import scaled_dot_product_attention
 from nn.functional.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
-from nn.functional.dense import embedding, linear, one_hot, scaled_dot_product_attention
+from nn.functional.dense import embedding, linear, one_hot
 from nn.functional.dropouts import dropout, dropout1d, dropout2d, dropout3d
 from nn.functional.losses import (
     binary_cross_entropy,

@@ -10,6 +10,7 @@ from typing import Any
 import autograd as ag
 from autograd import Tensor
 from autograd.core import as_tensor
+from autograd.core.views.strides import in_c_order
 from autograd.ops import losses as ops
 from autograd.ops.activations import logsigmoid
 from autograd.ops.lookup import checked_index
@@ -136,6 +137,22 @@ def _classes(target: Any, scores: Tensor, batched: bool) -> Tensor:
     return integers("a target of classes", classes)
 
 
+def _log_softmax_of_counted(logits: Tensor, counts: Tensor) -> Tensor:
+    """`log_softmax`. A sample that does not count may hold anything: 0 times its NaN would be NaN."""
+    usable = counts.unsqueeze(1) | logits.detach().amax(1, True).isfinite() if logits.shape[1] else True
+    return ag.log_softmax(ag.where(usable, logits, 0.0), 1)
+
+
+def _counts(target: Tensor, logits: Tensor, weight: Any, ignore_index: int, smoothing: float) -> Tensor:
+    """Which samples add to the loss."""
+    counted = target != ignore_index
+    if weight is None or smoothing:
+        return counted
+    return counted & (
+        weight[checked_index.apply(target, count=logits.shape[1], ignore_index=ignore_index)] != 0
+    )
+
+
 def _negative_log_likelihood(
     log_p: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float = 0.0
 ) -> Tensor:
@@ -146,15 +163,19 @@ def _negative_log_likelihood(
     if smoothing:
         uniform = _weighted(log_p, per_channel(weight, log_p)).sum(1)
         terms = ops.weigh.apply(1 - smoothing, terms) + smoothing / count * uniform
-    return ops.reduce(ag.where(counted, -terms, 0.0), reduction, share.sum())
+    return ops.reduce(in_c_order(ag.where(counted, -terms, 0.0)), reduction, share.sum())
 
 
 def _soft_cross_entropy(
-    log_p: Tensor, target: Tensor, weight: Any, reduction: str, smoothing: float
+    logits: Tensor, target: Tensor, weight: Any, reduction: str, smoothing: float
 ) -> Tensor:
     if smoothing:
-        target = target.to(log_p.dtype) * (1 - smoothing) + smoothing / log_p.shape[1]
-    shares = target if weight is None else target * per_channel(weight, log_p)
+        target = (
+            target.to(logits.dtype if logits.dtype.kind == "f" else target.dtype) * (1 - smoothing)
+            + smoothing / logits.shape[1]
+        )
+    shares = target if weight is None else target * per_channel(weight, logits)
+    log_p = _log_softmax_of_counted(logits, (shares.expand_as(logits) != 0).any(1))
     return _reduce(-ops.weigh.apply(shares, log_p).sum(1), reduction)
 
 
@@ -209,14 +230,16 @@ def cross_entropy(
     if target.shape == input.shape and target.dtype.kind == "f":
         if ignore_index >= 0:
             raise ValueError("ignore_index needs a target of classes, not of probabilities")
-        log_p = ag.log_softmax(logits, 1)
-        loss = _soft_cross_entropy(log_p, target, weight, reduction, label_smoothing)
+        loss = _soft_cross_entropy(logits, target, weight, reduction, label_smoothing)
         return loss if batched or reduction != "none" else loss.reshape(())
     if weight is None and not label_smoothing:
         classes = _classes(target, logits, batched)
         loss = ops.cross_entropy.apply(logits, classes, ignore_index=ignore_index, reduction=reduction)
     else:
-        log_p, classes = ag.log_softmax(logits, 1), _classes(target, logits, batched)
+        classes = _classes(target, logits, batched)
+        log_p = _log_softmax_of_counted(
+            logits, _counts(classes, logits, weight, ignore_index, label_smoothing)
+        )
         loss = _negative_log_likelihood(log_p, classes, weight, ignore_index, reduction, label_smoothing)
     return reported(
         loss if batched else loss.reshape(()), reduction, Classes(logits, classes, weight, ignore_index)

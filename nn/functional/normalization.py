@@ -179,7 +179,9 @@ def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tens
     """The cosine of the angle between vectors that lie along `dim`. The inputs broadcast."""
     a, b = as_tensor(x1), as_tensor(x2)
     shape = np.broadcast_shapes(a.shape, b.shape)
-    return (normalize(a.expand(shape), 2, dim, eps) * normalize(b.expand(shape), 2, dim, eps)).sum(dim)
+    cosine = (normalize(a.expand(shape), 2, dim, eps) * normalize(b.expand(shape), 2, dim, eps)).sum(dim)
+    # Rounding can pass ±1. `clamp` alone would also flatten the derivatives there.
+    return cosine - (cosine - cosine.clamp(-1, 1)).detach()
 
 
 @explained

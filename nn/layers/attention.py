@@ -9,6 +9,7 @@ import autograd as ag
 import nn.functional as F
 from autograd import Tensor
 from nn import init
+from nn.functional.attention import attend, is_tame
 from nn.layers.linear import Linear
 from nn.module import Module
 from nn.parameter import blank
@@ -89,14 +90,13 @@ class MultiheadAttention(Module):
         if is_causal and attn_mask is None:
             attn_mask = ag.ones(q.shape[2], k.shape[2], dtype=ag.bool).triu(1)
         mask = self.__merge_masks(q, k, attn_mask, key_padding_mask, batched)
+        if mask is not None and query is not key and not (is_tame(key) and is_tame(value)):
+            key, value = self.__without_unseen(mask, key, value)
+            q, k, v = map(self.__split_heads, self.__project(query, key, value))
         k, v, mask = self.__add_extra_keys(k, v, mask)
 
         dropout = self.dropout if self.training else 0.0
-        if need_weights:
-            weights = F.dropout(_attention_weights(q, k, mask), dropout)
-            attended = weights @ v
-        else:
-            attended = F.scaled_dot_product_attention(q, k, v, mask, dropout)
+        attended, weights = attend(q * self.head_dim**-0.5, k, v, mask, dropout, need_weights=need_weights)
 
         joined = attended.permute((0, 2, 1, 3) if self.batch_first or not batched else (2, 0, 1, 3)).flatten(
             2
@@ -158,6 +158,12 @@ class MultiheadAttention(Module):
             mask = padding if mask is None else mask + padding
         return mask
 
+    def __without_unseen(self, mask: Tensor, key: Tensor, value: Tensor) -> tuple[Tensor, Tensor]:
+        """Zeros for the keys that no query sees. NaN there would reach the gradient of the projections."""
+        unseen = (mask[(None,) * (4 - mask.ndim)] == -math.inf).all((1, 2))  # (batch, keys)
+        unseen = unseen[0] if key.ndim == 2 else unseen if self.batch_first else unseen.T
+        return key.masked_fill(unseen[..., None], 0.0), value.masked_fill(unseen[..., None], 0.0)
+
     def __add_extra_keys(
         self, k: Tensor, v: Tensor, mask: Tensor | None
     ) -> tuple[Tensor, Tensor, Tensor | None]:
@@ -189,11 +195,3 @@ def additive_mask(name: str, mask: Any, dtype: Any) -> Tensor:
     if mask.dtype.kind != "f":
         raise TypeError(f"{name} must be boolean or floating-point, not {mask.dtype}")
     return mask.to(dtype)
-
-
-def _attention_weights(q: Tensor, k: Tensor, mask: Tensor | None) -> Tensor:
-    scores = (q * q.shape[-1] ** -0.5) @ k.mT
-    if mask is None:
-        return F.softmax(scores, -1)
-    shut_out = (mask == -math.inf).all(-1, keepdim=True)  # softmax would divide 0 by 0 there
-    return F.softmax(scores + mask.masked_fill(shut_out, 0.0), -1).masked_fill(shut_out, 0.0)

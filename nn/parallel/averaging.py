@@ -46,7 +46,11 @@ class Bucket:
         """Make the parts of `array` the gradients. A parameter that no rank used keeps None."""
         for (p, order, place), users in zip(self.members, array[self.size :], strict=True):
             if users:
-                p._grad = wrap(_shaped(array[place], p.shape, order))  # assigning to .grad would copy
+                average = wrap(_shaped(array[place], p.shape, order))
+                if p.grad is not None and p.grad._memory.shared and not p.grad.requires_grad:
+                    p.grad.copy_(average)  # the user assigned this gradient, or holds its memory
+                else:
+                    p._grad = average
 
 
 def _shaped(values: np.ndarray, shape: Sequence[int], order: Order) -> np.ndarray:

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 
@@ -134,7 +136,7 @@ def test_an_exported_array_shares_memory(export):
     x += 1
     x[0, 1] = 5
     assert array.tolist() == [[1, 1], [5, 1], [1, 1]]
-    with pytest.raises(RuntimeError, match="detach"):
+    with pytest.raises(BufferError if export is np.from_dlpack else RuntimeError, match="detach"):
         export(x.requires_grad_())
 
 
@@ -153,3 +155,61 @@ def test_dlpack_exports_no_negative_strides():
     assert np.from_dlpack(x).tolist() == [2, 1, 0]
     with pytest.raises(BufferError):
         np.from_dlpack(x, copy=False)
+
+
+class Foreign:
+    """Another library's array."""
+
+    dtype = np.dtype(float)
+
+    def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        return "theirs"
+
+    def __array_function__(self, function, types, args, kwargs):
+        return "theirs"
+
+    __radd__ = __gt__ = __eq__ = lambda self, other: "theirs"
+    __hash__ = None
+
+
+@pytest.mark.parametrize("make", [lambda: ag.ones(2, requires_grad=True), lambda: ag.Value(1.0)])
+def test_another_librarys_array_gets_its_turn_at_a_ufunc(make):
+    x = make()
+    assert np.add(x, Foreign()) == np.fmax(x, Foreign()) == np.sin(x, out=(Foreign(),)) == "theirs"
+
+
+def test_another_librarys_array_gets_its_turn_at_a_function_or_an_operator():
+    x = ag.ones(2, requires_grad=True)
+    assert np.concatenate([x, Foreign()]) == np.kron(x, Foreign()) == "theirs"
+    assert [x + Foreign(), x < Foreign(), x == Foreign()] == ["theirs"] * 3
+
+
+def test_a_plain_subclass_of_ndarray_is_no_stranger():
+    other = np.ones(2).view(type("Plain", (np.ndarray,), {}))
+    x = ag.ones(2, requires_grad=True)
+    assert np.add(x, other).requires_grad and np.concatenate([x, other]).requires_grad
+
+
+def test_dlpack_refuses_a_tensor_that_requires_grad():
+    with pytest.raises(BufferError, match="requires grad"):
+        ag.ones(2, requires_grad=True).__dlpack__()
+
+
+@pytest.mark.parametrize("version", [None, (1, 0)])
+@pytest.mark.parametrize("copy", [None, True])
+def test_from_dlpack_takes_a_capsule_once(version, copy):
+    array = np.arange(6.0).reshape(2, 3).T
+    capsule = array.__dlpack__(max_version=version)
+    x = ag.from_dlpack(capsule, copy=copy)
+    x += 1
+    assert x.tolist() == [[1, 4], [2, 5], [3, 6]] and array[0, 0] == (0 if copy else 1)
+    for bad in capsule, [1.0]:
+        with pytest.raises(TypeError, match="DLPack capsule"):
+            ag.from_dlpack(bad)
+
+
+def test_a_capsules_tensor_keeps_its_memory_alive():
+    array = np.arange(3.0)
+    alive, x = weakref.ref(array), ag.from_dlpack(array.__dlpack__())
+    del array
+    assert alive() is not None and x.tolist() == [0, 1, 2]

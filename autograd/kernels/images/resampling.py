@@ -83,6 +83,18 @@ def _upsample_band(size: int, count: int, mode: str, align_corners: bool, scale:
     return _Band(np.floor(source).astype(np.intp), np.ceil(source).astype(np.intp) + 1, centres=source)
 
 
+def _mean_weights(band: _Band, dtype: np.dtype) -> Array:
+    """`1 / divisors`, rounded down where ones would average to more than 1: probabilities must stay such."""
+    assert band.divisors is not None
+    weights = (1 / band.divisors).astype(dtype)
+    for count in np.unique(band.divisors[band.divisors == band.end - band.first]):
+        weight = dtype.type(1 / count)
+        while (total := np.full(int(count), weight).cumsum()[-1]) > 1:
+            weight = min(weight / total, np.nextafter(weight, dtype.type(0)))
+        weights[band.divisors == count] = weight
+    return weights
+
+
 def _matrix(band: _Band, size: int, transposed: bool) -> tuple[Array, Array, int]:
     """A band over `size` inputs as the kernel reads it: `spans`, `weights` and `stride`.
 
@@ -209,7 +221,11 @@ class _Resampling:
         down, across = (_matrix(*axis, transposed) for axis in zip(bands, size, strict=True))
         if max(down[0][:, 1].max(), across[0][:, 1].max()) > _LONG_SPAN:
             self.dtype = np.dtype(np.float64)
-        matrices = [(spans, weights.astype(self.dtype), stride) for spans, weights, stride in (down, across)]
+        matrices = []
+        for band, (spans, weights, stride) in zip(bands, (down, across), strict=True):
+            is_mean = band.divisors is not None and not transposed
+            weights = _mean_weights(band, self.dtype) if is_mean else weights.astype(self.dtype)
+            matrices.append((spans, weights, stride))
 
         resampled = n, channels, len(bands[0].first), len(bands[1].first)
         self.source: Shape = resampled if transposed else shape

@@ -18,6 +18,15 @@ def _read_numbers(*files: Path) -> list[int]:
         return []
 
 
+def _cpu_mounts(top: Path, controllers: str) -> list[Path]:
+    """Where a hierarchy's CPU quotas lie. Version 1 names a folder after its controllers, in any order."""
+    if not controllers:
+        return [top]
+    if "cpu" not in controllers.split(","):
+        return []
+    return [folder for folder in top.glob("*") if "cpu" in folder.name.split(",")]
+
+
 def _cpu_quota(root: Path) -> float:
     """The tightest CPU quota, in cores, of this process's control groups and their ancestors."""
     membership = root / "proc/self/cgroup"
@@ -25,7 +34,8 @@ def _cpu_quota(root: Path) -> float:
     for line in membership.read_text().splitlines() if membership.exists() else []:
         _, controllers, path = line.split(":", 2)
         group = Path(path.lstrip("/"))
-        for folder in (root / "sys/fs/cgroup" / controllers / part for part in (group, *group.parents)):
+        mounts = _cpu_mounts(root / "sys/fs/cgroup", controllers)
+        for folder in (mount / part for mount in mounts for part in (group, *group.parents)):
             numbers = _read_numbers(folder / "cpu.max")
             numbers = numbers or _read_numbers(folder / "cpu.cfs_quota_us", folder / "cpu.cfs_period_us")
             if numbers and numbers[0] > 0:

@@ -150,14 +150,17 @@ def test_a_child_forked_during_parallel_work():
         ({"a/b/cpu.max": "max 100000"}, 8),
         ({"a/b/cpu.max": "600000 100000", "a/cpu.max": "350000 100000"}, 3),
         ({"cpu.max": "50000 100000"}, 1),
+        ({"cpu/c/cpu.cfs_quota_us": "400000", "cpu/c/cpu.cfs_period_us": "100000"}, 4),
+        ({"cpu/d/cpu.cfs_quota_us": "400000", "cpu/d/cpu.cfs_period_us": "100000"}, 8),
         ({"cpu,cpuacct/cpu.cfs_quota_us": "200000", "cpu,cpuacct/cpu.cfs_period_us": "100000"}, 2),
         ({"cpu,cpuacct/c/cpu.cfs_quota_us": "-1", "cpu,cpuacct/c/cpu.cfs_period_us": "100000"}, 8),
     ],
 )
-def test_usable_cores_obey_affinity_and_quota(tmp_path, monkeypatch, files, cores):
+@pytest.mark.parametrize("listed", ["cpu,cpuacct", "cpuacct,cpu"])
+def test_usable_cores_obey_affinity_and_quota(tmp_path, monkeypatch, files, cores, listed):
     monkeypatch.setattr("os.sched_getaffinity", lambda _: range(8), raising=False)
     files = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-    for name, text in {"proc/self/cgroup": "3:cpu,cpuacct:/c\n0::/a/b\n", **files}.items():
+    for name, text in {"proc/self/cgroup": f"4:cpuset:/d\n3:{listed}:/c\n0::/a/b\n", **files}.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text)
     assert threads.usable_cores(tmp_path) == cores
