@@ -16,8 +16,9 @@ from autograd.viz.diagnosis.checks import examine
 from autograd.viz.recording.graph import Graph
 from autograd.viz.render import layout
 from autograd.viz.render.dot import to_dot
-from autograd.viz.render.page import write_page
+from autograd.viz.render.page.document import write_page
 from autograd.viz.scene.arrangement import describe
+from autograd.viz.scene.atlas import Atlas
 from autograd.viz.scene.cards import Cards
 from autograd.viz.scene.folding import BUDGET, MOST_CARDS, Folding
 
@@ -64,11 +65,10 @@ class Drawing:
     ) -> None:
         self.findings, self.timeout, self._title = examine(graph), timeout, title
         folding = Folding(graph, self.findings, depth)
-        self._opened = folding.choose(depth, expand)
         budget = MOST_CARDS if depth is not None or expand else BUDGET + BUDGET // 4
-        units = folding.trimmed(folding.units(self._opened), budget)
-        self._cards = Cards(folding, self.findings, units)
-        self.picture = describe(self._cards, units, title)
+        self._units = folding.trimmed(folding.units(folding.choose(depth, expand)), budget)
+        self._cards = Cards(folding, self.findings, self._units)
+        self.picture = describe(self._cards, self._units, title)
 
     def __repr__(self) -> str:
         return f"<Drawing {self.picture.title!r}: save it as .svg, .png, .pdf, .dot or .html>"
@@ -76,18 +76,18 @@ class Drawing:
     @functools.cached_property
     def source(self) -> str:
         """The drawing in Graphviz's DOT language. It needs no layout."""
-        return to_dot(self.picture)[0]
+        return to_dot(self.picture)
 
     @functools.cached_property
     def svg(self) -> str:
         """The drawing as SVG."""
         prefix = "f" + hashlib.sha256(self.source.encode()).hexdigest()[:6]
-        return layout.tidy_svg(layout.render([self.source], "svg", self.timeout)[0], prefix)
+        return layout.tidy_svg(layout.render(self.source, "svg", self.timeout), prefix)
 
     @functools.cached_property
     def html(self) -> str:
         """The interactive page, as one file that needs no network."""
-        return write_page(self._cards, self._opened, self.picture, self._title, self.timeout)
+        return write_page(Atlas(self._cards, self._units, self._title), self.svg)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write the drawing in the format that the name ends in: .svg, .png, .pdf, .dot or .html."""
@@ -100,7 +100,7 @@ class Drawing:
         if suffix in (".png", ".pdf"):
             inches = _LONGEST_SIDE / _DPI
             size = f'{{\n\tdpi={_DPI} size="{inches:.0f},{inches:.0f}"' if suffix == ".png" else "{"
-            content = layout.render([self.source.replace("{", size, 1)], suffix[1:], self.timeout)[0]
+            content = layout.render(self.source.replace("{", size, 1), suffix[1:], self.timeout)
         else:
             content = getattr(self, {".svg": "svg", ".html": "html"}.get(suffix, "source")).encode()
         with replacing(path) as draft:

@@ -11,6 +11,7 @@ import numpy as np
 from autograd.viz.summary import Summary
 
 DOT = "  ·  "
+LONGEST_NAME = 64  # characters; a card grows to hold so many
 
 
 def number(x: float, signed: bool = False) -> str:
@@ -51,7 +52,7 @@ def listing(names: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
-def shorten(text: str, most: int) -> str:
+def shorten(text: str, most: int = LONGEST_NAME) -> str:
     """The text, without its middle if it is too long."""
     return text if len(text) <= most else text[: most // 2] + "…" + text[-((most - 1) // 2) :]
 

@@ -1,23 +1,20 @@
 """The drawing's page, in headless Chromium."""
 
-import shutil
+import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import autograd as ag
 import nn
+from tests.system import browsers
 from tests.test_autograd.test_viz.reading import Tower, neuron, recorded_step
-
-FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-component-update"]
 
 
 @pytest.fixture(scope="module")
 def browser():
-    program = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert program, "these tests need chromium on PATH"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=FLAGS)
+    with browsers.chromium() as browser:
+        yield browser
 
 
 @pytest.fixture
@@ -25,10 +22,10 @@ def visit(browser, tmp_path):
     """Opens some HTML, and afterwards checks that it asked for nothing else and raised no error."""
     path, requests, errors = tmp_path / "graph.html", [], []
 
-    def open_page(markup, **options):
+    def open_page(markup, width=1400, **options):
         path.write_text(markup, "utf-8")
         page = browser.new_context(
-            offline=True, viewport={"width": 1400, "height": 800}, **options
+            offline=True, viewport={"width": width, "height": 800}, **options
         ).new_page()
         page.on("request", lambda request: requests.append(request.url))
         page.on("pageerror", lambda error: errors.append(error))
@@ -53,17 +50,25 @@ def tower():
 
 
 def card(page, name):
-    return (
-        page.locator("#stage .card").filter(has=page.locator(f'text:first-of-type:text-is("{name}")')).first
-    )
+    return page.locator(".card").filter(has=page.locator(f'.as-name:text-is("{name}")')).first
 
 
 def visible(locator):
-    return locator.locator("text:not(.blank)").all_text_contents()
+    return locator.locator("span:not(.blank)").all_text_contents()
 
 
 def frames(page):
-    return [name[2:] for name in page.locator("#stage .cluster text").all_text_contents() if name[0] == "▾"]
+    return [name[2:] for name in page.locator(".frame.module > .as-name").all_text_contents()]
+
+
+def press(page, *keys):
+    for key in keys:
+        page.keyboard.press(key)
+
+
+def go_to(page, words):
+    page.fill("#search", words)
+    press(page, "Enter", "Escape")
 
 
 def test_stepping(visit):
@@ -104,17 +109,97 @@ def test_a_click_shows_details_and_dims_the_rest(visit):
     assert page.locator(".dim").count() == 0
 
 
-def test_search_goes_to_the_fold_that_holds_a_match(visit, tower):
+def test_a_card_and_its_panel_agree_at_every_step(visit):
+    page = visit(ag.draw(neuron()).html)
+    card(page, "x").click()
+    press(page, "Home")
+    for on_card, in_panel in [
+        ("grad (sum)", "not reached yet"),
+        *[("0.664", "so far0.664")] * 3,
+        ("0.329", "gradient0.3286"),
+    ]:
+        assert visible(page.locator(".selected"))[-1] == on_card
+        expect(page.locator("#details")).to_contain_text(in_panel)
+        press(page, "ArrowRight")
+
+
+def test_search_lists_its_matches_and_opens_the_way_to_one(visit, tower):
     page = visit(tower)
-    page.keyboard.press("/")
+    press(page, "/")
     page.keyboard.type("blocks.7.second")
-    page.keyboard.press("Enter")
-    expect(page.locator("#matches")).to_have_text("1 of 3")
-    expect(page.locator(".selected")).to_contain_text("blocks.1–11")
-    expect(page.locator("#details")).to_contain_text("blocks.7.second")
+    listed = page.locator("#matches li span:first-child")
+    expect(listed).to_have_text([f"blocks.7.second{end}" for end in ("", ".weight", ".bias")])
+    assert frames(page) == ["blocks", "blocks.0"]
+    press(page, "ArrowDown", "Enter")
+    expect(page.locator("#found")).to_have_text("2 of 3")
+    expect(page.locator(".selected.leaf")).to_contain_text("blocks.7.second")
+    expect(page.locator(".selected")).to_be_in_viewport()
+    assert frames(page) == ["blocks", "blocks.0", "blocks.7"]
+    press(page, "Enter")
+    expect(page.locator("#details h2")).to_have_text("blocks.7.second.bias")
     page.fill("#search", "F.cross_entropy(model")
-    page.keyboard.press("Enter")
+    page.locator("#matches li", has_text="loss").click()
     expect(page.locator(".selected")).to_contain_text("loss")
+
+
+def test_a_parameter_without_a_gradient_is_found_and_says_why(visit, tower):
+    page = visit(tower)
+    go_to(page, "spare.weight")
+    expect(page.locator(".selected")).to_contain_text(re.compile("loss does not use it.*reading.py"))
+    expect(page.locator("#details")).to_contain_text("loss does not use them, at reading.py")
+
+
+def test_the_selection_survives_closing_opening_and_stepping(visit, tower):
+    page = visit(tower)
+    go_to(page, "blocks.3.first")
+    press(page, "c")
+    expect(page.locator(".selected")).to_contain_text("▸ blocks.3")
+    press(page, "c", "c", "Home", "ArrowRight")
+    expect(page.locator(".selected .as-name")).to_have_text("▸ blocks")
+    press(page, "Enter", "Enter", "Enter")
+    expect(page.locator(".selected .as-name")).to_have_text("first")
+
+
+def test_enter_acts_on_the_card_after_a_button(visit, tower):
+    page = visit(tower)
+    go_to(page, "blocks.4")
+    page.click("#fit")
+    press(page, "Enter")
+    assert "blocks.4" in frames(page)
+
+
+def test_the_panel_scrolls_by_keyboard_and_starts_at_the_top(visit, tower):
+    page = visit(tower, width=390)
+    go_to(page, "head.weight")
+    press(page, "PageDown")
+    assert page.evaluate("panel.scrollTop") > 100
+    press(page, "ArrowDown")
+    assert page.evaluate("panel.scrollTop") == 0
+
+
+def test_a_phone_shows_legible_cards_and_the_answer(visit, tower):
+    page = visit(tower, width=390)
+    expect(card(page, "input")).to_be_in_viewport(ratio=1)
+    assert card(page, "input").locator(".as-name").bounding_box()["height"] > 11
+    card(page, "input").click()
+    expect(page.locator("#details h2")).to_be_in_viewport(ratio=1)
+    press(page, "Home")
+    expect(page.locator("#rule h2")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_a_summary_comes_before_elements(visit, tower):
+    page = visit(tower)
+    go_to(page, "head.weight")
+    headings = page.locator("#details h3").all_text_contents()
+    assert headings.index("gradient") < headings.index("elements of the value")
+
+
+def test_a_folds_button_names_its_range(visit, tower):
+    page = visit(tower)
+    press(page, "0")
+    card(page, "▸ blocks.1–11").click()
+    expect(page.locator("#details button").first).to_have_text("Open blocks.1–11")
 
 
 def test_opening_and_closing_modules(visit, tower):
@@ -128,7 +213,7 @@ def test_opening_and_closing_modules(visit, tower):
     assert "blocks.5" in frames(page)
     page.keyboard.press("c")
     expect(page.locator(".selected")).to_contain_text("▸ blocks.5")
-    page.keyboard.press("Backspace")
+    press(page, "Backspace", "0")
     card(page, "tanh").click()
     page.click("text=Close blocks.0")
     assert frames(page) == ["blocks"]
@@ -138,32 +223,20 @@ def test_opening_and_closing_modules(visit, tower):
     assert frames(page) == ["blocks"]
 
 
-def test_opening_a_second_module_leaves_the_first_open(visit):
-    model = Tower(3)
-    page = visit(ag.draw(recorded_step(model, ag.randn(16, 6)), model, depth=2).html)
-    for name in "blocks.0", "blocks.2":
-        page.keyboard.press("0")
-        card(page, f"▸ {name}").dblclick()
-    assert frames(page) == ["blocks", "blocks.0", "blocks.2"]
-    page.keyboard.press("0")
-    card(page, "▸ blocks.1").dblclick()
-    assert frames(page) == ["blocks", "blocks.0", "blocks.1", "blocks.2"]
-    page.keyboard.press("c")
-    assert frames(page) == ["blocks", "blocks.0", "blocks.2"]
-
-
 def test_findings_lead_to_their_cards(visit, tower):
     page = visit(tower)
+    go_to(page, "blocks.5.first")
     page.click("#findings button")
+    assert "blocks.5" in frames(page)
     expect(page.locator(".selected")).to_contain_text("no gradient")
 
 
 def test_pan_zoom_and_fit(visit):
     page = visit(ag.draw(neuron()).html)
     start = card(page, "z").bounding_box()
-    page.mouse.move(300, 100)
+    page.mouse.move(300, 200)
     page.mouse.down()
-    page.mouse.move(350, 130)
+    page.mouse.move(350, 230)
     page.mouse.up()
     moved = card(page, "z").bounding_box()
     assert (moved["x"] - start["x"], moved["y"] - start["y"]) == pytest.approx((50, 30), abs=1)
@@ -171,15 +244,15 @@ def test_pan_zoom_and_fit(visit):
     assert card(page, "z").bounding_box()["width"] == pytest.approx(1.25 * start["width"], rel=0.02)
     page.keyboard.press("0")
     assert card(page, "z").bounding_box() == pytest.approx(start, abs=0.5)
-    before = page.locator("#stage svg").get_attribute("viewBox")
+    before = page.locator("#world").get_attribute("style")
     page.mouse.wheel(0, -200)
-    expect(page.locator("#stage svg")).not_to_have_attribute("viewBox", before)
+    expect(page.locator("#world")).not_to_have_attribute("style", before)
 
 
 def test_light_and_dark(visit):
     page = visit(ag.draw(neuron()).html, color_scheme="dark")
     expect(page.locator("body")).to_have_css("background-color", "rgb(18, 23, 31)")
-    expect(card(page, "z").locator("text").first).to_have_css("fill", "rgb(230, 235, 242)")
+    expect(card(page, "z").locator("span").first).to_have_css("color", "rgb(230, 235, 242)")
     page.keyboard.press("t")
     expect(page.locator("body")).to_have_css("background-color", "rgb(255, 255, 255)")
 

@@ -43,9 +43,7 @@ class Finding:
         return self.kind in ("forward", "backward")
 
     def __str__(self) -> str:
-        where = f", in module {self.path}" * bool(self.path)
-        if self.site is not None:
-            where += f", at {self.site}" + f" (`{self.site.text}`)" * bool(self.site.text)
+        where = whereabouts(self.path, self.site)
         product = [f"There, {self.product}."] * bool(self.product)
         return " ".join(
             filter(
@@ -68,6 +66,12 @@ class Findings(list[Finding]):
         if not self:
             return "No findings." + " Most checks need `with ag.record():`." * (not self.recorded)
         return "\n".join(f"{'✖' if finding.is_fault else '⚠'} {finding}" for finding in self)
+
+
+def whereabouts(path: str, site: Site | None) -> str:
+    """Such as `, in module head, at train.py:12`, and then that line."""
+    line = f", at {site}" + f" (`{site.text}`)" * bool(site.text) if site else ""
+    return f", in module {path}" * bool(path) + line
 
 
 def warning(graph: Graph, kind: str, what: str, vertices: list[Vertex], **rest: Any) -> Finding:

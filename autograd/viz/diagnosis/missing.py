@@ -58,7 +58,7 @@ def missing_gradients(graph: Graph) -> Iterator[Finding]:
             names, f"{root.name} does not use {_them(names)}", f"{root.name} does not use it"
         )
         advice = "With `ag.record()`, this names a detach or no_grad that is the cause."
-        yield finding if graph.recorded else replace(finding, advice=advice)
+        yield replace(finding, site=root.record.site) if graph.recorded else replace(finding, advice=advice)
 
 
 def _outside_any_graph(graph: Graph, cut: Cut | None) -> Finding:

@@ -25,8 +25,10 @@ _next_moment = itertools.count(1).__next__
 class Call:
     """One call of a module. The module is held weakly, since it may itself hold a tensor of the graph."""
 
-    def __init__(self, module: Any) -> None:
+    def __init__(self, module: Any, block_site: Site | None = None) -> None:
         self.module, self.kind = weakref.ref(module), type(module).__name__
+        self.block_site = block_site  # the line that made the call, if it is in a ready-made block
+        self.has_children = next(module.children(), None) is not None
 
 
 class FirstUse(NamedTuple):
@@ -87,7 +89,8 @@ class Record(Listener):
     recorded = False  # if not, it was pieced together afterwards
     name: str | None = None
     output: weakref.ref | None = None  # the tensor, which the user may name later
-    site: Site | None = None
+    site: Site | None = None  # in the user's program
+    block_site: Site | None = None  # inside a ready-made block, such as `Bottleneck`, that the user called
     calls: tuple[Call, ...] = ()
     settings: dict[str, Any] = {}
     # For each input: a leaf's record, a constant, a plain number, or None for the result of another op.

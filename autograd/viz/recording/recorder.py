@@ -25,7 +25,7 @@ from autograd.viz.recording.evidence import (
     Record,
     record_of,
 )
-from autograd.viz.recording.source import Site, current_site
+from autograd.viz.recording.source import Site, block_site, current_site
 from autograd.viz.summary import summarize
 
 
@@ -87,7 +87,7 @@ class Recorder(Observer):
         self.arrays = _Notes()  # by array, the record or the constant whose value it is
 
     def entering(self, module: Any) -> None:
-        self.calls = (*self.calls[: len(state.scope)], Call(module))
+        self.calls = (*self.calls[: len(state.scope)], Call(module, block_site()))
 
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
         site, calls = current_site(), self.calls[: len(state.scope)]
@@ -115,6 +115,8 @@ class Recorder(Observer):
     def _attach(self, node: Any, output: Any, site: Site | None, calls: tuple[Call, ...]) -> Record:
         record = self.record_type(summarize(output))
         record.recorded, record.site, record.calls, record.first_uses = True, site, calls, self.first_uses
+        if calls:  # the line that calls a `Conv2d` says more than the one inside it
+            record.block_site = block_site() if calls[-1].has_children else calls[-1].block_site
         # `detect_anomaly` inside `record` makes a second one, and one is enough.
         if (other := record_of(node)) is None or type(other) is Record:
             node.listeners = (*(listener for listener in node.listeners if listener is not other), record)

@@ -17,7 +17,7 @@ _STORES = ("STORE_FAST", "STORE_NAME", "STORE_GLOBAL", "STORE_DEREF")
 
 
 class Site(NamedTuple):
-    """One instruction of the user's program."""
+    """One instruction of a program."""
 
     code: CodeType
     offset: int
@@ -55,23 +55,42 @@ def _is_the_users(module: str) -> bool:
     return module.partition(".")[0] not in _NOT_THE_USERS or module.startswith("nn.models")
 
 
-def _users_frames() -> Iterator[FrameType]:
-    frame: FrameType | None = sys._getframe(1)
+def _frames() -> Iterator[tuple[FrameType, str]]:
+    frame: FrameType | None = sys._getframe(2)  # the caller would make a cycle by holding its own frame
     while frame is not None:
-        if _is_the_users(frame.f_globals.get("__name__") or ""):
-            yield frame
+        yield frame, frame.f_globals.get("__name__") or ""
         frame = frame.f_back
+
+
+def _users_frame() -> FrameType | None:
+    for frame, module in _frames():
+        if _is_the_users(module):
+            return frame
+    return None
 
 
 def current_site() -> Site | None:
     """The user's instruction that is running now."""
-    frame = next(_users_frames(), None)
+    return _site_of(_users_frame())
+
+
+def block_site() -> Site | None:
+    """The instruction that is running now in a ready-made layer, unless the user's code has run since."""
+    for frame, module in _frames():
+        if _is_the_users(module):
+            break
+        if module.startswith("nn.layers.") and module != "nn.layers.containers":  # those only pass a call on
+            return _site_of(frame)
+    return None
+
+
+def _site_of(frame: FrameType | None) -> Site | None:
     return None if frame is None else Site(frame.f_code, frame.f_lasti, frame.f_lineno)
 
 
 def callers_variables() -> dict[str, Any]:
     """The variables that the calling line of the user's program can see, the innermost first."""
-    frame = next(_users_frames(), None)
+    frame = _users_frame()
     variables: dict[str, Any] = {}
     for scope in (_locals(frame), frame.f_globals) if frame else ():
         for name, value in list(scope.items()):

@@ -1,17 +1,12 @@
 """The child process that runs Graphviz. It is run by its path, so that it starts without loading the package.
 
-It reads a format and a JSON list of DOT sources, and writes a JSON list of the results in Base64.
+Its argument is a format. It reads a DOT source, and writes the picture.
 """
 
-import base64
-import json
 import sys
 
 if __name__ == "__main__":
     import pygraphviz
 
-    results = [
-        pygraphviz.AGraph(string=source).draw(format=sys.argv[1], prog="dot")
-        for source in json.load(sys.stdin)
-    ]
-    json.dump([base64.b64encode(result).decode() for result in results], sys.stdout)
+    graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
+    sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))

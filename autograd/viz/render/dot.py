@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Sequence
 from typing import Any
 
 from autograd.viz import palette
@@ -13,11 +12,11 @@ from autograd.viz.scene.picture import Card, Link, Picture
 _FEW_CYCLES = 40
 
 
-def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence[tuple[int, str]]]]:
-    """The DOT source and, for the page, the timelines of the texts with the ids `t0`, `t1`..."""
+def to_dot(picture: Picture) -> str:
+    """The DOT source."""
     import graphviz
 
-    writer, widths = tables.CardTables(for_page), _widths(picture)
+    widths = _widths(picture)
     cluster_of = {card.id: card.cluster for card in picture.cards}
     numbered = list(enumerate(picture.links))
 
@@ -33,7 +32,9 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
 
     def fill(graph: Any, cluster_id: str, depth: int) -> None:
         for card in cards_in[cluster_id]:
-            table = writer.chip(card) if card.kind == "chip" else writer.card(card, widths[card.id])
+            table = (
+                tables.chip_label(card) if card.kind == "chip" else tables.card_label(card, widths[card.id])
+            )
             graph.node(card.id, f"<{table}>", **_node_attributes(card, picture))
         for index, link in rows_in[cluster_id]:
             with graph.subgraph(graph_attr={"rank": "same"}) as row:
@@ -59,7 +60,7 @@ def to_dot(picture: Picture, for_page: bool = False) -> tuple[str, list[Sequence
     for index, link in numbered:
         if not link.beside:
             _add_edge(top, link, index)
-    return top.source, writer.timelines
+    return top.source
 
 
 def _widths(picture: Picture) -> dict[str, int]:
@@ -83,12 +84,18 @@ def _node_attributes(card: Card, picture: Picture) -> dict[str, str]:
     return attributes
 
 
-def _add_edge(graph: Any, link: Link, index: int) -> None:
-    colour, width, dashes, arrow, _ = palette.LINES[link.style]
+def line_of(link: Link) -> palette.Line:
+    """How a link is drawn."""
+    line = palette.LINES[link.style]
     if link.style == "gradient" and link.level is not None:
-        colour, width = palette.RAMP[link.level], palette.WIDTHS[link.level]
+        line = line._replace(colour=palette.RAMP[link.level], width=palette.WIDTHS[link.level])
     if link.style == "tainted" and not link.steps:
-        arrow = "forward"
+        line = line._replace(arrow="forward")
+    return line if link.arrow else line._replace(arrow="none")
+
+
+def _add_edge(graph: Any, link: Link, index: int) -> None:
+    colour, width, dashes, arrow, _ = line_of(link)
     ends = [f"{link.tail}:{link.tail_port}".rstrip(":"), f"{link.head}:{link.head_port}".rstrip(":")]
     if link.beside == "after":  # within a row, an edge's tail comes first
         ends, arrow = ends[::-1], {"forward": "back", "back": "forward"}.get(arrow, arrow)
@@ -98,7 +105,7 @@ def _add_edge(graph: Any, link: Link, index: int) -> None:
         "color": colour,
         "penwidth": str(width),
         "style": dashes,
-        "dir": arrow if link.arrow else "none",
+        "dir": arrow,
         "arrowsize": f"{min(0.7, 0.8 - 0.075 * width):.2f}",
     }
     if link.style == "cut":

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import base64
-import json
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 from autograd.viz.palette import MONO, SANS
@@ -15,13 +12,11 @@ from autograd.viz.palette import MONO, SANS
 _CHILD = Path(__file__).with_name("child_process.py")
 
 
-def render(sources: Sequence[str], file_format: str, timeout: float) -> list[bytes]:
-    """Lay out and paint some DOT sources."""
+def render(source: str, file_format: str, timeout: float) -> bytes:
+    """Lay out and paint a DOT source."""
     command = [sys.executable, "-P", str(_CHILD), file_format]
     try:
-        child = subprocess.run(
-            command, input=json.dumps(sources).encode(), capture_output=True, timeout=timeout
-        )
+        child = subprocess.run(command, input=source.encode(), capture_output=True, timeout=timeout)
     except subprocess.TimeoutExpired:
         raise TimeoutError(
             f"the drawing was not laid out within {timeout:g} s: try a smaller depth=, or a longer timeout="
@@ -33,7 +28,7 @@ def render(sources: Sequence[str], file_format: str, timeout: float) -> list[byt
         raise RuntimeError(
             f"Graphviz could not lay out the drawing (exit status {child.returncode}): {reason}"
         )
-    return [base64.b64decode(result) for result in json.loads(child.stdout)]
+    return child.stdout
 
 
 def tidy_svg(svg: bytes, prefix: str) -> str:

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from autograd.viz import palette
-from autograd.viz.palette import FONTS, LINES, LOOKS, RAMP, WIDTHS
+from autograd.viz.palette import FONTS, RAMP, Line, Look
+from autograd.viz.render import legend
 from autograd.viz.scene.picture import Bar, Card, Cell, Cluster, Picture, Row
 
 _MARGIN, _GAP, _SWATCH = 10, 6, 16  # widths
@@ -91,88 +92,73 @@ def natural_width(card: Card) -> int:
     return max(76, header, *(_row_width(row) + 8 for row in card.rows))
 
 
-class CardTables:
-    """Writes cards. For the page, it gives the ids `t0`, `t1`... to the texts that have a timeline."""
+def card_label(card: Card, width: int) -> str:
+    """A card or a note."""
+    look = palette.look_of(card.kind, card.state)
 
-    def __init__(self, for_page: bool) -> None:
-        self.for_page = for_page
-        self.timelines: list[Sequence[tuple[int, str]]] = []
+    def line(cells: str, height: int, port: str = "") -> str:
+        return _td(_table(_td(width=_MARGIN, height=height) + cells + _td(width=_MARGIN)), port=port)
 
-    def card(self, card: Card, width: int) -> str:
-        """A card or a note."""
-        look = LOOKS[card.state or card.kind]
-        if card.state == "tainted" and card.kind in ("leaf", "root"):
-            look = LOOKS[card.kind]._replace(border=look.border)
+    detail_width = _text_width(card.detail, _detail_style(card))
+    name = _td(_font(card.name, "name", look.name), align="LEFT", width=width - detail_width)
+    detail = _td(_font(card.detail, _detail_style(card), look.detail), align="RIGHT", width=detail_width)
+    body, height = [], _BAND + 10
+    for row in card.rows:
+        if row.ruled:
+            body.append(line(_td(_block(width, 1, palette.BORDER)), _RULE))
+        cells, row_height = (
+            (_sparkline(row, width), _SPARKLINE + 6) if row.bars else (_row(row, width), _LINE)
+        )
+        body.append(line(cells, row_height, row.port))
+        height += row_height + _RULE * row.ruled
+    fill = look.band
+    if body:  # two tones in one fill keep the corners round
+        body, fill = (
+            [_td(height=3), *body, _td(height=5)],
+            f"{fill};{(_BAND + 0.5) / height:.3f}:{palette.PAGE}",
+        )
+    frame = {"border": 2 if card.state == "origin" else 1, "color": look.border, "style": "ROUNDED"}
+    return _table(line(name + detail, _BAND), *body, bgcolor=fill, gradientangle=270, **frame)
 
-        def line(cells: str, height: int, port: str = "") -> str:
-            return _td(_table(_td(width=_MARGIN, height=height) + cells + _td(width=_MARGIN)), port=port)
 
-        detail_width = _text_width(card.detail, _detail_style(card))
-        name = _td(_font(card.name, "name", look.name), align="LEFT", width=width - detail_width)
-        detail = _td(_font(card.detail, _detail_style(card), look.detail), align="RIGHT", width=detail_width)
-        body, height = [], _BAND + 10
-        for row in card.rows:
-            if row.ruled:
-                body.append(line(_td(_block(width, 1, palette.BORDER)), _RULE))
-            cells, row_height = (
-                (self._sparkline(row, width), _SPARKLINE + 6) if row.bars else (self._row(row, width), _LINE)
-            )
-            body.append(line(cells, row_height, row.port))
-            height += row_height + _RULE * row.ruled
-        fill = look.band
-        if body:  # two tones in one fill keep the corners round
-            body, fill = (
-                [_td(height=3), *body, _td(height=5)],
-                f"{fill};{(_BAND + 0.5) / height:.3f}:{palette.PAGE}",
-            )
-        frame = {"border": 2 if card.state == "origin" else 1, "color": look.border, "style": "ROUNDED"}
-        return _table(line(name + detail, _BAND), *body, bgcolor=fill, gradientangle=270, **frame)
+def chip_label(card: Card) -> str:
+    """The lines of a chip, centred."""
+    return _table(*(_cell(row.left[0], "CENTER", 0, height=15) for row in card.rows))
 
-    def chip(self, card: Card) -> str:
-        """The lines of a chip, centred."""
-        return _table(*(self._cell(row.left[0], "CENTER", 0, height=15) for row in card.rows))
 
-    def _row(self, row: Row, width: int) -> str:
-        spare, last = width - _row_width(row), len(row.left) - 1
-        left = [
-            self._cell(cell, "LEFT", _cell_width(cell) + spare * (at == last))
-            for at, cell in enumerate(row.left)
-        ]
-        return "".join([*left, *(self._cell(cell, "RIGHT", _cell_width(cell)) for cell in row.right)])
+def _row(row: Row, width: int) -> str:
+    spare, last = width - _row_width(row), len(row.left) - 1
+    left = [_cell(cell, "LEFT", _cell_width(cell) + spare * (at == last)) for at, cell in enumerate(row.left)]
+    return "".join([*left, *(_cell(cell, "RIGHT", _cell_width(cell)) for cell in row.right)])
 
-    def _sparkline(self, row: Row, width: int) -> str:
-        each = _bar_width(row.bars)
-        cells = [
-            _td(
-                _table(
-                    *(self._cell(cell, "LEFT", width - each * len(row.bars), height=16) for cell in row.left)
-                )
-            )
-        ]
-        for bar in row.bars:
-            colour = palette.FAULT if bar.level is None else RAMP[bar.level]
-            block = _block(each - (2 if each > 6 else 1), _SPARKLINE * bar.height, colour, valign="BOTTOM")
-            cells.append(_td(block, width=each))
-        return "".join(cells)
 
-    def _cell(self, cell: Cell, align: str, width: int, **attributes: Any) -> str:
-        if self.for_page and cell.timeline:
-            attributes |= {"id": f"t{len(self.timelines)}", "href": "#"}  # only a link keeps its id
-            self.timelines.append(cell.timeline)
-        before = after = ""
-        if cell.tinted:
-            before, width, attributes["bgcolor"] = _td(width=_GAP), width - _GAP, palette.TINT
-        elif cell.style == "code":
-            attributes["bgcolor"] = palette.OP_BAND
-        if cell.level is not None:
-            after, width = (
-                _td(width=_SWATCH - 9) + _td(_block(9, 9, RAMP[cell.level]), width=9),
-                width - _SWATCH,
-            )
-        words = _font(cell.text, cell.style)
-        if FONTS[cell.style].mono and FONTS[cell.style].bold:  # Graphviz sets these a point too high
-            words = _table(_td(height=1), _td(words, align=align))
-        return before + _td(words, align=align, width=width, **attributes) + after
+def _sparkline(row: Row, width: int) -> str:
+    each = _bar_width(row.bars)
+    cells = [
+        _td(_table(*(_cell(cell, "LEFT", width - each * len(row.bars), height=16) for cell in row.left)))
+    ]
+    for bar in row.bars:
+        colour = palette.FAULT if bar.level is None else RAMP[bar.level]
+        block = _block(each - (2 if each > 6 else 1), _SPARKLINE * bar.height, colour, valign="BOTTOM")
+        cells.append(_td(block, width=each))
+    return "".join(cells)
+
+
+def _cell(cell: Cell, align: str, width: int, **attributes: Any) -> str:
+    before = after = ""
+    if cell.tinted:
+        before, width, attributes["bgcolor"] = _td(width=_GAP), width - _GAP, palette.TINT
+    elif cell.style == "code":
+        attributes["bgcolor"] = palette.OP_BAND
+    if cell.level is not None:
+        after, width = (
+            _td(width=_SWATCH - 9) + _td(_block(9, 9, RAMP[cell.level]), width=9),
+            width - _SWATCH,
+        )
+    words = _font(cell.text, cell.style)
+    if FONTS[cell.style].mono and FONTS[cell.style].bold:  # Graphviz sets these a point too high
+        words = _table(_td(height=1), _td(words, align=align))
+    return before + _td(words, align=align, width=width, **attributes) + after
 
 
 def frame_label(cluster: Cluster) -> str:
@@ -190,12 +176,13 @@ def heading(picture: Picture) -> str:
         (picture.notice, "warning", 20),
     ]
     rows = [_td(_font(words, style), align="LEFT", height=height) for words, style, height in lines if words]
-    cards, links = _legend_of_cards(picture), _legend_of_links(picture)
-    legend = [cards + links] if picture.sideways or len(links) < 3 else [cards, links]
-    return _table(*rows, _td(height=8), *map(_legend_row, filter(None, legend)), _td(height=14))
+    cards, links = legend.of_cards(picture), legend.of_links(picture)
+    legends = [cards + links] if picture.sideways or len(links) < 3 else [cards, links]
+    return _table(*rows, _td(height=8), *map(_legend_row, filter(None, legends)), _td(height=14))
 
 
-def _legend_row(entries: Sequence[tuple[str, str]]) -> str:
+def _legend_row(samples: Sequence[legend.Entry]) -> str:
+    entries = [(_sample(sample), words) for sample, words in samples]
     widths = [(32 if mark else 0) + _text_width(words, "label") + 12 for mark, words in entries]
     cells = [
         _td(mark, width=32) * bool(mark)
@@ -206,31 +193,10 @@ def _legend_row(entries: Sequence[tuple[str, str]]) -> str:
     return _td(_table("".join(cells), width=sum(widths), height=21, fixedsize="TRUE", align="LEFT"))
 
 
-def _legend_of_cards(picture: Picture) -> list[tuple[str, str]]:
-    used = {look for card in picture.cards for look in (card.kind, card.state)}
-    renamed = {"leaf": "parameters", "op": "op or module"} if picture.scale else {}
-    return [
-        (_block(22, 12, look.band, border=1, color=look.border), renamed.get(name, look.legend))
-        for name, look in LOOKS.items()
-        if look.legend and name in used
-    ]
-
-
-def _legend_of_links(picture: Picture) -> list[tuple[str, str]]:
-    entries = []
-    used = {link.style for link in picture.links}
-    if picture.scale is not None:
-        labels = picture.scale.labels()
-        labels[0] = f"‖grad‖ {labels[0]}"
-        entries += [(_block(26, WIDTHS[at], RAMP[at]), label) for at, label in enumerate(labels)]
-    elif {"tainted", "gradient"} <= used:
-        entries.append((_block(26, 2, palette.BLUE), "finite gradient"))
-    for style, line in LINES.items():
-        if line.legend and style in used:
-            length, count = {"solid": (24, 1), "dashed": (6, 3), "dotted": (2, 6)}[line.dashes]
-            entries.append(
-                (_table((_td(_block(length, line.width, line.colour)) + _td(width=3)) * count), line.legend)
-            )
-    if any(card.kind == "chip" and len(card.rows) == 3 for card in picture.cards):
-        entries.append(("", "on each arrow: local derivative × upstream gradient = contribution"))
-    return entries
+def _sample(sample: Look | Line | None) -> str:
+    if sample is None:
+        return ""
+    if isinstance(sample, Look):
+        return _block(22, 12, sample.band, border=1, color=sample.border)
+    length, count = {"solid": (24, 1), "dashed": (6, 3), "dotted": (2, 6)}[sample.dashes]
+    return _table((_td(_block(length, sample.width, sample.colour)) + _td(width=3)) * count)

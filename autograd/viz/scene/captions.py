@@ -45,7 +45,7 @@ def _subtitle(cards: Cards) -> str:
         size = sum(math.prod(parameter.shape) for model in graph.models for parameter in model.parameters())
         facts += [text.count(size, "parameter"), cards.dtype.name]
         if root.value and not root.shape:
-            facts.append(f"{text.shorten(root.name, 20)} {text.number(root.value.item())}")
+            facts.append(f"{text.shorten(root.name)} {text.number(root.value.item())}")
     elif not graph.scalar:
         facts += [text.count(len(graph.ops), "op"), cards.dtype.name]
 
@@ -60,7 +60,7 @@ def _subtitle(cards: Cards) -> str:
     shared = [vertex for vertex in graph.vertices if len(vertex.uses) > 1 and vertex.grad]
     if graph.scalar and len(shared) == 1:
         times = "twice" if len(shared[0].uses) == 2 else f"{len(shared[0].uses):,} times"
-        facts.append(f"{text.shorten(shared[0].name, 20)} is used {times}, so its contributions add")
+        facts.append(f"{text.shorten(shared[0].name)} is used {times}, so its contributions add")
     if cards.findings:
         facts.append(f"⚠ {text.count(len(cards.findings), 'warning')}")
     return text.DOT.join(facts)

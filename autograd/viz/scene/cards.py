@@ -13,6 +13,7 @@ from typing import Any
 from autograd.core.op import Kind
 from autograd.viz import text
 from autograd.viz.diagnosis.findings import Finding
+from autograd.viz.diagnosis.missing import unreached_parameters
 from autograd.viz.recording.evidence import Constant
 from autograd.viz.recording.vertex import Use, Vertex
 from autograd.viz.scene import formulas, rows
@@ -22,7 +23,8 @@ from autograd.viz.scene.picture import Card, Cell, Row, Scale
 from autograd.viz.summary import Summary
 
 _MOST_PARAMETERS, _MOST_WARNINGS = 6, 3  # rows on one card
-_NOTE_WIDTH = 48  # characters
+_MOST_LOOSE = 6  # cards of parameters that the graph does not reach
+_NOTE_WIDTH, _LONGEST_DETAIL = 48, 48  # characters
 
 
 class Cards:
@@ -83,7 +85,7 @@ class Cards:
         stem = ".".join(os.path.commonprefix([name.split(".")[:-1] for name in parameters]))
         size = sum(math.prod(x.shape) for x in parameters.values())
         card = Card("leaf", stem or "parameters", text.count(size, "parameter"))
-        labels = [text.shorten(name.removeprefix(stem + "."), 24) for name in parameters][:_MOST_PARAMETERS]
+        labels = [text.shorten(name.removeprefix(stem + ".")) for name in parameters][:_MOST_PARAMETERS]
         width = max(48, 7 * max(map(len, labels)))
         for label, x in zip(labels, parameters.values(), strict=False):
             if x.constant if isinstance(x, Vertex) else not x.requires_grad:
@@ -96,6 +98,24 @@ class Cards:
         if len(parameters) > len(labels):
             card.rows.append(Row([Cell(f"and {len(parameters) - len(labels)} more")]))
         return card
+
+    def of_unreached(self) -> list[Card]:
+        """Loose cards for the parameters that are not in the graph, by layer or else by block."""
+        unreached = unreached_parameters(self.graph)
+        causes = {name: finding for finding in self.findings for name in finding.parameters}
+        for depth in range(max((name.count(".") for name in unreached), default=0), -1, -1):
+            loose: dict[Any, dict[str, Any]] = collections.defaultdict(dict)
+            for name, parameter in unreached.items():
+                loose[tuple(name.split(".")[:-1][:depth]), id(causes.get(name))][name] = parameter
+            if len(loose) <= _MOST_LOOSE:
+                break
+        cards = []
+        for parameters in loose.values():
+            cards.append(card := self.of_parameters(parameters))
+            card.parameters = tuple(parameters)
+            if cause := causes.get(card.parameters[0]):
+                card.rows.append(rows.warning_row(cause.mark, cause.site))
+        return cards
 
     def _of_constant(self, vertex: Vertex, constant: Constant) -> Card:
         name, role = vertex.name, "no grad" if constant.made_by else "input"
@@ -123,17 +143,17 @@ class Cards:
             name = last.name if last.named and group.is_layer else group.type_name
         card.detail = _layer_detail(group, last) if group.is_layer else kind_of(group)
         card.name = name if group.is_layer and len(group.span) < 4 else f"▸ {name}"
-        card.group = (group.whole or group) if group.can_open else None
         if group.kind == "repeat":
             card.detail = text.join(" ", card.detail != name and card.detail, f"×{len(group.members):,}")
             first, second = group.members[:2]
             are_blocks = (
                 isinstance(first, Group) and first.kind == "module" and first.module is not second.module
             )
+            noun = "branch" if group.parallel else "block" if are_blocks else "step"
             if len(group.span) > 4:
                 offset = self._state_of(first).index - span_of(first).start
                 outputs = [self.graph.ops[span_of(member)[offset]] for member in group.members]
-                card.rows += rows.sparkline(outputs, "block" if are_blocks else "step", self.scale)
+                card.rows += rows.sparkline(outputs, noun, self.scale)
 
     def _state_of(self, repeated: Group | Vertex) -> Vertex:
         """What a block or step hands on. A step may end by adding to a loss, whose gradient is always 1."""
@@ -149,10 +169,10 @@ class Cards:
 
     def _detail(self, vertex: Vertex, words: str) -> str:
         if self.graph.scalar:
-            return text.shorten(words, 28)
+            return text.shorten(words, _LONGEST_DETAIL)
         odd = vertex.dtype != self.dtype and (vertex.shape or vertex.dtype.kind != "f")
         shape = not self.by_module and text.shape(vertex.shape)
-        return text.join("    ", text.shorten(words, 34), odd and vertex.dtype.name, shape)
+        return text.join("    ", text.shorten(words, _LONGEST_DETAIL), odd and vertex.dtype.name, shape)
 
     def _marked(self, card: Card, vertices: Sequence[Vertex]) -> Card:
         """Add the findings about any of the vertices, so that no fold hides one."""
@@ -164,7 +184,7 @@ class Cards:
             return not indices.isdisjoint(finding.marked[:1] if along_a_chain else finding.marked)
 
         findings = list(filter(concerns_card, self.findings))
-        card.name = text.shorten(card.name, 40)
+        card.name = text.shorten(card.name)
         if any(finding.is_fault for finding in findings):
             card.state, card.name = "origin", f"✖ {card.name}"
         elif not self.tainted.isdisjoint(indices):
@@ -195,9 +215,7 @@ def _layer_detail(layer: Group, output: Vertex) -> str:
 def stand_in(vertex: Vertex, uses: Sequence[Use]) -> Card:
     """A copy of an op's result that has too many uses to draw a line to each."""
     shared = rows.shared_row(vertex, [use for use in uses if use.source is vertex])
-    return Card(
-        "op", text.shorten(vertex.name, 40), text.shape(vertex.shape), [shared], vertices=[vertex.index]
-    )
+    return Card("op", text.shorten(vertex.name), text.shape(vertex.shape), [shared], vertices=[vertex.index])
 
 
 def note(fault: Finding, origin: Vertex) -> Card:

@@ -14,7 +14,7 @@ from autograd.viz.diagnosis.findings import Finding
 from autograd.viz.recording.graph import Graph
 from autograd.viz.recording.recorder import is_parameter
 from autograd.viz.recording.vertex import Vertex
-from autograd.viz.scene.outline import FEWEST_REPEATS, Group, kind_of, outline, repeat_of, span_of
+from autograd.viz.scene.outline import FEWEST_REPEATS, Group, kind_of, outline, part_of, span_of
 
 BUDGET = 60  # cards, unless the user asks for more
 TALLEST = 31  # rows; opening a module that makes the drawing taller is left to the user
@@ -50,7 +50,7 @@ class Folding:
         self.origins = [graph.vertices[f.marked[0]] for f in findings if f.is_fault]
         self.marked = [graph.vertices[f.marked[0]] for f in findings if f.marked]
         self._origin_ops = [_first_op(origin) for origin in self.origins]
-        self.sides, self._part = functools.cache(self._sides), functools.cache(_part_of)
+        self.sides, self._part = functools.cache(self._sides), functools.cache(part_of)
 
     def choose(self, depth: int | None, expand: Iterable[str]) -> set[Group]:
         """The groups to open."""
@@ -202,16 +202,13 @@ class Folding:
         shown += [parts[0] if len(set(parts)) == 1 else whole for whole, parts in pieces.items()]
         return list(dict.fromkeys(shown))
 
-    def trimmed(self, units: list[Unit], budget: int, focus: range = range(0)) -> list[Unit]:
-        """About `budget` cards at most: those nearest the ends and the findings, or else the `focus`."""
+    def trimmed(self, units: list[Unit], budget: int) -> list[Unit]:
+        """About `budget` cards at most: those nearest the ends and the findings."""
         if self.cost(units) <= budget:
             return units
         starts = [span_of(unit.member).start for unit in units]
-        if focus:
-            centres = [at for at, start in enumerate(starts) if start in focus][:budget]
-        else:
-            indices = [*map(_first_op, self.marked[:6]), self.graph.root.index, 0]
-            centres = sorted({bisect.bisect(starts, index) - 1 for index in indices})
+        indices = [*map(_first_op, self.marked[:6]), self.graph.root.index, 0]
+        centres = sorted({bisect.bisect(starts, index) - 1 for index in indices})
 
         def around(reach: int) -> list[Unit]:
             kept = {at + offset for at in centres for offset in range(-reach, reach + 1)}
@@ -219,12 +216,6 @@ class Folding:
 
         too_far = bisect.bisect(range(budget), budget, key=lambda reach: self.cost(around(reach)))
         return around(max(1, too_far - 1))
-
-
-def _part_of(repeat: Group, start: int, count: int) -> Group:
-    part = repeat_of(repeat.members[start : start + count])
-    part.whole, part.parent = repeat, repeat.parent
-    return part
 
 
 def _level(group: Group) -> int:
@@ -252,5 +243,11 @@ def _with_rest(units: list[Unit], kept: Collection[int]) -> list[Unit]:
         if not frame or (len(stretch) == 1 and stretch[0].frame is frame):
             result += stretch
         else:
-            result.append(Unit(Group("rest", [stretch[0].member, stretch[-1].member], parent=frame), frame))
+            members = list(dict.fromkeys(_outermost_within(frame, unit) for unit in stretch))
+            result.append(Unit(Group("rest", members, parent=frame), frame))
     return result
+
+
+def _outermost_within(frame: Group, unit: Unit) -> Any:
+    between = itertools.takewhile(lambda outer: outer is not frame, unit.frame.lineage())
+    return [unit.member, *(outer for outer in between if outer.kind != "repeat")][-1]

@@ -171,8 +171,7 @@ def rule(use: Use, most: int = 80) -> str:
 
 def expression(vertex: Vertex) -> str:
     """How an op's result was computed from its inputs: `x @ w`, `sum(sq, dims=1)`."""
-    name = vertex.op.name
-    names = [text.shorten(x, 16) for x in vertex.operand_names()]
+    name, names = vertex.op.name, vertex.operand_names()
     if name in _INFIX and "·" not in names:
         return _INFIX[name][0].join(names)
     given = [x for x in names if x != "·"]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,6 +17,7 @@ from autograd.viz.recording.graph import Graph
 from autograd.viz.recording.vertex import Vertex
 
 FEWEST_REPEATS = 3
+FEWEST_BRANCHES = 5  # a query, a key and a value are better seen side by side
 _LONGEST_PERIOD = 400
 _PERIODS_TRIED = 24
 
@@ -30,7 +32,7 @@ class Group:
     module: Any = None
     type_name: str = ""
     parent: Group | None = None
-    whole: Group | None = None  # the repeat that this is a part of, if some of its members are drawn open
+    parallel: bool = False  # of a repeat: whether its members stand side by side, and do not feed each other
     span: range = field(init=False)
     signature: int = field(init=False)
 
@@ -48,7 +50,7 @@ class Group:
     @property
     def can_open(self) -> bool:
         """Whether opening it would show more than its card does."""
-        return self.kind != "rest" and (len(self.span) > 1 or not self.is_layer)
+        return len(self.span) > 1 or not self.is_layer
 
     def descendants(self) -> Iterator[Group]:
         """The groups inside, each before its own."""
@@ -64,6 +66,11 @@ class Group:
     def way_in(self) -> set[Group]:
         """The groups to open, for this one to show its members. A repeat stays folded around an open one."""
         return {self, *(outer for outer in self.lineage() if outer.kind not in ("repeat", "top"))}
+
+
+def frame_around(group: Group) -> Group:
+    """The module or step that a group lies in, or else the top. A fold has no frame."""
+    return next(outer for outer in group.lineage()[1:] if outer.kind != "repeat")
 
 
 def span_of(unit: Group | Vertex) -> range:
@@ -119,31 +126,41 @@ def _fold_repeats(graph: Graph, members: list[Any]) -> list[Any]:
     i = 0
     while i < len(members):
         period, length = _longest_run(signatures, following, i)
-        if not length:
+        start = i + _best_phase(graph, members[i : i + length], period)
+        chunks = [members[at : at + period] for at in range(start, i + length - period + 1, period)]
+        parallel = _are_parallel(graph, chunks)
+        if len(chunks) < (FEWEST_BRANCHES if parallel else FEWEST_REPEATS):
             folded.append(members[i])
             i += 1
             continue
-        shift = _best_phase(graph, members[i : i + length], period)
-        start, count = i + shift, (length - shift) // period
-        repeats = members[start : start + count * period]
-        if period > 1:
-            chunks = (repeats[k * period : (k + 1) * period] for k in range(count))
-            repeats = [
-                Group("step", _fold_repeats(graph, chunk), f"step {k}") for k, chunk in enumerate(chunks, 1)
-            ]
-        folded += [*members[i:start], repeat_of(repeats)]
-        i = start + count * period
+        noun = "branch" if parallel else "step"
+        repeats = [
+            Group("step", _fold_repeats(graph, chunk), f"{noun} {k}") if period > 1 else chunk[0]
+            for k, chunk in enumerate(chunks, 1)
+        ]
+        folded += [*members[i:start], repeat_of(repeats, parallel)]
+        i = start + len(chunks) * period
     return folded
+
+
+def _are_parallel(graph: Graph, chunks: list[list[Any]]) -> bool:
+    """Whether most of some alike stretches use nothing of the one before."""
+    spans = [range(span_of(chunk[0]).start, span_of(chunk[-1]).stop) for chunk in chunks]
+    chained = sum(
+        any(use.source.index in before for index in span for use in graph.ops[index].inputs)
+        for before, span in itertools.pairwise(spans)
+    )
+    return 2 * chained < len(spans)
 
 
 def _longest_run(signatures: list[int], following: list[int], start: int) -> tuple[int, int]:
     """The period and the length of the longest stretch from `start` that repeats often enough."""
-    best, again = (0, 0), following[start]
+    best, again = (1, 0), following[start]
     for _ in range(_PERIODS_TRIED):
         period = again - start
         if period > _LONGEST_PERIOD or start + FEWEST_REPEATS * period > len(signatures):
             break
-        if not (best[0] and period % best[0] == 0 and period < best[1]):  # a multiple would find the same run
+        if period % best[0] or period >= best[1]:  # a multiple would find the same run
             end = again
             while end < len(signatures) and signatures[end] == signatures[end - period]:
                 end += 1
@@ -170,15 +187,25 @@ def _best_phase(graph: Graph, run: list[Any], period: int) -> int:
     return min(range(min(period, len(run) - FEWEST_REPEATS * period + 1)), key=crossing)
 
 
-def repeat_of(members: list[Any]) -> Group:
+def repeat_of(members: list[Any], parallel: bool) -> Group:
     """The fold of some alike members, with a name such as `blocks.1–8`."""
     first, last = members[0], members[-1]
     if isinstance(first, Vertex):
-        return Group("repeat", members, first.op.name, type_name=first.op.name)
-    stem = os.path.commonprefix([first.name, last.name]).rstrip("0123456789")
+        return Group("repeat", members, first.op.name, type_name=first.op.name, parallel=parallel)
+    stem = re.sub(r"[^. ]*$", "", os.path.commonprefix([first.name, last.name]))  # whole words only
     name = f"{first.name}–{last.name.removeprefix(stem)}" if first.name != last.name else first.name
     type_name = first.type_name or _contents(first)
-    return Group("repeat", members, name.replace("step ", "steps ") or type_name, type_name=type_name)
+    if first.kind == "step":
+        name = name.replace("step ", "steps ").replace("branch ", "branches ")
+    return Group("repeat", members, name or type_name, type_name=type_name, parallel=parallel)
+
+
+def part_of(group: Group, start: int, count: int) -> Group:
+    """The fold of some of a group's members."""
+    members = group.members[start : start + count]
+    part = repeat_of(members, group.parallel) if group.kind == "repeat" else Group("rest", members)
+    part.parent = group.parent if group.kind in ("repeat", "rest") else group
+    return part
 
 
 def _contents(group: Group) -> str:

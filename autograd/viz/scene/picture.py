@@ -28,6 +28,7 @@ class Bar(NamedTuple):
 
     height: float  # from 0 to 1
     level: int | None  # None if the gradient there is not finite
+    step: int  # of backward, from which on it is known
 
 
 class Row(NamedTuple):
@@ -54,7 +55,6 @@ class Card:
     on_spine: bool = False
     vertices: Sequence[int] = ()  # those that it shows
     span: range = range(0)  # the ops that it stands for
-    group: Any = None  # what opens it
     parameters: Sequence[str] = ()  # those that it shows although the graph does not reach them
 
 
@@ -73,6 +73,9 @@ class Link:
     tail_port: str = ""
     head_port: str = ""
     steps: Sequence[int] = ()  # of backward, at which it carries a gradient
+    # Only in an atlas, where it is not yet known whether the link is drawn, or how long it is.
+    chip: str = ""  # that it runs through
+    skip_chip: str = ""  # that it runs through if it passes other cards
 
 
 class Cluster(NamedTuple):

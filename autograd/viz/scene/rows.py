@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from autograd.viz import text
+from autograd.viz.recording.source import Site
 from autograd.viz.recording.vertex import Use, Vertex
 from autograd.viz.scene.folding import MOST_USES
 from autograd.viz.scene.picture import Bar, Cell, Row, Scale
@@ -28,9 +29,9 @@ def labelled(label: str, words: str, style: str = "value", right: Sequence[Cell]
     return Row([Cell(label, width=_LABELS), Cell(words, style)], right)
 
 
-def warning_row(words: str) -> Row:
+def warning_row(words: str, site: Site | None = None) -> Row:
     """A finding on a card."""
-    return Row([Cell(f"⚠ {text.shorten(words, 52)}", "warning")])
+    return Row([Cell(f"⚠ {text.shorten(words)}", "warning")], [Cell(str(site), "place")] if site else ())
 
 
 def shared_row(vertex: Vertex, uses: Sequence[Use]) -> Row:
@@ -128,7 +129,7 @@ def _part_rows(vertex: Vertex, grad: Summary) -> list[Row]:
         rows.append(Row([Cell(label)], [gradient_cell(x, step, "part") for x in words], port))
 
     for use, part in parts:
-        add(f"from {text.shorten(use.target.name, 14)}", part.elements, use.target.step, port_of(use))
+        add(f"from {text.shorten(use.target.name)}", part.elements, use.target.step, port_of(use))
     if not grad.bad and not any(part.bad for _, part in parts):
         # Another pass, something outside the drawing, or `zero_grad` has had a part in the gradient.
         rest = grad.elements - sum(np.float64(part.elements) for _, part in parts)
@@ -193,17 +194,17 @@ def sparkline(outputs: Sequence[Vertex], noun: str, scale: Scale | None) -> list
     low, high = min(norms), max(norms)
     logarithmic = high > _LINEAR_SPREAD * low
 
-    def bar(grad: Summary) -> Bar:
+    def bar(grad: Summary, output: Vertex) -> Bar:
         if grad.bad or grad.norm > high:
-            return Bar(1, None)
+            return Bar(1, None, output.complete_at)
         height = grad.norm / high
         if logarithmic and grad.norm > 0:
             height = float(np.interp(math.log(grad.norm), np.log([low, high]), [0.08, 1]))
-        return Bar(height, scale.level(grad.norm) if scale else 2)
+        return Bar(height, scale.level(grad.norm) if scale else 2, output.complete_at)
 
     label = Cell(text.join(", ", f"‖grad‖ by {noun}", logarithmic and "log scale"))
     ends = gradient_cell(f"{text.norm(grads[0])} … {text.norm(grads[-1])}", outputs[0].complete_at, "product")
-    return [Row([label, ends], ruled=True, bars=[bar(grad) for grad in shown])]
+    return [Row([label, ends], ruled=True, bars=list(map(bar, shown, outputs[::each])))]
 
 
 def worst(grads: Sequence[Summary]) -> Summary:

@@ -33,7 +33,7 @@ class Cutting(Tower):
         ("no_grad", "no_grad cuts them off", "h = self.stem(x)"),
         ("data", ".data or .numpy() cuts them off", "return self.head(self.blocks(h * 2))"),
         ("copy", "the result never reaches loss", "h = ag.tensor(self.stem(x).tolist())"),
-        ("unused", "loss does not use them", None),
+        ("unused", "loss does not use them", "loss = F.cross_entropy(model(x), ag.arange(len(x)) % classes)"),
     ],
 )
 def test_parameters_with_no_gradient(how, why, line):

@@ -120,3 +120,21 @@ def test_a_batch_that_is_cut_while_recording_has_its_own_shape(first):
         loss = nn.CrossEntropyLoss()(model(data[:8] / 255), labels[:8])
     inputs = {c.name: rows(c)["shape"] for c in cards(ag.draw(loss, model)) if c.kind == "constant"}
     assert inputs == {"from data": ["[8×6]"], "from labels": ["[8]"]}
+
+
+class Branches(nn.Module):
+    def __init__(self, count):
+        super().__init__()
+        self.body, self.heads = Tower(8), nn.ModuleList(nn.Linear(4, 4) for _ in range(count))
+
+    def forward(self, x):
+        h = self.body(x)
+        return ag.cat([head(h).tanh() for head in self.heads], 1)
+
+
+@pytest.mark.parametrize(("count", "folds"), [(3, []), (12, ["▸ branches 1–12"])])
+def test_parallel_branches_are_no_time_steps(count, folds):
+    model = Branches(count)
+    drawing = ag.draw(recorded_step(model, ag.randn(4, 6)), model, depth=1)
+    assert [c.name for c in cards(drawing) if "×" in c.detail] == folds
+    assert "step" not in drawing.source
