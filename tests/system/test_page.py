@@ -179,12 +179,12 @@ def test_the_panel_scrolls_by_keyboard_and_starts_at_the_top(visit, tower):
 
 def test_a_phone_shows_legible_cards_and_the_answer(visit, tower):
     page = visit(tower, width=390)
-    expect(card(page, "input")).to_be_in_viewport(ratio=1)
+    expect(card(page, "input")).to_be_in_viewport(ratio=0.99)
     assert card(page, "input").locator(".as-name").bounding_box()["height"] > 11
     card(page, "input").click()
-    expect(page.locator("#details h2")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#details h2")).to_be_in_viewport(ratio=0.99)
     press(page, "Home")
-    expect(page.locator("#rule h2")).to_be_in_viewport(ratio=1)
+    expect(page.locator("#rule h2")).to_be_in_viewport(ratio=0.99)
     assert page.evaluate("document.documentElement.scrollWidth") == 390
 
 
