@@ -22,6 +22,11 @@ def restorer(owner: Any, field: str) -> Step:
     return partial(setattr, owner, field, getattr(owner, field))
 
 
+def in_turn(steps: list[Step]) -> Step:
+    """One step that takes these, with no Python code between them. It can be taken once."""
+    return partial(deque, map(operator.call, steps), 0)
+
+
 class Reversible(io.IOBase):
     """A block that makes its changes in `begin`, and ends with the steps that `undoing` listed before."""
 
@@ -36,7 +41,7 @@ class Reversible(io.IOBase):
         """Make the changes, and return what `as` names."""
 
     def __enter__(self) -> Any:
-        self.close = partial(deque, map(operator.call, self.undoing()), 0)
+        self.close = in_turn(self.undoing())
         try:
             return self.begin()
         except BaseException:

@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from autograd.core.blocks import Reversible, Step, restorer
+from autograd.core.blocks import Reversible, Step, in_turn, restorer
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -58,8 +58,8 @@ class setting(Reversible):
     def __init__(self, field: str, value: Any) -> None:
         self.field, self.value = field, value
 
-    def __enter__(self) -> None:  # written out, since some ops come through here
-        fields = vars(state)
+    def __enter__(self) -> Any:  # written out, since some ops come through here
+        fields = state.__dict__
         self.close = functools.partial(setattr, state, self.field, fields[self.field])
         fields[self.field] = self.value
 
@@ -103,10 +103,7 @@ class _GradMode(Reversible):
     """A grad mode for a `with` block, or for every call of a decorated function."""
 
     enabled: bool
-    # Threads may share this object, and each may enter it again.
-    close = property(
-        operator.attrgetter("_thread.close"), lambda self, step: setattr(self._thread, "close", step)
-    )  # type: ignore[assignment]
+    close = property(operator.attrgetter("_thread.close"))  # type: ignore[assignment]
 
     def __new__(cls, mode: Any = None) -> Any:
         # Without brackets, `@no_grad` hands us the function itself.
@@ -118,12 +115,12 @@ class _GradMode(Reversible):
     def __reduce__(self) -> tuple[Any, ...]:
         return (enable_grad if self.enabled else no_grad), ()
 
-    def undoing(self) -> list[Step]:
-        vars(self._thread).setdefault("close", None)
-        return [restorer(state, "grad_enabled"), restorer(self._thread, "close")]
-
-    def begin(self) -> None:
-        state.grad_enabled = self.enabled
+    def __enter__(self) -> Any:
+        # Threads may share this object, and each may enter it again.
+        fields, mine = state.__dict__, self._thread.__dict__
+        close: Step = functools.partial(setattr, state, "grad_enabled", fields["grad_enabled"])
+        mine["close"] = in_turn([close, restorer(self._thread, "close")]) if mine else close
+        fields["grad_enabled"] = self.enabled
 
     def __call__(self, function: _Function) -> _Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -172,13 +169,14 @@ class inference_mode(_GradMode):
 class set_grad_enabled(_GradMode):
     """Set this thread's grad mode: from now on, or only for a `with` block or decorated function."""
 
-    def __init__(self, mode: bool) -> None:
-        super().__init__()
-        self._restore, self.enabled = restorer(state, "grad_enabled"), bool(mode)
-        self.begin()
+    close = property(operator.attrgetter("_restore"))
 
-    def undoing(self) -> list[Step]:
-        return [self._restore]
+    def __init__(self, mode: bool) -> None:
+        self._restore, self.enabled = restorer(state, "grad_enabled"), bool(mode)
+        state.grad_enabled = self.enabled
+
+    def __enter__(self) -> Any:
+        state.grad_enabled = self.enabled
 
     def __call__(self, function: _Function) -> _Function:
         self._restore()

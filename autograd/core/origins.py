@@ -29,7 +29,7 @@ class Origin(Listener):
     def attach(self, gradient: Any) -> Any:
         """Make a new tensor or `Value` remember this origin. It joins the graph even if it is a constant."""
         if isinstance(gradient, ValueBase):
-            node = gradient
+            node: Any = gradient
             node.number = node.number or next_number()
         else:
             plain = unboxed(gradient)
