@@ -41,6 +41,7 @@ class Case:
     entrants: Sequence[Entrant]
     seconds: float = 1.5  # for each entrant, unless the user says otherwise
     least_rounds: int = 5
+    least_turn: float = 0  # in seconds
     flops: int = 0
     tolerance: float | None = 1e-4  # for the difference between results; None where they should differ
     measures_memory: bool = False  # takes new processes
@@ -142,12 +143,13 @@ class Harness:
     def _measure(self, case: Case) -> dict[str, Measurement]:
         self.check(case)
         found = {e.label: Measurement(traffic=self.workers[e.label, 0].ask("traffic")) for e in case.entrants}
+        turn = max(case.least_turn, case.seconds / MOST_ROUNDS)
         deadline = time.perf_counter() + case.seconds * len(found)
         for done in range(MOST_ROUNDS):
             if done >= case.least_rounds and time.perf_counter() > deadline:
                 break
             for entrant in case.entrants:
-                found[entrant.label].samples.append(self._turn(entrant, case.seconds / MOST_ROUNDS))
+                found[entrant.label].samples.append(self._turn(entrant, turn))
         for label in found if case.measures_memory else ():
             found[label].memory = self.workers[label, 0].ask("peak_bytes")
         return found

@@ -16,6 +16,7 @@ from typing import Any
 from benchmarks.peers import Job
 
 _COLD_SECONDS = 0.1  # in a shorter run, caches that the other peers emptied matter: the first is not timed
+_WARMING_SECONDS = 0.02  # a shared cache takes several runs to give up what the other peers left in it
 
 
 class BenchmarkError(RuntimeError):
@@ -44,8 +45,10 @@ class _Bench:
     def time(self, seconds: float) -> float:
         """The mean time of as many runs as fit into `seconds`, and at least one."""
         run, count, batch = self.job.run, 0, 1
-        if self.needs_warming:
+        start = time.perf_counter()
+        while self.needs_warming:
             run()
+            self.needs_warming = time.perf_counter() - start < min(seconds, _WARMING_SECONDS)
         start = time.perf_counter()
         while batch > 0:
             for _ in range(batch):

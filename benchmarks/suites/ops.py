@@ -16,6 +16,7 @@ from tests.test_autograd.table.row import all_rows
 
 SIZES = 16, 20_000, 1_000_000
 _TINY = 1000  # under this many elements, a call's cost is the engine's own
+_BEYOND_A_CORES_CACHE = 100_000  # elements; these take milliseconds to reach their steady speed
 _MOST_COMPARED = 8  # of the outputs, and of the gradients
 
 
@@ -69,6 +70,7 @@ def ops(options: argparse.Namespace) -> Iterator[Case]:
     rows = [row for row in all_rows() if _is_chosen(row.name, options.ops)]
     for elements in options.sizes:
         goals = [Goal(TORCH, least=1 if elements < _TINY else 0.9)]
+        rounds, turn = (5, 0.0025) if elements < _BEYOND_A_CORES_CACHE else (3, 0.012)
         for row in rows:
             name = row.name.removeprefix("nn.functional.")
             for place, trial in enumerate(trials(row, elements, options.seed)):
@@ -79,7 +81,9 @@ def ops(options: argparse.Namespace) -> Iterator[Case]:
                             Entrant(peer, peer, partial(_job, peer, row.name, elements, options.seed, place))
                             for peer in (OURS, TORCH)
                         ],
-                        seconds=0.04,
+                        seconds=0.025,
+                        least_rounds=rounds,
+                        least_turn=turn,
                         tolerance=1e-3 if trial.sample.on_pytorch else None,
                         group=f"{elements:,} elements",
                         goals=goals,
