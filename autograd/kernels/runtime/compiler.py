@@ -1,11 +1,13 @@
 """The options that all compiled code shares, and the decorators for code that is not itself a kernel."""
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numba
+from numba.core import event
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -18,6 +20,27 @@ OPTIONS = {"error_model": "numpy", "_nrt": False}
 if hasattr(os, "register_at_fork"):  # a child forked while another thread compiles could never compile
     _lock = global_compiler_lock
     os.register_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
+
+
+class _BeforeEachPass(event.Listener):
+    def __init__(self, call: Callable[[], None]) -> None:
+        self.call = call
+
+    def on_start(self, _: object) -> None:
+        self.call()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@contextlib.contextmanager
+def interruptible() -> Iterator[None]:
+    """Let Ctrl-C stop a compilation between two of numba's passes, where nothing swallows it."""
+    with (
+        deferring_interrupts() as deliver,
+        event.install_listener("numba:run_pass", _BeforeEachPass(deliver)),
+    ):
+        yield
 
 
 def helper(function: Callable[..., Any]) -> Any:
@@ -35,7 +58,7 @@ def callback(signature: Any) -> Callable[[Callable[..., Any]], Callable[[], int]
         native._cache = DiskCache(function)
 
         @functools.cache
-        @deferring_interrupts()
+        @interruptible()
         def address() -> int:
             native.compile()
             return native.address

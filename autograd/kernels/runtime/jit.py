@@ -24,8 +24,7 @@ import numba
 from llvmlite import ir
 from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes
 
-from autograd.kernels.runtime.compiler import OPTIONS, helper
-from autograd.kernels.runtime.interrupts import deferring_interrupts
+from autograd.kernels.runtime.compiler import OPTIONS, helper, interruptible
 from autograd.kernels.runtime.launches import LAUNCH_FUNCTION, TASK_FUNCTION
 from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
 from autograd.kernels.runtime.team import board_for
@@ -108,7 +107,7 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
         name_uniquely(function), nogil=True, no_cfunc_wrapper=True, pipeline_class=_Compiler, **OPTIONS
     )
     compiled._cache = DiskCache(function)
-    compiled.compile = deferring_interrupts()(compiled.compile)
+    compiled.compile = interruptible()(compiled.compile)
     wants_thread = _wants_thread(function.__code__.co_varnames[: function.__code__.co_argcount])
 
     @functools.wraps(function)

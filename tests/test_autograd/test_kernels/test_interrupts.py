@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from llvmlite.binding import ExecutionEngine
 
+from autograd import kernels
 from autograd.kernels.runtime.compiler import callback
 from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.runtime.jit import kernel
@@ -44,6 +45,21 @@ def test_ctrl_c_stops_a_kernel_that_compiles_and_the_kernel_still_works(ctrl_c_i
     assert out[0] == 0
     fill(1, out)
     assert out[0] == 7
+
+
+def test_ctrl_c_does_not_wait_for_the_whole_compilation(monkeypatch, tmp_path):
+    @kernel
+    def fill(lo, hi, out):
+        out[0] = 8
+
+    monkeypatch.setenv("NUMBAGRAD_CACHE_DIR", str(tmp_path))
+    stop_listening = kernels.on_compile(lambda name: signal.raise_signal(signal.SIGINT))
+    with pytest.raises(KeyboardInterrupt):
+        fill(1, out := np.zeros(1))
+    stop_listening()
+    assert not list(tmp_path.iterdir())
+    fill(1, out)
+    assert out[0] == 8
 
 
 def test_ctrl_c_stops_a_callback_that_compiles(ctrl_c_inside_llvm):
