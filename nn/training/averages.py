@@ -68,6 +68,10 @@ def measure(loss: Loss, outputs: Any, targets: Any, examples: int) -> BatchLoss:
     if math.isnan(value.item()) and _all_are_ignored(terms, targets):
         return whole(value, 0)  # it divided by its own count of the targets
     parts = [_part_of(value, term) for term in terms]
+    if examples > 1 and all(term.is_sum for term in terms):
+        undivided = [part.weight == 1 and term.count > 1 for part, term in zip(parts, terms, strict=True)]
+        if any(undivided):
+            return whole(value, examples, is_sum=True)
     rest = value - sum(part.mean for part in parts if part.mean is not None)
     return BatchLoss(value, [Part(rest, examples), *parts], False, classes)
 
@@ -144,11 +148,22 @@ class Average:
 
     def value(self) -> float:
         """The same, but a sum stays one."""
-        return self.tables[2, True][1][0] if (2, True) in self.tables else self.mean()
+        if not self._is_sum:
+            return self.mean()
+        return sum(
+            total if is_sum else total / weight * table[0][1]  # with one example, a sum passes for a mean
+            for (_, is_sum), table in self.tables.items()
+            for total, weight in table
+            if weight
+        )
+
+    @property
+    def _is_sum(self) -> bool:
+        return any(is_sum for _, is_sum in self.tables)
 
     def shares(self, loss: BatchLoss) -> list[ag.Tensor]:
         """What each part of one of the batches adds to `value`."""
-        if loss.is_sum:
+        if self._is_sum:
             return [loss.value]
         table = self.tables[_kind(loss)]
         return [

@@ -75,26 +75,27 @@ def check_training_matches_one_process():
         np.testing.assert_allclose(replica.eval()(x).detach().numpy(), alone.eval()(x).detach().numpy())
 
 
+def assert_fits_as_one_process(whole, loss):
+    shares = [tuple(map(parallel.share_of, batch)) for batch in whole]
+    alone, model = conv_net(0), nn.SyncBatchNorm.convert_sync_batchnorm(conv_net(0))
+    optimizer, again = (optim.SGD(m.parameters(), lr=0.01, momentum=0.9) for m in (alone, model))
+    with mock.patch.object(parallel.collectives, "current_job", lambda: None):
+        expected = nn.training.fit(alone, optimizer, whole, loss, epochs=1, test=whole, progress=False)
+    history = nn.training.fit(model, again, shares, loss, epochs=1, test=shares, progress=False)
+    assert history[0] | {"seconds": 0} == pytest.approx(expected[0] | {"seconds": 0})
+    assert_same(model, alone)
+
+
 def check_fit_weighs_each_rank_by_the_targets_that_count():
     """Some shares are empty, some hold only ignored targets, and so does one whole batch."""
-    targets = [[-100, -100, -100, 0, 1, 2, 1], [-100] * 4, [1, 0], [2, -100, 0, 0, -100]]
+    targets = [[-100, -100, -100, 0, 1, 2, 1], [-100] * 4, [2, -100, 0, 0, -100], [1, 0]]
     whole = [(x, ag.tensor(y)) for (x, _), y in zip(batches(*map(len, targets)), targets, strict=True)]
-    shares = [tuple(map(parallel.share_of, batch)) for batch in whole]
     weighted = nn.CrossEntropyLoss(ag.tensor([1.0, 5.0, 0.5]).double())
-    for loss in (
-        weighted,
-        nn.CrossEntropyLoss(reduction="sum"),
-        lambda x, y: 2 * weighted(x, y) + (x**2).mean(),
-    ):
-        alone, model = conv_net(0), nn.SyncBatchNorm.convert_sync_batchnorm(conv_net(0))
-        optimizer, again = (optim.SGD(m.parameters(), lr=0.01, momentum=0.9) for m in (alone, model))
-        with mock.patch.object(parallel.collectives, "current_job", lambda: None):
-            expected = nn.training.fit(alone, optimizer, whole, loss, epochs=1, test=whole, progress=False)
-        history = nn.training.fit(model, again, shares, loss, epochs=1, test=shares, progress=False)
-        assert history[0] | {"seconds": 0} == pytest.approx(expected[0] | {"seconds": 0})
-        assert_same(model, alone)
-    counts = nn.training.confusion_matrix(model, [] if rank() else whole)
-    assert counts.sum(1).tolist() == [4, 3, 2]
+    assert_fits_as_one_process(whole, weighted)
+    assert_fits_as_one_process(whole, lambda x, y: 2 * weighted(x, y) + (x**2).mean())
+    assert_fits_as_one_process(whole, nn.CrossEntropyLoss(reduction="sum"))
+    assert_fits_as_one_process(whole[:3], lambda x, y: F.mse_loss(x, 0 * x, reduction="sum") + x.tanh().sum())
+    assert nn.training.confusion_matrix(conv_net(0), [] if rank() else whole).sum(1).tolist() == [4, 3, 2]
 
 
 def check_each_rank_resumes_its_own_random_streams():

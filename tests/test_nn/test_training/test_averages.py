@@ -142,6 +142,15 @@ def test_a_sum_scores_as_its_mean(score, name):
 
 
 @both
+@given(ends=CUTS)
+def test_several_sums_score_by_the_example(score, ends):
+    def loss(scores, targets):
+        return against_zero(F.binary_cross_entropy, reduction="sum")(scores, targets) + (scores**2).sum() / 2
+
+    assert score(cut(*examples(0), ends), loss) == pytest.approx(loss(*examples(0)).item() / 8)
+
+
+@both
 def test_sequences_of_different_lengths_count_by_their_targets(score):
     batches = [(ag.full((1, length), error), ag.zeros(1, length)) for length, error in [(1, 4.0), (3, 8.0)]]
     assert score(batches, F.l1_loss) == 7
