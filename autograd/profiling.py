@@ -9,26 +9,15 @@ import math
 import os
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.core.facts import Shape
 from autograd.core.modes import Observer, observing
 from autograd.core.node import Listener
-
-Shape = tuple[int, ...]
-
-# The multiply-adds of each product, from its inputs' shapes and its output's. A convolution counts as the
-# direct one, whatever algorithm ran. Each factor's gradient costs as much again.
-_MULTIPLY_ADDS: dict[str, Callable[[Sequence[Shape], Shape], int]] = {
-    "matmul": lambda inputs, out: math.prod(out) * inputs[0][-1],
-    "linear": lambda inputs, out: math.prod(out) * inputs[0][-1],
-    "conv2d": lambda inputs, out: math.prod(out) * math.prod(inputs[1][1:]),
-    "conv_transpose2d": lambda inputs, out: math.prod(inputs[0]) * math.prod(inputs[1][1:]),
-    "conv2d_weight_grad": lambda inputs, out: math.prod(inputs[1]) * math.prod(out[1:]),
-}
 
 
 class Event(NamedTuple):
@@ -130,7 +119,8 @@ class Profile(Observer):
 
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
         shapes = tuple(getattr(x, "shape", ()) for x in inputs if x is not None)
-        flops = 2 * _MULTIPLY_ADDS[op.name](shapes, outputs[0].shape) if op.name in _MULTIPLY_ADDS else 0
+        count = op.facts.multiply_adds
+        flops = 2 * count(shapes, outputs[0].shape) if count else 0
         made = [] if op.view or settings.get("in_place") else outputs
         self._finish(op, (op.name, "forward", shapes), flops, made)
         if node is not None:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import kernels
+from autograd.core.facts import Facts, Role
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import (
     add_in_place,
@@ -218,6 +219,7 @@ put = Op(
     selects=True,
     overwrites_grad=True,
     batch=_batch_put,
+    facts=Facts(role=Role.COMBINES),
 )
 
 

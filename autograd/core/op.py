@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.core.facts import NO_FACTS, Facts, Role
 from autograd.core.modes import state
 from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
@@ -82,6 +83,7 @@ class Op:
         generated: kernels for the value and the gradients are generated from the reference and the rules.
         plan: in place of that, a planner of kernels that are written by hand. See `kernels/dispatch.py`.
         smallest: the fewest elements, in all operands together, that are worth a kernel.
+        facts: what drawings, diagnosis and the profiler may use. See `facts.py`.
     """
 
     definition: Callable[..., Any] | None = None  # see `fused.py`
@@ -106,9 +108,10 @@ class Op:
         generated: bool = False,
         plan: Planner | None = None,
         smallest: int = SMALL,
+        facts: Facts = NO_FACTS,
     ) -> None:
         self.name, self.reference, self.kind, self.batch = name, reference, kind, batch
-        self.generated, self.smallest = generated, smallest
+        self.generated, self.smallest, self.facts = generated, smallest, facts
         self.forward: Callable[..., Any] = (
             Dispatcher(reference, plan, smallest) if generated or plan else reference
         )
@@ -320,7 +323,7 @@ def link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> Any:
         if source._view.last_step[2] is not None:
             source._view = source._view.shortened()
         base, previous, _, _, base_node = source._view
-    if source._reordered or op.name == "permute":
+    if source._reordered or op.facts.role is Role.REORDERS:
         view._reordered = True
     if view._node is None and base._node is not None and not state.grad_enabled:
         # Cut off from the graph now, so it must stay cut off when it replays its steps.

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
+from autograd.core.facts import PRODUCT, SUM, Facts, Infix, Role
 from autograd.core.op import Kind, Op
 from autograd.core.shortcuts import Linear, elementwise
 from autograd.kernels.dispatch import Dispatcher
@@ -27,10 +28,18 @@ def _cast(x: Any, *, dtype: np.dtype) -> Any:
     return x.astype(dtype) if hasattr(x, "astype") else np.array(x, dtype)
 
 
-add = elementwise("add", np.add, _passes, _passes)
-mul = elementwise("mul", np.multiply, lambda grad, y: grad * y, lambda grad, x: grad * x)
-clone = elementwise("clone", lambda x: np.copy(x), _passes)
-cast = elementwise("to", _cast, _passes)  # the engine casts back
+add = elementwise(
+    "add", np.add, _passes, _passes, facts=Facts(infix=Infix(" + ", " + ", SUM), role=Role.COMBINES)
+)
+mul = elementwise(
+    "mul",
+    np.multiply,
+    lambda grad, y: grad * y,
+    lambda grad, x: grad * x,
+    facts=Facts(infix=Infix(" * ", "·", PRODUCT), role=Role.SCALES),
+)
+clone = elementwise("clone", lambda x: np.copy(x), _passes, facts=Facts(role=Role.COPIES))
+cast = elementwise("to", _cast, _passes, facts=Facts(role=Role.COPIES))  # the engine casts back
 where: Op = elementwise(
     "where",
     lambda condition, x, y: np.where(condition, x, y),
@@ -38,6 +47,7 @@ where: Op = elementwise(
     lambda grad, condition: where(condition, grad, 0),
     lambda grad, condition: where(condition, 0, grad),
     selects=True,
+    facts=Facts(role=Role.COMBINES),
 )
 
 
@@ -101,6 +111,7 @@ permute: Op = Linear(
     kind=Kind.MOVES,
     view=True,
     batch=lambda _, x, dims: permute(x, dims=(0, *(dim + 1 for dim in dims))),
+    facts=Facts(role=Role.REORDERS),
 )
 expand: Op = Linear(
     "expand",

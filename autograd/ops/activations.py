@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from autograd.core import elementwise
+from autograd.core.facts import Facts, Role
 from autograd.core.primitives import where
 from autograd.ops.transcendental import erfc, exp, sech2, sigmoid
 
@@ -31,7 +32,10 @@ hardtanh = elementwise(
     lambda grad, x, low, high: where((x <= low) | (x >= high), 0, grad),
 )
 relu6 = elementwise(
-    "relu6", lambda x: np.minimum(np.maximum(x, 0), 6), lambda grad, x: where((x <= 0) | (x >= 6), 0, grad)
+    "relu6",
+    lambda x: np.minimum(np.maximum(x, 0), 6),
+    lambda grad, x: where((x <= 0) | (x >= 6), 0, grad),
+    facts=Facts(role=Role.RECTIFIES),
 )
 logsigmoid = elementwise(
     "logsigmoid",

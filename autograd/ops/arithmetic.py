@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd.core import elementwise
+from autograd.core.facts import PRODUCT, SUM, Facts, Infix, Role
 from autograd.core.primitives import where
 from autograd.kernels.codegen.symbols import holds
 from autograd.ops.logic import isfinite
@@ -20,15 +21,46 @@ def _flat(grad: Any) -> Any:
 
 
 neg = elementwise("neg", np.negative, lambda grad: -grad)
-sub = elementwise("sub", np.subtract, lambda grad: grad, lambda grad: -grad)
-div = elementwise(
-    "div", np.true_divide, lambda grad, y: grad / y, lambda grad, x, y: -(grad * (x / y / y)), floating=True
+sub = elementwise(
+    "sub",
+    np.subtract,
+    lambda grad: grad,
+    lambda grad: -grad,
+    facts=Facts(infix=Infix(" − ", " − ", SUM), role=Role.COMBINES),
 )
-reciprocal = elementwise("reciprocal", np.reciprocal, lambda grad, out: -grad * out * out, floating=True)
+div = elementwise(
+    "div",
+    np.true_divide,
+    lambda grad, y: grad / y,
+    lambda grad, x, y: -(grad * (x / y / y)),
+    floating=True,
+    facts=Facts(
+        infix=Infix(" / ", "/", PRODUCT), advice="Keep the divisor away from 0: add a small number to it."
+    ),
+)
+reciprocal = elementwise(
+    "reciprocal",
+    np.reciprocal,
+    lambda grad, out: -grad * out * out,
+    floating=True,
+    facts=Facts(
+        textbook=[lambda grad, x: -grad / (x * x)], advice="Keep {0} away from 0: add a small number to it."
+    ),
+)
 square = elementwise("square", lambda x: np.multiply(x, x), lambda grad, x: grad * (x * 2))
-sqrt = elementwise("sqrt", np.sqrt, lambda grad, out: grad / (out * 2), floating=True)
+sqrt = elementwise(
+    "sqrt",
+    np.sqrt,
+    lambda grad, out: grad / (out * 2),
+    floating=True,
+    facts=Facts(advice="Try {0}.clamp(min=1e-12).sqrt()."),
+)
 rsqrt = elementwise(
-    "rsqrt", lambda x: 1 / np.sqrt(x), lambda grad, out: -0.5 * grad * out * out * out, floating=True
+    "rsqrt",
+    lambda x: 1 / np.sqrt(x),
+    lambda grad, out: -0.5 * grad * out * out * out,
+    floating=True,
+    facts=Facts(textbook=[lambda grad, out: -grad * out**3 / 2], advice="Try ({0} + 1e-12).rsqrt()."),
 )
 hypot = elementwise(
     "hypot",
@@ -51,6 +83,7 @@ lerp = elementwise(
     lambda grad, weight: grad * weight,
     lambda grad, x, end: grad * (end - x),
     floating=True,
+    facts=Facts(role=Role.SCALES),
 )
 
 
@@ -155,4 +188,9 @@ nan_to_num = elementwise(
     lambda grad, x: where(isfinite(x), grad, 0),
     selects=True,
 )
-relu = elementwise("relu", lambda x: np.maximum(x, 0), lambda grad, out: where(out <= 0, 0, grad))
+relu = elementwise(
+    "relu",
+    lambda x: np.maximum(x, 0),
+    lambda grad, out: where(out <= 0, 0, grad),
+    facts=Facts(role=Role.RECTIFIES),
+)

@@ -6,12 +6,14 @@ The two that make images also add a bias, which may be None.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from autograd import kernels
+from autograd.core.facts import Facts, Shape
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import add_in_place, batch_all, move_dim, reshape, total
 from autograd.kernels.geometry import ConvGeometry
@@ -67,6 +69,11 @@ def _transpose(
     return out
 
 
+def _multiply_adds(y_shape: Shape, weight_shape: Shape) -> int:
+    """Those of the direct convolution, whatever algorithm runs."""
+    return math.prod(y_shape) * math.prod(weight_shape[1:])
+
+
 conv: Op = Op(
     "conv2d",
     lambda x, weight, bias, *, geometry: kernels.conv2d(x, weight, bias, geometry),
@@ -79,6 +86,7 @@ conv: Op = Op(
     _to_bias,
     floating=True,
     batch=lambda *inputs, **settings: _batch_filter(conv, *inputs, **settings),
+    facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(out, inputs[1]), unit_axis=1),
 )
 # The gradient of images of `size`, when `y` is that of the convolution's result.
 conv_transpose: Op = Op(
@@ -91,6 +99,7 @@ conv_transpose: Op = Op(
     _to_bias,
     floating=True,
     batch=lambda *inputs, **settings: _batch_filter(conv_transpose, *inputs, **settings),
+    facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(inputs[0], inputs[1]), unit_axis=1),
 )
 # The gradient of a weight whose kernels have `size`.
 conv_weight_grad: Op = Op(
@@ -100,4 +109,5 @@ conv_weight_grad: Op = Op(
     lambda grad, x, geometry: conv(x, grad, None, geometry=geometry),
     kind=Kind.MULTILINEAR,
     batch=_batch_correlate,
+    facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(inputs[1], out)),
 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from autograd.core.facts import Facts
 from autograd.core.op import Op
 from autograd.core.primitives import batch_all, reshape
 
@@ -29,5 +30,5 @@ def image_op(name: str, forward: Callable[..., Any], *rules: Callable[..., Any] 
             return tuple(split_leading(out, leading) for out in result)
         return split_leading(result, leading)
 
-    op = Op(name, forward, *rules, batch=batch, **options)
+    op = Op(name, forward, *rules, batch=batch, facts=Facts(unit_axis=1), **options)
     return op

@@ -5,13 +5,14 @@ from typing import Any
 import numpy as np
 
 from autograd.core import Op, elementwise
+from autograd.core.facts import COMPARISON, Facts, Infix
 
-eq = elementwise("eq", np.equal)
-ne = elementwise("ne", np.not_equal)
-lt = elementwise("lt", np.less)
-le = elementwise("le", np.less_equal)
-gt = elementwise("gt", np.greater)
-ge = elementwise("ge", np.greater_equal)
+eq = elementwise("eq", np.equal, facts=Facts(infix=Infix(" == ", " = ", COMPARISON)))
+ne = elementwise("ne", np.not_equal, facts=Facts(infix=Infix(" != ", " ≠ ", COMPARISON)))
+lt = elementwise("lt", np.less, facts=Facts(infix=Infix(" < ", " < ", COMPARISON)))
+le = elementwise("le", np.less_equal, facts=Facts(infix=Infix(" <= ", " ≤ ", COMPARISON)))
+gt = elementwise("gt", np.greater, facts=Facts(infix=Infix(" > ", " > ", COMPARISON)))
+ge = elementwise("ge", np.greater_equal, facts=Facts(infix=Infix(" >= ", " ≥ ", COMPARISON)))
 
 
 def _isclose(x: Any, y: Any, *, rtol: float, atol: float, equal_nan: bool) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 
 from autograd.core import Fused, Op, elementwise
 from autograd.core.dtypes import int64
+from autograd.core.facts import Facts, Role
 from autograd.core.indexing import ARRAY, take
 from autograd.core.primitives import cast, total, where
 from autograd.kernels.codegen.symbols import holds, positions
@@ -105,7 +106,12 @@ def _cross_entropy_backward(
 
 
 cross_entropy = Fused(
-    "cross_entropy", _cross_entropy, _cross_entropy_backward, constants=["target"], floating=True
+    "cross_entropy",
+    _cross_entropy,
+    _cross_entropy_backward,
+    constants=["target"],
+    floating=True,
+    facts=Facts(role=Role.SCORES),
 )
 
 
@@ -152,6 +158,7 @@ binary_cross_entropy = elementwise(
     lambda grad, p, target: grad * (p - target) / _at_least(p * (1 - p), 1e-12),
     lambda grad, p: -grad * sub(*_log_likelihoods(p)),
     floating=True,
+    facts=Facts(role=Role.SCORES),
 )
 binary_cross_entropy_with_logits = elementwise(
     "binary_cross_entropy_with_logits",
@@ -159,4 +166,5 @@ binary_cross_entropy_with_logits = elementwise(
     lambda grad, x, target: grad * ((1 - target) * sigmoid(x) - target * sigmoid(-x)),
     lambda grad, x: -grad * x,
     floating=True,
+    facts=Facts(role=Role.SCORES),
 )

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from autograd.core.dtypes import float64
+from autograd.core.facts import Facts, Role
 from autograd.core.fused import Fused
 from autograd.core.primitives import cast, expand, reshape, sum_to, total, where
 from autograd.core.tensor_base import TensorBase
@@ -136,15 +137,18 @@ def _to_parameter(grad: Any, grouping: Grouping, shape: tuple[int, ...]) -> Any:
     return reshape(sum_to(grad, grouping.parameter_shape), shape=shape)
 
 
-def _norm_layer(name: str) -> Fused:
-    return Fused(name, _normalize, _normalize_back, outputs=("out", "centre", "var"), floating=True)
+def _norm_layer(name: str, unit_axis: int | None = 1) -> Fused:
+    facts = Facts(role=Role.NORMALIZES, unit_axis=unit_axis)
+    return Fused(
+        name, _normalize, _normalize_back, outputs=("out", "centre", "var"), floating=True, facts=facts
+    )
 
 
 # Each also gives the statistics that it used: the mean and the biased variance, with the input's dimensions.
 batch_norm = _norm_layer("batch_norm")
 group_norm = _norm_layer("group_norm")
 instance_norm = _norm_layer("instance_norm")
-layer_norm = _norm_layer("layer_norm")
+layer_norm = _norm_layer("layer_norm", unit_axis=None)
 
 
 def _normalize_with(x: Any, centre: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
@@ -171,7 +175,13 @@ def _normalize_with_back(
 
 
 # Normalises each channel by given statistics, as in evaluation.
-batch_norm_with = Fused("batch_norm", _normalize_with, _normalize_with_back, floating=True)
+batch_norm_with = Fused(
+    "batch_norm",
+    _normalize_with,
+    _normalize_with_back,
+    floating=True,
+    facts=Facts(role=Role.NORMALIZES, unit_axis=1),
+)
 
 
 def _inverse_root_mean_square(x: Any, ndim: int, eps: float) -> Any:
@@ -194,4 +204,11 @@ def _rms_norm_back(
 
 
 # Divides by the root mean square over the last `ndim` dimensions.
-rms_norm = Fused("rms_norm", _rms_norm, _rms_norm_back, outputs=("out", "factor"), floating=True)
+rms_norm = Fused(
+    "rms_norm",
+    _rms_norm,
+    _rms_norm_back,
+    outputs=("out", "factor"),
+    floating=True,
+    facts=Facts(role=Role.NORMALIZES),
+)

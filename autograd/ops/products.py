@@ -10,10 +10,9 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import Kind, Op
+from autograd.core.facts import PRODUCT, Facts, Infix, Shape
 from autograd.core.primitives import add, align, mul, permute, reshape, total
 from autograd.kernels.geometry import SMALL_MATMUL, SMALL_MATRIX, matmul_is_small
-
-Shape = tuple[int, ...]
 
 
 def transposed(x: Any) -> Any:
@@ -100,7 +99,19 @@ def _batch_matmul(batched: Sequence[bool], x: Any, y: Any) -> Any:
     return _without(out, -1) if y_ndim == 1 else out
 
 
-matmul = Op("matmul", _matmul, _to_left, _to_right, kind=Kind.MULTILINEAR, batch=_batch_matmul)
+def _multiply_adds(inputs: Sequence[Shape], out: Shape) -> int:
+    return math.prod(out) * inputs[0][-1]
+
+
+matmul = Op(
+    "matmul",
+    _matmul,
+    _to_left,
+    _to_right,
+    kind=Kind.MULTILINEAR,
+    batch=_batch_matmul,
+    facts=Facts(infix=Infix(" @ ", " @ ", PRODUCT), multiply_adds=_multiply_adds, unit_axis=-1),
+)
 
 
 def _linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.ndarray:
@@ -140,4 +151,5 @@ linear = Op(
     weight_gradient,
     lambda grad: grad,
     batch=_batch_linear,
+    facts=Facts(multiply_adds=_multiply_adds, unit_axis=-1),
 )

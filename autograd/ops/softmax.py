@@ -5,8 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from autograd.core import Op
+from autograd.core.facts import Facts
 from autograd.core.primitives import total
 from autograd.ops.transcendental import exp
+
+_FACTS = Facts(advice="A row that is −inf throughout has no softmax: leave one entry of each row unmasked.")
 
 
 def _below_peak(x: np.ndarray, dim: int) -> np.ndarray:
@@ -31,6 +34,7 @@ softmax: Op = Op(
     floating=True,
     generated=True,
     batch=lambda _, x, dim: softmax(x, dim=dim + 1),
+    facts=_FACTS,
 )
 log_softmax: Op = Op(
     "log_softmax",
@@ -39,4 +43,5 @@ log_softmax: Op = Op(
     floating=True,
     generated=True,
     batch=lambda _, x, dim: log_softmax(x, dim=dim + 1),
+    facts=_FACTS,
 )

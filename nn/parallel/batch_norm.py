@@ -9,6 +9,7 @@ import numpy as np
 from autograd import Tensor
 from autograd.core import Fused, array_of, as_tensor, writable
 from autograd.core.dispatch import contributions
+from autograd.core.facts import Facts, Role
 from autograd.core.primitives import add
 from autograd.kernels.dispatch import Dispatcher
 from autograd.ops.normalization import Grouping, batch_norm_with
@@ -56,7 +57,14 @@ def _backward(
     return add(direct, batch_norm_with(x, mean, var, -slope, -shift, eps=eps)), weight_grad, bias_grad
 
 
-_sync_batch_norm = Fused("sync_batch_norm", _definition, _backward, _forward, floating=True)
+_sync_batch_norm = Fused(
+    "sync_batch_norm",
+    _definition,
+    _backward,
+    _forward,
+    floating=True,
+    facts=Facts(role=Role.NORMALIZES, unit_axis=1),
+)
 
 
 class SyncBatchNorm(BatchNormNd):

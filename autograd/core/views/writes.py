@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import dtypes, indexing
+from autograd.core.facts import Facts, Role
 from autograd.core.indexing import Pattern, put
 from autograd.core.modes import setting, state
 from autograd.core.op import OpError, quiet
@@ -38,7 +39,7 @@ from autograd.core.views.windows import is_window, write_in_base
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
-_detach = elementwise("detach", lambda x: np.array(x))
+_detach = elementwise("detach", lambda x: np.array(x), facts=Facts(role=Role.DETACHES))
 
 
 def detach(tensor: Any) -> Tensor:

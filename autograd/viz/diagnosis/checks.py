@@ -7,10 +7,12 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
+from autograd.core.facts import Role
 from autograd.viz.diagnosis import nonfinite
 from autograd.viz.diagnosis.drift import drift
 from autograd.viz.diagnosis.findings import Finding, Findings, warning
 from autograd.viz.diagnosis.missing import missing_gradients
+from autograd.viz.recording.activity import gives_fractions
 from autograd.viz.recording.graph import Graph
 from autograd.viz.recording.vertex import Vertex
 
@@ -48,7 +50,7 @@ def _is_prediction(graph: Graph, vertex: Vertex) -> bool:
         vertex = vertex.uses[0].target
     if vertex is graph.root:
         return bool(graph.models)
-    return any("cross_entropy" in use.target.op.name for use in vertex.uses)
+    return any(use.target.op.facts.role is Role.SCORES for use in vertex.uses)
 
 
 def _too_many_dead(dead: int, units: int, values_each: int) -> bool:
@@ -65,7 +67,7 @@ def _idle_units(graph: Graph) -> Iterator[Finding]:
     passes = collections.defaultdict(list)
     for vertex in graph.ops:
         # A confident prediction is saturated on purpose, and its loss undoes the flat slope.
-        if vertex.record.activity and not (vertex.op.name == "sigmoid" and _is_prediction(graph, vertex)):
+        if vertex.record.activity and not (gives_fractions(vertex.op) and _is_prediction(graph, vertex)):
             place = graph.path_at(vertex.record.calls), vertex.record.site, vertex.op, vertex.shape
             passes[place].append(vertex)
     for vertices in passes.values():

@@ -7,8 +7,10 @@ import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from autograd.core.facts import Role
 from autograd.viz import text
 from autograd.viz.diagnosis.findings import Finding, warning
+from autograd.viz.recording.activity import gives_fractions
 from autograd.viz.recording.graph import Graph
 from autograd.viz.recording.vertex import Vertex
 
@@ -20,7 +22,7 @@ SHORTEST_CHAIN = 4
 
 def _weight_of(vertex: Vertex) -> Vertex | None:
     """The leaf that makes an op a layer. One that is only added, or scales a normalization, does not."""
-    if len(vertex.operands) > 1 and vertex.op.name != "add" and "norm" not in vertex.op.name:
+    if len(vertex.operands) > 1 and vertex.op.facts.role not in (Role.COMBINES, Role.NORMALIZES):
         for source in (use.source for use in vertex.inputs):
             while source.op is not None and source.op.view:
                 source = source.inputs[0].source
@@ -62,7 +64,8 @@ def _commonest(vertices: list[Vertex], key: Callable[[Vertex], Any]) -> list[Ver
 
 
 def _has_gate(ops: list[Vertex]) -> bool:
-    return any(use.target.op.name in ("mul", "lerp") for v in ops if v.op.name == "sigmoid" for use in v.uses)
+    uses = (use for vertex in ops if gives_fractions(vertex.op) for use in vertex.uses)
+    return any(use.target.op.facts.role is Role.SCALES for use in uses)
 
 
 def drift(graph: Graph) -> Iterator[Finding]:

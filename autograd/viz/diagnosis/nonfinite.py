@@ -9,6 +9,7 @@ import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
+from autograd.core.facts import Role
 from autograd.viz import text
 from autograd.viz.diagnosis.findings import Finding
 from autograd.viz.recording.blame import Blame, blame_forward, element_at, stand_in_names
@@ -17,7 +18,6 @@ from autograd.viz.recording.vertex import Use, Vertex
 from autograd.viz.summary import Summary
 
 _MOST = 3  # origins to report
-_MASKING = ("add", "sub", "where", "masked_fill", "index_put")
 _UNRECORDED = "Run the forward pass inside `with ag.record():` to find the op where it was born."
 
 
@@ -71,7 +71,8 @@ def _is_mask(vertex: Vertex) -> bool:
     if vertex.value is None or vertex.value.nans:
         return False
     if vertex.constant is not None:
-        return vertex.constant.birth is None and all(use.target.op.name in _MASKING for use in vertex.uses)
+        roles = {use.target.op.facts.role for use in vertex.uses}
+        return vertex.constant.birth is None and roles <= {Role.COMBINES}
     given = (*vertex.operands, *vertex.record.settings.values())
     return any(isinstance(x, float) and math.isinf(x) for x in given)
 

@@ -12,23 +12,6 @@ from autograd.core.op import Kind, Op
 from autograd.viz import text
 from autograd.viz.summary import first_index, numbers_of
 
-# By op. {0} and {1} are its inputs.
-_ADVICE = {
-    "sqrt": "Try {0}.clamp(min=1e-12).sqrt().",
-    "rsqrt": "Try ({0} + 1e-12).rsqrt().",
-    "log": "Try {0}.clamp(min=1e-12).log(), or log_softmax in place of softmax and log.",
-    "log2": "Try {0}.clamp(min=1e-12).log2().",
-    "log1p": "Keep {0} above −1.",
-    "div": "Keep the divisor away from 0: add a small number to it.",
-    "reciprocal": "Keep {0} away from 0: add a small number to it.",
-    "exp": "Subtract the maximum of {0} first, or use softmax or logsumexp.",
-    "pow": "Keep the base above 0, and the result within the range of its dtype.",
-    "acos": "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6).",
-    "asin": "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6).",
-    "softmax": "A row that is −inf throughout has no softmax: leave one entry of each row unmasked.",
-    "log_softmax": "A row that is −inf throughout has no softmax: leave one entry of each row unmasked.",
-}
-
 
 class Element(NamedTuple):
     """One number of an operand, and its index there."""
@@ -74,8 +57,8 @@ class Blame(NamedTuple):
     def advice(self, op: Op, names: Sequence[str]) -> str:
         """What to try."""
         masked = "Masking afterwards does not remove it. " if self.upstream == 0 else ""
-        if op.name in _ADVICE:
-            return masked + _ADVICE[op.name].format(*names, "it")
+        if op.facts.advice:
+            return masked + op.facts.advice.format(*names, "it")
         if not math.isinf(self.result) or not all(math.isfinite(x) for x, _ in self.operands.values()):
             return masked.strip()
         return masked + "If the numbers overflowed, try a lower learning rate, or scale the inputs."

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.core.indexing import put
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.viz.recording.vertex import Vertex
 
@@ -36,7 +37,7 @@ def name_vertices(
         # Of the ops that one call runs, the last gives the result that is assigned.
         is_last = following is None or following.record.site != site
         # In `view *= 2` the last op writes to the view's base, which is not what is assigned.
-        is_last = is_last and not (vertex.op and vertex.op.name == "index_put")
+        is_last = is_last and vertex.op is not put
         candidates = (
             path_of(owner) if vertex.op is None else None,
             getattr(owner, "name", None),

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.core.facts import Role
 from autograd.core.modes import Observer, observing, state
 from autograd.core.op import Op
 from autograd.core.tensor_base import TensorBase, ValueBase, classes
@@ -185,7 +186,7 @@ class Recorder(Observer):
             return
         tensors = [x for x in inputs if x is not None]
         constants = [self._constant(x, site) for x in tensors if x._node is None]
-        how = op.name if op.name == "detach" or state.grad_enabled else "no_grad"
+        how = op.name if op.facts.role is Role.DETACHES or state.grad_enabled else "no_grad"
         cuts = [cut for constant in constants for cut in constant.cuts.values()]
         for x in tensors:
             if (node := x._node) is not None:

@@ -10,6 +10,7 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from autograd.core.facts import Role
 from autograd.core.op import Kind
 from autograd.viz import text
 from autograd.viz.diagnosis.findings import Finding
@@ -198,7 +199,7 @@ class Cards:
 
 def _zeros(vertex: Vertex) -> str:
     value = vertex.value
-    if vertex.op.name != "relu" or value is None or not value.size:
+    if vertex.op.facts.role is not Role.RECTIFIES or value is None or not value.size:
         return ""
     return f"{value.zeros / value.size:.0%} zeros"
 

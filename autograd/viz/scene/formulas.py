@@ -8,29 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd import ops
+from autograd.core.facts import ATOM, COMPARISON, POWER, PRODUCT, SUM, Role
+from autograd.core.indexing import select, take
 from autograd.core.modes import no_grad
 from autograd.core.op import Kind, Op
+from autograd.core.rules import Rule
 from autograd.core.tensor_base import wrap
 from autograd.core.transforms import Level
 from autograd.viz import text
 from autograd.viz.recording.vertex import Use, Vertex
 
-COMPARISON, SUM, PRODUCT, POWER, ATOM = range(5)
-# By op: its sign in a program, its sign in mathematics, and how tightly it binds.
-_INFIX = {
-    "add": (" + ", " + ", SUM),
-    "sub": (" − ", " − ", SUM),
-    "mul": (" * ", "·", PRODUCT),
-    "div": (" / ", "/", PRODUCT),
-    "matmul": (" @ ", " @ ", PRODUCT),
-    "pow": (" ** ", "^", POWER),
-    "eq": (" == ", " = ", COMPARISON),
-    "ne": (" != ", " ≠ ", COMPARISON),
-    "lt": (" < ", " < ", COMPARISON),
-    "le": (" <= ", " ≤ ", COMPARISON),
-    "gt": (" > ", " > ", COMPARISON),
-    "ge": (" >= ", " ≥ ", COMPARISON),
-}
 _OPPOSITE = str.maketrans("<≤>≥=≠", "≥>≤<≠=")
 _RAISED = {"2": "²", "3": "³", "4": "⁴", "−1": "⁻¹", "−2": "⁻²"}
 
@@ -50,37 +38,39 @@ def _number(x: float) -> Term:
     return Term(text.number(x), SUM if x < 0 else ATOM)
 
 
-def _write(name: str, terms: Sequence[Term]) -> Term:
+def _write(op: Op, terms: Sequence[Term]) -> Term:
     """One operation in the notation of mathematics, without the factors of 1."""
     texts = [term.text for term in terms]
-    if name == "mul" and "1" in texts:
+    if op is ops.mul and "1" in texts:
         return terms[texts[0] == "1"]
-    if name in ("div", "pow") and texts[1] == "1":
+    if op is ops.mul and texts[0] == "−1" and texts[1][0] != "−":
+        return _write(ops.neg, terms[1:])
+    if op in (ops.div, ops.pow) and texts[1] == "1":
         return terms[0]
-    if name == "square" or (name == "mul" and texts[0] == texts[1]):
+    if op is ops.square or (op is ops.mul and texts[0] == texts[1]):
         return Term(terms[0].within(ATOM) + "²", POWER)
-    if name == "pow" and texts[1] in _RAISED:
+    if op is ops.pow and texts[1] in _RAISED:
         return Term(terms[0].within(ATOM) + _RAISED[texts[1]], POWER)
-    if name == "div" and texts[0].endswith(f"/{terms[1].within(ATOM)}") and terms[0].binding == PRODUCT:
+    if op is ops.div and texts[0].endswith(f"/{terms[1].within(ATOM)}") and terms[0].binding == PRODUCT:
         return Term(texts[0] + "²", PRODUCT)
-    if name == "neg":
+    if op is ops.neg:
         return Term("−" + terms[0].within(PRODUCT), PRODUCT)
-    if name == "where" and terms[0].text in ("0", "1"):
+    if op is ops.where and terms[0].text in ("0", "1"):
         return terms[1 if terms[0].text == "1" else 2]
-    if name == "where" and texts[2] == "0":
-        return _write("mul", [terms[1], Term(f"[{texts[0]}]")])
-    if name == "where" and texts[1] == "0" and terms[0].binding == COMPARISON:
-        return _write("mul", [terms[2], Term(f"[{texts[0].translate(_OPPOSITE)}]")])
-    if name.endswith("_and") and "0" in texts:
+    if op is ops.where and texts[2] == "0":
+        return _write(ops.mul, [terms[1], Term(f"[{texts[0]}]")])
+    if op is ops.where and texts[1] == "0" and terms[0].binding == COMPARISON:
+        return _write(ops.mul, [terms[2], Term(f"[{texts[0].translate(_OPPOSITE)}]")])
+    if op in (ops.logical_and, ops.bitwise_and) and "0" in texts:
         return Term("0")
-    if name == "mul" and texts[1][0].isdigit() and terms[1].binding == ATOM and not texts[0][0].isdigit():
+    if op is ops.mul and texts[1][0].isdigit() and terms[1].binding == ATOM and not texts[0][0].isdigit():
         terms = terms[::-1]  # 2·x, and not x·2
-    if name in _INFIX:
-        _, sign, binding = _INFIX[name]
-        left = terms[0].within(binding + (name == "pow"))
-        right = terms[1].within(binding + (name not in ("add", "mul") or terms[1].text[0] == "−"))
+    if op.facts.infix:
+        _, sign, binding = op.facts.infix
+        left = terms[0].within(binding + (op is ops.pow))
+        right = terms[1].within(binding + (op not in (ops.add, ops.mul) or terms[1].text[0] == "−"))
         return Term(left + sign + right, binding)
-    return Term(f"{name}({', '.join(texts)})")
+    return Term(f"{op.name}({', '.join(texts)})")
 
 
 class _Symbols(Level):
@@ -99,24 +89,25 @@ class _Symbols(Level):
         terms = [x.term if self.owns(x) else _number(x._data.item()) for x in inputs]
         if op.kind is Kind.ELEMENTWISE:
             shape = np.broadcast_shapes(*(x.shape for x in inputs))
-            return self.box(terms[0] if op.name in ("to", "clone") else _write(op.name, terms), shape)
+            return self.box(terms[0] if op.facts.role is Role.COPIES else _write(op, terms), shape)
         if not op.view:  # a rule seldom asks for the shape of what such an op gave
-            return self.box(_write(op.name, terms), ())
+            return self.box(_write(op, terms), ())
         shape, dims = op.forward(inputs[0]._data, **settings).shape, settings.get("dims", ())
-        if op.name == "permute" and dims == (*range(len(dims) - 2), len(dims) - 1, len(dims) - 2):
+        if op is ops.permute and dims == (*range(len(dims) - 2), len(dims) - 1, len(dims) - 2):
             was_transposed = terms[0].text.endswith("ᵀ") and terms[0].binding == ATOM
             return self.box(
                 Term(terms[0].text[:-1] if was_transposed else terms[0].within(ATOM) + "ᵀ"), shape
             )
-        only_reshapes = op.name in ("reshape", "index") and math.prod(shape) == math.prod(inputs[0].shape)
-        return self.box(terms[0] if only_reshapes else _write(op.name, terms), shape)
+        only_reshapes = op in (ops.reshape, select) and math.prod(shape) == math.prod(inputs[0].shape)
+        return self.box(terms[0] if only_reshapes else _write(op, terms), shape)
 
 
 def _run_rule(use: Use, grad: str) -> str | None:
     """What the op sends to one input, given a gradient called `grad`. None if the rule is not a formula."""
     vertex, op = use.target, use.target.op
-    rule = op.joint or op.rules[use.position]
-    if (
+    textbook = op.facts.textbook
+    rule = Rule(textbook[use.position]) if textbook else op.joint or op.rules[use.position]
+    if not textbook and (
         op.definition is not None
         or not getattr(rule.function, "__module__", "").startswith("autograd.")
         or (op.joint and op.kind is Kind.GENERAL)
@@ -144,10 +135,13 @@ def _run_rule(use: Use, grad: str) -> str | None:
     try:
         wanted = [True if position == use.position else None for position in range(len(vertex.operands))]
         with np.errstate(all="ignore"), no_grad():
-            saved = {name: None if name in rule.optional else need(name) for name in rule.needs}
-            return op.contributions(symbols.box(Term(grad), vertex.shape), saved, wanted)[
-                use.position
-            ].term.text
+            saved, upstream = {name: need(name) for name in rule.needs}, symbols.box(Term(grad), vertex.shape)
+            part = (
+                rule.run(upstream, saved)
+                if textbook
+                else op.contributions(upstream, saved, wanted)[use.position]
+            )
+            return part.term.text
     except (ArithmeticError, AttributeError, LookupError, RuntimeError, TypeError, ValueError):
         return None  # it needs numbers, or something that was not recorded
 
@@ -171,13 +165,13 @@ def rule(use: Use, most: int = 80) -> str:
 
 def expression(vertex: Vertex) -> str:
     """How an op's result was computed from its inputs: `x @ w`, `sum(sq, dims=1)`."""
-    name, names = vertex.op.name, vertex.operand_names()
-    if name in _INFIX and "·" not in names:
-        return _INFIX[name][0].join(names)
+    name, infix, names = vertex.op.name, vertex.op.facts.infix, vertex.operand_names()
+    if infix and "·" not in names:
+        return infix.program.join(names)
     given = [x for x in names if x != "·"]
-    if not given or len(given) > 3 or (name in _INFIX):
+    if not given or len(given) > 3 or infix:
         return name
-    if name == "index" and "index" in vertex.record.settings:
+    if vertex.op in (select, take) and "index" in vertex.record.settings:
         return f"{given[0]}[{_index(vertex.record.settings['index'], given[1:])}]"
     return f"{name}({', '.join([*given, *filter(None, [settings(vertex)])])})"
 
@@ -204,15 +198,15 @@ def _index(pattern: Sequence[Any], arrays: Sequence[str]) -> str:
     return ", ".join(map(write, pattern[:-1] if len(pattern) > 1 and pattern[-1] is ... else pattern))
 
 
-def whole_formula(ops: Sequence[Vertex], most: int = 64) -> str | None:
+def whole_formula(vertices: Sequence[Vertex], most: int = 64) -> str | None:
     """The last of some ops as one formula in the leaves, such as `tanh(w·x + b)·x`, if that is short."""
     terms: dict[Any, Term] = {}
-    for vertex in ops:
-        if vertex.op.name in _INFIX and None in vertex.operands:
+    for vertex in vertices:
+        if vertex.op.facts.infix and None in vertex.operands:
             return None  # a constant that was not recorded
         operands = [x for x in vertex.operands if x is not None]
         written = [terms.get(x, Term(x.name)) if isinstance(x, Vertex) else _number(x) for x in operands]
-        terms[vertex] = _write(vertex.op.name, written)
+        terms[vertex] = _write(vertex.op, written)
         if len(terms[vertex].text) > most:
             return None
-    return terms[ops[-1]].text if ops else None
+    return terms[vertices[-1]].text if vertices else None
