@@ -59,7 +59,7 @@ def evaluate(model: nn.Module, batches: Iterable, loss: Loss = F.cross_entropy) 
                 outputs = model(*inputs)
                 average.add(measured := measure(loss, outputs, targets, examples))
                 labels, guesses = _labels_and_guesses(*_judged(outputs, targets, measured.classes))
-                hits += np.count_nonzero(labels == guesses), len(labels)
+                hits += int(np.count_nonzero(labels == guesses)), len(labels)
     average, (correct, labelled) = average.over_ranks(), parallel.all_sum(hits).tolist()
     if not average.has_targets:
         raise ValueError(

@@ -47,7 +47,7 @@ def test_buckets_carry_gradients_of_any_layout_and_dtype():
     ps = [ag.zeros(2, 3, 4, dtype=dtype, requires_grad=True) for dtype in (ag.float64, *[ag.float32] * 3)]
     gradients = [rng.normal(size=(4, 3, 2)).astype(p.dtype).T for p in ps[:3]]
     for p, gradient in zip(ps, gradients, strict=False):
-        p.grad = ag.from_numpy(gradient)
+        p.grad = ag.from_numpy(gradient.copy("K"))
     buckets = fill_buckets(ps, [(1, 2, 0)] * 4, most_bytes=200)
     assert [len(bucket.members) for bucket in buckets] == [2, 1, 1]
     for bucket in buckets:
