@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import bisect
 import collections
-import copy
 import math
 from collections.abc import Sequence
 
@@ -23,7 +22,7 @@ class Group:
         self.statements: list[Statement] = []
         self.size, self.chunks = first.size, 1
         self.pattern: Pattern | None = None
-        self.cuts: set[int] = set()
+        self.cuts: frozenset[int] = frozenset()
         self.read: dict[Buffer, frozenset[Access]] = {}
         self.written: dict[Buffer, Access] = {}
         self.partial: frozenset[Buffer] = frozenset()  # not whole until the kernel has ended
@@ -34,7 +33,8 @@ class Group:
         """The group with these statements at its end, or None if one kernel cannot run them all."""
         if self.statements and len(self.statements) + len(statements) > _MOST_STATEMENTS:
             return None
-        group = copy.copy(self)
+        group = object.__new__(Group)
+        vars(group).update(vars(self))
         group.statements, group.read, group.written = [*self.statements], {**self.read}, {**self.written}
         for statement in statements:
             if not group._add(statement, is_last=statement is statements[-1]):

@@ -7,7 +7,7 @@
             for the reduced loops:           # a plain map has none
                 what is computed for EACH_ELEMENT, and is stored or reduced in this pass
 
-A later pass computes again what it needs of an earlier one: the row is still in the cache.
+A later pass computes again what it needs of an earlier one, unless that is costly: the row is still in the cache.
 """
 
 import contextlib
@@ -26,6 +26,7 @@ from autograd.kernels.codegen.nests import (
     NUMBER,
     ONCE,
     POSITION,
+    SOURCES,
     Nest,
     Step,
 )
@@ -99,7 +100,11 @@ class _Kernel:
     def __init__(self, name: str, nest: Nest) -> None:
         self.nest = nest
         self.builder, self.words, bases = builder, _, _ = task_function(name)
-        self.width = VECTOR_BYTES // (4 if any(1 < step.dtype.itemsize < 8 for step in nest.steps) else 8)
+        self.width = (
+            nest.vectors
+            * VECTOR_BYTES
+            // (4 if any(1 < step.dtype.itemsize < 8 for step in nest.steps) else 8)
+        )
 
         words = (builder.load(word_at(builder, self.words, i)) for i in itertools.count())
         self.each, self.items, self.chunk = itertools.islice(words, 3)
@@ -121,7 +126,7 @@ class _Kernel:
         self.levels: list[int] = []
         self.passes: list[int] = []  # how many passes must end before a step is known
         for step in nest.steps:
-            if step.function in (LOAD, POSITION, NUMBER, LITERAL):
+            if step.function in SOURCES:
                 level = nest.streams[step.operands[0]].level if step.function in (LOAD, POSITION) else ONCE
                 self.levels.append(level)
                 self.passes.append(0)
@@ -172,11 +177,7 @@ class _Kernel:
         needed = set(wanted)
         for number in reversed(range(len(self.nest.steps))):
             step = self.nest.steps[number]
-            if (
-                number in needed
-                and number not in self.values
-                and step.function not in (LOAD, POSITION, NUMBER, LITERAL)
-            ):
+            if number in needed and number not in self.values and step.function not in SOURCES:
                 needed.update(step.operands)
         for number in sorted(needed - self.values.keys()):
             self.values[number] = self.compute(number)
@@ -203,11 +204,29 @@ class _Kernel:
             self.builder.add(address, self.builder.mul(index, strides[axis])) for address, strides in pairs
         ]
 
+    def park(self, parked: dict[int, int], done: int) -> None:
+        """Keep costly values for later passes, in the memory of results that only the last pass writes."""
+        steps, streams, last = self.nest.steps, self.nest.streams, max(self.passes)
+        free = [x for x, i in self.nest.stores if self.passes[i] == last > done and x not in parked.values()]
+        for i, value in self.values.items():
+            if steps[i].function in primitives.COSTLY and self.levels[i] == EACH_ELEMENT and i not in parked:
+                for stream in [x for x in free if streams[x] == (value.dtype, EACH_ELEMENT, 1)][:1]:
+                    if any(
+                        i in step.operands
+                        for j, step in enumerate(steps)
+                        if self.passes[j] == last
+                        and self.levels[j] == EACH_ELEMENT
+                        and step.function not in SOURCES
+                    ):
+                        self.cursor(stream).store(value.spread(self.width), self.count)
+                        parked[i] = free.pop(free.index(stream))
+
     def emit_row(self, chunk: ir.Value) -> None:
         builder, nest = self.builder, self.nest
         ends = self.counts[nest.kept :]
         if nest.in_chunks:
             ends[0] = smaller(builder, self.chunk, builder.sub(ends[0], builder.mul(chunk, self.chunk)))
+        parked: dict[int, int] = {}
         for done in range(max(self.passes) + 1):
             known = [i for i, level in enumerate(self.levels) if level == EACH_ROW and self.passes[i] == done]
             self.compute_all(known)
@@ -224,8 +243,12 @@ class _Kernel:
             with contextlib.ExitStack() as loops:
                 for axis, end in enumerate(ends, nest.kept):
                     loops.enter_context(self.loop(axis, WORD(0), end))
+                self.values |= {
+                    i: self.cursor(stream).load(self.width, self.count) for i, stream in parked.items()
+                }
                 self.compute_all([nest.steps[i].operands[0] for i in totals])
                 self.store_all(inner, EACH_ELEMENT)
+                self.park(parked, done)
                 mask = Lanes(builder, emit_first_lanes(builder, self.count, self.width), BOOL)
                 for i, total in totals.items():
                     term = self.values[nest.steps[i].operands[0]].spread(self.width)

@@ -12,12 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd.kernels.codegen.fusion import Group
+from autograd.kernels.codegen.primitives import COSTLY
 from autograd.kernels.codegen.trace import COPY, Access, Buffer, Positions
 from autograd.kernels.codegen.walks import common_counts, strides_along
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
 
 ONCE, EACH_ROW, EACH_ELEMENT = range(3)  # how often a value changes; a row is all that one result reduces
-LOAD, POSITION, NUMBER, LITERAL = "load", "position", "number", "literal"
+SOURCES = LOAD, POSITION, NUMBER, LITERAL = "load", "position", "number", "literal"
 ANY_STRIDE = 2
 
 _LITERALS = "0.0", "1.0", "0", "1", "False", "True"  # common, and LLVM can make something of them
@@ -50,6 +51,7 @@ class Nest(NamedTuple):
     reduced: int
     along_rows: bool  # vectors run along the last reduced loop, and not the last kept one
     in_chunks: bool  # the first kept loop picks a part of the first reduced one
+    vectors: int  # side by side, so that the CPU has other work while one waits for a long formula
     streams: tuple[Stream, ...]
     steps: tuple[Step, ...]
     stores: tuple[tuple[int, int], ...]  # (stream, step)
@@ -122,8 +124,11 @@ def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, in
     has_extra_loop = chunks > 1 or not kept
     kept_counts = [chunks] * has_extra_loop + [counts[i] for i in kept]
     items = math.prod(kept_counts)
+    is_costly = any(step.function in COSTLY for step in build.steps)
     # Cheap steps are not worth another core as soon as costly ones are.
-    each = max(1, TASK_ELEMENTS * items // group.size // (2 if len(build.steps) > 12 else 1))
+    each = max(
+        1, TASK_ELEMENTS * items // group.size // (4 if is_costly else 2 if len(build.steps) > 12 else 1)
+    )
     each = each if along_rows else -(-each // _UNIT) * _UNIT
     tasks = max(1, items // each)
     each = -(-items // tasks) if along_rows else -(-items // (tasks * _UNIT)) * _UNIT
@@ -140,5 +145,8 @@ def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, in
         words += [strides[i] * unit for i in kept + reduced]
     words += [int(np.frombuffer(number.ljust(8, b"\0"), np.int64)[0]) for number in build.numbers]
     streams = tuple(map(build.describe, build.streams))
-    nest = Nest(len(kept_counts), len(reduced), along_rows, chunks > 1, streams, tuple(build.steps), stores)
+    vectors = 2 if is_costly and counts[-1] >= 2 * _UNIT else 1
+    nest = Nest(
+        len(kept_counts), len(reduced), along_rows, chunks > 1, vectors, streams, tuple(build.steps), stores
+    )
     return nest, -(-items // each), words

@@ -102,6 +102,7 @@ _ON_FLOATS: dict[str, Lowering] = {
     "tanh": vecmath.tanh,
     "trunc": lambda x: x.call("trunc"),
 }
+COSTLY = {name for name, code in _ON_FLOATS.items() if code.__module__ == vecmath.__name__}
 _BY_KIND = {
     "b": _ON_ANY | _ON_BITS | {"add": operator.or_},
     "i": _ON_ANY | _ON_NUMBERS | _ON_BITS,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -22,7 +23,9 @@ from autograd.kernels.codegen.trace import (
 )
 
 _BOOL, _FLOAT64 = np.dtype(np.bool_), np.dtype(np.float64)
+_broadcast_shapes = functools.lru_cache(1024)(np.broadcast_shapes)
 _NOTHING = np.zeros(1, np.uint8)
+_NOWHERE = _NOTHING.ctypes.data
 _REDUCTIONS = np.add, np.multiply, np.maximum, np.minimum, np.logical_and, np.logical_or
 
 
@@ -63,6 +66,8 @@ class Symbol(NDArrayOperatorsMixin):
     def _operand(self, x: Any, dtype: np.dtype) -> View | np.generic:
         if type(x) is Symbol:
             return x.place
+        if type(x) in (int, float) and abs(x) < 1e38:
+            return dtype.type(x)
         if np.ndim(x):
             return Symbol.of(self.trace, np.array(x)).place
         with np.errstate(all="ignore"):
@@ -70,8 +75,8 @@ class Symbol(NDArrayOperatorsMixin):
 
     def compute(self, function: str, operands: Sequence[Any], dtypes: Sequence[np.dtype]) -> Symbol:
         """An elementwise primitive. `dtypes` are those of its operands, and then of its result."""
-        shape = np.broadcast_shapes(*{np.shape(x) for x in operands})
         places = [self._operand(x, dtype) for x, dtype in zip(operands, dtypes, strict=False)]
+        shape = _broadcast_shapes(*[x.shape for x in places])
         target = dense(dtypes[-1], shape, result_order(shape, places))
         weak = dtypes[-1] == _FLOAT64 and all(type(_kind(x)) is type for x in operands)
         return Symbol(self.trace, self.trace.map(function, places, dtypes[:-1], target), weak)
@@ -126,7 +131,7 @@ class Symbol(NDArrayOperatorsMixin):
 
     def __setitem__(self, index: Any, values: Any) -> None:
         target = self[index]
-        if np.broadcast_shapes(target.shape, np.shape(values)) != target.shape:
+        if _broadcast_shapes(target.shape, np.shape(values)) != target.shape:
             raise ValueError(f"values of shape {np.shape(values)} do not fit the shape {target.shape}")
         if type(values) is not Symbol or values.place != target.place:
             self.trace.copy(self._operand(values, self.dtype), target.place)
@@ -135,9 +140,8 @@ class Symbol(NDArrayOperatorsMixin):
 
     def viewed(self, function: Callable[[np.ndarray], np.ndarray]) -> Symbol:
         """The view that `function` takes of an array."""
-        ghost = np.lib.stride_tricks.as_strided(_NOTHING, self.shape, self.place.strides, writeable=False)
-        view = function(ghost)
-        moved = view.__array_interface__["data"][0] - ghost.__array_interface__["data"][0]
+        view = function(_ghost(self.shape, self.place.strides))
+        moved = view.ctypes.data - _NOWHERE
         return Symbol(
             self.trace, View(self.place.buffer, self.place.offset + moved, view.shape, view.strides)
         )
@@ -171,6 +175,11 @@ class Symbol(NDArrayOperatorsMixin):
         if function not in _FUNCTIONS:
             raise Untraceable(f"no kernel computes {function.__name__}")
         return _FUNCTIONS[function](*args, **options)
+
+
+@functools.lru_cache(1024)
+def _ghost(shape: Shape, strides: Shape) -> np.ndarray:
+    return np.lib.stride_tricks.as_strided(_NOTHING, shape, strides, writeable=False)
 
 
 def _kind(x: Any) -> Any:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Callable, Sequence
@@ -46,11 +47,16 @@ class View(NamedTuple):
     shape: Shape
     strides: Shape
 
-    def walk(self, shape: Shape, order: Sequence[int]) -> Access:
+    def walk(self, shape: Shape, order: Shape) -> Access:
         """How loops over `shape`, to which it broadcasts, visit it."""
-        strides = [0] * (len(shape) - len(self.shape))
-        strides += [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides, strict=True)]
-        return Access(self.buffer, self.offset, merged([(shape[axis], strides[axis]) for axis in order]))
+        return Access(self.buffer, self.offset, _walk(self.shape, self.strides, shape, order))
+
+
+@functools.lru_cache(1024)
+def _walk(own_shape: Shape, own_strides: Shape, shape: Shape, order: Shape) -> Walk:
+    strides = [0] * (len(shape) - len(own_shape))
+    strides += [stride if size > 1 else 0 for size, stride in zip(own_shape, own_strides, strict=True)]
+    return merged([(shape[axis], strides[axis]) for axis in order])
 
 
 class Access(NamedTuple):
@@ -93,17 +99,18 @@ def dense(dtype: np.dtype, shape: Shape, order: Sequence[int]) -> View:
 
 def result_order(shape: Shape, operands: Sequence[Any]) -> Shape:
     """The memory order for a result: its largest operands'. Another wins over C's, so channels stay last."""
-    plain = tuple(range(len(shape)))
+    layouts = [(x.shape, x.strides) for x in operands if type(x) is View and len(x.shape) == len(shape)]
+    return _leading_order(len(shape), *layouts)
 
-    def say(view: View) -> tuple[int, bool]:
-        size = math.prod([count for count, stride in zip(view.shape, view.strides, strict=True) if stride])
-        return size, order_of(view.shape, view.strides) != plain
 
-    views = [x for x in operands if type(x) is View and len(x.shape) == len(shape) > 1]
-    if not views:
-        return plain
-    leader = max(views, key=say)
-    return order_of(leader.shape, leader.strides)
+@functools.lru_cache(1024)
+def _leading_order(ndim: int, *layouts: tuple[Shape, Shape]) -> Shape:
+    plain = tuple(range(ndim))
+    sizes = [
+        math.prod([count for count, stride in zip(*layout, strict=True) if stride]) for layout in layouts
+    ]
+    orders = [order_of(*layout) for layout, size in zip(layouts, sizes, strict=True) if size == max(sizes)]
+    return next((order for order in orders if order != plain), plain)
 
 
 def _chunks(pattern: Pattern) -> int:

@@ -85,7 +85,7 @@ def transposition(statement: Statement, locate: Locate) -> Launch:
     for access in accesses:
         slot, start = locate(access.buffer)
         words += slot, start + access.offset * itemsize
-    counts = common_counts(set().union(*[boundaries(access.walk) for access in accesses])) or []
+    counts = common_counts(frozenset().union(*[boundaries(access.walk) for access in accesses])) or []
     strides = ([stride * itemsize for stride in strides_along(access.walk, counts)] for access in accesses)
     *loops, (columns, _, source_pitch) = zip(counts, *strides, strict=True)
     rows, target_pitch, _ = loops.pop([loop[2] for loop in loops].index(itemsize))

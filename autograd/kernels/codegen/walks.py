@@ -3,6 +3,7 @@
 Loops are always merged as far as they can be, so two walks visit the same places exactly if they are equal.
 """
 
+import functools
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
@@ -23,12 +24,14 @@ def merged(loops: Iterable[tuple[int, int]]) -> Walk:
     return tuple(walk)
 
 
-def boundaries(loops: Sequence[tuple[int, int]]) -> set[int]:
+@functools.lru_cache(1024)
+def boundaries(loops: Walk) -> frozenset[int]:
     """After how many elements each loop starts again."""
-    return set(itertools.accumulate([count for count, _ in reversed(loops)], operator.mul))
+    return frozenset(itertools.accumulate([count for count, _ in reversed(loops)], operator.mul))
 
 
-def common_counts(cuts: set[int]) -> list[int] | None:
+@functools.lru_cache(1024)
+def common_counts(cuts: frozenset[int]) -> list[int] | None:
     """The counts of loops that start again at each of these boundaries, or None if no loops can."""
     pairs = list(itertools.pairwise(sorted(cuts | {1}, reverse=True)))
     return (
@@ -47,9 +50,10 @@ def strides_along(walk: Walk, counts: Sequence[int]) -> list[int]:
     return strides[::-1]
 
 
+@functools.lru_cache(1024)
 def over_pattern(walk: Walk, pattern: Pattern) -> Walk | None:
     """A walk over a reduction's results, as one over its input that stands still along the reduced loops."""
-    kept = [(count, 0) for count, is_reduced in pattern if not is_reduced]
+    kept = tuple((count, 0) for count, is_reduced in pattern if not is_reduced)
     counts = common_counts(boundaries(walk) | boundaries(kept))
     if counts is None:
         return None
