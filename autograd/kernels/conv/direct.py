@@ -2,7 +2,7 @@
 
 An algorithm is a class. `suits(problem)` says where it applies, and an instance is a plan that knows its
 `cycles`. Calling the plan with (x, w, y, bias), or (x, y, w, None) for a weight gradient, fills the third
-array, and returns False if it could not because of an inf or a NaN.
+array. It only allocates, takes views and launches kernels, whatever the values are.
 """
 
 from typing import NamedTuple
@@ -80,10 +80,9 @@ class PaddedProduct:
             if fused.cycles < self.cycles:
                 self.pad, self.product, self.cycles = None, fused, fused.cycles
 
-    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
+    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> None:
         """Fill `out`."""
         self.product(self.pad(x) if self.pad else x, b, out, bias)
-        return True
 
 
 class Direct(PaddedProduct):

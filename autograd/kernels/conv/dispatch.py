@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.kernels.conv.direct import CHANNELS_LAST, Direct, DirectWeightGrad, Problem
+from autograd.kernels.conv.mending import Mending, input_grad_sums
 from autograd.kernels.conv.narrow import (
     GroupsInLanes,
     PixelsInLanes,
@@ -27,17 +28,16 @@ from autograd.kernels.conv.winograd.plans import Winograd, WinogradWeightGrad
 from autograd.kernels.copies import copy
 from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.packing import ChannelsLast
-from autograd.kernels.gemm.products import matmul
 from autograd.kernels.gemm.tuning import MOST_PADDING
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
 from autograd.kernels.runtime.addressing import Layout
 from autograd.kernels.runtime.buffers import empty, empty_channels_last, zeros
-from autograd.kernels.runtime.operands import aligned, all_finite, check_dtypes, checked_bias
+from autograd.kernels.runtime.operands import aligned, check_dtypes, checked_bias
 from autograd.kernels.runtime.threads import get_num_threads
 
 Shape = tuple[int, ...]
 
-# The first of each takes any problem and any values. The others may decline a call that holds inf or NaN.
+# The first of each takes any problem.
 FORWARD = Direct, TapsInLanes, PixelsInLanes, RowsInLanes, Winograd, Folded
 WEIGHT_GRAD = (
     DirectWeightGrad,
@@ -55,31 +55,29 @@ _remember = functools.lru_cache(2048)
 
 
 @_remember
-def _plans(
-    algorithms: tuple, geometry: ConvGeometry, dtype: np.dtype, threads: int, *operands: Any
-) -> list[Any]:
-    """The cheapest plan, and the general one to fall back on, for the (shape, strides) of x, w and y."""
+def _plan(algorithms: tuple, geometry: ConvGeometry, dtype: np.dtype, threads: int, *operands: Any) -> Any:
+    """The cheapest plan for the (shape, strides) of x, w and y."""
     x, w, y = (Layout.of(shape, strides, dtype) for shape, strides in operands)
     problem = Problem(x, w, y, geometry, dtype, threads)
     if Sparse.suits(problem):
-        return [(Sparse if algorithms is FORWARD else SparseWeightGrad)(problem)] * 2
-    plans = [algorithm(problem) for algorithm in algorithms if algorithm.suits(problem)]
-    return [min(plans, key=lambda plan: plan.cycles), plans[0]]
+        return (Sparse if algorithms is FORWARD else SparseWeightGrad)(problem)
+    plans = (algorithm(problem) for algorithm in algorithms if algorithm.suits(problem))
+    return min(plans, key=lambda plan: plan.cycles)
 
 
-def _plans_for(
-    algorithms: tuple, x: np.ndarray, w: np.ndarray, y: np.ndarray, geometry: ConvGeometry
-) -> list:
+def _plan_for(algorithms: tuple, x: np.ndarray, w: np.ndarray, y: np.ndarray, geometry: ConvGeometry) -> Any:
     operands = (x.shape, x.strides), (w.shape, w.strides), (y.shape, y.strides)
-    return _plans(algorithms, geometry, x.dtype, get_num_threads(), *operands)
+    return _plan(algorithms, geometry, x.dtype, get_num_threads(), *operands)
 
 
 def _convolve(
     x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, geometry: ConvGeometry
 ) -> None:
-    best, general = _plans_for(FORWARD, x, w, y, geometry)
-    if not best(x, w, y, bias):
-        general(x, w, y, bias)
+    _plan_for(FORWARD, x, w, y, geometry)(x, w, y, bias)
+
+
+def _clear(array: np.ndarray) -> None:
+    copy(np.zeros((), array.dtype), out=array)
 
 
 @_remember
@@ -95,7 +93,7 @@ def _by_group(weight: np.ndarray, groups: int) -> np.ndarray:
     """The weight as (groups, out, in, height, width), with its output or its input channels adjacent."""
     outputs, inputs, height, width = weight.shape
     if weight.strides[0] != weight.itemsize and (weight.strides[1] != weight.itemsize or inputs == 1):
-        weight = _channels_last(weight.reshape(1, outputs, 1, -1))
+        weight = copy(weight.transpose(2, 3, 1, 0)).transpose(3, 2, 0, 1)
     return weight.reshape(groups, outputs // groups, inputs, height, width)
 
 
@@ -125,8 +123,10 @@ def conv2d(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, geometry:
     y = empty_channels_last(shape, x.dtype)
     if x.size and weight.size:
         _convolve(aligned(x), _by_group(aligned(weight), geometry.groups), y, bias, geometry)
+    elif bias is None:
+        _clear(y)
     else:
-        y[...] = 0 if bias is None else bias[:, None, None]
+        copy(bias[:, None, None], out=y)
     return y
 
 
@@ -142,11 +142,9 @@ def conv2d_weight_grad(
     if x.size and grad.size:
         x, grad = aligned(x), _channels_last(aligned(grad))
         w = result.reshape(geometry.groups, outputs // geometry.groups, inputs, *kernel_size)
-        best, general = _plans_for(WEIGHT_GRAD, x, w, grad, geometry)
-        if not best(x, grad, w, None):
-            general(x, grad, w, None)
+        _plan_for(WEIGHT_GRAD, x, w, grad, geometry)(x, grad, w, None)
     else:
-        result.fill(0)
+        _clear(result)
     return result
 
 
@@ -202,21 +200,6 @@ def _input_grad_steps(
     return ((top, bottom), (left, right)) if shared else NO_PADDING, steps, complete
 
 
-def _scatter_input_grad(grad: np.ndarray, w: np.ndarray, result: np.ndarray, geometry: ConvGeometry) -> None:
-    """The input gradient tap by tap, as it is defined: no weight is multiplied by padding."""
-    (images, _, height, width), (stride, padding, dilation, groups) = grad.shape, geometry
-    by_pixel = grad.reshape(images, groups, -1, height * width)
-    result.fill(0)
-    for tap in np.ndindex(w.shape[3:]):
-        share = matmul(w[..., tap[0], tap[1]].swapaxes(1, 2), by_pixel).reshape(images, -1, height, width)
-        ys, xs = (
-            np.arange(grad.shape[2 + i]) * stride[i] + tap[i] * dilation[i] - padding[i][0] for i in (0, 1)
-        )
-        y, x = np.nonzero(((ys >= 0) & (ys < result.shape[2]))[:, None] & (xs >= 0) & (xs < result.shape[3]))
-        with np.errstate(all="ignore"):
-            result[:, :, ys[y], xs[x]] += share[:, :, y, x]
-
-
 def _phases_as_channels(
     grad: np.ndarray, weight: np.ndarray, geometry: ConvGeometry, input_size: Pair
 ) -> np.ndarray:
@@ -246,6 +229,12 @@ def _has_thin_phases(weight: np.ndarray, geometry: ConvGeometry) -> bool:
     return is_plain and stride != (1, 1) and inputs <= _THIN_CHANNELS
 
 
+@_remember
+def _input_grad_mending(geometry: ConvGeometry, dtype: np.dtype, *operands: Any) -> Mending:
+    grad, w, result, witness = (Layout.of(shape, strides, dtype) for shape, strides in operands)
+    return Mending(input_grad_sums(Problem(grad, w, result, geometry, dtype, 1)), 1, witness)
+
+
 def conv2d_input_grad(
     grad: np.ndarray, weight: np.ndarray, geometry: ConvGeometry, input_size: Pair
 ) -> np.ndarray:
@@ -256,20 +245,23 @@ def conv2d_input_grad(
     _check_grad("conv2d_input_grad", shape, weight.shape, grad, geometry, weight.dtype)
     if not (grad.size and math.prod(shape)):
         return zeros([shape[axis] for axis in CHANNELS_LAST], grad.dtype).transpose(0, 3, 1, 2)
+    grad, weight = aligned(grad), aligned(weight)
     if _has_thin_phases(weight, geometry):
-        result = _phases_as_channels(grad, weight, geometry, input_size)
-        if all_finite(result):
-            return result
-    result = empty_channels_last(shape, grad.dtype)
-    grad, w = aligned(grad), _by_group(aligned(weight), geometry.groups)
-    border, steps, complete = _input_grad_steps(geometry, shape[2:], weight.shape[2:], grad.shape[2:])
-    if not complete:
-        result.fill(0)
-    padded, backwards = _channels_last(grad, border), w.swapaxes(1, 2)
-    for window, taps, positions, inner in steps:
-        _convolve(padded[window], backwards[taps], result[positions], None, inner)
-    # A weight that is not finite spoils its whole phase, even where it only met padding.
-    first_of_each_phase = result[0, :, : geometry.stride[0], : geometry.stride[1]]
-    if not all_finite(first_of_each_phase) and not all_finite(weight):
-        _scatter_input_grad(grad, w, result, geometry)
+        result = witness = _phases_as_channels(grad, weight, geometry, input_size)
+        backwards = weight[None].swapaxes(1, 2)
+    else:
+        result, backwards = (
+            empty_channels_last(shape, grad.dtype),
+            _by_group(weight, geometry.groups).swapaxes(1, 2),
+        )
+        border, steps, complete = _input_grad_steps(geometry, shape[2:], weight.shape[2:], grad.shape[2:])
+        if not complete:
+            _clear(result)
+        padded = _channels_last(grad, border)
+        for window, taps, positions, inner in steps:
+            _convolve(padded[window], backwards[taps], result[positions], None, inner)
+        # A weight that is not finite spoils its whole phase, even where it only met padding.
+        witness = result[0, :, : geometry.stride[0], : geometry.stride[1]]
+    layouts = ((array.shape, array.strides) for array in (grad, backwards, result, witness))
+    _input_grad_mending(geometry, grad.dtype, *layouts)(grad, backwards, result, None, witness=witness)
     return result

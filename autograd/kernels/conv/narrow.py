@@ -17,11 +17,12 @@ from autograd.kernels.conv.direct import (
     conv_loops,
     to_weight,
 )
+from autograd.kernels.conv.mending import Mending, forward_sums
+from autograd.kernels.copies import copy
 from autograd.kernels.gemm import tuning
-from autograd.kernels.gemm.contraction import Contraction, Loop, Loops
+from autograd.kernels.gemm.contraction import Contraction, Loop, Loops, PartialSums
 from autograd.kernels.runtime.addressing import Layout
-from autograd.kernels.runtime.buffers import empty, empty_channels_last
-from autograd.kernels.runtime.operands import all_finite
+from autograd.kernels.runtime.buffers import empty, empty_channels_last, zeros
 from autograd.kernels.vectors.simd import lane_count
 
 
@@ -51,16 +52,20 @@ class TapsInLanes:
         pixels, (_, shift, _) = conv_loops(pad.layout, folding.w, y, across)[1:3]
         loops = Loops([], pixels, [Loop(width, a=shift.a + outputs)], Loop(outputs, a=1), dense=False)
         self.fold, self.ones = PaddedProduct(folding, pad, loops), np.ones(outputs, dtype)
+        # The shares' padding stands for a weight's product with zero, which is wrong for inf and NaN.
+        self.mending = (
+            Mending(forward_sums(problem), threads, w, redoes_all=True) if any(horizontal) else None
+        )
         moving = math.prod(self.shares.shape) / lane_count(dtype) * tuning.FAR_VECTOR / threads
         self.cycles = self.product.cycles + self.fold.cycles + moving + tuning.LAUNCH
 
-    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
-        """Fill y, unless a weight is not finite: the shares' padding stands for its product with zero."""
-        tall = np.ascontiguousarray(w[0].transpose(2, 1, 3, 0))
-        if not all_finite(tall):
-            return False
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> None:
+        """Fill y."""
         shares = empty_channels_last(self.shares.shape, y.dtype)
-        return self.product(x, tall, shares, None) and self.fold(shares, self.ones, y, bias)
+        self.product(x, copy(w[0].transpose(2, 1, 3, 0)), shares, None)
+        self.fold(shares, self.ones, y, bias)
+        if self.mending:
+            self.mending(x, w, y, bias, witness=w)
 
 
 class WindowInLanes:
@@ -88,12 +93,11 @@ class WindowInLanes:
         transposing = tuning.LAUNCH + math.prod(w.shape) * tuning.NUMPY
         self.cycles = self.pad.cycles + self.product.cycles + transposing
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> bool:
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> None:
         """Fill w."""
         transposed = empty(self.shape, w.dtype)
         self.product(y, self.pad(x), transposed)
-        w[...] = transposed.transpose(0, 1, 4, 2, 3)
-        return True
+        copy(transposed.transpose(0, 1, 4, 2, 3), out=w)
 
 
 def _pixels_in_a_vector(problem: Problem) -> int:
@@ -119,7 +123,10 @@ class PixelsInLanes:
         (images, _, down, across), steps = problem.y
         count, (vertical, stride) = _pixels_in_a_vector(problem), problem.geometry.stride
         self.shape = height, width + (count - 1) * stride, inputs, count, outputs
-        self.copies = [np.s_[:, i * stride : i * stride + width, :, i] for i in range(count)]
+        # Where the copies lie in the wider kernel, as (copy, height, width, in, out).
+        down_step, across_step, input_step, copy_step, _ = Layout.dense(self.shape, range(5)).steps
+        copy_steps = stride * across_step + copy_step, down_step, across_step, input_step, 1
+        self.copies = Layout((count, height, width, inputs, outputs), copy_steps)
         self.product = self.algorithm(
             problem._replace(
                 w=Layout.dense((1, count * outputs, inputs, *self.shape[:2]), OUTPUTS_LAST),
@@ -129,17 +136,23 @@ class PixelsInLanes:
                 geometry=problem.geometry._replace(stride=(vertical, count * stride)),
             )
         )
-        checking = math.prod(problem.x.shape) * tuning.NUMPY / 2 * (self.algorithm is Direct)
-        self.cycles = self.product.cycles + checking + tuning.LAUNCH * (2 + count / 2)
+        self.mending = Mending(forward_sums(problem), problem.threads, problem.x)
+        self.adding = PartialSums(count, math.prod(problem.w.shape), problem.dtype, threads=1)
+        checking = math.prod(problem.x.shape) / lane_count(problem.dtype) * tuning.FAR_VECTOR
+        self.cycles = self.product.cycles + checking * (self.algorithm is Direct) + 3 * tuning.LAUNCH
 
-    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
-        """Fill y, unless x is not finite: the zeros in the kernel would spread that to the neighbours."""
-        if not all_finite(x):
-            return False
-        wide = np.zeros(self.shape, w.dtype)
-        for copy in self.copies:
-            wide[copy] = w[0].transpose(2, 3, 1, 0)
-        return self.product(x, wide, y, None if bias is None else np.concatenate([bias] * len(self.copies)))
+    def copies_in(self, wide: np.ndarray) -> np.ndarray:
+        """A view of the copies of the weight."""
+        return np.ndarray(
+            self.copies.shape, wide.dtype, wide, 0, [step * wide.itemsize for step in self.copies.steps]
+        )
+
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> None:
+        """Fill y. The zeros in the kernel spread inf and NaN to the neighbours, which are then mended."""
+        wide = zeros(self.shape, w.dtype)
+        copy(w[0].transpose(2, 3, 1, 0), out=self.copies_in(wide))
+        self.product(x, wide, y, None if bias is None else copy(bias, out=empty(self.shape[3:], w.dtype)))
+        self.mending(x, w, y, bias, witness=x)
 
 
 class PixelsInLanesWeightGrad(PixelsInLanes):
@@ -147,13 +160,11 @@ class PixelsInLanesWeightGrad(PixelsInLanes):
 
     algorithm = DirectWeightGrad
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> bool:
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> None:
         """Fill w."""
         wide = empty(self.shape, w.dtype)
         self.product(x, y, wide, None)
-        with np.errstate(all="ignore"):
-            w[0] = np.sum([wide[copy] for copy in self.copies], axis=0).transpose(3, 2, 0, 1)
-        return True
+        self.adding.add_up(copy(self.copies_in(wide)), w)
 
 
 class RowsInLanes:
@@ -184,13 +195,13 @@ class RowsInLanes:
         else:
             loops = Loops([], rows, taps, columns, dense=False)
         self.product = PaddedProduct(problem, pad, loops, self.sums_pixels)
+        self.adding = PartialSums(across, math.prod(problem.w.shape), problem.dtype, threads=1)
         self.cycles = self.product.cycles + tuning.LAUNCH + math.prod(self.shape) * tuning.NUMPY
 
-    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> None:
         """Fill y."""
-        repeated = empty(self.shape, w.dtype)
-        repeated[...] = w[:, 0].transpose(2, 3, 1, 0)
-        return self.product(x, repeated, y, None if bias is None else np.tile(bias, self.shape[2]))
+        repeated = copy(w[:, 0].transpose(2, 3, 1, 0), out=empty(self.shape, w.dtype))
+        self.product(x, repeated, y, None if bias is None else copy(bias, out=empty(self.shape[2:], w.dtype)))
 
 
 class RowsInLanesWeightGrad(RowsInLanes):
@@ -198,13 +209,11 @@ class RowsInLanesWeightGrad(RowsInLanes):
 
     sums_pixels = True
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> bool:
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> None:
         """Fill w."""
         repeated = empty(self.shape, w.dtype)
         self.product(x, y, repeated, None)
-        with np.errstate(all="ignore"):
-            w[:, 0, 0] = repeated.sum(2, np.float64).transpose(2, 0, 1)
-        return True
+        self.adding.add_up(copy(repeated.transpose(2, 0, 1, 3)), w)
 
 
 def _groups_in_a_vector(problem: Problem) -> int:
@@ -228,9 +237,9 @@ class GroupsInLanes:
         self.product = DirectWeightGrad(problem._replace(w=merged))
         self.cycles = self.product.cycles + 2 * tuning.LAUNCH + math.prod(problem.w.shape) * tuning.NUMPY
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> bool:
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: None) -> None:
         """Fill w."""
         merged = empty(self.shape, w.dtype)
         self.product(x, y, merged, None)
-        w[...] = np.einsum("ghwnino->gnoihw", merged).reshape(w.shape)
-        return True
+        diagonal = merged.diagonal(0, 3, 5).transpose(0, 5, 4, 3, 1, 2)
+        copy(diagonal, out=w.reshape(diagonal.shape))

@@ -3,11 +3,14 @@
 The padded copy could fill the memory. So only the pixels that are read are laid out, window by window.
 """
 
+import itertools
 import math
 
 import numpy as np
 
 from autograd.kernels.conv.direct import CHANNELS_LAST, Direct, DirectWeightGrad, Problem
+from autograd.kernels.copies import copy
+from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.tuning import MOST_PADDING
 from autograd.kernels.geometry import ConvGeometry
 from autograd.kernels.runtime.addressing import Layout
@@ -36,20 +39,31 @@ class Sparse:
         side_by_side = ConvGeometry(stride=(w.shape[3], w.shape[4]), groups=geometry.groups)
         self.product = self.algorithm(problem._replace(x=self.windows, geometry=side_by_side))
 
-    def _reads(self, axis: int) -> tuple[np.ndarray, np.ndarray]:
-        """Along one axis, the places in the copy that are not padding, and their places in the image."""
+    def _reads(self, axis: int) -> list[tuple[slice, slice]]:
+        """Along one axis, for each tap that meets the image: its places in the copy, and in the image."""
         x, w, y, (stride, padding, dilation, _), _, _ = self.problem
-        starts = np.arange(y.shape[2 + axis]) * stride[axis] - padding[axis][0]
-        places = np.add.outer(starts, np.arange(w.shape[3 + axis]) * dilation[axis]).ravel()
-        inside = np.flatnonzero((places >= 0) & (places < x.shape[2 + axis]))
-        return inside, places[inside]
+        reads, taps, step = [], w.shape[3 + axis], stride[axis]
+        for tap in range(taps):
+            start = tap * dilation[axis] - padding[axis][0]
+            first, end = (
+                max(0, ceil_div(-start, step)),
+                min(y.shape[2 + axis], ceil_div(x.shape[2 + axis] - start, step)),
+            )
+            if first < end:
+                reads.append(
+                    (
+                        slice(first * taps + tap, end * taps, taps),
+                        slice(start + first * step, start + end * step, step),
+                    )
+                )
+        return reads
 
-    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
+    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> None:
         """Fill `out`."""
-        (rows, ys), (columns, xs) = self._reads(0), self._reads(1)
         windows = zeros([self.windows.shape[axis] for axis in CHANNELS_LAST], x.dtype)
-        windows[:, rows[:, None], columns] = x.transpose(CHANNELS_LAST)[:, ys[:, None], xs]
-        return self.product(windows, b, out, bias)
+        for (rows, ys), (columns, xs) in itertools.product(self._reads(0), self._reads(1)):
+            copy(x.transpose(CHANNELS_LAST)[:, ys, xs], out=windows[:, rows, columns])
+        self.product(windows, b, out, bias)
 
 
 class SparseWeightGrad(Sparse):

@@ -110,7 +110,7 @@ _read_job = reader(_Job)
 
 
 @helper
-def _pack(b: Pointer, loops: Nest, column_step: int, block: tuple, panel: Pointer, width: int) -> None:
+def pack_panel(b: Pointer, loops: Nest, column_step: int, block: tuple, panel: Pointer, width: int) -> None:
     """Copy a block of (start, depth, columns) to a panel, one run of the innermost loop at a time."""
     (start, depth, columns), done = block, 0
     while done < depth:
@@ -163,7 +163,7 @@ def _contract(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
             # The tile reads whole vectors, which must not reach past the last row of b.
             in_place = unpacked and width - columns <= max(0, (by_depth.total - start - depth) * b_step)
             if not in_place:
-                _pack(right, job.b_depth, job.b_column_step, (start, depth, columns), packed, width)
+                pack_panel(right, job.b_depth, job.b_column_step, (start, depth, columns), packed, width)
             panel = (right + start * b_step, b_step) if in_place else (packed, width)
             initial = pointer(zero, 0)
             if bias and start == 0:

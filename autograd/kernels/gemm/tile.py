@@ -55,7 +55,7 @@ def emit_function(
 
 
 @contextlib.contextmanager
-def _rolled_loop(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
+def rolled_loop(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
     """A loop of `count` > 0 steps that LLVM must not unroll: that would push sums out of the registers."""
     before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
     builder.branch(body)
@@ -107,7 +107,7 @@ class _TileEmitter:
         sources = [self.look_up(op.a, op.a_rows, row) for row in rows]
         sums = [[cgutils.alloca_once_value(builder, builder.load(s)) for s in self.initial] for _ in rows]
 
-        with _rolled_loop(builder, op.depth) as k:
+        with rolled_loop(builder, op.depth) as k:
             right = self.load_row(builder.gep(op.panel, [builder.mul(k, op.panel_step)]), whole=True)
             offset = builder.load(builder.gep(op.a_depths, [k]))
             for source, row_sums in zip(sources, sums, strict=True):

@@ -22,6 +22,8 @@ WINOGRAD_ROWS = 18, 36, 72  # the most in a task; the cost model picks
 WINOGRAD_DEPTHS = 32, 64, 256  # the most in a block
 SHARING_ITEMS = 16  # in a task that transforms a shared operand
 MAX_SHARED_BYTES = 48 << 20  # of an operand that is transformed once for all of Winograd's tasks
+MENDING_TASKS = 4  # for each thread
+REDONE_ROWS, REDONE_DEPTH = 384, 128  # in a block of Winograd's outputs that are summed again
 
 # The cost model, in cycles of one core. A vector is whatever fills a register.
 FMA = {4: 0.5, 3: 0.51, 2: 0.54, 1: 0.7}  # for each multiply-add of vectors, by the tile's width

@@ -8,11 +8,8 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd.kernels.conv import dispatch as conv
-from autograd.kernels.conv import narrow
-from autograd.kernels.conv.winograd import folding
-from autograd.kernels.conv.winograd import plans as winograd
-from autograd.kernels.conv.winograd import schedules as winograd_blocking
+from autograd.kernels.conv import dispatch, narrow
+from autograd.kernels.conv.winograd import folding, plans, repair, schedules
 from autograd.kernels.gemm import contraction, products, tuning
 from autograd.kernels.runtime import buffers
 
@@ -60,7 +57,7 @@ THREADS = st.sampled_from([1, 2, 7, 64])
 
 
 def _forget_plans():
-    for cached in conv._plans, conv._padder, products._plan, winograd_blocking.choose_schedule:
+    for cached in dispatch._plan, dispatch._padder, products._plan, schedules.choose_schedule:
         cached.cache_clear()
 
 
@@ -70,9 +67,9 @@ def guarded(threads, *patches):
     guards = Guards()
     with contextlib.ExitStack() as stack:
         stack.callback(_forget_plans)
-        for module in buffers, contraction, conv, folding, narrow, products, winograd:
+        for module in buffers, contraction, dispatch, folding, narrow, plans, products, repair:
             stack.enter_context(mock.patch.object(module, "empty", guards.empty))
-        for module in conv, products:
+        for module in dispatch, products:
             stack.enter_context(mock.patch.object(module, "get_num_threads", lambda: threads))
         for patch in mock.patch.multiple(tuning, LAUNCH=0, TASK=0, CHUNK_BYTES=1 << 12), *patches:
             stack.enter_context(patch)

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from autograd.kernels.conv.direct import CHANNELS_LAST, OUTPUTS_LAST, Problem
-from autograd.kernels.conv.winograd.plans import Winograd, WinogradWeightGrad
+from autograd.kernels.conv.winograd.plans import Tiles, Winograd
+from autograd.kernels.conv.winograd.repair import Repair
 from autograd.kernels.copies import copy
 from autograd.kernels.gemm import tuning
 from autograd.kernels.gemm.blocking import ceil_div
@@ -25,7 +26,7 @@ from autograd.kernels.vectors.simd import lane_count
 class Folded:
     """The plan of a folded convolution."""
 
-    algorithm = Winograd
+    sums_tiles = False
 
     @staticmethod
     def suits(problem: Problem) -> bool:
@@ -57,34 +58,41 @@ class Folded:
 
         folded_x = Layout.dense((images, 4 * inputs, height, width), CHANNELS_LAST)
         folded_w = Layout.dense((1, w.shape[1], 4 * inputs, half, half), OUTPUTS_LAST)
-        self.product = self.algorithm(Problem(folded_x, folded_w, y, ConvGeometry(), dtype, threads))
+        self.tiles = Tiles(Problem(folded_x, folded_w, y, ConvGeometry(), dtype, threads), self.sums_tiles)
+        self.repair = Repair(problem, self.sums_tiles, has_marks=not self.sums_tiles)
         copied = images * height * width * 4 * ceil_div(inputs, lane_count(dtype))
         copied += 2 * math.prod(self.even) // lane_count(dtype)
         copying = copied * tuning.COLD_VECTOR / threads + 6 * tuning.LAUNCH
-        self.cycles = self.pad.cycles + copying + self.product.cycles
+        self.cycles = self.pad.cycles + copying + self.tiles.cycles + self.repair.cycles
 
     def fold(self, x: np.ndarray) -> np.ndarray:
         """The four views of x, side by side in the channels."""
         return copy(as_strided(self.pad(x), *self.view, writeable=False))
 
-    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> bool:
-        """Fill y, unless inf or NaN turns up."""
+    def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> None:
+        """Fill y."""
         even = zeros(self.even, w.dtype)
         copy(w[0].transpose(2, 3, 1, 0), out=even[: w.shape[3], : w.shape[4]])
-        return self.product(self.fold(x), copy(even.reshape(self.split).transpose(self.order)), y, bias)
+        folded, (marks, is_special) = (
+            copy(even.reshape(self.split).transpose(self.order)),
+            self.repair.survey(x, w),
+        )
+        self.tiles(self.fold(x), folded, y, bias, marks, is_special)
+        self.repair(x, w, y, bias, marks, is_special)
 
 
 class FoldedWeightGrad(Folded):
     """The plan of a folded convolution's weight gradient."""
 
-    algorithm = WinogradWeightGrad
+    sums_tiles = True
 
-    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> bool:
-        """Fill w, unless inf or NaN turns up."""
+    def __call__(self, x: np.ndarray, y: np.ndarray, w: np.ndarray, bias: np.ndarray | None, /) -> None:
+        """Fill w."""
         even = empty(self.even, w.dtype)
         in_folded_order = even.reshape(self.split).transpose(self.order)
         folded = empty(in_folded_order.shape, w.dtype)
-        finite = self.product(self.fold(x), y, folded, None)
+        marks, is_special = self.repair.survey(x, y)
+        self.tiles(self.fold(x), y, folded, None, None, is_special)
         copy(folded, out=in_folded_order)
         copy(even[: w.shape[3], : w.shape[4]], out=w[0].transpose(2, 3, 1, 0))
-        return finite
+        self.repair(x, y, w, None, marks, is_special)

@@ -5,9 +5,11 @@ A block is (first item, items, first channel, channels), and may reach past the 
 
 from typing import NamedTuple
 
+import numpy as np
+
 from autograd.kernels.conv.winograd.transforms import transform
 from autograd.kernels.gemm.packing import copy_block
-from autograd.kernels.runtime.addressing import Layout, Nest, Pointer
+from autograd.kernels.runtime.addressing import Layout, Nest, Pointer, pointer
 from autograd.kernels.runtime.compiler import helper
 
 Block = tuple[int, int, int, int]
@@ -31,6 +33,7 @@ class Stack(NamedTuple):
     down: int = 1
     across: int = 1
     transform: int = 0  # the address of its code
+    side: int = 0  # of a square, on the way out
 
     @staticmethod
     def of(layout: Layout) -> "Stack":
@@ -46,7 +49,10 @@ class Stack(NamedTuple):
 
 
 class Planes(NamedTuple):
-    """A buffer in Winograd's domain, in the order [panel of channels][plane][item][channel in the panel]."""
+    """A buffer in Winograd's domain, in the order [panel of channels][plane][item][channel in the panel].
+
+    After the planes of the points comes one of squared sizes.
+    """
 
     shared: int
     start: int  # in the scratch memory: from its beginning if shared, and else from the thread's part
@@ -56,13 +62,21 @@ class Planes(NamedTuple):
 
 
 @helper
-def sweep(
-    stack: Stack, pixels: Pointer, planes: Planes, target: Pointer, block: Block, room: Pointer, bias: Pointer
-) -> bool:
-    """Apply the stack's transform to a block that starts at `target` in the planes.
+def _locate(stack: Stack, item: int) -> tuple[int, int, int]:
+    """The image of an item, and the y and x of its corner."""
+    line, across = divmod(item, stack.across)
+    image, down = divmod(line, stack.down)
+    y = down * stack.stride - down % stack.dilation * (stack.stride - 1) - stack.top
+    return image, y, across * stack.stride - across % stack.dilation * (stack.stride - 1) - stack.left
+
+
+@helper
+def sweep_in(
+    stack: Stack, pixels: Pointer, planes: Planes, target: Pointer, block: Block, room: Pointer
+) -> None:
+    """Transform a block into the planes, from `target` on.
 
     A weight whose channels are not adjacent is first transposed into `room`.
-    Returns whether inf or NaN came out.
     """
     first, items, channel, channels = block
     items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
@@ -77,20 +91,39 @@ def sweep(
         pixels, first = room, 0
         image_step, row_step, column_step = planes.width, stack.width * tap_size, tap_size
 
-    spoilt = False
     for item in range(items):
-        line, across = divmod(first + item, stack.across)
-        image, down = divmod(line, stack.down)
-        y = down * stack.stride - down % stack.dilation * (stack.stride - 1) - stack.top
-        x = across * stack.stride - across % stack.dilation * (stack.stride - 1) - stack.left
+        image, y, x = _locate(stack, first + item)
         corner = pixels + (image * image_step + y * row_step + x * column_step)
         place = target + item * planes.width
         for c in range(0, channels, planes.width):
             window = corner + c, row_step, column_step, stack.dilation, y, x, stack.height, stack.width
             count = min(planes.width, channels - c)
-            spoilt |= transform(stack.transform, (*window, place, planes.plane_step, count, bias))
+            transform(stack.transform, (*window, place, planes.plane_step, count, room, room, room, room))
             place = place + planes.panel_step
-    return spoilt
+
+
+@helper
+def sweep_out(
+    stack: Stack, pixels: Pointer, planes: Planes, source: Pointer, block: Block, extras: tuple
+) -> None:
+    """Transform a block of one panel out of the planes, and mark the pixels that are in doubt.
+
+    The extras are the bias, the rows' and the columns' squared sizes, how far behind the pixels the sizes of
+    partial sums lie or else 0, and the address of the marks or else 0.
+    """
+    (first, items, channel, channels), (bias, row_sizes, column_sizes, to_sizes, marks) = block, extras
+    count = min(channels, stack.channels - channel)
+    for item in range(items):
+        image, y, x = _locate(stack, first + item)
+        corner = pixels + (image * stack.image_step + y * stack.row_step + x * stack.column_step + channel)
+        window = corner, stack.row_step, stack.column_step, stack.dilation, y, x, stack.height, stack.width
+        sizes = corner + to_sizes if to_sizes else pointer(source[0], 0)
+        place, judging = source + item * planes.width, (row_sizes + item * planes.width, column_sizes, sizes)
+        doubts = transform(stack.transform, (*window, place, planes.plane_step, count, bias, *judging))
+        for bit in range(stack.side**2 if doubts and marks else 0):
+            i, j = y + bit // stack.side * stack.dilation, x + bit % stack.side * stack.dilation
+            if (doubts >> bit) & (i < stack.height) & (j < stack.width):
+                pointer(np.uint8(0), marks)[(image * stack.height + i) * stack.width + j] = 1
 
 
 @helper

@@ -18,20 +18,23 @@ from typing import NamedTuple
 import numpy as np
 
 from autograd.kernels.conv.direct import Problem
-from autograd.kernels.conv.winograd.planes import Block, Planes, Stack, memory_of, sweep
+from autograd.kernels.conv.winograd.doubts import judged
+from autograd.kernels.conv.winograd.planes import Block, Planes, Stack, memory_of, sweep_in, sweep_out
+from autograd.kernels.conv.winograd.repair import Repair
 from autograd.kernels.conv.winograd.schedules import Product, Schedule, choose_schedule
 from autograd.kernels.conv.winograd.transforms import FILTERINGS, Filtering, Role, compile_transform
 from autograd.kernels.gemm.blocking import Blocking, Cut, ceil_div, part
 from autograd.kernels.gemm.contraction import PartialSums
 from autograd.kernels.gemm.packing import ChannelsLast
 from autograd.kernels.gemm.tile import multiply
-from autograd.kernels.gemm.tuning import MAX_VECTORS, SHARING_ITEMS
+from autograd.kernels.gemm.tuning import MAX_VECTORS, SHARING_ITEMS, WINOGRAD_ROWS
 from autograd.kernels.geometry import NO_PADDING
 from autograd.kernels.runtime.addressing import (
     ENDLESS,
     TABLE_SIZE,
     Layout,
     Nest,
+    Pointer,
     addresses_in,
     as_words,
     fetch,
@@ -44,7 +47,8 @@ from autograd.kernels.runtime.addressing import (
 )
 from autograd.kernels.runtime.buffers import empty
 from autograd.kernels.runtime.jit import helper, kernel
-from autograd.kernels.vectors.simd import lane_count, lanes
+from autograd.kernels.runtime.threads import split
+from autograd.kernels.vectors.simd import lane_count, lanes, load, select, splat, store
 
 
 class _Job(NamedTuple):
@@ -60,20 +64,23 @@ class _Job(NamedTuple):
     out_planes: Planes
     a_rows: Nest
     a_depth: Nest
-    out_size: int
+    out_size: int  # of a partial sum: a weight gradient, and then the squared sizes of its tiles
+    to_sizes: int  # or 0, if there are no partial sums
     shared_size: int
     thread_size: int  # each thread's part of the scratch memory starts with room to transpose weights
 
 
 _read_job = reader(_Job)
-_A, _B, _OUT, _BIAS, _SCRATCH, _SPOILT = range(6)  # the order of the handles
+_A, _B, _OUT, _BIAS, _SCRATCH, _MARKS, _IS_SPECIAL = range(7)  # the order of the handles
+_WIDEST = MAX_VECTORS * lane_count(np.float32)
+_ROW_SIZES = max(WINOGRAD_ROWS) * _WIDEST
 
 
 @kernel
 def _share(lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: float, handles: tuple) -> None:
     """Transform the whole of an operand, for all tasks to read."""
     addresses = addresses_in(handles)
-    job, scratch, nothing = _read_job(words), pointer(zero, addresses[_SCRATCH]), pointer(zero, 0)
+    job, scratch = _read_job(words), pointer(zero, addresses[_SCRATCH])
     stack, planes = (job.b, job.b_planes) if of_b else (job.a, job.a_planes)
     pixels = pointer(zero, addresses[_B if of_b else _A])
     own = scratch + (job.shared_size + thread * job.thread_size)
@@ -81,7 +88,7 @@ def _share(lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: f
         group, panel = divmod(task, -(-stack.channels // planes.width))
         block = group * SHARING_ITEMS, SHARING_ITEMS, panel * planes.width, planes.width
         target = scratch + (planes.start + panel * planes.panel_step + block[0] * planes.width)
-        sweep(stack, pixels, planes, target, block, own, nothing)
+        sweep_in(stack, pixels, planes, target, block, own)
 
 
 @helper
@@ -89,12 +96,31 @@ def _block_of_a(job: _Job, row: int, rows: int, start: int, depth: int) -> Block
     return (start, depth, row, rows) if job.sums_tiles else (row, rows, start, depth)
 
 
+@helper
+def _keep_largest(largest: Pointer, rows: Pointer, width: int, shape: tuple, block: int) -> None:
+    """The largest value in each column of a panel, and of the blocks before it."""
+    _, depth, columns = shape
+    for column in range(0, columns, lanes(rows)):
+        most = load(largest, column) if block else splat(rows, 0)
+        for k in range(depth):
+            values = load(rows, k * width + column)
+            most = select(values > most, values, most)
+        store(largest, column, most)
+
+
 @kernel
 def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, handles: tuple) -> None:
     """For each block of a task's depth, and each panel: transform, multiply, and at last transform back."""
     job, addresses, nothing = _read_job(words), addresses_in(handles), pointer(zero, 0)
     a, b, out = pointer(zero, addresses[_A]), pointer(zero, addresses[_B]), pointer(zero, addresses[_OUT])
-    shared, spoilt = pointer(zero, addresses[_SCRATCH]), pointer(zero, addresses[_SPOILT])
+    if pointer(np.uint8(0), addresses[_IS_SPECIAL])[0]:
+        return
+    shared, row_sizes, ones = (
+        pointer(zero, addresses[_SCRATCH]),
+        on_stack(zero, _ROW_SIZES),
+        on_stack(zero, _WIDEST),
+    )
+    store(ones, 0, splat(ones, 1))
     own = shared + (job.shared_size + thread * job.thread_size)
     a_planes, b_planes, out_planes, width = job.a_planes, job.b_planes, job.out_planes, job.b_planes.width
     by_rows, by_columns, by_depth = job.blocking
@@ -116,17 +142,21 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
             start, is_last = first + start, block == blocks.parts - 1
             fill_offsets(a_depths, job.a_depth, start if a_planes.shared else 0, depth)
             if not a_planes.shared:
-                sweep(job.a, a, a_planes, left, _block_of_a(job, row, rows, start, depth), own, nothing)
+                sweep_in(job.a, a, a_planes, left, _block_of_a(job, row, rows, start, depth), own)
             next_start = first if is_last else start + depth
             next_row = row + rows if is_last and column_part == by_columns.parts - 1 else row
             next_a = memory_of(job.a, a, _block_of_a(job, next_row, rows, next_start, depth))
+            squares, shape = left + job.planes * a_planes.plane_step, (rows, depth, lanes(ones))
+            multiply(
+                (squares, a_rows, a_depths, ones, 0 * width, row_sizes, out_rows, *shape, nothing, block)
+            )
 
             for panel in range(panels):
                 column, right = first_column + panel * width, own + b_planes.start
                 if b_planes.shared:
                     right = shared + (b_planes.start + column // width * b_planes.panel_step + start * width)
                 else:
-                    sweep(job.b, b, b_planes, right, (start, depth, column, width), own, nothing)
+                    sweep_in(job.b, b, b_planes, right, (start, depth, column, width), own)
                 next_block = start, depth, column + width, width
                 if panel == panels - 1:
                     next_task_column = column + width if column_part < by_columns.parts - 1 else 0
@@ -148,9 +178,24 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
                     z = sums + plane * out_planes.plane_step
                     multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
 
-                bias = pointer(zero, addresses[_BIAS]) + column if addresses[_BIAS] else nothing
-                if is_last and sweep(job.out, target, out_planes, sums, out_block, own, bias):
-                    spoilt[0] = 1
+                column_sizes = sums + job.planes * out_planes.plane_step
+                _keep_largest(column_sizes, right + job.planes * b_planes.plane_step, width, shape, block)
+                if is_last:
+                    bias = pointer(zero, addresses[_BIAS]) + column if addresses[_BIAS] else nothing
+                    extras = bias, row_sizes, column_sizes, job.to_sizes, addresses[_MARKS]
+                    sweep_out(job.out, target, out_planes, sums, out_block, extras)
+
+
+@kernel
+def _judge(lo: int, hi: int, step: int, shape: tuple, zero: float, handles: tuple) -> None:
+    """Copy a weight gradient, whose sizes follow it like one more tap, and spoil what is in doubt."""
+    (taps, inputs, outputs), (summed, out) = shape, addresses_in(handles)
+    values, results = pointer(zero, summed), pointer(zero, out)
+    for row in range(lo * step, min(hi * step, taps * inputs)):
+        sizes = values + (taps * inputs + row % inputs) * outputs
+        for column in range(0, outputs, lanes(values)):
+            place, count = row * outputs + column, outputs - column
+            store(results, place, judged(load(values, place, count), load(sizes, column, count)), count)
 
 
 def _stacks(problem: Problem, filtering: Filtering, sums_tiles: bool) -> tuple[Stack, Stack, Stack]:
@@ -171,7 +216,7 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
 
     def place(shared: bool, items: int, channels: int, width: int) -> Planes:
         plane_step = (items * width // lanes | 1) * lanes  # an odd number of vectors, to use every cache set
-        planes = Planes(shared, used[shared], width, plane_step, product.planes * plane_step)
+        planes = Planes(shared, used[shared], width, plane_step, (product.planes + 1) * plane_step)
         used[shared] += ceil_div(channels, width) * planes.panel_step
         return planes
 
@@ -187,28 +232,29 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
 
     by_item, by_channel = nest((a_items, a_width)), nest((ENDLESS, a_planes.panel_step), (a_width, 1))
     tables = (by_channel, by_item) if product.sums_tiles else (by_item, by_channel)
-    sizes = out.items * out.channels * product.taps, used[True], used[False]
+    tap_size = out.items * out.channels
+    sizes = (
+        tap_size * (product.taps + 1),
+        tap_size * product.taps * (by_depth.parts > 1),
+        used[True],
+        used[False],
+    )
     settings = schedule.blocking, block_depth, product.planes, product.sums_tiles
     return _Job(*settings, a, b, out, a_planes, b_planes, out_planes, *tables, *sizes)
 
 
-class Winograd:
-    """The plan of a convolution by Winograd's method, with the filtering and the schedule that cost least."""
+class Tiles:
+    """The plan of Winograd's method alone, with the filtering and the schedule that cost least."""
 
-    roles = Role.INPUT, Role.WEIGHT, Role.OUTPUT
-
-    @staticmethod
-    def suits(problem: Problem) -> bool:
-        """Without stride or groups, for a kernel that fits a filtering: missing taps count as zeros."""
-        (stride, _, dilation, groups), kernel = problem.geometry, problem.w.shape[3:]
-        fits = min(kernel) > 1 and max(kernel) <= FILTERINGS[-1].taps
-        return fits and stride == (1, 1) and dilation[0] == dilation[1] and groups == 1
-
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, sums_tiles: bool) -> None:
+        self.roles = (
+            Role.INPUT,
+            *((Role.OUTPUT_GRAD, Role.WEIGHT_GRAD) if sums_tiles else (Role.WEIGHT, Role.OUTPUT)),
+        )
         self.dtype, self.threads, kernel = problem.dtype, problem.threads, problem.w.shape[3:]
         self.order = ChannelsLast(problem.x, NO_PADDING, self.dtype, self.threads)
         taps = min(filtering.taps for filtering in FILTERINGS if filtering.taps >= max(kernel))
-        options, sums_tiles = [], Role.WEIGHT_GRAD in self.roles
+        options = []
         for filtering in (filtering for filtering in FILTERINGS if filtering.taps == taps):
             _, b, out = stacks = _stacks(problem._replace(x=self.order.layout), filtering, sums_tiles)
             sizes = out.items, out.channels, b.items, filtering.size**2, math.prod(kernel)
@@ -221,6 +267,7 @@ class Winograd:
         self.scratch_size = job.shared_size + self.threads * job.thread_size
         self.tasks, parts = math.prod(cut.parts for cut in self.blocking), self.blocking.depth.parts
         self.partial_sums = PartialSums(parts, job.out_size, self.dtype, self.threads) if parts > 1 else None
+        self.out_shape = product.taps, product.rows, product.columns
 
     @functools.cached_property
     def words(self) -> np.ndarray:
@@ -228,13 +275,23 @@ class Winograd:
         transforms = (compile_transform(self.filtering, role, self.dtype) for role in self.roles)
         stacks = zip((self.job.a, self.job.b, self.job.out), transforms, strict=True)
         a, b, out = (stack._replace(transform=address) for stack, address in stacks)
-        return as_words(self.job._replace(a=a, b=b, out=out))
+        return as_words(
+            self.job._replace(a=a, b=b, out=out._replace(side=self.filtering.matrix(self.roles[2]).shape[1]))
+        )
 
-    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> bool:
-        """Fill `out`, unless inf or NaN turns up: the transforms would smear it over a whole tile."""
+    def __call__(
+        self,
+        x: np.ndarray,
+        b: np.ndarray,
+        out: np.ndarray,
+        bias: np.ndarray | None,
+        marks: np.ndarray | None,
+        is_special: np.ndarray,
+    ) -> None:
+        """Fill `out`, spoil what is in doubt, and mark those rows. Special operands leave it as it is."""
         x, target = self.order(x), self.partial_sums.buffer() if self.partial_sums else out
-        scratch, spoilt = empty(self.scratch_size, self.dtype), np.zeros(1, self.dtype)
-        zero, handles = self.dtype.type(0), handles_of(x, b, target, bias, scratch, spoilt)
+        scratch = empty(self.scratch_size, self.dtype)
+        zero, handles = self.dtype.type(0), handles_of(x, b, target, bias, scratch, marks, is_special)
         for of_b, stack, planes in (
             (False, self.job.a, self.job.a_planes),
             (True, self.job.b, self.job.b_planes),
@@ -244,11 +301,37 @@ class Winograd:
                 _share(tasks, self.threads, self.words, of_b, zero, handles)
         _convolve(self.tasks, self.threads, self.words, zero, handles)
         if self.partial_sums:
-            self.partial_sums.add_up(target, out)
-        return not spoilt[0]
+            summed = empty(self.job.out_size, self.dtype)
+            self.partial_sums.add_up(target, summed)
+            taps, inputs, outputs = self.out_shape
+            _judge(*split(taps * inputs, outputs), self.out_shape, zero, handles_of(summed, out))
+
+
+class Winograd:
+    """The plan of a convolution by Winograd's method, and of its repair."""
+
+    sums_tiles = False
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """Without stride or groups, for a kernel that fits a filtering: missing taps count as zeros."""
+        (stride, _, dilation, groups), kernel = problem.geometry, problem.w.shape[3:]
+        fits = min(kernel) > 1 and max(kernel) <= FILTERINGS[-1].taps
+        return fits and stride == (1, 1) and dilation[0] == dilation[1] and groups == 1
+
+    def __init__(self, problem: Problem) -> None:
+        self.tiles = Tiles(problem, self.sums_tiles)
+        self.repair = Repair(problem, self.sums_tiles, has_marks=not self.tiles.partial_sums)
+        self.cycles = self.tiles.cycles + self.repair.cycles
+
+    def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> None:
+        """Fill `out`."""
+        marks, is_special = self.repair.survey(x, b)
+        self.tiles(x, b, out, bias, marks, is_special)
+        self.repair(x, b, out, bias, marks, is_special)
 
 
 class WinogradWeightGrad(Winograd):
     """The plan of a weight gradient by Winograd's method."""
 
-    roles = Role.INPUT, Role.OUTPUT_GRAD, Role.WEIGHT_GRAD
+    sums_tiles = True

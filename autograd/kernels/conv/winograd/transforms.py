@@ -5,11 +5,15 @@ that many points, multiplying, and interpolating. In two dimensions, for a windo
 
     y  = Aᵀ [(Bᵀ d B) * (G g Gᵀ)] A            dg = Gᵀ [(Bᵀ d B) * (A dy Aᵀ)] G
 
-Each transform is applied to a square of pixels, and works on a vector of channels at a time.
+Each transform is applied to a square of pixels, and works on a vector of channels at a time. On the way in
+it also writes the square's sum of squares, to one more plane. On the way out it judges the outputs by those.
 """
 
+import contextlib
 import enum
 import functools
+import itertools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +23,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.polynomial.polynomial import polyfromroots
 
+from autograd.kernels.conv.winograd.doubts import Judge, Least, Squares, emit_any, emit_squared_size
+from autograd.kernels.gemm.tile import rolled_loop
 from autograd.kernels.gemm.tuning import MAX_VECTORS
 from autograd.kernels.runtime.compiler import callback
 from autograd.kernels.vectors.simd import emit_fma, emit_load, emit_splat, emit_store, vector_of
@@ -61,6 +67,11 @@ class Filtering(NamedTuple):
         if is_weight:
             powers /= np.prod(finite[:, None] - others, axis=1, keepdims=True)
         return np.vstack([powers, np.eye(powers.shape[1])[-1]])
+
+    def gain(self, role: Role) -> float:
+        """How much larger random products are in Winograd's domain than outside, on the way to a role."""
+        other = Role.WEIGHT if role == Role.OUTPUT else Role.OUTPUT_GRAD
+        return float((self.matrix(Role.INPUT) ** 2).mean(1) @ (self.matrix(other) ** 2).mean(1))
 
 
 # 5/8 and 3/2 round about four times less than the usual 1 and 2, and are still exact in binary.
@@ -127,7 +138,12 @@ class _Window(NamedTuple):
     planes: ir.Value  # the first of the planes, one for each pair of points
     plane_step: ir.Value
     channels: ir.Value  # at most a panel's
-    bias: ir.Value  # for the way out; may be a null pointer
+    bias: ir.Value  # this and the rest are for the way out; may be a null pointer
+    row_size: ir.Value  # squared
+    column_sizes: ir.Value  # squared
+    sizes: (
+        ir.Value
+    )  # unless null, the outputs are partial sums: their squared size goes here, for a later judge
 
 
 def _pixel_addresses(builder: ir.IRBuilder, window: _Window, side: int, outside: ir.Value) -> list[list[Any]]:
@@ -148,64 +164,120 @@ def _pixel_addresses(builder: ir.IRBuilder, window: _Window, side: int, outside:
     ]
 
 
-def _emit_transform(builder: ir.IRBuilder, matrix: Any, inward: bool, vector: Any, window: _Window) -> Any:
-    """Returns whether inf or NaN came out of Winograd's domain."""
-    (size, side), arithmetic = matrix.shape, _Arithmetic(builder, matrix)
-    panel = ir.ArrayType(vector, MAX_VECTORS)
-    zeros = builder.bitcast(cgutils.global_constant(builder, "zeros", panel(None)), window.corner.type)
-    outside = zeros if inward else builder.bitcast(cgutils.alloca_once(builder, panel), zeros.type)
-    bias = builder.select(cgutils.is_null(builder, window.bias), zeros, window.bias)
-    pixels = _pixel_addresses(builder, window, side, outside)
-    spoilt = cgutils.alloca_once_value(builder, vector(None))
+class _Transform:
+    """Emits the transform of one square."""
 
-    with cgutils.for_range_slice(builder, _WORD(0), window.channels, _WORD(vector.count)) as (channel, _):
-        count, first_plane = builder.sub(window.channels, channel), builder.gep(window.planes, [channel])
+    def __init__(
+        self, builder: ir.IRBuilder, matrix: np.ndarray, vector: ir.VectorType, window: _Window
+    ) -> None:
+        self.builder, self.vector, self.window = builder, vector, window
+        (self.size, self.side), self.arithmetic = matrix.shape, _Arithmetic(builder, matrix)
+        self.panel = ir.ArrayType(vector, MAX_VECTORS)
+        self.zeros = builder.bitcast(
+            cgutils.global_constant(builder, "zeros", self.panel(None)), window.corner.type
+        )
 
-        def plane(i: int, j: int) -> ir.Value:
-            return builder.gep(first_plane, [builder.mul(_WORD(i * size + j), window.plane_step)])
+    @contextlib.contextmanager
+    def each_vector(self) -> Iterator[None]:
+        channels = self.window.channels
+        with cgutils.for_range_slice(self.builder, _WORD(0), channels, _WORD(self.vector.count)) as (
+            self.channel,
+            _,
+        ):
+            self.count = self.builder.sub(channels, self.channel)
+            yield
 
-        def read(pixel: ir.Value) -> ir.Value:
-            return emit_load(builder, builder.gep(pixel, [channel]), vector, count)
+    def plane(self, i: int, j: int) -> ir.Value:
+        first = self.builder.gep(self.window.planes, [self.channel])
+        return self.builder.gep(first, [self.builder.mul(_WORD(i * self.size + j), self.window.plane_step)])
 
-        if inward:
-            half = [arithmetic.evaluate([read(pixel) for pixel in row]) for row in pixels]
+    def read(self, pixel: ir.Value) -> ir.Value:
+        return emit_load(self.builder, self.builder.gep(pixel, [self.channel]), self.vector, self.count)
+
+    def write(self, pixel: ir.Value, value: ir.Value) -> None:
+        emit_store(self.builder, self.builder.gep(pixel, [self.channel]), value, self.count)
+
+    def inward(self) -> None:
+        builder, pixels = self.builder, _pixel_addresses(self.builder, self.window, self.side, self.zeros)
+        with self.each_vector():
+            squares = Squares(builder, self.vector)
+            half = [
+                self.arithmetic.evaluate([squares.add(self.read(pixel)) for pixel in row]) for row in pixels
+            ]
+            emit_store(builder, self.plane(self.size, 0), squares.bound())
             for j, column in enumerate(zip(*half, strict=True)):
-                for i, value in enumerate(arithmetic.evaluate(list(column))):
-                    emit_store(builder, plane(i, j), value)
-        else:
-            columns = ([emit_load(builder, plane(i, j), vector) for i in range(size)] for j in range(size))
-            half, shift = [arithmetic.interpolate(column) for column in columns], read(bias)
-            for addresses, row in zip(pixels, zip(*half, strict=True), strict=True):
-                values = arithmetic.interpolate(list(row))
-                for address, value in zip(addresses, values, strict=True):
-                    emit_store(builder, builder.gep(address, [channel]), builder.fadd(value, shift), count)
-                total = functools.reduce(builder.fadd, values)  # times zero it is zero, or else NaN
-                builder.store(emit_fma(builder, total, vector(None), builder.load(spoilt)), spoilt)
+                for i, value in enumerate(self.arithmetic.evaluate(list(column))):
+                    emit_store(builder, self.plane(i, j), value)
 
-    lanes = builder.fcmp_unordered("uno", builder.load(spoilt), vector(None))
-    return cgutils.is_not_null(builder, builder.bitcast(lanes, ir.IntType(vector.count)))
+    def outward(self, gain: float, has_bias: bool) -> ir.Value:
+        """Returns the pixels in doubt."""
+        builder, window, vector, points = self.builder, self.window, self.vector, range(self.size)
+        outside = builder.bitcast(cgutils.alloca_once(builder, self.panel), self.zeros.type)
+        bias = builder.select(cgutils.is_null(builder, window.bias), self.zeros, window.bias)
+        pixels = [pixel for row in _pixel_addresses(builder, window, self.side, outside) for pixel in row]
+        addresses, values = (cgutils.alloca_once(builder, kind, len(pixels)) for kind in (bias.type, vector))
+        for k, pixel in enumerate(pixels):
+            builder.store(pixel, builder.gep(addresses, [_WORD(k)]))
+        in_doubt = cgutils.alloca_once_value(builder, _WORD(0))
+
+        with self.each_vector():
+            squares, plain, shifted = Squares(builder, vector), Least(builder, vector), Least(builder, vector)
+            columns = (
+                [squares.add(emit_load(builder, self.plane(i, j), vector)) for i in points] for j in points
+            )
+            half, shift = [self.arithmetic.interpolate(column) for column in columns], self.read(bias)
+            row_size = emit_splat(builder, builder.load(window.row_size), vector.count)
+            square = emit_squared_size(
+                builder, row_size, self.read(window.column_sizes), squares.total(), gain
+            )
+            rows = (self.arithmetic.interpolate(list(row)) for row in zip(*half, strict=True))
+            for k, value in enumerate(itertools.chain.from_iterable(rows)):
+                builder.store(plain.add(value), builder.gep(values, [_WORD(k)]))
+                self.write(pixels[k], shifted.add(builder.fadd(value, shift)) if has_bias else value)
+
+            with builder.if_else(cgutils.is_null(builder, window.sizes)) as (if_final, if_partial):
+                with if_partial:
+                    self.write(window.sizes, square)
+                with if_final:
+                    judge = Judge(builder, square)
+                    with (
+                        builder.if_then(judge.may_doubt(plain, shifted), likely=False),
+                        rolled_loop(builder, _WORD(len(pixels))) as k,
+                    ):
+                        value, pixel = (
+                            builder.load(builder.gep(table, [k])) for table in (values, addresses)
+                        )
+                        result = builder.fadd(value, shift)
+                        doubts = judge.doubts(value, result)
+                        self.write(pixel, judge.spoilt(doubts, result))
+                        bit = builder.shl(builder.zext(emit_any(builder, doubts), _WORD), k)
+                        builder.store(builder.or_(builder.load(in_doubt), bit), in_doubt)
+        return builder.load(in_doubt)
 
 
 @intrinsic(prefer_literal=True)
 def _inline_transform(typing: Any, number: Any, role: Any, window: Any) -> Any:
     """The transform of `FILTERINGS[number]` for a role. Both are constants."""
-    matrix = FILTERINGS[number.literal_value].matrix(role.literal_value)
-    inward = role.literal_value < Role.OUTPUT
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         vector, values = context.get_value_type(vector_of(window[0])), cgutils.unpack_tuple(builder, args[2])
-        return _emit_transform(builder, matrix, inward, vector, _Window(*values))
+        filtering, step = FILTERINGS[number.literal_value], Role(role.literal_value)
+        emitter = _Transform(builder, filtering.matrix(step), vector, _Window(*values))
+        if step >= Role.OUTPUT:
+            return emitter.outward(filtering.gain(step), has_bias=step == Role.OUTPUT)
+        emitter.inward()
+        return _WORD(0)
 
-    return types.boolean(number, role, window), codegen
+    return types.intp(number, role, window), codegen
 
 
 @functools.cache
 def compile_transform(filtering: Filtering, role: Role, dtype: np.dtype) -> int:
     """The address of one transform's code. Each is compiled when a convolution first needs it."""
     number, step, memory = FILTERINGS.index(filtering), int(role), types.CPointer(from_dtype(dtype))
-    window = types.Tuple([memory, *[types.intp] * 7, memory, types.intp, types.intp, memory])
+    window = types.Tuple([memory, *[types.intp] * 7, memory, types.intp, types.intp, *[memory] * 4])
 
-    def transform_square(arguments: Any) -> bool:
+    def transform_square(arguments: Any) -> int:
         return _inline_transform(number, step, arguments[0])
 
     return callback(types.intp(types.CPointer(window)))(transform_square)()
@@ -215,12 +287,12 @@ def compile_transform(filtering: Filtering, role: Role, dtype: np.dtype) -> int:
 def transform(typing: Any, address: Any, window: Any) -> Any:
     """Run the transform at `address` on one square, given a tuple with the fields of `_Window`.
 
-    Returns whether inf or NaN came out of Winograd's domain.
+    Returns the pixels in doubt, as bits in reading order.
     """
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
         arguments = cgutils.alloca_once_value(builder, args[1])
         function = builder.inttoptr(args[0], ir.FunctionType(_WORD, [arguments.type]).as_pointer())
-        return cgutils.is_not_null(builder, builder.call(function, [arguments]))
+        return builder.call(function, [arguments])
 
-    return types.boolean(types.intp, window), codegen
+    return types.intp(types.intp, window), codegen
