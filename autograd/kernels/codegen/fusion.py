@@ -7,8 +7,8 @@ import collections
 import math
 from collections.abc import Sequence
 
-from autograd.kernels.codegen.trace import CHECK, TRANSPOSE, Access, Buffer, Statement
-from autograd.kernels.codegen.walks import Pattern, boundaries, common_counts, over_pattern
+from autograd.kernels.codegen.trace import CHECK, OPAQUE, PRODUCT, UNFUSED, Access, Buffer, Statement
+from autograd.kernels.codegen.walks import Pattern, boundaries, common_counts, merged, over_pattern
 
 _MOST_STATEMENTS = 160  # compile time grows faster than a kernel's length
 _LOOK_BACK = 8  # the recent groups that a statement may join without depending on them
@@ -27,7 +27,6 @@ class Group:
         self.written: dict[Buffer, Access] = {}
         self.partial: frozenset[Buffer] = frozenset()  # not whole until the kernel has ended
         self.overwrites = False  # it writes what it has read, so it cannot pass over that twice
-        self.is_open = first.function not in (CHECK, TRANSPOSE)
 
     def joined_by(self, statements: Sequence[Statement]) -> Group | None:
         """The group with these statements at its end, or None if one kernel cannot run them all."""
@@ -46,8 +45,15 @@ class Group:
         return group
 
     def _add(self, statement: Statement, is_last: bool) -> bool:
-        if self.statements and not (self.is_open and statement.function not in (CHECK, TRANSPOSE)):
-            return False
+        first = self.statements[0] if self.statements else statement
+        if first.function in UNFUSED or statement.function in (*UNFUSED, PRODUCT):
+            if self.statements:
+                return False
+            if statement.function == OPAQUE:
+                self.statements = [statement]
+                self.read = {x.buffer: frozenset() for x in statement.reads}
+                self.written = dict.fromkeys(statement.written, statement.target)
+                return True
         fitted = self._over_all_elements(statement, is_last)
         if fitted is None:
             return False
@@ -73,7 +79,16 @@ class Group:
         )
         self.written[target.buffer] = target
         self.statements.append(fitted)
+        if first.function == PRODUCT and not self._suits_tiles(first):
+            return False
         return not (self.overwrites and self.pattern) and common_counts(self.cuts) is not None
+
+    def _suits_tiles(self, product: Statement) -> bool:
+        """What follows a product runs on each tile while that is at hand, so it has the product's loops."""
+        columns, matrix = product.detail.columns, product.detail.rows * product.detail.columns
+        self.cuts |= {columns, matrix}
+        has_other_loops = any(cut < matrix and cut != columns for cut in self.cuts)
+        return not (has_other_loops or self.pattern or any(x.buffer in self.written for x in product.reads))
 
     def _over_all_elements(self, statement: Statement, is_last: bool) -> Statement | None:
         """A statement on single numbers, or on the results of reductions, stands still in some loops."""
@@ -102,7 +117,10 @@ def _live(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Statemen
     """The statements that something wanted depends on."""
     needed, live = set(wanted), []
     for statement in reversed(statements):
-        if statement.target.buffer in needed or statement.function == CHECK:
+        target = statement.target
+        if statement.function in (CHECK, OPAQUE) or target.buffer in needed:
+            if target.buffer.slot is None and target.walk == merged([(target.buffer.size, 1)]):
+                needed.discard(target.buffer)  # nothing is left of what was there
             needed.update(access.buffer for access in statement.reads)
             live.append(statement)
     return live[::-1]
@@ -112,7 +130,8 @@ def _bundles(statements: Sequence[Statement], wanted: set[Buffer]) -> list[list[
     """Each elementwise statement whose result has one reader moves down to just before that reader."""
     readers, writers = collections.defaultdict(set), collections.defaultdict(list)
     for i, statement in enumerate(statements):
-        writers[statement.target.buffer].append(i)
+        for buffer in statement.written:
+            writers[buffer].append(i)
         for access in statement.reads:
             readers[access.buffer].add(i)
     roots = list(range(len(statements)))
@@ -123,7 +142,7 @@ def _bundles(statements: Sequence[Statement], wanted: set[Buffer]) -> list[list[
             continue
         (root,) = homes
         home = statements[root]
-        is_fusable = {statement.function, home.function}.isdisjoint((CHECK, TRANSPOSE))
+        is_fusable = {statement.function, home.function}.isdisjoint((*UNFUSED, PRODUCT))
         is_overwritten = any(
             bisect.bisect(writers[x.buffer], i) < bisect.bisect_left(writers[x.buffer], root)
             for x in statement.reads
@@ -144,7 +163,7 @@ def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
 
     def place(bundle: list[Statement]) -> bool:
         read = {access.buffer for statement in bundle for access in statement.reads}
-        written = {statement.target.buffer for statement in bundle}
+        written = {buffer for statement in bundle for buffer in statement.written}
         earliest = max([last_write.get(x, -1) for x in read] + [last_use.get(x, -1) for x in written])
         shared = {x for x in read if x.size > 1 or bundle[-1].size == 1}
         for i in [earliest] * (earliest >= 0) + [

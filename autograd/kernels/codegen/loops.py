@@ -31,7 +31,7 @@ from autograd.kernels.codegen.nests import (
     Step,
 )
 from autograd.kernels.codegen.streams import Cursor, ramp
-from autograd.kernels.codegen.trace import COPY
+from autograd.kernels.codegen.trace import COPY, PRODUCT
 from autograd.kernels.runtime.launches import TASK_FUNCTION, word_at
 from autograd.kernels.vectors.emit import (
     WORD,
@@ -96,7 +96,9 @@ class _Total:
         return x
 
 
-class _Kernel:
+class Kernel:
+    """The emitter of one nest."""
+
     def __init__(self, name: str, nest: Nest) -> None:
         self.nest = nest
         self.builder, self.words, bases = builder, _, _ = task_function(name)
@@ -127,8 +129,9 @@ class _Kernel:
         self.passes: list[int] = []  # how many passes must end before a step is known
         for step in nest.steps:
             if step.function in SOURCES:
-                level = nest.streams[step.operands[0]].level if step.function in (LOAD, POSITION) else ONCE
-                self.levels.append(level)
+                is_streamed = step.function in (LOAD, POSITION)
+                level = nest.streams[step.operands[0]].level if is_streamed else ONCE
+                self.levels.append(EACH_ELEMENT if step.function == PRODUCT else level)
                 self.passes.append(0)
             else:
                 self.levels.append(EACH_ROW if step.reduces else max(self.levels[i] for i in step.operands))
@@ -298,4 +301,4 @@ class _Kernel:
 
 def emit_loops(name: str, nest: Nest) -> ir.Module:
     """The module with the kernel of a nest."""
-    return _Kernel(name, nest).emit()
+    return Kernel(name, nest).emit()

@@ -6,6 +6,7 @@ Sizes, strides, addresses and constants are words. So one kernel serves every sh
 from __future__ import annotations
 
 import math
+import sys
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,15 +14,18 @@ import numpy as np
 
 from autograd.kernels.codegen.fusion import Group
 from autograd.kernels.codegen.primitives import COSTLY
-from autograd.kernels.codegen.trace import COPY, Access, Buffer, Positions
+from autograd.kernels.codegen.trace import COPY, PRODUCT, Access, Buffer, Depth, Positions
 from autograd.kernels.codegen.walks import common_counts, strides_along
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
+from autograd.kernels.vectors.target import REGISTERS, lane_count
 
 ONCE, EACH_ROW, EACH_ELEMENT = range(3)  # how often a value changes; a row is all that one result reduces
-SOURCES = LOAD, POSITION, NUMBER, LITERAL = "load", "position", "number", "literal"
+LOAD, POSITION, NUMBER, LITERAL = "load", "position", "number", "literal"
+SOURCES = LOAD, POSITION, NUMBER, LITERAL, PRODUCT  # the steps whose operands are not other steps
 ANY_STRIDE = 2
 
 _LITERALS = "0.0", "1.0", "0", "1", "False", "True"  # common, and LLVM can make something of them
+_TASK_MULTIPLY_ADDS = 1 << 18
 _UNIT = 64  # cuts along the vectors' loop fall on multiples of this, whatever the CPU
 
 Locate = Callable[[Buffer], tuple[int, int]]  # which operand of the call holds a buffer, and at which byte
@@ -55,6 +59,7 @@ class Nest(NamedTuple):
     streams: tuple[Stream, ...]
     steps: tuple[Step, ...]
     stores: tuple[tuple[int, int], ...]  # (stream, step)
+    tile_rows: int = 0  # if the first step is a product
 
 
 class _Builder:
@@ -104,17 +109,83 @@ class _Builder:
         level = EACH_ELEMENT if varies_in_row else EACH_ROW if any(strides) else ONCE
         return Stream(access.buffer.dtype, level, strides[-1] if abs(strides[-1]) < 2 else ANY_STRIDE)
 
+    def words(self, locate: Locate, has_extra_loop: bool, chunk: int) -> list[int]:
+        """For each stream its operand, its start and its strides, in bytes. Then the numbers."""
+        words: list[int] = []
+        for buffer, offset, walk in self.streams:
+            strides = strides_along(walk, self.counts)
+            (slot, start), unit = (
+                ((0, 0), 1) if type(buffer) is Positions else (locate(buffer), buffer.dtype.itemsize)
+            )
+            if buffer in self.group.partial:
+                between_chunks = buffer.size // self.group.chunks
+            else:
+                between_chunks = chunk and chunk * strides[self.reduced[0]]
+            words += slot, start + offset * unit, *[between_chunks * unit] * has_extra_loop
+            words += [strides[i] * unit for i in self.kept + self.reduced]
+        return words + [int.from_bytes(x.ljust(8, b"\0"), sys.byteorder, signed=True) for x in self.numbers]
+
+    def statements(self, stored: set[Buffer]) -> tuple[tuple[int, int], ...]:
+        """Turn the group's statements into steps. Returns the stores: only `stored` results reach memory."""
+        for function, target, operands, dtypes, _, pattern, _, _ in self.group.statements:
+            if function == PRODUCT:
+                self.values[target] = self.step(PRODUCT, dtypes[0], *map(self.stream, operands))  # type: ignore[arg-type]
+                continue
+            steps = [self.cast(self.operand(x), dtype) for x, dtype in zip(operands, dtypes, strict=True)]
+            if function != COPY:
+                dtype = dtypes[0] if pattern else target.buffer.dtype
+                steps = [self.step(function, dtype, *steps, reduces=bool(pattern))]
+            self.values[target] = self.cast(steps[0], target.buffer.dtype)
+        return tuple((self.stream(x), step) for x, step in self.values.items() if x.buffer in stored)
+
+
+def _tile(depth: Depth, dtype: np.dtype) -> tuple[int, int]:
+    """The rows and the vectors of sums that fit the registers, and waste least at the edges."""
+
+    def cycles(tile: tuple[int, int]) -> int:
+        rows, vectors = tile
+        each = (
+            max(rows * vectors, rows + vectors, 8) + 1
+        )  # multiply-adds, loads, or the wait for the last sum
+        return -(-depth.rows // rows) * -(-depth.columns // (vectors * lane_count(dtype))) * each
+
+    tiles = [
+        (rows, vectors) for vectors in (4, 2, 1) for rows in (8, 6, 5, 4, 2, 1) if rows <= max(depth.rows, 1)
+    ]
+    return min([(rows, vectors) for rows, vectors in tiles if (rows + 1) * vectors < REGISTERS], key=cycles)
+
+
+def _product_nest(build: _Builder, stores: tuple, locate: Locate) -> tuple[Nest, int, list[int]]:
+    """Its items are the tiles of each matrix in turn."""
+    product = build.group.statements[0]
+    depth, dtype = product.detail, product.dtypes[0]
+    rows, vectors = _tile(depth, dtype)
+    if depth.rows == 1:
+        build.counts = [*build.counts[:-1], 1, build.counts[-1]]
+        build.kept.append(len(build.kept))
+    items = (
+        math.prod(build.counts[:-2])
+        * -(-depth.rows // rows)
+        * -(-depth.columns // (vectors * lane_count(dtype)))
+    )
+    work = product.size * (depth.count + 16 * len(build.steps))
+    each = -(-items // max(1, min(items, work // _TASK_MULTIPLY_ADDS)))
+    words = [each, items, depth.count, *build.counts, *build.words(locate, False, 0)]
+    words += [stride * dtype.itemsize for stride in depth.strides]
+    streams = tuple(map(build.describe, build.streams))
+    return (
+        Nest(len(build.counts), 0, False, False, vectors, streams, tuple(build.steps), stores, rows),
+        -(-items // each),
+        words,
+    )
+
 
 def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, int, list[int]]:
-    """A group's nest, tasks and words. Of its results, only the `stored` ones reach memory."""
+    """A group's nest, tasks and words."""
     build = _Builder(group)
-    for function, target, operands, dtypes, _, pattern, _ in group.statements:
-        steps = [build.cast(build.operand(x), dtype) for x, dtype in zip(operands, dtypes, strict=True)]
-        if function != COPY:
-            dtype = dtypes[0] if pattern else target.buffer.dtype
-            steps = [build.step(function, dtype, *steps, reduces=bool(pattern))]
-        build.values[target] = build.cast(steps[0], target.buffer.dtype)
-    stores = tuple((build.stream(x), step) for x, step in build.values.items() if x.buffer in stored)
+    stores = build.statements(stored)
+    if group.statements[0].function == PRODUCT:
+        return _product_nest(build, stores, locate)
 
     counts, kept, reduced, chunks = build.counts, build.kept, build.reduced, group.chunks
     along_rows = bool(reduced) and reduced[-1] == len(counts) - 1
@@ -134,16 +205,7 @@ def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, in
     each = -(-items // tasks) if along_rows else -(-items // (tasks * _UNIT)) * _UNIT
 
     words = [each, items, chunk, *kept_counts, *[counts[i] for i in reduced]]
-    for access in build.streams:
-        strides, buffer = strides_along(access.walk, counts), access.buffer
-        slot, start = (0, 0) if type(buffer) is Positions else locate(buffer)
-        unit = 1 if type(buffer) is Positions else buffer.dtype.itemsize
-        between_chunks = (
-            buffer.size // chunks if buffer in group.partial else chunk and chunk * strides[reduced[0]]
-        )
-        words += slot, start + access.offset * unit, *[between_chunks * unit] * has_extra_loop
-        words += [strides[i] * unit for i in kept + reduced]
-    words += [int(np.frombuffer(number.ljust(8, b"\0"), np.int64)[0]) for number in build.numbers]
+    words += build.words(locate, has_extra_loop, chunk)
     streams = tuple(map(build.describe, build.streams))
     vectors = 2 if is_costly and counts[-1] >= 2 * _UNIT else 1
     nest = Nest(

@@ -13,6 +13,7 @@ from autograd.kernels.codegen.fusion import Group, fuse
 from autograd.kernels.codegen.loops import emit_loops
 from autograd.kernels.codegen.nests import Locate, nest_of
 from autograd.kernels.codegen.symbols import Symbol
+from autograd.kernels.codegen.tiles import emit_tiles
 from autograd.kernels.codegen.trace import CHECK, TRANSPOSE, Buffer, Positions, Trace, View
 from autograd.kernels.codegen.transposes import transposition
 from autograd.kernels.codegen.walks import merged
@@ -30,7 +31,7 @@ def launch_of(group: Group, stored: set[Buffer], locate: Locate) -> Launch:
     if first.function == TRANSPOSE:
         return transposition(first, locate)
     nest, tasks, words = nest_of(group, stored, locate)
-    return Launch(address_of(emit_loops, nest), tasks, words)
+    return Launch(address_of(emit_tiles if nest.tile_rows else emit_loops, nest), tasks, words)
 
 
 def lifetimes(groups: Sequence[Group]) -> dict[Buffer, tuple[int, int, int]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Callable, Sequence
@@ -65,7 +66,8 @@ class Symbol(NDArrayOperatorsMixin):
 
     def _operand(self, x: Any, dtype: np.dtype) -> View | np.generic:
         if type(x) is Symbol:
-            return x.place
+            number = self.trace.number_in(x.place)
+            return x.place if number is None else self._operand(number, dtype)
         if type(x) in (int, float) and abs(x) < 1e38:
             return dtype.type(x)
         if np.ndim(x):
@@ -76,7 +78,9 @@ class Symbol(NDArrayOperatorsMixin):
     def compute(self, function: str, operands: Sequence[Any], dtypes: Sequence[np.dtype]) -> Symbol:
         """An elementwise primitive. `dtypes` are those of its operands, and then of its result."""
         places = [self._operand(x, dtype) for x, dtype in zip(operands, dtypes, strict=False)]
-        shape = _broadcast_shapes(*[x.shape for x in places])
+        shape = _broadcast_shapes(
+            *[x.shape if type(x) is Symbol else y.shape for x, y in zip(operands, places, strict=True)]
+        )
         target = dense(dtypes[-1], shape, result_order(shape, places))
         weak = dtypes[-1] == _FLOAT64 and all(type(_kind(x)) is type for x in operands)
         return Symbol(self.trace, self.trace.map(function, places, dtypes[:-1], target), weak)
@@ -84,6 +88,10 @@ class Symbol(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *operands: Any, **options: Any) -> Any:
         if method == "reduce" and ufunc in _REDUCTIONS:
             return self._reduce(ufunc, **options)
+        if ufunc is np.matmul and method == "__call__" and not options:
+            return _matmul(
+                *[x if type(x) is Symbol else Symbol.of(self.trace, np.array(x)) for x in operands]
+            )
         out, dtype = options.pop("out", (None,))[0], options.pop("dtype", None)
         if (
             method != "__call__"
@@ -165,6 +173,9 @@ class Symbol(NDArrayOperatorsMixin):
         """As for an array."""
         return self.viewed(lambda x: x.transpose(*axes))
 
+    T = property(transpose)
+    mT = property(lambda self: np.swapaxes(self, -1, -2))
+
     def squeeze(self, axis: Any = None) -> Symbol:
         """As for an array."""
         return self.viewed(lambda x: x.squeeze(axis))
@@ -195,6 +206,24 @@ def _result_type(*operands: Any) -> np.dtype:
 
 def _first_symbol(operands: Sequence[Any]) -> Symbol:
     return next(x for x in operands if type(x) is Symbol)
+
+
+def _matmul(x: Symbol, y: Symbol) -> Symbol:
+    if x.ndim == 1:
+        return _matmul(x[None], y).squeeze(-min(y.ndim, 2))
+    if y.ndim == 1:
+        return _matmul(x, y[:, None])[..., 0]
+    (rows, depth), columns = x.shape[-2:], y.shape[-1]
+    if depth != y.shape[-2] or x.dtype != y.dtype or x.dtype.kind != "f" or not x.size * y.size:
+        raise Untraceable("no kernel multiplies these matrices")
+    if depth == 1:
+        return x * y + 0  # a sum is never -0.0
+    if x.ndim > 2 == y.ndim:
+        with contextlib.suppress(ValueError):
+            return _matmul(x.reshape(-1, depth, copy=False), y).reshape(*x.shape[:-1], columns)
+    if columns == 1 or (rows == 1 and y.place.strides[-1] != 1):  # there is nothing to use twice
+        return np.add.reduce(x[..., None] * y[..., None, :, :], -2)  # type: ignore[return-value]
+    return Symbol(x.trace, x.trace.product(x.place, y.place))
 
 
 def _where(condition: Any, x: Any, y: Any) -> Symbol:

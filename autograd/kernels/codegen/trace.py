@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,9 @@ from autograd.kernels.runtime.buffers import order_of
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
 
 Shape = tuple[int, ...]
-COPY, TRANSPOSE, CHECK = "copy", "transpose", "check"  # the statements that are not one of NumPy's ufuncs
+# The statements that are not one of NumPy's ufuncs. The last three never share a kernel.
+COPY, PRODUCT = "copy", "product"
+UNFUSED = TRANSPOSE, CHECK, OPAQUE = "transpose", "check", "opaque"
 
 _FLOAT64 = np.dtype(np.float64)
 _ROWS_IN_CACHE = 64  # down a column, a task reads this many rows side by side
@@ -80,11 +82,26 @@ class Statement(NamedTuple):
     size: int
     pattern: Pattern | None = None
     chunks: int = 1
+    detail: Any = None  # a product's `Depth`, or what an opaque statement runs, which names what it `writes`
+
+    @property
+    def written(self) -> Sequence[Buffer]:
+        """The buffers that it changes."""
+        return self.detail.writes if self.function == OPAQUE else [self.target.buffer]
 
     @property
     def reads(self) -> list[Access]:
         """The operands that are not numbers."""
         return [operand for operand in self.operands if type(operand) is Access]
+
+
+class Depth(NamedTuple):
+    """The loop that a product sums over, with its two operands' strides, and the size of each result."""
+
+    count: int
+    strides: tuple[int, int]
+    rows: int
+    columns: int
 
 
 def dense(dtype: np.dtype, shape: Shape, order: Sequence[int]) -> View:
@@ -132,6 +149,11 @@ class Trace:
         self.statements: list[Statement] = []
         self.assumptions: list[tuple[int, Callable[[Any], Any], Any]] = []
         self._operands = operands
+        self._turned: dict[Buffer, dict[View, View]] = {}  # copies with their rows in one piece, while true
+
+    def number_in(self, view: View) -> np.generic | None:
+        """The number in every element of a view, if that is known already."""
+        return None
 
     def value_of(self, view: View, convert: Callable[[Any], Any]) -> Any:
         """`convert(number)`, for an operand that is one number. The trace holds while that stays the same."""
@@ -140,6 +162,17 @@ class Trace:
             raise Untraceable("it branches on the values of an array")
         self.assumptions.append((slot, convert, convert(self._operands[slot])))
         return self.assumptions[-1][2]
+
+    def add(self, statement: Statement) -> None:
+        """Append a statement."""
+        self.statements.append(statement)
+        for buffer in statement.written:
+            self._turned.pop(buffer, None)
+
+    def forget_since(self, length: int) -> None:
+        """Drop all but the first statements."""
+        del self.statements[length:]
+        self._turned.clear()
 
     def map(self, function: str, operands: Sequence[Any], dtypes: Sequence[np.dtype], target: View) -> View:
         """Add an elementwise statement on views and numbers, which broadcast to the target."""
@@ -157,7 +190,7 @@ class Trace:
                     )
                     read[i] = self.copy(x, dense(x.buffer.dtype, x.shape, order)).walk(shape, order)
         if size:
-            self.statements.append(Statement(function, written, tuple(read), tuple(dtypes), size))
+            self.add(Statement(function, written, tuple(read), tuple(dtypes), size))
         return target
 
     def copy(self, source: View | np.generic, target: View) -> View:
@@ -184,20 +217,38 @@ class Trace:
             target = dense(wide, (chunks, *target.shape), (0, *(axis + 1 for axis in order)))
         part = target._replace(shape=target.shape[chunks > 1 :], strides=target.strides[chunks > 1 :])
         written, read = part.walk(x.shape, order), x.walk(x.shape, order)
-        self.statements.append(
-            Statement(function, written, (read,), (wide,), math.prod(x.shape), pattern, chunks)
-        )
+        self.add(Statement(function, written, (read,), (wide,), math.prod(x.shape), pattern, chunks))
         if chunks > 1:
             target = self.reduce(function, target, [0], dtype)
             target = target._replace(shape=target.shape[1:], strides=target.strides[1:])
         return target
 
+    def product(self, a: View, b: View) -> View:
+        """Add a product of stacks of matrices, whose depth and columns are more than 1."""
+        (rows, depth), columns, dtype = a.shape[-2:], b.shape[-1], a.buffer.dtype
+        if b.strides[-1] != 1:  # a weight that every step of a loop uses is turned only once
+            turned = self._turned.get(b.buffer, {})
+            if b not in turned:
+                turned[b] = self.copy(b, dense(dtype, b.shape, range(len(b.shape))))
+            self._turned[b.buffer], b = turned, turned[b]
+        shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), rows, columns)
+        order = tuple(range(len(shape)))
+        target = dense(dtype, shape, order)
+        first = a._replace(shape=(*a.shape[:-1], 1)), b._replace(shape=(*b.shape[:-2], 1, columns))
+        written, *read = (x.walk(shape, order) for x in (target, *first))
+        detail = Depth(depth, (a.strides[-1], b.strides[-2]), rows, columns)
+        self.add(Statement(PRODUCT, written, tuple(read), (dtype, dtype), math.prod(shape), detail=detail))
+        return target
+
+    def opaque(self, work: Any, reads: Iterable[Buffer]) -> None:
+        """Add work that is not generated: a kernel that was written by hand, or a call of Python."""
+        nothing = Access(Buffer(_FLOAT64, 0), 0, ())
+        self.add(Statement(OPAQUE, nothing, tuple(Access(x, 0, ()) for x in reads), (), 0, detail=work))
+
     def check(self, holds: View) -> None:
         """Go no further unless a single bool is true."""
         access = Access(holds.buffer, holds.offset, ())
-        self.statements.append(
-            Statement(CHECK, Access(Buffer(holds.buffer.dtype, 1), 0, ()), (access,), (), 1)
-        )
+        self.add(Statement(CHECK, Access(Buffer(holds.buffer.dtype, 1), 0, ()), (access,), (), 1))
 
 
 def _padded(numbers: Shape, length: int, filler: int) -> Shape:

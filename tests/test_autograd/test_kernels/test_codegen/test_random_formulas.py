@@ -85,3 +85,30 @@ def test_a_random_formula_gives_what_numpy_does(seed):
     for result, expected in zip(results, formula(*operands), strict=True):
         np.testing.assert_array_equal(result, expected, strict=True)
     assert all((sentinel == 0xFF).all() for sentinel in guards.sentinels)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_product_and_what_follows_it(seed):
+    rng, guards = np.random.default_rng(seed), Guards()
+    rows, depth, columns = rng.choice([1, 2, 7, 16, 37, 64, 150], 3).tolist()
+    stacks = [[], [], [3], [2, 1], [2, 3]]
+    shapes = (
+        [*stacks[rng.integers(5)], rows, depth],
+        [*stacks[rng.integers(5)], depth, columns],
+        [columns],
+        [rows, 1],
+    )
+    dtype = np.float32 if seed % 4 else np.float64
+    operands = [
+        guards.random(WholeNumbers(rng), shape, dtype, rng.permutation(len(shape)), rng.choice(STYLES))
+        for shape in shapes
+    ]
+
+    def formula(a, b, bias, scale):
+        return np.maximum(a @ b + bias, 0) * scale, a[(0,) * (a.ndim - 1)] @ b
+
+    with mock.patch.multiple(buffers, POOLED_BYTES=0, empty=guards.empty):
+        results = Program(formula, operands, {})(*operands)
+    for result, expected in zip(results, formula(*operands), strict=True):
+        np.testing.assert_array_equal(result, expected, strict=True)
+    assert all((sentinel == 0xFF).all() for sentinel in guards.sentinels)
