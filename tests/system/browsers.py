@@ -22,6 +22,11 @@ def chromium():
         yield playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"), args=FLAGS)
 
 
+def overlap(first, second):
+    """For two boxes given as (left, top, right, bottom)."""
+    return all(min(first[at + 2], second[at + 2]) - max(first[at], second[at]) > 0.5 for at in (0, 1))
+
+
 class ChromiumTab:
     def __init__(self, browser):
         self.page = browser.new_context(offline=True, viewport={"width": 1400, "height": 800}).new_page()

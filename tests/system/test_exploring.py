@@ -61,12 +61,6 @@ def open_modules(view):
     return {frame["name"].removeprefix("▾ ") for frame in view["modules"]}
 
 
-def overlap(first, second):
-    return all(
-        min(first[axis + 2], second[axis + 2]) - max(first[axis], second[axis]) > 0.5 for axis in (0, 1)
-    )
-
-
 @pytest.mark.parametrize("name", ["resnet50", "transformer"])
 def test_exactly_what_was_asked_for_is_open(tab, pages, name):
     model, path = pages[name]
@@ -102,7 +96,9 @@ def test_exactly_what_was_asked_for_is_open(tab, pages, name):
         view = tab.call(LOOK)
         assert open_modules(view) == {block for block in wanted if around(block) <= wanted}
         assert len(view["selected"]) == (view["heading"] is not None)
-        assert not any(overlap(a["box"], b["box"]) for a, b in itertools.combinations(view["cards"], 2))
+        assert not any(
+            browsers.overlap(a["box"], b["box"]) for a, b in itertools.combinations(view["cards"], 2)
+        )
 
 
 def test_two_blocks_of_resnet_50(tab, pages):
@@ -113,3 +109,8 @@ def test_two_blocks_of_resnet_50(tab, pages):
         tab.call(POINT, [tab.call(LOOK)["selected"][0]["id"], "dblclick"])
     view = tab.call(LOOK)
     assert open_modules(view) - before == {"layer2.1", "layer4.1"} and len(view["cards"]) < 80
+
+
+def test_the_page_of_resnet_152_is_small():
+    model = nn.models.resnet152()
+    assert len(ag.draw(recorded_step(model, ag.randn(2, 3, 32, 32)), model).html.encode()) < 3e6

@@ -1,5 +1,7 @@
 """The drawing's page, in headless Chromium."""
 
+import itertools
+import random
 import re
 
 import pytest
@@ -266,6 +268,71 @@ def test_it_works_in_the_frame_that_jupyter_shows(visit):
     page = visit(ag.draw(neuron()).interactive()._repr_html_()).frame_locator("iframe")
     page.locator("#next").click()
     expect(page.locator("#rule")).to_contain_text("Backward starts at y")
+
+
+def test_a_frame_that_is_hidden_at_first_is_laid_out_when_it_is_shown(visit):
+    page = visit(f"<div hidden>{ag.draw(neuron()).interactive()._repr_html_()}</div>")
+    page.frame_locator("iframe").locator(".live").wait_for(state="attached")
+    page.evaluate("document.querySelector('div').hidden = false")
+    assert card(page.frame_locator("iframe"), "x").bounding_box()["height"] > 80
+
+
+def random_scalars(seed):
+    chance, values = random.Random(seed), [ag.Value(0.3 * i) for i in range(5)]
+    for _ in range(90):
+        first, second = chance.choice(values[-3:]), chance.choice(values)
+        values.append(chance.choice([first + second, (first * second).tanh(), first * second.detach()]))
+    root = sum(values[-9:]) + values[0].sqrt() * seed
+    root.backward()
+    return ag.draw(root)
+
+
+def recurrent():
+    model = nn.LSTM(3, 4, bidirectional=True)
+    with ag.record():
+        loss = model(ag.randn(7, 2, 3))[0].sum()
+    loss.backward()
+    return ag.draw(loss, model, depth=0)
+
+
+def spoilt():
+    model, x = Tower(5), ag.randn(4, 6)
+    model.blocks[2].first.weight.data[0, 0] = float("nan")
+    model.spare = nn.Linear(2, 2)
+    with ag.record():
+        out = model(x)
+        loss = (out.exp() * out.detach()).sum() + x.sum()
+    loss.backward()
+    return ag.draw(loss, model)
+
+
+OPEN_ALL = """() => {
+  const closed = () => [...document.querySelectorAll(".card")].find((card) => card.textContent.includes("▸"));
+  while (closed()) closed().dispatchEvent(new MouseEvent("dblclick", { bubbles: true }));
+  return [...document.querySelectorAll("#cards > *")].map((card) => card.getBoundingClientRect().toJSON());
+}"""
+
+
+@pytest.mark.parametrize(
+    "drawing",
+    [
+        lambda: random_scalars(0),
+        lambda: random_scalars(1),
+        recurrent,
+        spoilt,
+        lambda: ag.draw(ag.tensor([1.0, float("nan")]), nn.Linear(2, 2)),
+    ],
+)
+def test_with_everything_open_no_cards_overlap_and_each_can_be_selected(visit, drawing):
+    page = visit(drawing().html)
+    boxes = [[box[side] for side in ("left", "top", "right", "bottom")] for box in page.evaluate(OPEN_ALL)]
+    assert boxes and not any(browsers.overlap(*pair) for pair in itertools.combinations(boxes, 2))
+    for _ in range(10):
+        press(page, "ArrowUp", "ArrowRight")
+        assert page.locator(".selected").count() == 1
+    for finding in page.locator("#findings button").all():
+        finding.click()
+        assert page.locator(".selected").count() == 1
 
 
 def test_a_name_stays_text(visit):

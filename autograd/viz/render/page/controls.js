@@ -176,10 +176,12 @@ if (data.omitted) {
 byId("slider").max = lastPosition;
 byId("stepper").hidden = !data.steps.length;
 byId("overview").hidden = !Object.keys(data.frames).length;
-byId("heading").open = innerWidth > 760 && innerHeight > 500;
 byId("world").classList.toggle("sideways", data.sideways);
 byId("world").classList.toggle("by-module", data.byModule);
 document.body.classList.add("live");
+// In a notebook's hidden cell nothing has a size yet, and cards cannot be measured.
+if (!stage.clientWidth) await new Promise((shown) => new ResizeObserver(() => stage.clientWidth && shown()).observe(stage));
+byId("heading").open = innerWidth > 760 && innerHeight > 500;
 drawLegend();
 listFindings(goTo);
 showOverview();
