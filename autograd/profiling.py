@@ -86,7 +86,7 @@ class Profile(Observer):
         if rest:
             calls, size = sum(row.calls for row in rest), sum(row.bytes for row in rest)
             add((f"{len(rest)} more", "", ""), calls, sum(row.seconds for row in rest), 0, size)
-        add(("outside ops", "", "optimizer, Python"), 0, whole - self._counted, 0, 0)
+        add(("outside ops", "", "Python"), 0, whole - self._counted, 0, 0)
         add(
             ("total", "", ""), len(self.events), whole, sum(r.flops for r in rows), sum(r.bytes for r in rows)
         )

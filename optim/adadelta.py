@@ -1,15 +1,16 @@
 """Adadelta (Zeiler 2012)."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from numpy import sqrt
 
-from optim.elementwise import ElementwiseOptimizer, Number, count_step
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Update
+from optim.optimizer import Group, Params
 
 
-def adadelta(p: Number, g: Number, v: Number, u: Number, lr: float, rho: float, eps: float) -> tuple:
+def adadelta(
+    p: Number, g: Number, v: Number, u: Number, t: float, lr: float, rho: float, eps: float
+) -> tuple:
     """`v` and `u` are the running means of the squares of the gradients and of the steps."""
     v = rho * v + (1 - rho) * g * g
     delta = sqrt(u + eps) / sqrt(v + eps) * g
@@ -20,7 +21,7 @@ def adadelta(p: Number, g: Number, v: Number, u: Number, lr: float, rho: float, 
 class Adadelta(ElementwiseOptimizer):
     """Scale each gradient by the size of recent steps over the size of recent gradients."""
 
-    rule = staticmethod(adadelta)
+    __update__ = Update(adadelta, ["square_avg", "acc_delta"], "lr rho eps")
 
     def __init__(
         self,
@@ -35,14 +36,7 @@ class Adadelta(ElementwiseOptimizer):
     ) -> None:
         super().__init__(params, hints, lr=lr, rho=rho, eps=eps, weight_decay=weight_decay, maximize=maximize)
 
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return "square_avg", "acc_delta"
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        count_step(state)
-        return group["lr"], group["rho"], group["eps"]
-
-    def _check_group(self, group: Group) -> None:
-        super()._check_group(group)
+    def __check_group__(self, group: Group) -> None:
+        super().__check_group__(group)
         if group["rho"] > 1:
             raise ValueError(f"rho must be from 0 to 1, not {group['rho']}")

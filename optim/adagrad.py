@@ -1,12 +1,11 @@
 """Adagrad (Duchi et al. 2011)."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from numpy import sqrt
 
-from optim.elementwise import ElementwiseOptimizer, Number, count_step
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Slot, Update
+from optim.optimizer import Params
 
 
 def adagrad(p: Number, g: Number, total: Number, t: float, lr: float, lr_decay: float, eps: float) -> tuple:
@@ -18,7 +17,7 @@ def adagrad(p: Number, g: Number, total: Number, t: float, lr: float, lr_decay: 
 class Adagrad(ElementwiseOptimizer):
     """Divide each gradient by the root of the sum of its squares so far."""
 
-    rule = staticmethod(adagrad)
+    __update__ = Update(adagrad, [Slot("sum", initial="initial_accumulator_value")], "lr lr_decay eps")
 
     def __init__(
         self,
@@ -42,12 +41,3 @@ class Adagrad(ElementwiseOptimizer):
             eps=eps,
             maximize=maximize,
         )
-
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return ["sum"]
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        return count_step(state), group["lr"], group["lr_decay"], group["eps"]
-
-    def initial_value(self, group: Group) -> float:
-        return group["initial_accumulator_value"]

@@ -1,12 +1,12 @@
 """Adam (Kingma and Ba 2015), AMSGrad (Reddi et al. 2018) and AdamW (Loshchilov and Hutter 2019)."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 from numpy import maximum, sqrt
 
-from optim.elementwise import ElementwiseOptimizer, Number, count_step
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Slot, Update
+from optim.optimizer import Params
 
 
 def adam(
@@ -25,15 +25,18 @@ def adam(
     """`m` and `v` start at 0, which biases them by the factor `1 - beta**t`."""
     m = beta1 * m + (1 - beta1) * g
     v = beta2 * v + (1 - beta2) * g * g
-    v_max = maximum(v_max, v) if amsgrad else v
-    root_mean_square = sqrt(v_max) * (1 - beta2**t) ** -0.5
+    if amsgrad:
+        v_max = maximum(v_max, v)
+    root_mean_square = sqrt(v_max if amsgrad else v) * (1 - beta2**t) ** -0.5
     return p - lr / (1 - beta1**t) * m / (root_mean_square + eps), m, v, v_max
 
 
 class Adam(ElementwiseOptimizer):
     """Step by the running mean of the gradient, over the root of the running mean of its square."""
 
-    rule = staticmethod(adam)
+    __update__ = Update(
+        adam, ["exp_avg", "exp_avg_sq", Slot("max_exp_avg_sq", "amsgrad")], "lr betas eps amsgrad"
+    )
 
     def __init__(
         self,
@@ -59,12 +62,6 @@ class Adam(ElementwiseOptimizer):
             maximize=maximize,
             decoupled_weight_decay=decoupled_weight_decay,
         )
-
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return "exp_avg", "exp_avg_sq", "max_exp_avg_sq" if group["amsgrad"] else None
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        return count_step(state), group["lr"], *group["betas"], group["eps"], group["amsgrad"]
 
 
 class AdamW(Adam):

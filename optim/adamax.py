@@ -1,12 +1,11 @@
 """Adamax (Kingma and Ba 2015)."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from numpy import maximum
 
-from optim.elementwise import ElementwiseOptimizer, Number, count_step
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Update
+from optim.optimizer import Params
 
 
 def adamax(
@@ -21,7 +20,7 @@ def adamax(
 class Adamax(ElementwiseOptimizer):
     """Adam with a decaying maximum of the gradient's size in place of its root mean square."""
 
-    rule = staticmethod(adamax)
+    __update__ = Update(adamax, ["exp_avg", "exp_inf"], "lr betas eps")
 
     def __init__(
         self,
@@ -37,9 +36,3 @@ class Adamax(ElementwiseOptimizer):
         super().__init__(
             params, hints, lr=lr, betas=betas, eps=eps, weight_decay=weight_decay, maximize=maximize
         )
-
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return "exp_avg", "exp_inf"
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        return count_step(state), group["lr"], *group["betas"], group["eps"]

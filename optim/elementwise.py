@@ -2,32 +2,31 @@
 
     rule(p, g, *slots, *settings) -> (p, *slots)
 
-`p` is an element of the parameter and `g` its gradient. A slot is a number that is remembered for each
-element, such as a momentum. The settings are floats. A rule may use arithmetic, `abs`, `sqrt` and `maximum`,
-and branch on settings. So it runs as it stands on NumPy arrays, which serves small models, and on SIMD
-vectors inside the one loop of `autograd/kernels/update.py`, which serves large ones.
+`p` is an element of the parameter and `g` its gradient. A slot is a number that is remembered, such as a
+momentum. The settings are numbers, on whose truth a rule may branch. A rule is a NumPy formula, so it becomes
+an effect (`autograd/core/effects.py`) with a generated kernel.
 """
 
 import functools
-import operator
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.core import array_of, wrap, writable
+from autograd.core import array_of, wrap
+from autograd.core.dtypes import float64
+from autograd.core.effects import Effect
 from autograd.core.modes import enable_grad
-from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor
+from autograd.core.tensor_base import TensorBase, ValueBase
+from autograd.kernels.codegen.symbols import as_number
 from autograd.kernels.runtime.buffers import empty_like
-from optim.optimizer import Group, Optimizer, Params, State, check_range
-from optim.parameters import gradient_of, values_of
+from optim.optimizer import COUNTERS, Group, Optimizer, Params, State, check_range
+from optim.parameters import values_of
 
-Number = Any  # a float, an array or a SIMD vector
+Number = Any  # a float, an array or a symbol
 Rule = Callable[..., tuple[Number, ...]]
 
 _HINTS = {"foreach", "fused", "capturable", "differentiable"}  # PyTorch's choices of implementation
-
-_COMPILED_FROM = 2048  # elements in a group; a rule is a dozen NumPy calls for each parameter
 
 
 def penalise(
@@ -44,90 +43,166 @@ def penalise(
     return p, g
 
 
-class ElementwiseOptimizer(Optimizer):
-    """A subclass gives its `rule`, and says what to pass to it in `slots` and `settings`."""
+def _laid_out_like(g: Number, p: Number) -> Number:
+    twin = np.empty_like(p)  # a kernel makes this copy only if it has to transpose
+    twin[...] = g
+    return twin
 
-    rule: Rule
+
+def _flushed(x: Number, slot: Number) -> Number:
+    """A dead unit's momentum would stay a denormal for ever, slowing every step."""
+    return None if slot is None else np.where(abs(x) < np.finfo(slot.dtype).tiny, 0, x)
+
+
+@functools.cache
+def _effect(rule: Rule, keys: tuple[str | None, ...]) -> Effect:
+    """The rule as an effect on `(p, *slots, step, g, *what penalise takes, *settings)`."""
+
+    def formula(p: Number, *operands: Any) -> list[Number]:
+        slots, (step, g, *numbers) = operands[: len(keys)], operands[len(keys) :]
+        for x, key in zip((g, *slots), ("gradient", *keys), strict=True):
+            if x is not None and key not in COUNTERS and np.shape(x) != p.shape:
+                raise ValueError(f"a parameter of shape {p.shape} has a {key} of shape {np.shape(x)}")
+        g = _laid_out_like(g, p)
+        old = [
+            0.0 if x is None else as_number(x) if key in COUNTERS else x
+            for x, key in zip(slots, keys, strict=True)
+        ]
+        t, numbers = [] if step is None else [as_number(step) + 1], [*map(as_number, numbers)]
+        new_p, *new = rule(*penalise(p, g, *numbers[:4]), *old, *t, *numbers[4:])
+        return [new_p, *map(_flushed, new, slots), None if step is None else step + 1]
+
+    return Effect(getattr(rule, "__name__", "update"), formula, writes=len(keys) + 2)
+
+
+class Slot(NamedTuple):
+    """An entry of each parameter's state."""
+
+    key: str | None  # None if it reads as 0, and is not kept
+    needed_by: str | None = None  # the hyperparameter without which it is not made
+    initial: float | str = 0.0  # or the hyperparameter that says so
+
+
+class Update:
+    """A rule, and what to pass to it.
+
+    Args:
+        rule: see above.
+        slots: its slots, or just their keys.
+        settings: the names of the hyperparameters that are its settings. "betas" gives two.
+        counts: the number of this step, from 1, comes before the settings. It is the state's "step".
+        at_first: hyperparameters that differ on the step that makes the slots.
+    """
+
+    def __init__(
+        self,
+        rule: Rule,
+        slots: Sequence[Slot | str | None],
+        settings: str = "",
+        counts: bool = True,
+        at_first: Group | None = None,
+    ) -> None:
+        self.slots = [slot if isinstance(slot, Slot) else Slot(slot) for slot in slots]
+        self.effect = _effect(rule, tuple(slot.key for slot in self.slots))
+        self.slots.append(Slot("step" if counts else None))
+        self.settings, self.at_first = settings.split(), at_first or {}
+
+    def row(self, group: Group, p: Any, grad: Any, state: State) -> tuple[list[Any], bool]:
+        """The effect's inputs that are one parameter's own, and whether a slot has been made for them."""
+        row, dtype, is_first = [p], p.dtype, False
+        for key, needed_by, initial in self.slots:
+            slot = state.get(key)  # type: ignore[arg-type]
+            is_fit = isinstance(slot, TensorBase) and slot._data.dtype == (
+                float64 if key in COUNTERS else dtype
+            )
+            if not is_fit and key and (slot is not None or not needed_by or group[needed_by]):
+                # It is new, or a plain number, or the model has changed its dtype.
+                is_first |= slot is None
+                start = slot if slot is not None else group[initial] if type(initial) is str else initial
+                array = np.empty((), float64) if key in COUNTERS else empty_like(values_of(p))
+                array[...] = array_of(start) if isinstance(start, TensorBase) else start
+                slot = state[key] = wrap(array)
+            row.append(slot)
+        if not isinstance(grad, TensorBase):
+            grad = _operand(grad)
+        elif isinstance(p, TensorBase) and grad._memory is p._memory:
+            grad = grad.detach().clone()  # type: ignore[attr-defined]
+        row.append(grad)
+        return row, is_first
+
+    def shared(self, group: Group) -> list[Any]:
+        """The effect's other inputs."""
+        numbers = [
+            group["lr"],
+            group["maximize"],
+            group["weight_decay"],
+            group.get("decoupled_weight_decay", False),
+        ]
+        for name in self.settings:
+            numbers += group[name] if name == "betas" else [group[name]]
+        return [x if type(x) in (float, int, bool) else _operand(x) for x in numbers]
+
+    def run(self, group: Group, states: dict[Any, State]) -> None:
+        """Update each of the group's parameters that has a gradient."""
+        first, later = [], []
+        for p in group["params"]:
+            if (grad := p.grad) is not None:
+                row, is_first = self.row(group, p, grad, states[p])
+                (first if is_first else later).append(row)
+        if first:
+            self.effect.each(first, *self.shared(group | self.at_first))
+        self.effect.each(later, *self.shared(group))
+
+
+def _operand(x: Any) -> Any:
+    if isinstance(x, TensorBase):
+        return x if not x.shape else x.reshape(())  # type: ignore[attr-defined]
+    return float(x.data if isinstance(x, ValueBase) else x)
+
+
+class ElementwiseOptimizer(Optimizer):
+    """A subclass gives its `rule`, and two methods that say what to pass to it.
+
+    `slots(group)` gives the key in the state of each of the rule's slots; one that is None is 0, and is not
+    kept. `settings(group, state)` gives the settings for one parameter's next step.
+
+    The optimizers here say all that in `__update__`, which leaves those names to their subclasses.
+    """
+
+    __update__: Update | None = None
 
     def __init__(self, params: Params, hints: dict[str, Any], **defaults: Any) -> None:
         if unknown := sorted(hints.keys() - _HINTS):
             raise TypeError(f"{type(self).__name__} has no hyperparameter {', '.join(unknown)}")
         super().__init__(params, defaults)
-        self._check_group(defaults | hints)
-        self._updates: dict[int, tuple[list[Any], Callable[..., None]]] = {}  # by group
-
-    def slots(self, group: Group) -> Sequence[str | None]:
-        """The key in the state of each of the rule's slots. One that is None is 0, and is not kept."""
-        raise NotImplementedError
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        """The rule's settings for one parameter's next step. On its first step, `state` is empty."""
-        raise NotImplementedError
-
-    def initial_value(self, group: Group) -> float:
-        """What a new slot holds."""
-        return 0.0
+        self.__check_group__(defaults | hints)
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update each parameter that has a gradient. Return what `closure`, which runs first, returns."""
-        with enable_grad():
-            loss = closure() if closure is not None else None
-        for index, group in enumerate(self.param_groups):
-            self._step_group(index, group)
+        loss = None
+        if closure is not None:
+            with enable_grad():
+                loss = closure()
+        for group in self.param_groups:
+            if self.__update__:
+                self.__update__.run(group, self.state)
+            else:
+                self.__run_own_rule(group)
         return loss
 
-    def _step_group(self, index: int, group: Group) -> None:
-        keys, size, convolves = self.slots(group), 0, False
-        gradients, settings, scalars = [], [], []
-        arrays: list[Any] = []  # each parameter's values, and then its slots
+    def __own_update(self: Any, group: Group) -> Update:
+        return self.__update__ or Update(self.rule, self.slots(group), counts=False)
+
+    def __run_own_rule(self: Any, group: Group) -> None:
+        update = self.__own_update(group)
         for p in group["params"]:
-            if (g := gradient_of(p)) is None:
-                continue
-            if isinstance(p, ValueBase):
-                scalars.append((p, values := values_of(p)))
-            else:
-                values = writable(p)
-            state = self.state[p]
-            size, convolves = size + g.size, convolves or g.ndim == 4
-            gradients.append(g)
-            settings.append([*map(float, self.settings(group, state))])
-            arrays.append(values)
-            for key in keys:
-                arrays.append(self._slot(group, state, key, values) if key else None)
+            if (grad := p.grad) is not None:
+                settings = [*map(float, self.settings(group, self.state[p]))]
+                update.effect.apply(
+                    *update.row(group, p, grad, self.state[p])[0], *update.shared(group), *settings
+                )
 
-        decay = group["weight_decay"], group.get("decoupled_weight_decay", False)
-        penalty = tuple(map(float, (group["lr"], group["maximize"], *decay)))
-        if size >= _COMPILED_FROM or convolves:  # a convolution has loaded numba anyway
-            update = self._compiled_for(index, arrays, len(keys), len(settings[0]))
-            update(gradients, penalty, np.array(settings))
-        else:
-            for (values, *slots), g, own in zip(_rows(arrays, len(keys)), gradients, settings, strict=True):
-                _update_arrays(self.rule, values, g, slots, penalty, own)
-        for p, values in scalars:
-            p.data = float(values)
-
-    def _slot(self, group: Group, state: State, key: str, values: np.ndarray) -> np.ndarray:
-        slot = state.get(key)
-        if isinstance(slot, TensorBase) and (array := writable(slot)).dtype == values.dtype:
-            return array
-        # It is new, or the model has changed its dtype.
-        array = empty_like(values)
-        array[...] = self.initial_value(group) if slot is None else array_of(as_tensor(slot))
-        state[key] = wrap(array)
-        return array
-
-    def _compiled_for(self, index: int, arrays: list[Any], slots: int, settings: int) -> Callable[..., None]:
-        """The rule, bound to a group's values and slots. It is kept for as long as those are."""
-        kept, update = self._updates.get(index) or ([], None)
-        if update is None or len(kept) != len(arrays) or not all(map(operator.is_, kept, arrays)):
-            update = _compiled(self.rule, slots, settings)(_rows(arrays, slots))
-            self._updates[index] = arrays, update
-        return update
-
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_updates": {}}  # a copy must not update the original's arrays
-
-    def _check_group(self, group: Group) -> None:
+    def __check_group__(self, group: Group) -> None:
         if group.get("differentiable"):
             raise ValueError("differentiable=True is not supported: write the update with tensor ops instead")
         for key in self.defaults:
@@ -139,38 +214,11 @@ class ElementwiseOptimizer(Optimizer):
             for beta in group[key]:
                 check_range("each of betas", beta, below=1)
 
-    def _state_mismatches(self, p: Any, state: State) -> Iterator[str]:
-        known = self.slots(dict.fromkeys(self.defaults, True))
+    def __state_mismatches__(self, p: Any, state: State) -> Iterator[str]:
+        known = {slot.key for slot in self.__own_update(dict.fromkeys(self.defaults, True)).slots} - COUNTERS
         for key, value in state.items():
             shape = tuple(getattr(value, "shape", ()))
             if key in known and value is not None and shape != p.shape:
                 yield f"{key} has shape {shape}, and the parameter has {p.shape}"
             elif key not in known and shape:
                 yield f"{key} belongs to another kind of optimizer"
-
-
-def count_step(state: State) -> int:
-    """Count one more step of a parameter, and return its number, from 1."""
-    state["step"] = int(state.get("step", 0)) + 1
-    return state["step"]
-
-
-def _rows(arrays: list[Any], slots: int) -> list[list[Any]]:
-    """Each parameter's values with its slots."""
-    return [arrays[start : start + 1 + slots] for start in range(0, len(arrays), 1 + slots)]
-
-
-@functools.cache
-def _compiled(rule: Rule, slots: int, settings: int) -> Callable[..., Callable[..., None]]:
-    from autograd.kernels.update import compile_update
-
-    return compile_update(penalise, rule, slots, settings)
-
-
-@np.errstate(all="ignore")
-def _update_arrays(rule: Rule, p: Any, g: Any, slots: list[Any], penalty: tuple, settings: list) -> None:
-    remembered = [0.0 if slot is None else slot for slot in slots]
-    new_p, *new_slots = rule(*penalise(p, g, *penalty), *remembered, *settings)
-    for target, values in zip((*slots, p), (*new_slots, new_p), strict=True):
-        if target is not None:
-            target[...] = values

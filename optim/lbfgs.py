@@ -7,7 +7,7 @@ import numpy as np
 
 from autograd.core.modes import enable_grad
 from optim.line_search import Point, strong_wolfe
-from optim.optimizer import Group, Optimizer, Params, State, check_range
+from optim.optimizer import Group, Optimizer, Params, State, check_range, parameters_of
 from optim.parameters import assign, gradient_of, values_of
 
 
@@ -27,6 +27,21 @@ def newton_direction(gradient: np.ndarray, steps: list[np.ndarray], changes: lis
     for s, y, rho, alpha in history[::-1]:
         q += (alpha - rho * (y @ q)) * s
     return q
+
+
+@np.errstate(all="ignore")
+def _propose(group: Group, state: State, gradient: np.ndarray) -> tuple[np.ndarray, float]:
+    """Learn the curvature along the last step, and return the next direction and its length."""
+    steps, changes, t = state.setdefault("steps", []), state.setdefault("changes", []), float(group["lr"])
+    state["n_iter"] = state.get("n_iter", 0) + 1
+    if state["n_iter"] == 1:
+        t *= min(1.0, 1 / float(np.abs(gradient).sum()))
+    if (s := state.pop("last_step", None)) is not None and (y := gradient - state["gradient"]) @ s > 1e-10:
+        steps.append(s)
+        changes.append(y)
+        del steps[: -group["history_size"]], changes[: -group["history_size"]]
+    state["gradient"] = gradient
+    return newton_direction(gradient, steps, changes), t
 
 
 class LBFGS(Optimizer):
@@ -71,7 +86,7 @@ class LBFGS(Optimizer):
         for iteration in range(1, group["max_iter"] + 1):
             if _largest(gradient) <= group["tolerance_grad"]:
                 break
-            d, t = self._propose(group, state, gradient)
+            d, t = _propose(group, state, gradient)
             start = Point(0.0, loss, _dot(gradient, d), gradient)
             if start.slope > -tolerance:
                 break
@@ -94,24 +109,7 @@ class LBFGS(Optimizer):
         state["func_evals"] = state.get("func_evals", 0) + objective.calls
         return first_loss
 
-    @staticmethod
-    @np.errstate(all="ignore")
-    def _propose(group: Group, state: State, gradient: np.ndarray) -> tuple[np.ndarray, float]:
-        """Learn the curvature along the last step, and return the next direction and its length."""
-        steps, changes, t = state.setdefault("steps", []), state.setdefault("changes", []), float(group["lr"])
-        state["n_iter"] = state.get("n_iter", 0) + 1
-        if state["n_iter"] == 1:
-            t *= min(1.0, 1 / float(np.abs(gradient).sum()))
-        if (s := state.pop("last_step", None)) is not None and (
-            y := gradient - state["gradient"]
-        ) @ s > 1e-10:
-            steps.append(s)
-            changes.append(y)
-            del steps[: -group["history_size"]], changes[: -group["history_size"]]
-        state["gradient"] = gradient
-        return newton_direction(gradient, steps, changes), t
-
-    def _check_group(self, group: Group) -> None:
+    def __check_group__(self, group: Group) -> None:
         if self.param_groups and self.param_groups[0]["params"] is not group["params"]:
             raise ValueError("LBFGS takes one group of parameters only")
         if group["line_search_fn"] not in (None, "strong_wolfe"):
@@ -123,11 +121,12 @@ class LBFGS(Optimizer):
         for key in self.defaults.keys() - {"line_search_fn"}:
             check_range(key, group[key])
 
-    def _state_mismatches(self, p: Any, state: State) -> Iterator[str]:
+    def __state_mismatches__(self, p: Any, state: State) -> Iterator[str]:
         if unknown := state.keys() - {"steps", "changes", "last_step", "gradient", "n_iter", "func_evals"}:
             yield f"{', '.join(sorted(unknown))} belong to another kind of optimizer"
-        size = sum(values_of(member).size for member in self._parameters())
-        if "gradient" in state and len(state["gradient"]) != size:
+        if "gradient" not in state:  # only the first parameter's has one
+            return
+        if len(state["gradient"]) != (size := sum(values_of(member).size for member in parameters_of(self))):
             yield f"it was saved for {len(state['gradient'])} values, and the parameters have {size}"
 
 

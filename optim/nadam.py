@@ -1,12 +1,11 @@
 """NAdam (Dozat 2016)."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from numpy import sqrt
 
-from optim.elementwise import ElementwiseOptimizer, Number, count_step
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Slot, Update
+from optim.optimizer import Params
 
 
 def nadam(
@@ -14,26 +13,29 @@ def nadam(
     g: Number,
     m: Number,
     v: Number,
-    t: float,
-    mu: float,
-    mu_next: float,
     mu_product: float,
+    t: float,
     lr: float,
     beta1: float,
     beta2: float,
     eps: float,
+    momentum_decay: float,
 ) -> tuple:
     """`mu` and `mu_next` are the momenta of this step and the next; `mu_product` is that of all so far."""
+    mu, mu_next = (beta1 * (1 - 0.5 * 0.96 ** (step * momentum_decay)) for step in (t, t + 1))
+    mu_product = mu_product * mu
     m = beta1 * m + (1 - beta1) * g
     v = beta2 * v + (1 - beta2) * g * g
     ahead = mu_next / (1 - mu_product * mu_next) * m + (1 - mu) / (1 - mu_product) * g
-    return p - lr * ahead / (sqrt(v) * (1 - beta2**t) ** -0.5 + eps), m, v
+    return p - lr * ahead / (sqrt(v) * (1 - beta2**t) ** -0.5 + eps), m, v, mu_product
 
 
 class NAdam(ElementwiseOptimizer):
     """Adam with Nesterov's look-ahead, and a momentum that warms up at the rate `momentum_decay`."""
 
-    rule = staticmethod(nadam)
+    __update__ = Update(
+        nadam, ["exp_avg", "exp_avg_sq", Slot("mu_product", initial=1.0)], "lr betas eps momentum_decay"
+    )
 
     def __init__(
         self,
@@ -59,12 +61,3 @@ class NAdam(ElementwiseOptimizer):
             decoupled_weight_decay=decoupled_weight_decay,
             maximize=maximize,
         )
-
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return "exp_avg", "exp_avg_sq"
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        t, (beta1, beta2) = count_step(state), group["betas"]
-        mu, mu_next = (beta1 * (1 - 0.5 * 0.96 ** (step * group["momentum_decay"])) for step in (t, t + 1))
-        state["mu_product"] = float(state.get("mu_product", 1) * mu)
-        return t, mu, mu_next, state["mu_product"], group["lr"], beta1, beta2, group["eps"]

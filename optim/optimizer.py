@@ -12,11 +12,14 @@ import numpy as np
 from autograd.core import array_of, wrap
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.runtime.buffers import empty_like
+from optim.hooks import Handle, Hooks, with_hooks
 from optim.parameters import check_parameter, values_of
 
 Params = Iterable[Any]  # parameters, (name, parameter) pairs, or groups: dicts with the key "params"
 Group = dict[str, Any]
 State = dict[str, Any]
+
+COUNTERS = frozenset({"step", "mu_product"})  # in a state, one float64 whatever the parameter is
 
 _MEMBERS = ("params", "param_names")  # a group's other keys are hyperparameters
 _FEW_GROUPS = 100  # up to here, each new group is checked against all the others afresh
@@ -31,6 +34,12 @@ class Optimizer:
     """
 
     __taken: tuple[int, set[Any]] = (0, set())  # how many groups there were, and their parameters
+    __hooks__: tuple[Hooks, Hooks] | None = None  # before and after a step
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if inspect.isfunction(cls.step) and ("step" in vars(cls) or not hasattr(cls.step, "__hooked__")):
+            cls.step = with_hooks(cls.step)  # type: ignore[method-assign]
 
     def __init__(self, params: Params, defaults: Group) -> None:
         if isinstance(params, (TensorBase, ValueBase, Mapping)) or hasattr(params, "parameters"):
@@ -64,7 +73,7 @@ class Optimizer:
         for p in group["params"]:
             check_parameter(p)
         taken = self.__check_new(group["params"])
-        self._check_group(group)
+        self.__check_group__(group)
         if isinstance(param_group, dict):  # as in PyTorch, the caller's dict becomes the group
             param_group.clear()
             param_group.update(group)
@@ -85,6 +94,16 @@ class Optimizer:
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         """Update the parameters. `closure` computes the gradients and returns the loss, which is returned."""
         raise NotImplementedError(f"{type(self).__name__} does not define step()")
+
+    def register_step_pre_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(optimizer, args, kwargs)` before each step. It may return other `(args, kwargs)`."""
+        self.__hooks__ = self.__hooks__ or ({}, {})
+        return Handle(self.__hooks__[0], hook)
+
+    def register_step_post_hook(self, hook: Callable[..., Any]) -> Handle:
+        """Call `hook(optimizer, args, kwargs)` after each step. As for `step`, `args` starts with `self`."""
+        self.__hooks__ = self.__hooks__ or ({}, {})
+        return Handle(self.__hooks__[1], hook)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, or fill them with zeros. A `Value`'s becomes 0.0 either way."""
@@ -124,13 +143,16 @@ class Optimizer:
             for group, saved in zip(self.param_groups, state_dict["param_groups"], strict=True)
         ]
         for group in groups:
-            self._check_group(self.defaults | group)
+            self.__check_group__(self.defaults | group)
         for group, loaded in zip(self.param_groups, groups, strict=True):
             group.clear()
             group.update(loaded)
         self.__setstate__({"state": defaultdict(dict, states), "param_groups": self.param_groups})
         for group in self.param_groups:
             group.update(self.defaults | group)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "__hooks__"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)  # a subclass extends this to fill in what an older state lacks
@@ -144,17 +166,14 @@ class Optimizer:
             f"{type(self).__name__}(\n" + "".join(f"  ({i}): {line}\n" for i, line in enumerate(lines)) + ")"
         )
 
-    def _parameters(self) -> list[Any]:
-        return parameters_of(self)
-
     def __owners(self, state_dict: Mapping[str, Any]) -> dict[Any, Any]:
         keys = [key for group in state_dict["param_groups"] for key in group["params"]]
         return dict(zip(keys, parameters_of(self), strict=True))
 
-    def _check_group(self, group: Group) -> None:
+    def __check_group__(self, group: Group) -> None:
         """Raise if a hyperparameter is out of range."""
 
-    def _state_mismatches(self, p: Any, state: State) -> Iterator[str]:
+    def __state_mismatches__(self, p: Any, state: State) -> Iterator[str]:
         """The ways in which a saved state does not fit its parameter."""
         return iter(())
 
@@ -173,7 +192,7 @@ class Optimizer:
             if missing := [key for key in self.defaults if key not in saved]:
                 yield f"group {i} lacks {', '.join(missing)}: it comes from another kind of optimizer"
         for key, p in self.__owners(state_dict).items():
-            for problem in self._state_mismatches(p, state_dict["state"].get(key, {})):
+            for problem in self.__state_mismatches__(p, state_dict["state"].get(key, {})):
                 yield f"parameter {key}: {problem}"
 
 
@@ -202,7 +221,7 @@ def _in_order(items: Iterable[Any]) -> list[Any]:
 def _copy(item: Any, owner: Any = None) -> Any:
     """A deep copy. Floats with the shape of the parameter `owner` take its dtype and its order in memory."""
     if type(item) is dict:
-        return {key: _copy(value, owner) for key, value in item.items()}
+        return {key: _copy(value, None if key in COUNTERS else owner) for key, value in item.items()}
     if isinstance(item, TensorBase):
         return wrap(_copy(array_of(item), owner))
     if (

@@ -1,48 +1,34 @@
 """RAdam (Liu et al. 2020)."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from numpy import sqrt
+from numpy import maximum, sqrt, where
 
-from optim.elementwise import ElementwiseOptimizer, Number, count_step
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Update
+from optim.optimizer import Params
 
 
 def radam(
-    p: Number,
-    g: Number,
-    m: Number,
-    v: Number,
-    t: float,
-    r: float,
-    lr: float,
-    beta1: float,
-    beta2: float,
-    eps: float,
+    p: Number, g: Number, m: Number, v: Number, t: float, lr: float, beta1: float, beta2: float, eps: float
 ) -> tuple:
-    """While the rectifier `r` is 0, this is SGD with momentum."""
+    """While `v` rests on too few gradients, which `rho` counts, this is SGD with momentum."""
     m = beta1 * m + (1 - beta1) * g
     v = beta2 * v + (1 - beta2) * g * g
-    step = lr / (1 - beta1**t) * m
-    if r:
-        step = step * (r * (1 - beta2**t) ** 0.5) / (sqrt(v) + eps)
-    return p - step, m, v
-
-
-def rectifier(t: int, beta2: float) -> float:
-    """The factor that steadies the variance of the adaptive rate; 0 while `v` rests on too few gradients."""
     rho_limit = 2 / (1 - beta2) - 1
     rho = rho_limit - 2 * t * beta2**t / (1 - beta2**t)
-    if rho <= 5:
-        return 0.0
-    return ((rho - 4) * (rho - 2) * rho_limit / ((rho_limit - 4) * (rho_limit - 2) * rho)) ** 0.5
+    adaptive = rectifier(maximum(rho, 5), rho_limit) * (1 - beta2**t) ** 0.5 / (sqrt(v) + eps)
+    return p - lr / (1 - beta1**t) * m * where(rho > 5, adaptive, 1), m, v
+
+
+def rectifier(rho: float, rho_limit: float) -> float:
+    """The factor that steadies the variance of the adaptive rate."""
+    return sqrt((rho - 4) * (rho - 2) * rho_limit / ((rho_limit - 4) * (rho_limit - 2) * rho))
 
 
 class RAdam(ElementwiseOptimizer):
     """Adam that needs no warm-up: it trusts the mean square only as far as its variance allows."""
 
-    rule = staticmethod(radam)
+    __update__ = Update(radam, ["exp_avg", "exp_avg_sq"], "lr betas eps")
 
     def __init__(
         self,
@@ -66,10 +52,3 @@ class RAdam(ElementwiseOptimizer):
             decoupled_weight_decay=decoupled_weight_decay,
             maximize=maximize,
         )
-
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return "exp_avg", "exp_avg_sq"
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        t, (beta1, beta2) = count_step(state), group["betas"]
-        return t, rectifier(t, beta2), group["lr"], beta1, beta2, group["eps"]

@@ -1,12 +1,11 @@
 """RMSprop (Tieleman and Hinton 2012), and its centred form (Graves 2013)."""
 
-from collections.abc import Sequence
 from typing import Any
 
 from numpy import maximum, sqrt
 
-from optim.elementwise import ElementwiseOptimizer, Number, count_step
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Slot, Update
+from optim.optimizer import Params
 
 
 def rmsprop(
@@ -15,6 +14,7 @@ def rmsprop(
     v: Number,
     mean: Number,
     velocity: Number,
+    t: float,
     lr: float,
     alpha: float,
     eps: float,
@@ -26,14 +26,20 @@ def rmsprop(
     if centered:
         mean = alpha * mean + (1 - alpha) * g
         spread = maximum(v - mean * mean, 0.0)  # rounding can take a variance below 0
-    velocity = momentum * velocity + g / (sqrt(spread) + eps)
-    return p - lr * velocity, v, mean, velocity
+    step = g / (sqrt(spread) + eps)
+    if momentum:
+        step = velocity = momentum * velocity + step
+    return p - lr * step, v, mean, velocity
 
 
 class RMSprop(ElementwiseOptimizer):
     """Divide each gradient by the root of the running mean of its square."""
 
-    rule = staticmethod(rmsprop)
+    __update__ = Update(
+        rmsprop,
+        ["square_avg", Slot("grad_avg", "centered"), Slot("momentum_buffer", "momentum")],
+        "lr alpha eps momentum centered",
+    )
 
     def __init__(
         self,
@@ -59,14 +65,3 @@ class RMSprop(ElementwiseOptimizer):
             centered=centered,
             maximize=maximize,
         )
-
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return (
-            "square_avg",
-            "grad_avg" if group["centered"] else None,
-            "momentum_buffer" if group["momentum"] else None,
-        )
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        count_step(state)
-        return group["lr"], group["alpha"], group["eps"], group["momentum"], group["centered"]

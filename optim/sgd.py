@@ -1,10 +1,9 @@
 """Stochastic gradient descent, with Polyak's or Nesterov's momentum."""
 
-from collections.abc import Sequence
 from typing import Any
 
-from optim.elementwise import ElementwiseOptimizer, Number
-from optim.optimizer import Group, Params, State
+from optim.elementwise import ElementwiseOptimizer, Number, Slot, Update
+from optim.optimizer import Group, Params
 
 
 def sgd(
@@ -20,7 +19,13 @@ def sgd(
 class SGD(ElementwiseOptimizer):
     """Step against the gradient or, with `momentum`, against a decaying sum of the gradients so far."""
 
-    rule = staticmethod(sgd)
+    __update__ = Update(
+        sgd,
+        [Slot("momentum_buffer", "momentum")],
+        "lr momentum dampening nesterov",
+        counts=False,
+        at_first={"dampening": 0},
+    )
 
     def __init__(
         self,
@@ -45,14 +50,7 @@ class SGD(ElementwiseOptimizer):
             maximize=maximize,
         )
 
-    def slots(self, group: Group) -> Sequence[str | None]:
-        return ["momentum_buffer" if group["momentum"] else None]
-
-    def settings(self, group: Group, state: State) -> Sequence[Any]:
-        first = state.get("momentum_buffer") is None  # the first gradient is not dampened
-        return group["lr"], group["momentum"], 0 if first else group["dampening"], group["nesterov"]
-
-    def _check_group(self, group: Group) -> None:
-        super()._check_group(group)
+    def __check_group__(self, group: Group) -> None:
+        super().__check_group__(group)
         if group["nesterov"] and (not group["momentum"] or group["dampening"]):
             raise ValueError("nesterov=True needs a momentum above 0, and no dampening")

@@ -24,7 +24,10 @@ class Observer:
         """The op is about to compute."""
 
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
-        """The op has made `outputs`. `node` is its place in the graph, or None if it is not tracked."""
+        """The op has made `outputs`. `node` is its place in the graph, or None if it is not tracked.
+
+        An effect makes none, and has changed its first `op.writes` inputs. Its inputs may be floats.
+        """
 
     def entering(self, module: Any) -> None:
         """A call of the module begins. It is not yet in `state.scope`."""

@@ -80,7 +80,6 @@ NOT_HERE = {
 OURS = {
     "substituted", "slope", "insert", "pop",  # for users: the library never reads a subclass's
     "_step_count", "base_lrs",  # PyTorch's, which some of its schedulers go without
-    "_parameters", "_check_group", "_state_mismatches",  # what the update rules extend
 }  # fmt: skip
 
 
@@ -149,6 +148,14 @@ def test_what_pytorch_leaves_free_is_free(name):
     with warnings.catch_warnings(action="ignore"):
         ours, theirs = (set(dir(use(lib, name))) for lib in (numbagrad, torch))
     assert {key for key in ours - theirs - OURS if "__" not in key} == set()
+
+
+@pytest.mark.parametrize(
+    "name", [x for x in numbagrad.optim.__all__ if x not in ("Optimizer", "lr_scheduler")]
+)
+def test_an_optimizer_leaves_names_free(name):
+    ours, theirs = (set(dir(getattr(lib.optim, name)([lib.ones(1)]))) for lib in (numbagrad, torch))
+    assert {key for key in ours - theirs if "__" not in key} == set()
 
 
 def test_a_function_and_its_context_leave_names_free():

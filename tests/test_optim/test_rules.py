@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 import autograd as ag
 import optim
-from autograd import kernels
 from autograd.core import array_of, wrap
+from autograd.core.modes import Observer, observing
 from tests.test_optim.cases import OPTIMIZERS
 
-LARGE = kernels.SMALL + 3
+LARGE = 2**14 + 3
 
 
 def descend(name, options, start, gradients):
@@ -61,17 +61,21 @@ def test_two_steps_by_hand(name, options, expected, size):
 
 @pytest.mark.parametrize(("name", "options"), OPTIMIZERS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_compiled_rule_matches_numpy(name, options, dtype):
+def test_compiled_rule_matches_numpy(name, options, dtype, monkeypatch):
     start, *gradients = np.random.default_rng(0).normal(size=(9, 2 * LARGE)).astype(dtype)
     gradients[3][-5:-3] = np.nan, np.inf
-    small, small_state = descend(name, options, start[-50:].copy(), [g[-50:] for g in gradients])
+    with monkeypatch.context() as patch:
+        dispatcher = getattr(optim, name).__update__.effect.forward
+        patch.setattr(dispatcher, "plans", {})
+        patch.setattr(dispatcher, "_plan", lambda *_: None)
+        small, small_state = descend(name, options, start[-50:].copy(), [g[-50:] for g in gradients])
+    monkeypatch.setattr(dispatcher, "declined", pytest.fail)
     large, large_state = descend(name, options, start, gradients)
     tolerance = dict.fromkeys(["rtol", "atol"], 50 * np.finfo(dtype).eps)
     np.testing.assert_allclose(large[-50:], small, **tolerance)
     for key, value in small_state.items():
-        if isinstance(value, ag.Tensor):
-            assert large_state[key].dtype == dtype
-            np.testing.assert_allclose(array_of(large_state[key])[-50:], array_of(value), **tolerance)
+        assert large_state[key].dtype == (dtype if value.ndim else np.float64)
+        np.testing.assert_allclose(array_of(large_state[key]).ravel()[-50:], array_of(value), **tolerance)
 
 
 @given(
@@ -185,12 +189,68 @@ print(p.tolist()[0], "numba" in sys.modules)
 """
 
 
-def test_an_edited_rule_is_compiled_again_and_small_models_need_no_numba(tmp_path):
+def test_an_edited_rule_is_compiled_again_and_one_thread_needs_no_numba(tmp_path):
     def run(factor, size):
         (tmp_path / "mine.py").write_text(SCRIPT.format(factor=factor, size=size))
         env = os.environ | {"NUMBAGRAD_CACHE_DIR": str(tmp_path), "NUMBAGRAD_NUM_THREADS": "1"}
         return subprocess.check_output([sys.executable, tmp_path / "mine.py"], env=env, text=True).split()
 
     assert run(2.0, 10) == ["-2.0", "False"]
-    assert run(2.0, LARGE) == ["-2.0", "True"]
-    assert run(3.0, LARGE) == ["-3.0", "True"]
+    assert run(2.0, LARGE) == ["-2.0", "False"]
+    assert run(3.0, LARGE) == ["-3.0", "False"]
+
+
+@pytest.mark.parametrize(("name", "options"), OPTIMIZERS)
+def test_later_steps_change_only_arrays_and_need_no_new_plan(name, options):
+    p = ag.ones(3, requires_grad=True)
+    optimizer, p.grad = getattr(optim, name)([p], **options), ag.ones(3)
+    optimizer.param_groups[0]["lr"] = 0.5
+    optimizer.step(), optimizer.step()
+    state, plans = dict(optimizer.state[p]), len(optimizer.__update__.effect.forward.plans)
+    for lr in 0.3, np.float64(0.2), 0.0:
+        optimizer.param_groups[0]["lr"] = lr
+        optimizer.step()
+    assert len(optimizer.__update__.effect.forward.plans) == plans
+    assert all(value is state[key] for key, value in optimizer.state[p].items())
+    assert name == "SGD" or state["step"].item() == 5
+
+
+def test_an_observer_sees_each_update_and_the_groups_own_floats():
+    class Watcher(Observer):
+        def after(self, op, inputs, settings, outputs, node):
+            seen.append((op.name, inputs[0], any(x is lr for x in inputs)))
+
+    seen, lr, ps = [], float("0.125"), [ag.ones(2, requires_grad=True), ag.Value(1.0)]
+    optimizer, ps[0].grad, ps[1].grad = optim.Adam(ps, lr), ag.ones(2), 1.0
+    with observing(Watcher):
+        optimizer.step()
+    assert [(name, id(p), has_lr) for name, p, has_lr in seen] == [("adam", id(p), True) for p in ps]
+    assert [*ps[0].tolist(), ps[1].data] == pytest.approx([0.875] * 3)
+
+
+def test_a_count_beyond_float32_goes_on_and_corrects_exactly():
+    p = ag.zeros((), requires_grad=True)
+    optimizer, p.grad = optim.Adam([p], 1.0, (0, 1 - 1e-9), eps=0), ag.ones(())
+    optimizer.state[p]["step"] = 2**24 + 1
+    optimizer.step()
+    assert p.item() == pytest.approx(-((-np.expm1((2**24 + 2) * np.log1p(-1e-9)) / 1e-9) ** 0.5), rel=1e-6)
+    optimizer.step()
+    optimizer.load_state_dict(optimizer.state_dict())
+    assert optimizer.state[p]["step"].item() == 2**24 + 3
+
+
+def test_a_gradient_may_be_a_view_of_its_parameter():
+    start = np.random.default_rng(0).normal(size=(200, 200))
+    p = ag.tensor(start, requires_grad=True)
+    p.grad = p.detach().T
+    optim.SGD([p], lr=0.5).step()
+    np.testing.assert_allclose(array_of(p), start - 0.5 * start.T)
+
+
+def test_a_rate_that_is_a_tensor_is_read_at_each_step():
+    p, lr = ag.zeros(2, requires_grad=True), ag.tensor(1.0)
+    optimizer, p.grad = optim.SGD([p], lr), ag.ones(2)
+    optimizer.step()
+    lr.fill_(0.25)
+    optimizer.step()
+    assert p.tolist() == [-1.25] * 2

@@ -105,7 +105,7 @@ def writable(tensor: Any) -> np.ndarray:
         )
     for observer in state.observers:
         observer.writing(base)
-    _count_write(base)
+    count_write(base)
     return tensor._data
 
 
@@ -135,7 +135,7 @@ def assign(target: Any, values: Any, index: Pattern = (...,), arrays: Sequence[A
 
     if not boxed and not tracked and is_window(target):
         put.apply(target, values, *arrays, index=index, in_place=True)
-        _count_write(base)
+        count_write(base)
         if target is not base:  # it has seen this write, and need not replay its steps
             target._view = target._view._replace(writes_seen=base._memory.writes)
         return
@@ -149,7 +149,7 @@ def assign(target: Any, values: Any, index: Pattern = (...,), arrays: Sequence[A
         return
     if tracked:
         set_node(base, result._node)
-    _count_write(base)
+    count_write(base)
 
 
 def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -191,7 +191,7 @@ def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any)
             put.apply(base, result, index=(...,), in_place=True)
         if state.grad_enabled:
             set_node(base, result._node)
-        _count_write(base)
+        count_write(base)
     return target
 
 
@@ -248,7 +248,8 @@ def _announce_write(base: Any, boxed: bool) -> None:
             observer.writing(base)
 
 
-def _count_write(base: Any) -> None:
+def count_write(base: Any) -> None:
+    """Tell its views, and the nodes that saved it, that its values have changed."""
     base._memory.writes += 1
     if not base._unchecked:
         base._memory.version += 1
@@ -257,7 +258,7 @@ def _count_write(base: Any) -> None:
 def _take_over(base: Any, result: Any) -> None:
     """Rebind `base` to a result that nothing else holds."""
     if base._level is None and result._level is None:
-        _count_write(base)
+        count_write(base)
     else:
         base._memory.writes += 1  # the old values stay as they were, so nothing that was saved is spoilt
         if result._level is not None and (base._level is None or base._level.number < result._level.number):

@@ -297,6 +297,13 @@ def positions(count: int, like: Any, dtype: Any = np.int64) -> Any:
     return Symbol(like.trace, View(Positions(np.dtype(dtype), count), 0, (count,), (1,)))
 
 
+def as_number(x: Any) -> Any:
+    """`float(x)` for an array of one element, so that it widens nothing. A symbol's value stays unknown."""
+    if type(x) is Symbol:
+        return Symbol(x.trace, x.astype(_FLOAT64, copy=False).place, weak=True)
+    return float(x) if isinstance(x, np.ndarray) else x
+
+
 def holds(condition: Any) -> bool:
     """`condition.all()`, for a formula that raises an error otherwise, or takes a slower way.
 

@@ -71,7 +71,7 @@ class _Detector(Recorder):
     def after(self, op: Any, inputs: tuple, settings: dict[str, Any], outputs: tuple, node: Any) -> None:
         super().after(op, inputs, settings, outputs, node)
         # A rule's own ops may make a NaN that the engine then masks, so backward is judged by what it sends.
-        if state.at_end_of_backward is not None or not (result := summarize(outputs[0])).bad:
+        if state.at_end_of_backward is not None or not outputs or not (result := summarize(outputs[0])).bad:
             return
         given = [summarize(x) for x in (*inputs, *settings.values()) if isinstance(x, _NUMBERS)]
         passed_on = any(x.nans for x in given) if result.nans else any(x.bad for x in given)

@@ -182,7 +182,7 @@ class Recorder(Observer):
         calls: tuple[Call, ...],
     ) -> None:
         """Remember where a tensor outside the graph came from, in case it enters the graph later."""
-        if not isinstance(outputs[0], TensorBase):
+        if not outputs or not isinstance(outputs[0], TensorBase):
             return
         tensors = [x for x in inputs if x is not None]
         constants = [self._constant(x, site) for x in tensors if x._node is None]
