@@ -51,24 +51,24 @@ def solve(A: Any, B: Any, *, left: bool = True) -> Tensor:
     vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     if B.ndim == 0 or B.shape[-2 if left and not vectors else -1] != A.shape[-1] or (vectors and not left):
         raise OpError(f"solve: A of shape {A.shape} does not fit B of shape {B.shape} with left={left}")
-    if vectors:
-        return ops.solve.apply(A, B.unsqueeze(-1)).squeeze(-1)
-    return ops.solve.apply(A, B) if left else ops.solve.apply(A.mT, B.mT).mT
+    if vectors and A.ndim > 2:
+        return ops.solve.apply(A, B.unsqueeze(-1))[0].squeeze(-1)
+    return ops.solve.apply(A, B)[0] if left else ops.solve.apply(A.mT, B.mT)[0].mT
 
 
 def inv(A: Any) -> Tensor:
     """The inverse. A singular matrix is an error."""
-    return ops.inv.apply(_square("inv", A))
+    return ops.inv.apply(_square("inv", A))[0]
 
 
 def det(A: Any) -> Tensor:
     """The determinant. Its gradient is right at a singular matrix too."""
-    return ops.det.apply(_square("det", A))
+    return ops.det.apply(_square("det", A))[0]
 
 
 def slogdet(A: Any) -> SignAndLog:
     """The determinant's sign, and the logarithm of its absolute value."""
-    logabsdet, sign = ops.slogdet.apply(_square("slogdet", A))
+    logabsdet, sign, _ = ops.slogdet.apply(_square("slogdet", A))
     return SignAndLog(sign, logabsdet)
 
 
@@ -123,6 +123,6 @@ def norm(
     """`vector_norm` over one dimension, `matrix_norm` over two. With no `ord`, the elements' 2-norm."""
     input = as_tensor(input)
     if ord is None:
-        return vector_norm(input, 2, dim, keepdim, dtype=dtype)
+        return reductions.norm(input, 2, dim, keepdim, dtype=dtype)
     is_vector = len(dims_of("norm", dim, input.shape)) < 2
     return (vector_norm if is_vector else matrix_norm)(input, ord, dim, keepdim, dtype=dtype)

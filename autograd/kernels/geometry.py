@@ -1,6 +1,5 @@
 """Shapes of convolutions and matrix products: everything that can be said without loading numba."""
 
-import functools
 import math
 from typing import NamedTuple
 
@@ -54,9 +53,9 @@ def conv_weight_layout(weight: np.ndarray) -> np.ndarray:
     return copy
 
 
-@functools.lru_cache(1024)
 def matmul_is_small(a_shape: tuple[int, ...], b_shape: tuple[int, ...]) -> bool:
-    """Whether `np.matmul` is the faster way to multiply arrays of these shapes, of two or more dimensions."""
+    """Whether `np.matmul` is the faster way to multiply arrays of these shapes."""
+    a_shape, b_shape = (1, 1, *a_shape)[-max(2, len(a_shape)) :], (*b_shape, 1)[: max(2, len(b_shape))]
     a, b, depth = math.prod(a_shape), math.prod(b_shape), a_shape[-1]
     work = max(a * b_shape[-1], b * a_shape[-2])
     return work <= SMALL_MATMUL and max(a, b, work // max(depth, 1)) <= SMALL_MATRIX

@@ -32,6 +32,7 @@ from autograd.ops.arithmetic import (
     trunc,
     trunc_divide,
 )
+from autograd.ops.distances import cdist
 from autograd.ops.gathering import gather, index_select, scatter_add
 from autograd.ops.layout import contiguous, diagonal
 from autograd.ops.linalg import cholesky, det, inv, slogdet, solve
@@ -57,7 +58,7 @@ from autograd.ops.logic import (
     lt,
     ne,
 )
-from autograd.ops.products import linear, matmul
+from autograd.ops.products import cross, linear, matmul, outer, vecdot, weighted_sum
 from autograd.ops.reductions import (
     all,
     amax,

@@ -1,4 +1,4 @@
-"""The matrix product, and the affine map of a linear layer."""
+"""Products of matrices and vectors, and the affine map of a linear layer."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core import Kind, Op
+from autograd.core import Kind, Op, elementwise
 from autograd.core.facts import PRODUCT, Facts, Infix, Shape
-from autograd.core.primitives import add, align, mul, permute, reshape, total
-from autograd.kernels.geometry import SMALL_MATMUL, SMALL_MATRIX, matmul_is_small
+from autograd.core.primitives import add, align, mul, permute, reshape
+from autograd.kernels.dispatch import SMALL, Dispatcher, Plan
+from autograd.kernels.geometry import matmul_is_small
 
 
 def transposed(x: Any) -> Any:
@@ -42,50 +43,80 @@ def _stacked(x: Any) -> Any:
     return x if len(x.shape) == 2 else reshape(x, shape=(math.prod(x.shape[:-1]), x.shape[-1]))
 
 
-def _small_product(x: np.ndarray, y: np.ndarray) -> Any:
-    # `dot` starts sooner, but takes a single element for a scalar, and then makes 0 of 0 times inf.
-    return x.dot(y) if x.ndim <= 2 >= y.ndim and x.size > 1 < y.size else np.matmul(x, y)
+def aligned(batched: Sequence[bool], *xs: Any) -> list[Any]:
+    """The inputs of a batch rule, with the mapped dimension before all those that broadcast."""
+    ndim = max(len(x.shape) - flag for x, flag in zip(xs, batched, strict=True))
+    return [align(x, ndim) if flag else x for x, flag in zip(xs, batched, strict=True)]
+
+
+def _multiply_adds(inputs: Sequence[Shape], out: Shape) -> int:
+    return math.prod(out) * inputs[0][-1]
+
+
+def _vecdot(x: np.ndarray, y: np.ndarray) -> Any:
+    return np.add.reduce(x * y, -1, x.dtype)
+
+
+# The dot products of equally long vectors, which fill the last dimension.
+vecdot: Op = Op(
+    "vecdot",
+    _vecdot,
+    lambda grad, y: as_columns(grad) * y,
+    lambda grad, x: as_columns(grad) * x,
+    kind=Kind.MULTILINEAR,
+    generated=True,
+    batch=lambda batched, x, y: vecdot(*aligned(batched, x, y)),
+    facts=Facts(infix=Infix(" · ", " · ", PRODUCT), multiply_adds=_multiply_adds),
+)
+
+
+# Of two vectors. Its work is the product of their lengths, so a kernel pays from short ones on.
+outer: Op = Op(
+    "outer",
+    Dispatcher(lambda x, y: x[:, None] * y, smallest=SMALL // 4),
+    lambda grad, y: matmul(grad, y),
+    lambda grad, x: matmul(x, grad),
+    inputs=("x", "y"),
+    kind=Kind.MULTILINEAR,
+    batch=lambda _, x, y: mul(as_columns(x), _as_rows(y)),
+)
 
 
 def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
-    if not (x.ndim and y.ndim) or x.shape[-1] != y.shape[-2 if y.ndim > 1 else 0]:
-        raise ValueError("the first must have as many columns as the second has rows")
-    if x.size * y.size <= SMALL_MATRIX or x.dtype.kind != "f":
-        return _small_product(x, y)
-    if x.ndim == y.ndim == 1:
-        return x.dot(y) if x.size * y.size <= SMALL_MATMUL else total(mul(x, y), dims=(0,))
-    if x.ndim == 1:
-        return _matmul(x[None], y)[..., 0, :]
-    if y.ndim == 1:
-        return _matmul(x, y[:, None])[..., 0]
-    if x.dtype != y.dtype or matmul_is_small(x.shape, y.shape):
-        return np.matmul(x, y)
-    return kernels.matmul(x, y)
+    try:
+        # `dot` starts sooner, but takes a single element for a scalar, and then makes 0 of 0 times inf.
+        return x.dot(y) if x.ndim <= 2 >= y.ndim and x.size > 1 < y.size else np.matmul(x, y)
+    except ValueError:
+        if x.ndim and y.ndim and x.shape[-1] == y.shape[-2 if y.ndim > 1 else 0]:
+            raise ValueError("the dimensions before the matrices do not broadcast") from None
+        raise ValueError("the first must have as many columns as the second has rows") from None
 
 
-def _product(x: Any, y: Any) -> Any:
-    """`matmul` in a rule. The shapes are known to fit, so small arrays need none of its checks."""
-    if type(x) is type(y) is np.ndarray and x.size * y.size <= SMALL_MATRIX:
-        return _small_product(x, y)
-    return matmul(x, y)
+def _plan_matmul(x: np.ndarray, y: np.ndarray) -> Plan | None:
+    if x.ndim == 1 and x.shape == y.shape:
+        return vecdot.forward
+    return None if matmul_is_small(x.shape, y.shape) else kernels.plan_product(x, y)
 
 
 def _to_left(grad: Any, x_shape: Shape, y: Any) -> Any:
     if len(y.shape) == 1:
-        return as_columns(grad) * y
-    return _product(_as_rows(grad) if len(x_shape) == 1 else grad, transposed(y))
+        return outer(grad, y) if len(x_shape) == 2 else mul(as_columns(grad), y)
+    if len(x_shape) == 1 and len(y.shape) == 2:
+        return matmul(y, grad)
+    return matmul(_as_rows(grad) if len(x_shape) == 1 else grad, transposed(y))
 
 
 def _to_right(grad: Any, x: Any, y_shape: Shape) -> Any:
-    if len(y_shape) == 1:
-        return _product(
-            grad if len(grad.shape) == 1 else reshape(grad, shape=(math.prod(grad.shape),)), _stacked(x)
-        )
+    if len(x.shape) == 1 and len(y_shape) == 2:
+        return outer(x, grad)
     if len(x.shape) == 1:
-        return as_columns(x) * _as_rows(grad)
+        return mul(grad, x) if len(y_shape) == 1 else mul(as_columns(x), _as_rows(grad))
+    if len(y_shape) == 1:
+        flat = grad if len(grad.shape) == 1 else reshape(grad, shape=(math.prod(grad.shape),))
+        return matmul(flat, _stacked(x))
     if len(y_shape) == 2 < len(x.shape):  # one product sums over the batch too
         x, grad = _stacked(x), _stacked(grad)
-    return _product(transposed(x), grad)
+    return matmul(transposed(x), grad)
 
 
 def _batch_matmul(batched: Sequence[bool], x: Any, y: Any) -> Any:
@@ -99,11 +130,7 @@ def _batch_matmul(batched: Sequence[bool], x: Any, y: Any) -> Any:
     return _without(out, -1) if y_ndim == 1 else out
 
 
-def _multiply_adds(inputs: Sequence[Shape], out: Shape) -> int:
-    return math.prod(out) * inputs[0][-1]
-
-
-matmul = Op(
+matmul: Op = Op(
     "matmul",
     _matmul,
     _to_left,
@@ -111,6 +138,7 @@ matmul = Op(
     kind=Kind.MULTILINEAR,
     batch=_batch_matmul,
     facts=Facts(infix=Infix(" @ ", " @ ", PRODUCT), multiply_adds=_multiply_adds, unit_axis=-1),
+    plan=_plan_matmul,
 )
 
 
@@ -119,14 +147,17 @@ def _linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.nd
         raise ValueError("the input's last dimension must be the second of the weight's two")
     if bias is not None and bias.shape != weight.shape[:1]:
         raise ValueError("the bias must have one element for each row of the weight")
-    if x.size * weight.size > SMALL_MATRIX and x.dtype.kind == "f":
-        rows, columns = _stacked(x), weight.T
-        if not matmul_is_small(rows.shape, columns.shape):
-            return kernels.matmul(rows, columns, bias).reshape(*x.shape[:-1], len(weight))
-    out = _small_product(x, weight.T)
+    out = _matmul(x, weight.T)
     if bias is not None:
         out += bias
     return out
+
+
+def _plan_linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> Plan | None:
+    if weight.ndim != 2 or matmul_is_small(x.shape, weight.shape[::-1]):
+        return None
+    product = kernels.plan_product(x, weight.T, bias)
+    return product and (lambda x, weight, bias: product(x, weight.T, bias))
 
 
 def _batch_linear(batched: Sequence[bool], x: Any, weight: Any, bias: Any) -> Any:
@@ -140,16 +171,49 @@ def _batch_linear(batched: Sequence[bool], x: Any, weight: Any, bias: Any) -> An
 
 def weight_gradient(grad: Any, x: Any) -> Any:
     """The gradient of `linear`'s weight: one product sums over all the rows."""
-    return _product(transposed(_stacked(grad)), _stacked(x))
+    if len(x.shape) == 1:
+        return outer(grad, x)
+    return matmul(transposed(_stacked(grad)), _stacked(x))
 
 
 # x @ weight.T + bias, for a weight of shape (out, in) and a bias of shape (out,) or None.
 linear = Op(
     "linear",
     _linear,
-    lambda grad, weight: _product(grad, weight),
+    lambda grad, weight: matmul(grad, weight),
     weight_gradient,
     lambda grad: grad,
     batch=_batch_linear,
     facts=Facts(multiply_adds=_multiply_adds, unit_axis=-1),
+    plan=_plan_linear,
+)
+
+# What `addmm` makes of its input and the product.
+weighted_sum = elementwise(
+    "weighted_sum",
+    lambda x, y, *, beta, alpha: beta * x + alpha * y,
+    lambda grad, beta: grad * beta,
+    lambda grad, alpha: grad * alpha,
+)
+
+
+_NEXT_AND_LAST, _LAST_AND_NEXT = np.array([1, 2, 0, 2, 0, 1]), np.array([2, 0, 1, 1, 2, 0])
+
+
+def _cross(x: np.ndarray, y: np.ndarray, *, dim: int) -> np.ndarray:
+    terms = (x.take(_NEXT_AND_LAST, dim) * y.take(_LAST_AND_NEXT, dim)).swapaxes(0, dim)
+    return (terms[:3] - terms[3:]).swapaxes(0, dim)
+
+
+# Of the 3-vectors along `dim`, which counts from the end.
+cross: Op = Op(
+    "cross",
+    _cross,
+    lambda grad, y, dim: cross(y, grad, dim=dim),
+    lambda grad, x, dim: cross(grad, x, dim=dim),
+    kind=Kind.MULTILINEAR,
+    plan=lambda x, y, dim: kernels.plan_cross(x, y, dim=dim),
+    batch=lambda batched, x, y, dim: cross(
+        *[z if flag else z[None] for z, flag in zip((x, y), batched, strict=True)], dim=dim
+    ),
 )

@@ -1,13 +1,15 @@
 """Matrix products, batched and broadcast as in NumPy, on operands with any strides."""
 
 import functools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from autograd.kernels.copies import copy
-from autograd.kernels.dispatch import Dispatcher
+from autograd.kernels.dispatch import Dispatcher, Plan
 from autograd.kernels.gemm import tuning
+from autograd.kernels.gemm.batches import batch_steps, for_floats
 from autograd.kernels.gemm.contraction import Contraction, Loop, Loops
 from autograd.kernels.gemm.dots import Dots
 from autograd.kernels.runtime.addressing import Layout, merge_loops
@@ -28,9 +30,8 @@ def _result_shape(a: Shape, b: Shape) -> Shape:
         raise ValueError(f"matmul: the batch dimensions of {a} and {b} do not broadcast") from None
 
 
-def _batch_steps(layout: Layout, rank: int) -> list[int]:
-    steps = [step if length > 1 else 0 for length, step in zip(*layout, strict=True)][:-2]
-    return [0] * (rank - len(steps)) + steps
+def _transposed(matrix: Layout) -> Layout:
+    return Layout(matrix.shape[::-1], matrix.steps[::-1])
 
 
 def _fits_a_nest(loops: list[Loop]) -> bool:
@@ -68,6 +69,9 @@ def _plan(
         return shape, _outer
     if Dots.suits(a, b):
         return shape, Dots(a, b, dtype)
+    if shape[-1] == 1 and not has_bias and Dots.suits(_transposed(b), _transposed(a)):
+        dots = Dots(_transposed(b), _transposed(a), dtype)
+        return shape, lambda a, b, out, bias: dots(b, a, out, None)
     if _is_slow_to_reread(a, shape, dtype):
         plan = _contraction(Layout.dense(a.shape, (0, 1)), b, shape, has_bias, dtype, threads)
         return shape, plan and (lambda a, *others: plan(copy(a), *others))
@@ -77,8 +81,8 @@ def _plan(
 def _contraction(
     a: Layout, b: Layout, shape: Shape, has_bias: bool, dtype: np.dtype, threads: int
 ) -> Callable[..., None] | None:
-    rank, out = len(shape) - 2, Layout.dense(shape, range(len(shape)))
-    outer = list(map(Loop, shape, _batch_steps(a, rank), _batch_steps(b, rank), out.steps))
+    out = Layout.dense(shape, range(len(shape)))
+    outer = list(map(Loop, shape, batch_steps(a, shape[:-2]), batch_steps(b, shape[:-2]), out.steps))
     # Batches that share their b are only more rows, so each panel is packed once for them all.
     batch = [loop for loop in outer if loop.b]
     rows = [loop for loop in outer if not loop.b] + [Loop(shape[-2], a=a.steps[-2], out=shape[-1])]
@@ -111,3 +115,31 @@ def matmul(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.n
         for i in range(len(out)):
             out[i] = matmul(a[i], b[i], bias)
     return out
+
+
+@for_floats
+def plan_product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> Plan | None:
+    """The plan of `a @ b + bias`. Either may be a vector, but not both."""
+    if min(a.ndim, b.ndim) == 0 or (bias is not None and bias.shape != b.shape[-1:]):
+        return None
+    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    shape = _result_shape(left.shape, right.shape)
+    final = shape[:-2] + shape[-2:-1] * (a.ndim > 1) + shape[-1:] * (b.ndim > 1)
+    if right.ndim == 2 and len(merge_loops(zip(left.shape[:-1], left.strides, strict=False))) == 1:
+        left = left.reshape(math.prod(left.shape[:-1]), left.shape[-1])  # a view
+    keys, dtype = [(x.shape, x.strides, x.dtype) for x in (left, right)], a.dtype
+    left_shape, right_shape = left.shape, right.shape
+    left_is_same, right_is_same = left is a, right is b
+    plan_for = functools.cache(functools.partial(_plan, *keys, bias is not None))
+    copies_bias = bias is not None and not bias.flags.c_contiguous
+
+    def product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+        shape, fill = plan_for(get_num_threads())
+        a, b = a if left_is_same else a.reshape(left_shape), b if right_is_same else b.reshape(right_shape)
+        if fill is None:
+            return matmul(a, b, bias).reshape(final)
+        out = empty(shape, dtype)
+        fill(a, b, out, copy(bias) if copies_bias else bias)
+        return out if shape == final else out.reshape(final)
+
+    return product

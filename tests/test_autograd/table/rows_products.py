@@ -25,6 +25,8 @@ PRODUCTS = [
     ((700, 400), (400,)),
     ((400,), (400, 700)),
     ((20000,), (20000,)),
+    ((3, 90, 140), (140,)),
+    ((140,), (3, 140, 90)),
 ]
 EQUATIONS = {
     "ij,jk->ik": [(2, 3), (3, 4)],
@@ -33,6 +35,7 @@ EQUATIONS = {
     "aB,Bc": [(2, 3), (3, 4)],
     "bqhd, bkhd -> bhqk": [(2, 3, 2, 4), (2, 5, 2, 4)],
     "i,i": [(3,), (3,)],
+    "bij,jib->b": [(2, 3, 4), (4, 3, 2)],
     "i,j->ji": [(2,), (3,)],
     "ij,ij->ij": [(2, 3), (2, 3)],
     "ij,kl->i": [(2, 3), (3, 2)],
@@ -62,7 +65,9 @@ def regular(*shape):
     return T(*shape, low=-0.5, high=0.5, then=lambda x: x + np.diag(signs * (1 + shape[-1] / 4)))
 
 
-SQUARES = [S(regular(*shape)) for shape in [(1, 1), (3, 3), (2, 1, 4, 4), (0, 0), (0, 2, 2), (13, 13)]]
+SQUARES = [
+    S(regular(*shape)) for shape in [(1, 1), (3, 3), (2, 1, 4, 4), (0, 0), (0, 2, 2), (13, 13), (2, 23, 23)]
+]
 
 
 def near_identity(elements, batch=(), symmetric=False):
@@ -214,7 +219,7 @@ ROWS = [
     Row(
         "linalg.cross",
         np.cross,
-        [S(T(3), T(3)), S(T(3, 3), T(1, 3))],
+        [S(T(3), T(3)), S(T(3, 3), T(1, 3)), S(T(2, 200, 3), T(1, 200, 3))],
         [S(T(2), T(2))],
         timed=[lambda n: S(T(n // 3, 3), T(n // 3, 3))],
     ),
@@ -223,7 +228,14 @@ ROWS = [
         lambda x, y, p=2: np.linalg.norm(x[..., None, :] - y[..., None, :, :], p, -1),
         [
             S(T(*x), T(4, 2), p).ours_only()
-            for x, p in [((3, 2), 2), ((2, 3, 2), 1), ((0, 2), 3), ((1, 2), inf)]
+            for x, p in [
+                ((3, 2), 2),
+                ((2, 3, 2), 1),
+                ((0, 2), 3),
+                ((1, 2), inf),
+                ((300, 2), 2),
+                ((2, 290, 2), 1),
+            ]
         ],
         [S(T(3), T(3)), S(T(2, 3), T(2, 1))],
         timed=[
@@ -239,6 +251,7 @@ ROWS = [
             *[S(regular(2, 3, 3), T(*shape)) for shape in [(3,), (2, 3), (3, 4), (2, 3, 4)]],
             S(regular(3, 3), T(2, 3), left=False),
             S(regular(0, 0), T(0)),
+            *[S(regular(35, 35), T(*shape)) for shape in [(35,), (2, 35, 3)]],
         ],
         [S(T(2, 3), T(2)), S(T(3, 3), T(2)), S(SINGULAR[0], T(2)), S(T(3, 3), T(3), left=False)],
         timed=[

@@ -1,0 +1,1 @@
+"""Factoring matrices and solving with the factors, on the product's register tile and our own threads."""
