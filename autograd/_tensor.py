@@ -20,7 +20,6 @@ from autograd.functions import (
     conversion,
     copies,
     creation,
-    elementwise,
     indexing,
     logic,
     ordering,
@@ -33,6 +32,7 @@ from autograd.functions import (
 from autograd.functions import in_place as writing
 from autograd.functions import softmax as probabilities
 from autograd.functions.arguments import Size, dim_of, in_dtype
+from autograd.functions.elementwise_methods import TensorMethods
 from autograd.functions.in_place import in_place, rearranging
 
 _Operator = Callable[[Any, Any], "Tensor"]
@@ -63,7 +63,7 @@ def _equality(op: Op) -> _Operator:
     return lambda self, other: compare(self, other) if _is_numeric(other) else NotImplemented
 
 
-class Tensor(TensorBase):
+class Tensor(TensorBase, TensorMethods):
     """An array that remembers how it was computed.
 
     Make one with `ag.tensor`, `ag.zeros` and the like. As in PyTorch, `Tensor([1, 2])` holds floats
@@ -242,156 +242,9 @@ class Tensor(TensorBase):
         """This tensor as bool."""
         return in_dtype(self, constants.bool)
 
-    # Elementwise
-    abs = elementwise.abs
-    acos = elementwise.acos
-    acosh = elementwise.acosh
-    add = elementwise.add
-    addcdiv = elementwise.addcdiv
-    addcmul = elementwise.addcmul
-    asin = elementwise.asin
-    asinh = elementwise.asinh
-    atan = elementwise.atan
-    atan2 = elementwise.atan2
-    atanh = elementwise.atanh
-    ceil = elementwise.ceil
-    clamp = elementwise.clamp
-    clamp_max = elementwise.clamp_max
-    clamp_min = elementwise.clamp_min
-    cos = elementwise.cos
-    cosh = elementwise.cosh
-    div = elementwise.div
-    erf = elementwise.erf
-    erfc = elementwise.erfc
-    exp = elementwise.exp
-    exp2 = elementwise.exp2
-    expm1 = elementwise.expm1
-    floor = elementwise.floor
-    floor_divide = elementwise.floor_divide
-    fmod = elementwise.fmod
-    frac = elementwise.frac
-    hypot = elementwise.hypot
-    isfinite = elementwise.isfinite
-    isinf = elementwise.isinf
-    isnan = elementwise.isnan
-    lerp = elementwise.lerp
-    log = elementwise.log
-    log10 = elementwise.log10
-    log1p = elementwise.log1p
-    log2 = elementwise.log2
-    logaddexp = elementwise.logaddexp
-    maximum = elementwise.maximum
-    minimum = elementwise.minimum
-    mul = elementwise.mul
-    nan_to_num = elementwise.nan_to_num
-    neg = elementwise.neg
-    pow = elementwise.pow
-    reciprocal = elementwise.reciprocal
-    relu = elementwise.relu
-    remainder = elementwise.remainder
-    round = elementwise.round
-    rsqrt = elementwise.rsqrt
-    sigmoid = elementwise.sigmoid
-    sign = elementwise.sign
-    sin = elementwise.sin
-    sinh = elementwise.sinh
-    sqrt = elementwise.sqrt
-    square = elementwise.square
-    sub = elementwise.sub
-    tan = elementwise.tan
-    tanh = elementwise.tanh
-    trunc = elementwise.trunc
-
-    abs_ = in_place(abs)
-    acos_ = in_place(acos)
-    acosh_ = in_place(acosh)
-    add_ = in_place(add)
-    addcdiv_ = in_place(addcdiv)
-    addcmul_ = in_place(addcmul)
-    asin_ = in_place(asin)
-    asinh_ = in_place(asinh)
-    atan_ = in_place(atan)
-    atan2_ = in_place(atan2)
-    atanh_ = in_place(atanh)
-    ceil_ = in_place(ceil)
-    clamp_ = in_place(clamp)
-    clamp_max_ = in_place(clamp_max)
-    clamp_min_ = in_place(clamp_min)
-    cos_ = in_place(cos)
-    cosh_ = in_place(cosh)
-    div_ = in_place(div)
-    erf_ = in_place(erf)
-    erfc_ = in_place(erfc)
-    exp_ = in_place(exp)
-    exp2_ = in_place(exp2)
-    expm1_ = in_place(expm1)
-    floor_ = in_place(floor)
-    floor_divide_ = in_place(floor_divide)
-    fmod_ = in_place(fmod)
-    frac_ = in_place(frac)
-    hypot_ = in_place(hypot)
-    lerp_ = in_place(lerp)
-    log_ = in_place(log)
-    log10_ = in_place(log10)
-    log1p_ = in_place(log1p)
-    log2_ = in_place(log2)
-    mul_ = in_place(mul)
-    nan_to_num_ = in_place(nan_to_num)
-    neg_ = in_place(neg)
-    pow_ = in_place(pow)
-    reciprocal_ = in_place(reciprocal)
-    relu_ = in_place(relu)
-    remainder_ = in_place(remainder)
-    round_ = in_place(round)
-    rsqrt_ = in_place(rsqrt)
-    sigmoid_ = in_place(sigmoid)
-    sign_ = in_place(sign)
-    sin_ = in_place(sin)
-    sinh_ = in_place(sinh)
-    sqrt_ = in_place(sqrt)
-    square_ = in_place(square)
-    sub_ = in_place(sub)
-    tan_ = in_place(tan)
-    tanh_ = in_place(tanh)
-    trunc_ = in_place(trunc)
-
-    # Comparisons and logic
+    # Comparisons of whole tensors. The elementwise methods are inherited.
     allclose = logic.allclose
-    bitwise_and = logic.bitwise_and
-    bitwise_left_shift = logic.bitwise_left_shift
-    bitwise_not = logic.bitwise_not
-    bitwise_or = logic.bitwise_or
-    bitwise_right_shift = logic.bitwise_right_shift
-    bitwise_xor = logic.bitwise_xor
-    eq = logic.eq
     equal = logic.equal
-    ge = logic.ge
-    gt = logic.gt
-    isclose = logic.isclose
-    le = logic.le
-    logical_and = logic.logical_and
-    logical_not = logic.logical_not
-    logical_or = logic.logical_or
-    logical_xor = logic.logical_xor
-    lt = logic.lt
-    ne = logic.ne
-
-    bitwise_and_ = in_place(bitwise_and)
-    bitwise_left_shift_ = in_place(bitwise_left_shift)
-    bitwise_not_ = in_place(bitwise_not)
-    bitwise_or_ = in_place(bitwise_or)
-    bitwise_right_shift_ = in_place(bitwise_right_shift)
-    bitwise_xor_ = in_place(bitwise_xor)
-    eq_ = in_place(eq)
-    ge_ = in_place(ge)
-    gt_ = in_place(gt)
-    le_ = in_place(le)
-    logical_and_ = in_place(logical_and)
-    logical_not_ = in_place(logical_not)
-    logical_or_ = in_place(logical_or)
-    logical_xor_ = in_place(logical_xor)
-    lt_ = in_place(lt)
-    ne_ = in_place(ne)
 
     # Reductions
     all = reductions.all
@@ -550,25 +403,13 @@ class Tensor(TensorBase):
     slogdet = linalg.slogdet
 
     # Other names for the same
-    absolute = abs
-    arccos = acos
-    arcsin = asin
-    arctan = atan
-    arctan2 = atan2
     broadcast_to = expand
-    clip = clamp
-    clip_ = clamp_
-    divide = div
     moveaxis = movedim
-    multiply = mul
     ndimension = dim
-    negative = neg
     nelement = numel
     new_empty = new_zeros
-    subtract = sub
     swapaxes = transpose
     swapdims = transpose
-    true_divide = div
 
     # Operators
     __add__, __radd__ = _operators(ops.add)
@@ -584,22 +425,22 @@ class Tensor(TensorBase):
     __xor__, __rxor__ = _operators(ops.bitwise_xor)
     __lshift__, __rlshift__ = _operators(ops.bitwise_left_shift)
     __rshift__, __rrshift__ = _operators(ops.bitwise_right_shift)
-    __iadd__ = add_
-    __isub__ = sub_
-    __imul__ = mul_
-    __itruediv__ = div_
-    __ifloordiv__ = floor_divide_
-    __imod__ = remainder_
-    __ipow__ = pow_
-    __iand__ = bitwise_and_
-    __ior__ = bitwise_or_
-    __ixor__ = bitwise_xor_
-    __ilshift__ = bitwise_left_shift_
-    __irshift__ = bitwise_right_shift_
+    __iadd__ = TensorMethods.add_
+    __isub__ = TensorMethods.sub_
+    __imul__ = TensorMethods.mul_
+    __itruediv__ = TensorMethods.div_
+    __ifloordiv__ = TensorMethods.floor_divide_
+    __imod__ = TensorMethods.remainder_
+    __ipow__ = TensorMethods.pow_
+    __iand__ = TensorMethods.bitwise_and_
+    __ior__ = TensorMethods.bitwise_or_
+    __ixor__ = TensorMethods.bitwise_xor_
+    __ilshift__ = TensorMethods.bitwise_left_shift_
+    __irshift__ = TensorMethods.bitwise_right_shift_
     __lt__, __le__ = _operators(ops.lt)[0], _operators(ops.le)[0]
     __gt__, __ge__ = _operators(ops.gt)[0], _operators(ops.ge)[0]
     __eq__, __ne__ = _equality(ops.eq), _equality(ops.ne)  # type: ignore[assignment]
-    __neg__, __abs__, __invert__ = neg, abs, bitwise_not
+    __neg__, __abs__, __invert__ = TensorMethods.neg, TensorMethods.abs, TensorMethods.bitwise_not
     __getitem__, __setitem__ = getitem, writes.setitem
     __hash__ = object.__hash__
 

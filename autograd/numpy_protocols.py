@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd import linalg, ops
+from autograd import linalg
 from autograd.core import as_tensor, dtypes, share
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.functions import (
@@ -32,71 +32,21 @@ from autograd.functions import reductions as reduce
 from autograd.functions.arguments import in_dtype
 from autograd.functions.conversion import is_tracked, numel
 
+# A ufunc runs as the elementwise function of its name. The rest have another name, or another meaning.
 _UFUNCS: dict[Any, Callable[..., Any]] = {
-    np.absolute: elementwise.abs,
-    np.add: ops.add.apply,
-    np.arccos: elementwise.acos,
-    np.arccosh: elementwise.acosh,
-    np.arcsin: elementwise.asin,
-    np.arcsinh: elementwise.asinh,
-    np.arctan: elementwise.atan,
-    np.arctan2: elementwise.atan2,
-    np.arctanh: elementwise.atanh,
-    np.bitwise_and: logic.bitwise_and,
-    np.bitwise_or: logic.bitwise_or,
-    np.bitwise_xor: logic.bitwise_xor,
-    np.ceil: elementwise.ceil,
-    np.cos: elementwise.cos,
-    np.cosh: elementwise.cosh,
+    **{
+        ufunc: function
+        for name, function in elementwise.FUNCTIONS.items()
+        if isinstance(ufunc := getattr(np, name, None), np.ufunc)
+    },
     np.deg2rad: lambda x: x * (math.pi / 180),
-    np.divide: elementwise.div,
-    np.equal: logic.eq,
-    np.exp: elementwise.exp,
-    np.exp2: elementwise.exp2,
-    np.expm1: elementwise.expm1,
+    np.equal: elementwise.eq,
     np.fabs: elementwise.abs,
-    np.floor: elementwise.floor,
-    np.floor_divide: elementwise.floor_divide,
-    np.fmod: elementwise.fmod,
-    np.greater: logic.gt,
-    np.greater_equal: logic.ge,
-    np.hypot: elementwise.hypot,
-    np.invert: logic.bitwise_not,
-    np.isfinite: elementwise.isfinite,
-    np.isinf: elementwise.isinf,
-    np.isnan: elementwise.isnan,
-    np.less: logic.lt,
-    np.less_equal: logic.le,
-    np.log: elementwise.log,
-    np.log10: elementwise.log10,
-    np.log1p: elementwise.log1p,
-    np.log2: elementwise.log2,
-    np.logaddexp: elementwise.logaddexp,
-    np.logical_and: logic.logical_and,
-    np.logical_not: logic.logical_not,
-    np.logical_or: logic.logical_or,
-    np.logical_xor: logic.logical_xor,
     np.matmul: products.matmul,
-    np.maximum: elementwise.maximum,
-    np.minimum: elementwise.minimum,
-    np.multiply: elementwise.mul,
-    np.negative: elementwise.neg,
-    np.not_equal: logic.ne,
     np.positive: copies.clone,
-    np.power: elementwise.pow,
     np.rad2deg: lambda x: x * (180 / math.pi),
-    np.reciprocal: elementwise.reciprocal,
-    np.remainder: elementwise.remainder,
     np.rint: elementwise.round,
     np.sign: lambda x: indexing.where(x != x, x, elementwise.sign(x)),
-    np.sin: elementwise.sin,
-    np.sinh: elementwise.sinh,
-    np.sqrt: elementwise.sqrt,
-    np.square: elementwise.square,
-    np.subtract: ops.sub.apply,
-    np.tan: elementwise.tan,
-    np.tanh: elementwise.tanh,
-    np.trunc: elementwise.trunc,
 }
 
 
@@ -149,7 +99,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.expand_dims: lambda a, axis: shapes.view(a, np.expand_dims(np.broadcast_to(0, a.shape), axis).shape),
     np.flip: lambda m, axis=None: copies.flip(m, range(m.ndim) if axis is None else axis),
     np.hstack: copies.hstack,
-    np.isclose: logic.isclose,
+    np.isclose: elementwise.isclose,
     np.linalg.cholesky: linalg.cholesky,
     np.linalg.det: linalg.det,
     np.linalg.inv: linalg.inv,

@@ -5,16 +5,19 @@ from __future__ import annotations
 from typing import Any
 
 from autograd import gradients, numpy_protocols, ops
+from autograd.core.elementwise_op import Elementwise, ValueMethod
 from autograd.core.modes import state
 from autograd.core.node import next_number
-from autograd.core.primitives import add, mul
 from autograd.core.tensor_base import NUMBERS, ValueBase, classes
-from autograd.functions import elementwise as functions
-
-_new = object.__new__
+from autograd.functions.elementwise_methods import ValueMethods
 
 
-class Value(ValueBase):
+def _operators(op: Elementwise) -> tuple[ValueMethod, ValueMethod]:
+    """The methods for `value <op> other` and for `other <op> value`."""
+    return ValueMethod(op), ValueMethod(op, reflected=True)
+
+
+class Value(ValueBase, ValueMethods):
     """A scalar that remembers how it was computed.
 
     `data` and `grad` are floats, and both can be assigned. After `backward()` a leaf has added the gradient
@@ -30,10 +33,10 @@ class Value(ValueBase):
     __slots__ = ()
 
     def __init__(self, data: Any, name: str | None = None, requires_grad: bool = True) -> None:
-        if isinstance(data, (str, bytes)):
+        if type(data) is not float and isinstance(data, (str, bytes)):
             raise TypeError(f"a Value holds a number, not {type(data).__name__}")
         self.data, self.grad, self.name = float(data), 0.0, name
-        self.op, self.parents, self.saved = None, (), {}
+        self.op, self.parents = None, ()
         self.number = next_number() if requires_grad else 0
         self.passed, self.listeners = False, ()
 
@@ -61,78 +64,17 @@ class Value(ValueBase):
         """The number."""
         return self.data
 
-    # + and * are most of the ops in a scalar model, so they are written out. The rest come from the op table.
-
-    def __add__(self, other: Any) -> Any:
-        if type(other) is Value and self.number and other.number:
-            y, parent = other.data, other
-        elif type(other) in (float, int) and self.number:
-            y, parent = other, None
-        else:
-            return add.apply(self, other)
-        if state.observers or not state.grad_enabled:
-            return add.apply(self, other)
-        out = _new(Value)
-        out.data, out.grad, out.name = self.data + y, 0.0, None
-        out.op, out.parents, out.saved = add, (self, parent), {"x": self.data, "y": y}
-        out.number, out.passed, out.listeners = next_number(), False, ()
-        return out
-
-    def __mul__(self, other: Any) -> Any:
-        if type(other) is Value and self.number and other.number:
-            y, parent = other.data, other
-        elif type(other) in (float, int) and self.number:
-            y, parent = other, None
-        else:
-            return mul.apply(self, other)
-        if state.observers or not state.grad_enabled:
-            return mul.apply(self, other)
-        out = _new(Value)
-        out.data, out.grad, out.name = self.data * y, 0.0, None
-        out.op, out.parents, out.saved = mul, (self, parent), {"x": self.data, "y": y}
-        out.number, out.passed, out.listeners = next_number(), False, ()
-        return out
-
-    __radd__, __rmul__ = __add__, __mul__
-
-    def __sub__(self, other: Any) -> Any:
-        return ops.sub.apply(self, other)
-
-    def __rsub__(self, other: Any) -> Any:
-        return ops.sub.apply(other, self)
-
-    def __truediv__(self, other: Any) -> Any:
-        return ops.div.apply(self, other)
-
-    def __rtruediv__(self, other: Any) -> Any:
-        return ops.div.apply(other, self)
-
-    def __floordiv__(self, other: Any) -> Any:
-        return functions.div(self, other, rounding_mode="floor")
-
-    def __rfloordiv__(self, other: Any) -> Any:
-        return functions.div(other, self, rounding_mode="floor")
-
-    def __mod__(self, other: Any) -> Any:
-        return functions.remainder(self, other)
-
-    def __rmod__(self, other: Any) -> Any:
-        return functions.remainder(other, self)
-
-    def __pow__(self, other: Any) -> Any:
-        return functions.pow(self, other)
-
-    def __rpow__(self, other: Any) -> Any:
-        return functions.pow(other, self)
-
-    def __neg__(self) -> Any:
-        return ops.neg.apply(self)
+    __add__ = __radd__ = ValueMethod(ops.add)
+    __mul__ = __rmul__ = ValueMethod(ops.mul)
+    __sub__, __rsub__ = _operators(ops.sub)
+    __truediv__, __rtruediv__ = _operators(ops.div)
+    __floordiv__, __rfloordiv__ = _operators(ops.floor_divide)
+    __mod__, __rmod__ = _operators(ops.remainder)
+    __pow__, __rpow__ = _operators(ops.pow)
+    __neg__, __abs__ = ValueMethod(ops.neg), ValueMethod(ops.abs)
 
     def __pos__(self) -> Value:
         return self
-
-    def __abs__(self) -> Any:
-        return functions.abs(self)
 
     def __lt__(self, other: Any) -> Any:
         return self.data < _number(other)
@@ -177,50 +119,6 @@ class Value(ValueBase):
         return Value, (self.data, self.name, self.requires_grad), (None, {"grad": self.grad})
 
     __array_ufunc__ = numpy_protocols.array_ufunc
-
-    abs = functions.abs
-    acos = functions.acos
-    add = functions.add
-    asin = functions.asin
-    atan = functions.atan
-    atan2 = functions.atan2
-    ceil = functions.ceil
-    clamp = functions.clamp
-    cos = functions.cos
-    cosh = functions.cosh
-    div = functions.div
-    erf = functions.erf
-    exp = functions.exp
-    expm1 = functions.expm1
-    floor = functions.floor
-    isfinite = functions.isfinite
-    isinf = functions.isinf
-    isnan = functions.isnan
-    lerp = functions.lerp
-    log = functions.log
-    log1p = functions.log1p
-    log2 = functions.log2
-    logaddexp = functions.logaddexp
-    maximum = functions.maximum
-    minimum = functions.minimum
-    mul = functions.mul
-    nan_to_num = functions.nan_to_num
-    neg = functions.neg
-    pow = functions.pow
-    reciprocal = functions.reciprocal
-    relu = functions.relu
-    remainder = functions.remainder
-    round = functions.round
-    rsqrt = functions.rsqrt
-    sigmoid = functions.sigmoid
-    sign = functions.sign
-    sin = functions.sin
-    sinh = functions.sinh
-    sqrt = functions.sqrt
-    square = functions.square
-    sub = functions.sub
-    tan = functions.tan
-    tanh = functions.tanh
 
 
 def _number(x: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Write docs/reference.md from the docstrings: `python docs/reference.py`."""
+"""Write docs/reference.md, and the stub of the elementwise methods: `python docs/reference.py`."""
 
 import enum
 import functools
@@ -12,9 +12,11 @@ from typing import Any
 
 import autograd as ag
 import nn
+from autograd.functions import elementwise, elementwise_methods
 from nn.data.derived import derived
 
 PAGE = Path(__file__).with_suffix(".md")
+STUB = Path(elementwise_methods.__file__).with_suffix(".pyi")
 MODULES = [
     *("autograd", "autograd.func", "autograd.linalg", "autograd.viz"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "nn.models"),
@@ -83,7 +85,7 @@ def class_entries(cls: type, listed: dict[Any, str]) -> Iterator[str]:
     for name, member in members(cls, listed):
         if (member.__doc__ or "").startswith(f"`{name[:-1]}` in place"):
             in_place.append(f"`{name}`")
-        elif getattr(ag, name, None) is member:
+        elif getattr(ag, name, None) in (member, inspect.unwrap(member)):
             functions.append(f"`{name}`")
         elif not (member in listed and isinstance(inspect.getattr_static(cls, name), staticmethod)):
             takes_self = inspect.isfunction(inspect.getattr_static(cls, name))
@@ -146,5 +148,27 @@ def reference() -> str:
     return "\n\n".join([PREFACE, index, *bodies]) + "\n"
 
 
+def stub() -> str:
+    """The elementwise methods, spelled out for type checkers."""
+    lines = ["# Written by `python docs/reference.py`.", "from typing import Any, Self", ""]
+    lines.append("from autograd._tensor import Tensor")
+    for cls, result in (
+        (elementwise_methods.TensorMethods, "Tensor"),
+        (elementwise_methods.ValueMethods, "Any"),
+    ):
+        lines += ["", f"class {cls.__name__}:"]
+        for name in sorted(name for name in vars(cls) if not name.startswith("_")):
+            declared = inspect.signature(elementwise.FUNCTIONS[name.removesuffix("_")])
+            others = [
+                x.replace(annotation="Any" if x.annotation is x.empty else x.annotation)
+                for x in list(declared.parameters.values())[1:]
+            ]
+            this = inspect.Parameter("self", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+            parameters = str(inspect.Signature([this, *others])).replace("'", "")
+            lines.append(f"    def {name}{parameters} -> {'Self' if name.endswith('_') else result}: ...")
+    return "\n".join(lines) + "\n"
+
+
 if __name__ == "__main__":
+    STUB.write_text(stub(), encoding="utf-8")
     PAGE.write_text(reference(), encoding="utf-8")

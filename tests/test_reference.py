@@ -21,6 +21,10 @@ def test_the_page_is_up_to_date(page):
     assert written.splitlines() == page.splitlines(), "run: python docs/reference.py"
 
 
+def test_the_stub_of_the_elementwise_methods_is_up_to_date():
+    assert reference.STUB.read_text(encoding="utf-8") == reference.stub(), "run: python docs/reference.py"
+
+
 def test_every_public_name_has_a_docstring(page):
     assert [line for line in page.splitlines() if reference.UNDOCUMENTED in line] == []
 

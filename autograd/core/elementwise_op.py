@@ -2,54 +2,68 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
-import numpy as np
+from autograd.core.op import Op
+from autograd.core.tensor_base import TensorBase
+from autograd.core.value_op import ValueOp, are_scalars
 
-from autograd.core.modes import state
-from autograd.core.node import next_number
-from autograd.core.op import Op, quiet
-from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, classes
+_MOST_LOWERED = 64  # for one record; a setting that changes with each call is not worth tracing
 
 
 class Elementwise(Op):
     """An op whose inputs broadcast, and whose every output element depends on those elements alone."""
 
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._on_values: dict[Hashable, ValueOp] = {}
+
     def apply(self, *inputs: Any, **settings: Any) -> Any:
         """As for any op, but `Value`s and numbers alone give a `Value` (or a bool)."""
-        has_value = False
-        for x in inputs:
-            if isinstance(x, ValueBase):
-                has_value = True
-            elif isinstance(x, TensorBase) or not (x is None or isinstance(x, NUMBERS)):
-                return Op.apply(self, *inputs, **settings)
-        return self._apply_to_values(inputs, settings) if has_value else super().apply(*inputs, **settings)
+        if isinstance(inputs[0], TensorBase) or not are_scalars(inputs):
+            return Op.apply(self, *inputs, **settings)
+        return self.on_values([x is not None for x in inputs], settings).apply(*inputs)
 
-    def _apply_to_values(self, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:
-        observers = state.observers
-        for observer in observers:
-            observer.before(self)
-        # NumPy's scalars give inf and NaN where Python's floats would raise or turn complex.
-        numbers = [np.float64(x.data) if isinstance(x, ValueBase) else _as_numpy_number(x) for x in inputs]
-        number = quiet().run(self.reference, *numbers, **settings)
-        if number.dtype.kind == "b":
-            return bool(number)
-
-        value = classes.value(number, requires_grad=False)
-        if self.differentiable and state.grad_enabled:
-            parents = [
-                x if flag and isinstance(x, ValueBase) and x.number else None
-                for x, flag in zip(inputs, self._promoted, strict=False)
-            ]
-            if any(parent is not None for parent in parents):
-                value.op, value.parents, value.number = self, tuple(parents), next_number()
-                value.saved = dict(
-                    zip(self.inputs, numbers, strict=False), out=number, **self.defaults | settings
-                )
-        for observer in reversed(observers):
-            observer.after(self, inputs, settings, (value,), value if value.number else None)
-        return value
+    def on_values(self, present: Sequence[bool] = (), settings: dict[str, Any] | None = None) -> ValueOp:
+        """This op on `Value`s. By default every input is present, and there are no settings."""
+        key: tuple[Any, ...] = tuple(present) or (True,) * len(self.inputs)
+        present, settings = key, settings or {}
+        for name, x in settings.items():
+            key += name, x if type(x) is float and x else (type(x), repr(x), x)  # 0.0 is not -0.0
+        try:
+            return self._on_values[key]
+        except TypeError:  # a setting has no hash, so it may change
+            lower = False
+        except KeyError:
+            lower = len(self._on_values) < _MOST_LOWERED
+        value_op = ValueOp(self, present, settings, lower and self.generated)
+        if lower:
+            self._on_values[key] = value_op
+        return value_op
 
 
-def _as_numpy_number(x: Any) -> Any:
-    return x if x is None else np.bool_(x) if isinstance(x, (bool, np.bool_)) else np.float64(x)
+class ValueMethod:
+    """A method of `Value` that applies a record. Its first use puts the record's own function in its place.
+
+    Args:
+        record: an op without settings.
+        reflected: the `Value` is the op's last input.
+        like: the public function whose name, signature and docstring the method takes.
+    """
+
+    def __init__(
+        self, record: Elementwise, reflected: bool = False, like: Callable[..., Any] | None = None
+    ) -> None:
+        self.record, self.reflected, self.like = record, reflected, like
+
+    def __get__(self, value: object, cls: type) -> Callable[..., Any]:
+        op = self.record.on_values()
+        function = op.reflected if self.reflected else op.apply
+        if self.like:
+            function = functools.update_wrapper(function, self.like)
+        for owner in cls.__mro__:
+            for name in [name for name, member in vars(owner).items() if member is self]:
+                setattr(owner, name, function)
+        return function.__get__(value, cls)

@@ -135,7 +135,7 @@ def _constant(number: float, dtype: np.dtype) -> Any:
 
 def elementwise(
     name: str, reference: Callable[..., Any], *rules: Callable[..., Any] | None, **options: Any
-) -> Op:
+) -> Elementwise:
     """An elementwise op, with generated kernels. Like a ufunc, `reference` broadcasts and takes numbers too.
 
     A ufunc's inputs are named `x` and `y`. With no rules the op has no gradient, like a comparison. The rules

@@ -15,6 +15,7 @@ from autograd.core.views.strides import copy_strides
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
     from autograd.core.op import Op
+    from autograd.core.value_op import ValueOp
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
 
@@ -113,17 +114,19 @@ class ValueBase:
         "name",
         "number",
         "op",
+        "operands",
         "parents",
         "passed",
-        "saved",
+        "value_op",
     )
 
     data: float
     grad: Any
     name: str | None
     op: Any
+    value_op: ValueOp  # this and `operands` are there if `op` is not None
+    operands: tuple[float | None, ...]  # the numbers of the op's inputs and of its result, as they were
     parents: tuple[Any, ...]
-    saved: dict[str, Any]
     number: int
     passed: bool
     listeners: tuple[Listener, ...]
@@ -132,6 +135,13 @@ class ValueBase:
     ndim = 0
     dtype = float64
     _reordered = False
+
+    @property
+    def saved(self) -> dict[str, Any]:
+        """What the op's rules may need."""
+        if self.op is None:
+            return {}
+        return self.value_op.saved([x if x is None else np.float64(x) for x in self.operands])
 
 
 class classes:

@@ -6,19 +6,21 @@ therefore run after the one through tensors, in the same order, and with none of
 
 from __future__ import annotations
 
-from heapq import heapify, heappop, heappush
+from collections.abc import Sequence
+from heapq import heappop, heappush
 from typing import Any
 
 import numpy as np
 
 from autograd.core.backward import tell_arrival
 from autograd.core.node import ancestors
-from autograd.core.primitives import add, mul
 from autograd.core.shortcuts import elementwise
 from autograd.core.tensor_base import TensorBase, ValueBase
 
 # The number that an op saw, in the place of a `Value` whose `.data` has been assigned since.
-_as_it_was = elementwise("as_it_was", lambda x, *, number: np.float64(number), lambda grad: grad)
+_as_it_was = elementwise(
+    "as_it_was", lambda x, *, number: np.float64(number), lambda grad: grad, generated=False
+)
 
 
 @np.errstate(all="ignore")
@@ -33,18 +35,16 @@ def backpropagate(seeds: dict[Any, Any], create_graph: bool, since: int = 0) -> 
         for value, g in seeds.items()
         if g is not None
     }
-    heap = [(-value.number, value) for value in gradients if value.parents]
-    heapify(heap)
-    while heap and (value := heappop(heap)[1]).number >= since:
-        grad, op, parents = gradients[value], value.op, value.parents
-        if create_graph or value.listeners or (op is not add and op is not mul):
+    waiting = {-value.number: value for value in gradients if value.parents}
+    heap = sorted(waiting)
+    while heap and (value := waiting[heappop(heap)]).number >= since:
+        grad, parents = gradients[value], value.parents
+        if type(grad) is not float or create_graph or value.listeners:
             contributions = _run_rules(value, gradients, create_graph)
-            if op.selects:
-                parents = _selected_parents(value, unselected)
-        elif op is add:
-            contributions = (grad, grad)
         else:
-            contributions = (grad * value.saved["y"], grad * value.saved["x"])
+            contributions = value.value_op.contributions(grad, value)
+        if value.op.selects:
+            parents = _selected_parents(value, unselected)
 
         position = -1
         for parent in parents:
@@ -56,7 +56,8 @@ def backpropagate(seeds: dict[Any, Any], create_graph: bool, since: int = 0) -> 
             else:
                 gradients[parent] = contributions[position]
                 if parent.parents:
-                    heappush(heap, (-parent.number, parent))
+                    waiting[key := -parent.number] = parent
+                    heappush(heap, key)
 
     for value in ancestors(unselected, since):
         if value not in gradients:
@@ -68,38 +69,33 @@ def backpropagate(seeds: dict[Any, Any], create_graph: bool, since: int = 0) -> 
     return gradients
 
 
-def _selected_parents(value: ValueBase, unselected: list[Any]) -> tuple[Any, ...]:
+def _selected_parents(value: ValueBase, unselected: list[Any]) -> list[Any]:
     """The parents, with None for each that played no part in the result. Those join `unselected`."""
-    shares = value.op.contributions(np.float64(1), value.saved, value.parents)
-    pairs = list(zip(value.parents, shares, strict=False))
-    unselected += [parent for parent, share in pairs if parent is not None and not share]
-    return tuple(parent if share else None for parent, share in pairs)
+    parents = list(value.parents)
+    for i, share in enumerate(value.value_op.contributions(1.0, value)[: len(parents)]):
+        if not share and parents[i] is not None:
+            unselected.append(parents[i])
+            parents[i] = None
+    return parents
 
 
 def _run_rules(value: ValueBase, gradients: dict[Any, Any], create_graph: bool) -> Any:
     if value.listeners:
         gradients[value] = tell_arrival(value, gradients[value])
-    op, grad, saved = value.op, gradients[value], value.saved
+    op, grad = value.value_op, gradients[value]
     if create_graph:
-        places = zip((*op.inputs, "out"), (*_padded(value.parents, len(op.inputs)), value), strict=True)
-        saved = saved | {
-            name: _restore(saved[name], at) for name, at in places if at is not None and name in saved
-        }
-    parts = op.contributions(np.float64(grad) if type(grad) is float else grad, saved, value.parents)
-    parts = [
-        0.0 if part is None else float(part) if isinstance(part, (np.generic, np.ndarray)) else part
-        for part in parts
-    ]
+        saved = value.saved
+        for name, at in *zip(value.op.inputs, value.parents, strict=False), ("out", value):
+            saved[name] = saved[name] if at is None else _restore(saved[name], at)
+        parts: Sequence[Any] = op.by_rules(grad, value, saved)
+    else:
+        parts = op.contributions(grad, value) if type(grad) is float else op.by_rules(grad, value)
     for listener in value.listeners:
         listener.sent(
             value,
             [None if parent is None else part for parent, part in zip(value.parents, parts, strict=False)],
         )
     return parts
-
-
-def _padded(parents: tuple[Any, ...], count: int) -> tuple[Any, ...]:
-    return parents + (None,) * (count - len(parents))
 
 
 def _restore(number: float, value: ValueBase) -> Any:

@@ -1,16 +1,110 @@
-"""Elementwise functions. Their inputs broadcast, and `Value`s give a `Value`."""
+"""Elementwise functions. Their inputs broadcast, and `Value`s give a `Value`.
+
+Each public name here is a function of `autograd` and a method of `Tensor` and of `Value`. It also has an
+in-place method, and stands in for NumPy's ufunc of the same name: see `elementwise_methods.py`.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+import inspect
+from typing import TYPE_CHECKING, Any, Protocol
 
 from autograd import ops
-from autograd.core import OpError
+from autograd.core import Op, OpError
 from autograd.core.dtypes import boolean
 from autograd.core.tensor_base import NUMBERS
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
+
+
+class _Unary(Protocol):
+    def __call__(self, input: Any) -> Tensor: ...
+
+
+class _Binary(Protocol):
+    def __call__(self, input: Any, other: Any) -> Tensor: ...
+
+
+def _described(function: Any, op: Op, docstring: str) -> Any:
+    function.__name__ = function.__qualname__ = op.name
+    function.__doc__, function.record = docstring, op
+    return function
+
+
+def _unary(op: Op, docstring: str) -> _Unary:
+    """The function that does nothing but apply a record."""
+    return _described(lambda input: op.apply(input), op, docstring)
+
+
+def _binary(op: Op, docstring: str) -> _Binary:
+    return _described(lambda input, other: op.apply(input, other), op, docstring)
+
+
+neg = _unary(ops.neg, "`-input`.")
+abs = _unary(ops.abs, "The absolute value. Its gradient at 0 is 0.")
+sign = _unary(ops.sign, "-1, 0 or 1. NaN gives 0.")
+reciprocal = _unary(ops.reciprocal, "`1 / input`.")
+sqrt = _unary(ops.sqrt, "The square root.")
+rsqrt = _unary(ops.rsqrt, "`1 / sqrt(input)`.")
+relu = _unary(ops.relu, "`max(input, 0)`. Its gradient at 0 is 0.")
+floor = _unary(ops.floor, "Round down. The gradient is 0.")
+ceil = _unary(ops.ceil, "Round up. The gradient is 0.")
+trunc = _unary(ops.trunc, "Round toward zero. The gradient is 0.")
+mul = _binary(ops.mul, "`input * other`.")
+floor_divide = _binary(ops.floor_divide, "`input // other`.")
+remainder = _binary(ops.remainder, "`input % other`, with the sign of `other`.")
+fmod = _binary(ops.fmod, "The remainder of `input / other`, with the sign of `input`.")
+hypot = _binary(ops.hypot, "`sqrt(input**2 + other**2)`, with no overflow on the way.")
+maximum = _binary(ops.maximum, "The larger of the two, or NaN if either is. A tie splits the gradient.")
+minimum = _binary(ops.minimum, "The smaller of the two, or NaN if either is. A tie splits the gradient.")
+
+exp = _unary(ops.exp, "`e ** input`.")
+exp2 = _unary(ops.exp2, "`2 ** input`.")
+expm1 = _unary(ops.expm1, "`exp(input) - 1`, accurate near 0.")
+log = _unary(ops.log, "The natural logarithm.")
+log1p = _unary(ops.log1p, "`log(1 + input)`, accurate near 0.")
+log2 = _unary(ops.log2, "The logarithm to base 2.")
+log10 = _unary(ops.log10, "The logarithm to base 10.")
+logaddexp = _binary(ops.logaddexp, "`log(exp(input) + exp(other))`, with no overflow on the way.")
+sigmoid = _unary(ops.sigmoid, "`1 / (1 + exp(-input))`.")
+erf = _unary(ops.erf, "The error function.")
+erfc = _unary(ops.erfc, "`1 - erf(input)`, accurate for large inputs.")
+
+sin = _unary(ops.sin, "The sine of an angle in radians.")
+cos = _unary(ops.cos, "The cosine of an angle in radians.")
+tan = _unary(ops.tan, "The tangent of an angle in radians.")
+asin = _unary(ops.asin, "The inverse of `sin`.")
+acos = _unary(ops.acos, "The inverse of `cos`.")
+atan = _unary(ops.atan, "The inverse of `tan`.")
+atan2 = _binary(ops.atan2, "The angle of the point with coordinates x = `other`, y = `input`.")
+sinh = _unary(ops.sinh, "The hyperbolic sine.")
+cosh = _unary(ops.cosh, "The hyperbolic cosine.")
+tanh = _unary(ops.tanh, "The hyperbolic tangent.")
+asinh = _unary(ops.asinh, "The inverse of `sinh`.")
+acosh = _unary(ops.acosh, "The inverse of `cosh`.")
+atanh = _unary(ops.atanh, "The inverse of `tanh`.")
+
+# These have no gradient.
+isnan = _unary(ops.isnan, "Which elements are NaN.")
+isinf = _unary(ops.isinf, "Which elements are infinite.")
+isfinite = _unary(ops.isfinite, "Which elements are neither infinite nor NaN.")
+eq = _binary(ops.eq, "`input == other`, for each element.")
+ne = _binary(ops.ne, "`input != other`, for each element.")
+lt = _binary(ops.lt, "`input < other`, for each element.")
+le = _binary(ops.le, "`input <= other`, for each element.")
+gt = _binary(ops.gt, "`input > other`, for each element.")
+ge = _binary(ops.ge, "`input >= other`, for each element.")
+logical_and = _binary(ops.logical_and, "Where both are nonzero.")
+logical_or = _binary(ops.logical_or, "Where either is nonzero.")
+logical_xor = _binary(ops.logical_xor, "Where exactly one is nonzero.")
+logical_not = _unary(ops.logical_not, "Where the input is zero.")
+bitwise_and = _binary(ops.bitwise_and, "`input & other`, for integers and bools.")
+bitwise_or = _binary(ops.bitwise_or, "`input | other`, for integers and bools.")
+bitwise_xor = _binary(ops.bitwise_xor, "`input ^ other`, for integers and bools.")
+bitwise_not = _unary(ops.bitwise_not, "`~input`, for integers and bools.")
+bitwise_left_shift = _binary(ops.bitwise_left_shift, "`input << other`, for integers.")
+bitwise_right_shift = _binary(ops.bitwise_right_shift, "`input >> other`, for integers.")
 
 
 def _scaled(x: Any, factor: Any, beside: Any) -> Any:
@@ -32,11 +126,6 @@ def sub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     return ops.sub.apply(input, _scaled(other, alpha, input))
 
 
-def mul(input: Any, other: Any) -> Tensor:
-    """`input * other`."""
-    return ops.mul.apply(input, other)
-
-
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     """`input / other`: a float, unless it is rounded toward zero ("trunc") or down ("floor")."""
     if rounding_mode is None:
@@ -44,21 +133,6 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode not in ("trunc", "floor"):
         raise OpError(f'div: rounding_mode must be None, "trunc" or "floor", not {rounding_mode!r}')
     return (ops.trunc_divide if rounding_mode == "trunc" else ops.floor_divide).apply(input, other)
-
-
-def floor_divide(input: Any, other: Any) -> Tensor:
-    """`input // other`."""
-    return ops.floor_divide.apply(input, other)
-
-
-def remainder(input: Any, other: Any) -> Tensor:
-    """`input % other`, with the sign of `other`."""
-    return ops.remainder.apply(input, other)
-
-
-def fmod(input: Any, other: Any) -> Tensor:
-    """The remainder of `input / other`, with the sign of `input`."""
-    return ops.fmod.apply(input, other)
 
 
 def pow(input: Any, exponent: Any) -> Tensor:
@@ -76,170 +150,10 @@ def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor
     return add(input, div(tensor1, tensor2), alpha=value)
 
 
-def neg(input: Any) -> Tensor:
-    """`-input`."""
-    return ops.neg.apply(input)
-
-
-def abs(input: Any) -> Tensor:
-    """The absolute value. Its gradient at 0 is 0."""
-    return ops.abs.apply(input)
-
-
-def sign(input: Any) -> Tensor:
-    """-1, 0 or 1. NaN gives 0."""
-    return ops.sign.apply(input)
-
-
-def reciprocal(input: Any) -> Tensor:
-    """`1 / input`."""
-    return ops.reciprocal.apply(input)
-
-
 def square(input: Any) -> Tensor:
     """`input * input`."""
     is_mask = getattr(input, "dtype", None) is boolean
     return pow(input, 2) if is_mask else ops.square.apply(input)
-
-
-def sqrt(input: Any) -> Tensor:
-    """The square root."""
-    return ops.sqrt.apply(input)
-
-
-def rsqrt(input: Any) -> Tensor:
-    """`1 / sqrt(input)`."""
-    return ops.rsqrt.apply(input)
-
-
-def exp(input: Any) -> Tensor:
-    """`e ** input`."""
-    return ops.exp.apply(input)
-
-
-def exp2(input: Any) -> Tensor:
-    """`2 ** input`."""
-    return ops.exp2.apply(input)
-
-
-def expm1(input: Any) -> Tensor:
-    """`exp(input) - 1`, accurate near 0."""
-    return ops.expm1.apply(input)
-
-
-def log(input: Any) -> Tensor:
-    """The natural logarithm."""
-    return ops.log.apply(input)
-
-
-def log1p(input: Any) -> Tensor:
-    """`log(1 + input)`, accurate near 0."""
-    return ops.log1p.apply(input)
-
-
-def log2(input: Any) -> Tensor:
-    """The logarithm to base 2."""
-    return ops.log2.apply(input)
-
-
-def log10(input: Any) -> Tensor:
-    """The logarithm to base 10."""
-    return ops.log10.apply(input)
-
-
-def sin(input: Any) -> Tensor:
-    """The sine of an angle in radians."""
-    return ops.sin.apply(input)
-
-
-def cos(input: Any) -> Tensor:
-    """The cosine of an angle in radians."""
-    return ops.cos.apply(input)
-
-
-def tan(input: Any) -> Tensor:
-    """The tangent of an angle in radians."""
-    return ops.tan.apply(input)
-
-
-def asin(input: Any) -> Tensor:
-    """The inverse of `sin`."""
-    return ops.asin.apply(input)
-
-
-def acos(input: Any) -> Tensor:
-    """The inverse of `cos`."""
-    return ops.acos.apply(input)
-
-
-def atan(input: Any) -> Tensor:
-    """The inverse of `tan`."""
-    return ops.atan.apply(input)
-
-
-def sinh(input: Any) -> Tensor:
-    """The hyperbolic sine."""
-    return ops.sinh.apply(input)
-
-
-def cosh(input: Any) -> Tensor:
-    """The hyperbolic cosine."""
-    return ops.cosh.apply(input)
-
-
-def tanh(input: Any) -> Tensor:
-    """The hyperbolic tangent."""
-    return ops.tanh.apply(input)
-
-
-def asinh(input: Any) -> Tensor:
-    """The inverse of `sinh`."""
-    return ops.asinh.apply(input)
-
-
-def acosh(input: Any) -> Tensor:
-    """The inverse of `cosh`."""
-    return ops.acosh.apply(input)
-
-
-def atanh(input: Any) -> Tensor:
-    """The inverse of `tanh`."""
-    return ops.atanh.apply(input)
-
-
-def sigmoid(input: Any) -> Tensor:
-    """`1 / (1 + exp(-input))`."""
-    return ops.sigmoid.apply(input)
-
-
-def relu(input: Any) -> Tensor:
-    """`max(input, 0)`. Its gradient at 0 is 0."""
-    return ops.relu.apply(input)
-
-
-def erf(input: Any) -> Tensor:
-    """The error function."""
-    return ops.erf.apply(input)
-
-
-def erfc(input: Any) -> Tensor:
-    """`1 - erf(input)`, accurate for large inputs."""
-    return ops.erfc.apply(input)
-
-
-def floor(input: Any) -> Tensor:
-    """Round down. The gradient is 0."""
-    return ops.floor.apply(input)
-
-
-def ceil(input: Any) -> Tensor:
-    """Round up. The gradient is 0."""
-    return ops.ceil.apply(input)
-
-
-def trunc(input: Any) -> Tensor:
-    """Round toward zero. The gradient is 0."""
-    return ops.trunc.apply(input)
 
 
 def round(input: Any, *, decimals: int = 0) -> Tensor:
@@ -250,31 +164,6 @@ def round(input: Any, *, decimals: int = 0) -> Tensor:
 def frac(input: Any) -> Tensor:
     """The part after the decimal point, with the input's sign."""
     return sub(input, trunc(input))
-
-
-def atan2(input: Any, other: Any) -> Tensor:
-    """The angle of the point with coordinates x = `other`, y = `input`."""
-    return ops.atan2.apply(input, other)
-
-
-def hypot(input: Any, other: Any) -> Tensor:
-    """`sqrt(input**2 + other**2)`, with no overflow on the way."""
-    return ops.hypot.apply(input, other)
-
-
-def logaddexp(input: Any, other: Any) -> Tensor:
-    """`log(exp(input) + exp(other))`, with no overflow on the way."""
-    return ops.logaddexp.apply(input, other)
-
-
-def maximum(input: Any, other: Any) -> Tensor:
-    """The larger of the two, or NaN if either is. A tie splits the gradient."""
-    return ops.maximum.apply(input, other)
-
-
-def minimum(input: Any, other: Any) -> Tensor:
-    """The smaller of the two, or NaN if either is. A tie splits the gradient."""
-    return ops.minimum.apply(input, other)
 
 
 def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:
@@ -306,16 +195,34 @@ def nan_to_num(
     return ops.nan_to_num.apply(input, nan=nan or 0.0, posinf=posinf, neginf=neginf)
 
 
-def isnan(input: Any) -> Tensor:
-    """Which elements are NaN."""
-    return ops.isnan.apply(input)
+def isclose(
+    input: Any, other: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Tensor:
+    """`abs(input - other) <= atol + rtol * abs(other)`, for each element."""
+    return ops.isclose.apply(input, other, rtol=rtol, atol=atol, equal_nan=equal_nan)
 
 
-def isinf(input: Any) -> Tensor:
-    """Which elements are infinite."""
-    return ops.isinf.apply(input)
+# Other names for the same functions
+absolute = abs
+arccos = acos
+arccosh = acosh
+arcsin = asin
+arcsinh = asinh
+arctan = atan
+arctan2 = atan2
+arctanh = atanh
+clip = clamp
+divide = div
+greater = gt
+greater_equal = ge
+less = lt
+less_equal = le
+multiply = mul
+negative = neg
+not_equal = ne
+subtract = sub
+true_divide = div
 
-
-def isfinite(input: Any) -> Tensor:
-    """Which elements are neither infinite nor NaN."""
-    return ops.isfinite.apply(input)
+FUNCTIONS = {name: x for name, x in globals().items() if inspect.isfunction(x) and not name.startswith("_")}
+if not TYPE_CHECKING:  # which takes every public name
+    __all__ = list(FUNCTIONS)

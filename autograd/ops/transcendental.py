@@ -8,7 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core import Op, elementwise
+from autograd.core import elementwise
+from autograd.core.elementwise_op import Elementwise
 from autograd.core.facts import NO_FACTS, POWER, Facts, Infix
 from autograd.core.primitives import where
 from autograd.core.tensor_base import TensorBase, ValueBase
@@ -19,7 +20,9 @@ from autograd.ops.logic import isinf
 _WITHIN_ONE = "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6)."
 
 
-def real(name: str, reference: Callable[..., Any], *rules: Callable[..., Any], facts: Facts = NO_FACTS) -> Op:
+def real(
+    name: str, reference: Callable[..., Any], *rules: Callable[..., Any], facts: Facts = NO_FACTS
+) -> Elementwise:
     """An elementwise function of real numbers: integers become floats first."""
     return elementwise(name, reference, *rules, floating=True, facts=facts)
 
@@ -53,7 +56,7 @@ log10 = real(
 log1p = real("log1p", np.log1p, lambda grad, x: grad / (1 + x), facts=Facts(advice="Keep {0} above −1."))
 
 sin = real("sin", np.sin, lambda grad, x: grad * cos(x))
-cos: Op = real("cos", np.cos, lambda grad, x: grad * -sin(x))
+cos: Elementwise = real("cos", np.cos, lambda grad, x: grad * -sin(x))
 tan = real("tan", np.tan, lambda grad, out: grad * (1 + out * out))
 asin = real(
     "asin",
@@ -70,10 +73,12 @@ acos = real(
 atan = real("atan", np.arctan, lambda grad, x: grad / (1 + x * x))
 
 sinh = real("sinh", np.sinh, lambda grad, x: grad * cosh(x))
-cosh: Op = real("cosh", np.cosh, lambda grad, x: grad * sinh(x))
+cosh: Elementwise = real("cosh", np.cosh, lambda grad, x: grad * sinh(x))
 # Where tanh and sigmoid level off, their results round to 1, and only the input still knows the slope.
-sech2: Op = real("sech2", lambda x: np.square(1 / np.cosh(x)), lambda grad, x, out: -2 * grad * out * tanh(x))
-tanh = real(
+sech2: Elementwise = real(
+    "sech2", lambda x: np.square(1 / np.cosh(x)), lambda grad, x, out: -2 * grad * out * tanh(x)
+)
+tanh: Elementwise = real(
     "tanh",
     np.tanh,
     lambda grad, out, x=None: grad * (1 - out * out if x is None else sech2(x)),
@@ -98,7 +103,7 @@ atanh = real(
     facts=Facts(textbook=[lambda grad, x: grad / (1 - x * x)], advice=_WITHIN_ONE),
 )
 
-sigmoid: Op = real(
+sigmoid: Elementwise = real(
     "sigmoid",
     lambda x: 1 / (1 + np.exp(-x)),
     lambda grad, out, x=None: grad * out * (1 - out if x is None else sigmoid(-x)),
@@ -178,7 +183,7 @@ def _pow_rule(grad: Any, x: Any, y: Any) -> Any:
     return grad * y * pow(x, where((y == 0) & ((x == 0) | (x != x)), 0, y - 1))
 
 
-pow: Op = elementwise(
+pow: Elementwise = elementwise(
     "pow",
     _pow,
     _pow_rule,

@@ -59,7 +59,7 @@ def test_functions(function):
 
 @pytest.mark.parametrize("ufunc", numpy_protocols._UFUNCS, ids=lambda ufunc: ufunc.__name__)
 def test_ufuncs(ufunc):
-    if ufunc.__name__.startswith(("bitwise", "invert")):
+    if ufunc.__name__.startswith(("bitwise", "invert", "left_shift", "right_shift")):
         assert_tracked_like_numpy(lambda x: ufunc(*[x, 6][: ufunc.nin]), np.arange(9))
     elif ufunc.nin == 1:
         assert_tracked_like_numpy(lambda x: ufunc(x + (ufunc is np.arccosh)))

@@ -1,7 +1,11 @@
 import copy
+import itertools
 import math
 import operator
 import pickle
+import subprocess
+import sys
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -9,7 +13,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import autograd as ag
+import numbagrad
 from autograd import Value
+from autograd.core import elementwise
+from autograd.core.value_op import ValueOp
+from tests.test_autograd.table.running import for_samples
 
 BINARY = [
     operator.add,
@@ -169,3 +177,78 @@ def test_a_value_that_was_not_selected_gets_0_whatever_its_derivative(choose):
     (choose(root, other) + 3 * x).backward()
     assert (x.grad, root.grad, other.grad) == (3.0, 0.0, 1.0)
     assert ag.grad(choose(root, other), x)[0] == 0
+
+
+EDGES = [0.0, -0.0, 1.0, -1.0, 0.5, -0.5, 2.0, -2.5, 3.0, 1e-310, 30.0, -800.0, 800.0, 1e200]
+EDGES += [math.inf, -math.inf, math.nan]
+
+
+def of_single_numbers(sample):
+    return sample.varied and all(slot.shape == () for slot in sample.slots)
+
+
+def result_and_gradients(row, sample, numbers, make):
+    inputs = [array.item() for array in sample.arrays()]
+    for i, number in zip(sample.varied, numbers, strict=True):
+        inputs[i] = make(number)
+    out, leaves = sample.call(row.function(numbagrad), inputs), [inputs[i] for i in sample.varied]
+    if type(out) is bool or not out.requires_grad:
+        return [bool(out)]
+    return [x.item() for x in (out, *ag.grad(out, leaves, materialize_grads=True))]
+
+
+@for_samples(of_single_numbers, rows=lambda row: row.elementwise)
+def test_values_give_what_tensors_do_at_the_edges(row, sample):
+    def tensor(number):
+        return ag.tensor(number, dtype=ag.float64, requires_grad=True)
+
+    edges = EDGES if len(sample.varied) < 3 else [0.0, 2.0, -math.inf, math.nan]
+    for numbers in itertools.product(edges, repeat=len(sample.varied)):
+        actual, expected = (result_and_gradients(row, sample, numbers, make) for make in (Value, tensor))
+        assert actual == pytest.approx(expected, rel=1e-12, abs=1e-300, nan_ok=True), numbers
+
+
+@for_samples(lambda sample: of_single_numbers(sample) and sample.smooth, rows=lambda row: row.elementwise)
+def test_ordinary_numbers_stay_with_pythons_floats(row, sample):
+    with mock.patch.multiple(ValueOp, by_reference=None, by_rules=None):
+        result_and_gradients(row, sample, [sample.arrays()[i].item() for i in sample.varied], Value)
+
+
+def test_zeros_keep_their_signs():
+    results = [Value(-0.3).ceil(), Value(-0.3).round(), Value(-0.0).floor(), -Value(0.0), Value(-0.0) ** 3]
+    assert [repr(y.data) for y in results] == ["-0.0"] * 5
+
+
+@pytest.mark.parametrize("cbrt, is_lowered", [(np.cbrt, True), (lambda x: np.cbrt(np.asarray(x)), False)])
+def test_a_users_own_op(cbrt, is_lowered):
+    op = elementwise("cbrt", cbrt, lambda grad, out: grad / (3 * out * out))
+    x, zero = Value(8.0), Value(0.0)
+    (op.apply(x) + op.apply(zero)).backward()
+    assert (x.grad, zero.grad, bool(op.on_values().source)) == (pytest.approx(1 / 12), math.inf, is_lowered)
+
+
+def test_settings_that_change_with_each_call():
+    scale = elementwise("scale", lambda x, *, by: x * np.sum(by), lambda grad, by: grad * np.sum(by))
+    for by in 0.0, -0.0, [1.0, 2.0], *range(100):
+        x = Value(2.0)
+        (y := scale.apply(x, by=by)).backward()
+        assert (repr(y.data), x.grad) == (repr(2 * float(np.sum(by))), np.sum(by))
+
+
+@pytest.mark.parametrize("number", [int, np.float32])
+def test_data_that_was_assigned_counts_as_a_float(number):
+    x = Value(1.0)
+    x.data = number(3)
+    assert [(type(y.data), y.data) for y in (x * x, 1 / x, x / 0)] == [
+        (float, y) for y in (9, 1 / 3, math.inf)
+    ]
+
+
+def test_scalars_load_no_compiler():
+    script = """
+import sys, autograd as ag, nn.functional as F
+x = ag.Value(0.0)
+(F.gelu(x) + F.mish(x - 1000) + x.log().exp() / 3).backward()
+assert not {"llvmlite", "numba"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
