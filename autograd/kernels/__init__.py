@@ -17,15 +17,7 @@ if TYPE_CHECKING:
     from autograd.kernels.copies import copy
     from autograd.kernels.dropout import dropout_mask
     from autograd.kernels.gemm.products import matmul, plan_product
-    from autograd.kernels.images.pooling import max_pool2d, max_pool2d_grad
-    from autograd.kernels.images.resampling import (
-        adaptive_avg_pool2d,
-        adaptive_avg_pool2d_grad,
-        avg_pool2d,
-        avg_pool2d_grad,
-        upsample2d,
-        upsample2d_grad,
-    )
+    from autograd.kernels.images.plans import plan_blend, plan_largest, plan_to_winners
     from autograd.kernels.linalg.crossing import plan_cross
     from autograd.kernels.linalg.distances import plan_distances, plan_distances_grad
     from autograd.kernels.linalg.plans import (
@@ -49,15 +41,13 @@ _KERNELS = {
     "copies": "copy",
     "dropout": "dropout_mask",
     "lines": "argtopk cumprod cumprod_grad cumsum gather prod_grad scatter_add",
-    "images.pooling": "max_pool2d max_pool2d_grad",
+    "images.plans": "plan_blend plan_largest plan_to_winners",
     "gemm.products": "matmul plan_product",
     "linalg.crossing": "plan_cross",
     "linalg.distances": "plan_distances plan_distances_grad",
     "linalg.plans": "plan_cholesky plan_cholesky_grad plan_cofactors plan_det plan_slogdet plan_solve"
     " plan_solve_transposed",
     "recurrence": "recur recur_grad",
-    "images.resampling": "adaptive_avg_pool2d adaptive_avg_pool2d_grad avg_pool2d avg_pool2d_grad"
-    " upsample2d upsample2d_grad",
     "rows": "add_rows",
 }
 

@@ -1,4 +1,4 @@
-"""What the ops on (N, C, H, W) images share: to `vmap`, a batch of batches is only a longer batch."""
+"""What the ops on (N, C, ...) images share: to `vmap`, a batch of batches is only a longer batch."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ def split_leading(x: Any, leading: Sequence[int]) -> Any:
 
 
 def image_op(name: str, forward: Callable[..., Any], *rules: Callable[..., Any] | None, **options: Any) -> Op:
-    """An op that treats each image of its inputs on its own."""
+    """An op that treats each image on its own. NumPy needs many calls, so the smallest get kernels too."""
 
     def batch(batched: Sequence[bool], *inputs: Any, **settings: Any) -> Any:
         batches = batch_all(batched, inputs)
@@ -30,5 +30,5 @@ def image_op(name: str, forward: Callable[..., Any], *rules: Callable[..., Any] 
             return tuple(split_leading(out, leading) for out in result)
         return split_leading(result, leading)
 
-    op = Op(name, forward, *rules, batch=batch, facts=Facts(unit_axis=1), **options)
+    op = Op(name, forward, *rules, batch=batch, smallest=1, facts=Facts(unit_axis=1), **options)
     return op

@@ -1,68 +1,72 @@
 """Max pooling. Given the winners it is linear: `pick` reads at their places, and `unpool` adds there.
 
-A place is `h * W + w` within one channel of one image, or -1 for a window that holds only padding.
+A place counts through one channel of one image, and is -1 for a window that holds only padding.
 """
 
 from __future__ import annotations
 
+import itertools
 import math
 
 import numpy as np
 
 from autograd import kernels
 from autograd.core.op import Kind, Op
+from autograd.kernels.images.bands import Axes, place_dtype
 from autograd.ops.image_batching import image_op
 
 
-def _pick(x: np.ndarray, argmax: np.ndarray) -> np.ndarray:
-    planes = x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
-    places = argmax.reshape(*argmax.shape[:2], math.prod(argmax.shape[2:]))
-    return np.where(places < 0, x.dtype.type(0), np.take_along_axis(planes, places, 2)).reshape(argmax.shape)
+def _planes(x: np.ndarray) -> np.ndarray:
+    return x.reshape(*x.shape[:2], math.prod(x.shape[2:]))
 
 
-def _adaptive_windows(size: int, count: int) -> np.ndarray:
-    """The places in each of `count` windows that cover an axis. A short window repeats its last place."""
-    windows = np.arange(count)[:, None]
-    first, end = windows * size // count, -(-(windows + 1) * size // count)
-    return np.minimum(first + np.arange((end - first).max()), end - 1)
+def _max_pool(x: np.ndarray, *, axes: Axes) -> tuple[np.ndarray, np.ndarray]:
+    """Among equal values the first wins. A NaN beats all that came before it."""
+    bands, planes = [axis.band() for axis in axes], _planes(x)
+    shape = *x.shape[:2], *[len(band.counts) for band in bands]
+    lowest = np.iinfo(x.dtype).min if x.dtype.kind in "iu" else -math.inf if x.dtype.kind == "f" else False
+    best, argmax = np.full(shape, lowest, x.dtype), np.full(shape, -1, place_dtype(axes))
+    for taps in itertools.product(*[range(band.counts.max()) for band in bands]):
+        places, inside = np.array(0), np.array(True)
+        for band, tap in zip(bands, taps, strict=True):
+            places = places[..., None] * band.size + band.firsts + tap * band.step
+            inside = inside[..., None] & (tap < band.counts)
+        values = planes[:, :, places * inside]
+        wins = inside & ((values > best) | (values != values) | (argmax < 0))
+        np.copyto(best, values, where=wins)
+        np.copyto(argmax, places, where=wins)
+    return best, argmax
 
 
-def _adaptive_max_pool(x: np.ndarray, *, size: tuple[int, int]) -> tuple[np.ndarray, np.ndarray]:
-    height, width = x.shape[2:]
-    if height % size[0] == 0 and width % size[1] == 0:
-        window = height // size[0], width // size[1]
-        return kernels.max_pool2d(x, window, window)
-    rows, columns = _adaptive_windows(height, size[0]), _adaptive_windows(width, size[1])
-    places = (rows[:, None, :, None] * width + columns[None, :, None, :]).reshape(*size, -1)
-    winners = x.reshape(*x.shape[:2], height * width)[:, :, places].argmax(-1)
-    argmax = places[*np.indices(size, sparse=True), winners]
-    return _pick(x, argmax), argmax
+def _pick(x: np.ndarray, argmax: np.ndarray, *, axes: Axes) -> np.ndarray:
+    values = np.take_along_axis(_planes(x), _planes(argmax), 2).reshape(argmax.shape)
+    return np.where(argmax < 0, x.dtype.type(0), values)
+
+
+def _unpool(x: np.ndarray, argmax: np.ndarray, *, axes: Axes) -> np.ndarray:
+    sizes = [axis.size for axis in axes]
+    planes = np.zeros((*x.shape[:2], math.prod(sizes) + 1), x.dtype)  # place -1 is the spare one
+    np.add.at(planes, (*np.indices((*x.shape[:2], 1), sparse=True)[:2], _planes(argmax)), _planes(x))
+    return planes[..., :-1].copy().reshape(*x.shape[:2], *sizes)
 
 
 pick: Op = image_op(
-    "pick",
-    _pick,
-    lambda grad, argmax, x_shape: unpool(grad, argmax, size=x_shape[2:]),
-    kind=Kind.LINEAR,
+    "pick", _pick, lambda grad, argmax, axes: unpool(grad, argmax, axes=axes), kind=Kind.LINEAR
 )
 unpool: Op = image_op(
-    "max_unpool2d",
-    lambda x, argmax, *, size: kernels.max_pool2d_grad(x, argmax, (*x.shape[:2], *size)),
-    lambda grad, argmax: pick(grad, argmax),
+    "max_unpool",
+    _unpool,
+    lambda grad, argmax, axes: pick(grad, argmax, axes=axes),
     kind=Kind.LINEAR,
+    plan=lambda x, argmax, *, axes: kernels.plan_to_winners(x, argmax, axes),
 )
-# `window` is (kernel size, stride, padding, dilation, ceil_mode).
-max_pool = image_op(
-    "max_pool2d",
-    lambda x, *, window: kernels.max_pool2d(x, *window),
-    lambda grad, argmax, x_shape: unpool(grad, argmax, size=x_shape[2:]),
-    outputs=("out", "argmax"),
-    floating=True,
-)
-adaptive_max_pool = image_op(
-    "adaptive_max_pool2d",
-    _adaptive_max_pool,
-    lambda grad, argmax, x_shape: unpool(grad, argmax, size=x_shape[2:]),
-    outputs=("out", "argmax"),
-    floating=True,
+max_pool, adaptive_max_pool = (
+    image_op(
+        name,
+        _max_pool,
+        lambda grad, argmax, axes: unpool(grad, argmax, axes=axes),
+        outputs=("out", "argmax"),
+        plan=lambda x, *, axes: kernels.plan_largest(x, axes),
+    )
+    for name in ("max_pool", "adaptive_max_pool")
 )

@@ -1,94 +1,113 @@
-"""Linear maps of images: average pooling, upsampling, and cutting into patches.
+"""Linear maps of images: average pooling, resizing, and cutting into patches.
 
 Each comes with its transpose, and each of the two is the other's derivative.
 """
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import kernels
 from autograd.core.op import Kind, Op
 from autograd.kernels.geometry import ConvGeometry, Pair
+from autograd.kernels.images.bands import Band
 from autograd.ops.image_batching import image_op
 
 
-def _with_transpose(
-    name: str,
-    forward: Callable[..., Any],
-    transpose: Callable[..., Any],
-    *,
-    transpose_name: str = "",
-    floating: bool = True,
-) -> tuple[Op, Op]:
-    """The ops for `forward(x, *window)` and for `transpose(y, x_shape, *window)`."""
+def _times_band(x: np.ndarray, band: Band) -> np.ndarray:
+    """Along the first spatial axis, which becomes the last. One call for each restores their order."""
+    x, terms = np.moveaxis(x, 2, -1), []
+    for tap in range(band.counts.max(initial=1)):
+        inside = tap < band.counts
+        term = x[..., (band.firsts + tap) * inside]
+        if band.weights is not None and band.starts is not None:
+            term = term * band.weights[(band.starts + tap) * inside]
+        terms.append(np.where(inside, term, term.dtype.type(0)))
+    total = functools.reduce(np.add, terms)
+    return total if band.divisors is None else total / band.divisors
+
+
+def _blend(x: np.ndarray, bands: list[Band]) -> np.ndarray:
+    wide = x.astype(np.float64) if x.dtype.kind == "f" else x
+    return functools.reduce(_times_band, bands, wide).astype(x.dtype)
+
+
+def _banded(name: str, floating: bool = True) -> Op:
+    """The op that multiplies each spatial axis by its band."""
     op: Op = image_op(
         name,
-        lambda x, *, window: forward(x, *window),
-        lambda grad, x_shape, window: back(grad, image=x_shape[1:], window=window),
+        lambda x, *, axes: _blend(x, [axis.band() for axis in axes]),
+        lambda grad, axes: back(grad, axes=axes),
         kind=Kind.LINEAR,
         floating=floating,
+        plan=lambda x, *, axes: kernels.plan_blend(x, axes, transposed=False),
     )
     back: Op = image_op(
-        transpose_name or f"{name}_grad",
-        lambda y, *, image, window: transpose(y, (len(y), *image), *window),
-        lambda grad, window: op(grad, window=window),
+        f"{name}_grad",
+        lambda y, *, axes: _blend(y, [axis.band().transposed() for axis in axes]),
+        lambda grad, axes: op(grad, axes=axes),
         kind=Kind.LINEAR,
-        floating=floating,
+        plan=lambda y, *, axes: kernels.plan_blend(y, axes, transposed=True),
     )
-    return op, back
+    return op
 
 
-# `window` is (kernel size, stride, padding, ceil_mode, count_include_pad, divisor_override).
-avg_pool, avg_pool_grad = _with_transpose(
-    "avg_pool2d", lambda *args: kernels.avg_pool2d(*args), lambda *args: kernels.avg_pool2d_grad(*args)
-)
-# `window` is (output size,).
-adaptive_avg_pool, adaptive_avg_pool_grad = _with_transpose(
-    "adaptive_avg_pool2d",
-    lambda x, size: kernels.adaptive_avg_pool2d(x, size),
-    lambda y, x_shape, size: kernels.adaptive_avg_pool2d_grad(y, x_shape),
-)
-# `window` is (output size, mode, align_corners, scale factors).
-upsample, upsample_grad = _with_transpose(
-    "upsample",
-    lambda x, size, *how: kernels.upsample2d(x, size, *how),
-    lambda y, x_shape, size, *how: kernels.upsample2d_grad(y, x_shape, *how),
-)
+avg_pool, adaptive_avg_pool, upsample = map(_banded, ("avg_pool", "adaptive_avg_pool", "upsample"))
+upsample_nearest = _banded("upsample", floating=False)  # a map of class labels stays one
 
 
-def _taps(kernel: Pair, geometry: ConvGeometry, counts: Pair) -> Iterator[tuple[Any, Any]]:
-    """For each place in the kernel: its index into (N, C, *kernel, *counts), and into the padded images."""
+def _with_border(like: Any, shape: tuple[int, ...], geometry: ConvGeometry) -> tuple[Any, Any]:
+    """Padded images of zeros, and the view of them that is not padding."""
+    (top, bottom), (left, right) = geometry.padding
+    images, channels, height, width = shape
+    padded = np.zeros_like(
+        like, order="C", shape=(images, channels, top + height + bottom, left + width + right)
+    )
+    return padded, padded[..., top : top + height, left : left + width]
+
+
+def _unfold(x: Any, *, kernel: Pair, geometry: ConvGeometry) -> Any:
+    (images, channels), counts = x.shape[:2], geometry.output_size(x.shape[2:], kernel)
+    if any(map(any, geometry.padding)):
+        padded, inside = _with_border(x, x.shape, geometry)
+        inside[...], x = x, padded
+    spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, geometry.dilation, strict=True)]
+    steps = [slice(None, None, step) for step in geometry.stride + geometry.dilation]
+    patches = sliding_window_view(x, spans, (2, 3))[..., *steps].transpose(0, 1, 4, 5, 2, 3)
+    return patches.copy().reshape(images, channels * kernel[0] * kernel[1], counts[0] * counts[1])
+
+
+def _fold(y: Any, *, size: Pair, kernel: Pair, geometry: ConvGeometry) -> Any:
+    images, channels, counts = (
+        len(y),
+        y.shape[1] // (kernel[0] * kernel[1]),
+        geometry.output_size(size, kernel),
+    )
+    padded, inside = _with_border(y, (images, channels, *size), geometry)
+    patches = y.reshape(images, channels, *kernel, *counts)
     for tap in itertools.product(*map(range, kernel)):
         axes = zip(tap, geometry.dilation, geometry.stride, counts, strict=True)
         seen = [slice(i * gap, i * gap + (count - 1) * step + 1, step) for i, gap, step, count in axes]
-        yield (slice(None), slice(None), *tap), (..., *seen)
+        padded[..., *seen] += patches[:, :, *tap]
+    return padded if inside.shape == padded.shape else inside.copy()
 
 
-def _unfold(x: np.ndarray, kernel: Pair, geometry: ConvGeometry) -> np.ndarray:
-    images, channels, height, width = x.shape
-    counts = geometry.output_size((height, width), kernel)
-    padded = np.pad(x, ((0, 0), (0, 0), *geometry.padding))
-    patches = np.empty((images, channels, *kernel, *counts), x.dtype)
-    for tap, seen in _taps(kernel, geometry, counts):
-        patches[tap] = padded[seen]
-    return patches.reshape(images, channels * kernel[0] * kernel[1], counts[0] * counts[1])
-
-
-def _fold(y: np.ndarray, shape: tuple[int, ...], kernel: Pair, geometry: ConvGeometry) -> np.ndarray:
-    images, channels, height, width = shape
-    counts = geometry.output_size((height, width), kernel)
-    (top, bottom), (left, right) = geometry.padding
-    padded = np.zeros((images, channels, top + height + bottom, left + width + right), y.dtype)
-    patches = y.reshape(images, channels, *kernel, *counts)
-    for tap, seen in _taps(kernel, geometry, counts):
-        padded[seen] += patches[tap]
-    return np.ascontiguousarray(padded[..., top : top + height, left : left + width])
-
-
-# `window` is (kernel size, geometry).
-unfold, fold = _with_transpose("unfold", _unfold, _fold, transpose_name="fold", floating=False)
+unfold: Op = image_op(
+    "unfold",
+    _unfold,
+    lambda grad, x_shape, kernel, geometry: fold(grad, size=x_shape[2:], kernel=kernel, geometry=geometry),
+    kind=Kind.LINEAR,
+    generated=True,
+)
+fold: Op = image_op(
+    "fold",
+    _fold,
+    lambda grad, kernel, geometry: unfold(grad, kernel=kernel, geometry=geometry),
+    kind=Kind.LINEAR,
+    generated=True,
+)

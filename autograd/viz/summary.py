@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from autograd import kernels
 from autograd.core.dtypes import float64
 from autograd.core.indexing import Scattered
 from autograd.core.tensor_base import TensorBase, ValueBase
+from autograd.kernels.dispatch import Dispatcher
 
 KEPT_WHOLE = 64  # elements
 
@@ -125,18 +126,17 @@ def _of_array(x: np.ndarray) -> Summary:
     return summary
 
 
+@functools.partial(Dispatcher, smallest=1 << 14)  # a recording meets most shapes only once
+def _totals(x: np.ndarray) -> tuple[Any, ...]:
+    wide = x.astype(np.float64)
+    return np.min(wide), np.max(wide), np.sum(wide), np.sum(wide * wide), np.sum(wide == 0)
+
+
 def _measure(x: np.ndarray) -> tuple[float, float, float, float, int]:
     if x.size == 0:
         return 0.0, 0.0, 0.0, 0.0, 0
-    if x.size >= kernels.SMALL and x.dtype.kind == "f":
-        from autograd.kernels.summary import measure
-
-        low, high, total, squares, zeros = measure(x)
-    else:
-        wide = x.astype(np.float64).ravel("K")
-        low, high, total = float(wide.min()), float(wide.max()), float(wide.sum())
-        squares, zeros = float(np.square(wide).sum()), x.size - int(np.count_nonzero(wide))
+    low, high, total, squares, zeros = map(float, _totals(x))
     largest, norm = max(-low, high), math.sqrt(squares)
     if 0 < largest < 1e-140 or 1e140 < largest < math.inf:  # the squares left the range of float64
         norm = largest * math.sqrt(np.square(x / largest).sum())
-    return low, high, total / x.size, norm, zeros
+    return low, high, total / x.size, norm, int(zeros)

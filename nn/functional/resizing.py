@@ -13,11 +13,11 @@ import autograd as ag
 from autograd import Tensor
 from autograd.core import as_tensor
 from autograd.kernels.geometry import ConvGeometry
+from autograd.kernels.images.bands import Resized
 from autograd.ops import padding as padding_ops
 from autograd.ops import resampling
-from nn.functional.arguments import Sizes, check_choice, explained, per_axis, with_batch
-from nn.functional.planes import Plane, by_planes, spatial_input
-from nn.functional.pooling import adaptive_avg_pool
+from nn.functional.arguments import Sizes, check_choice, explained, per_axis, remembered, with_batch
+from nn.functional.pooling import adaptive_avg_pool, spatial_sizes
 
 
 def _crop(x: Tensor, dim: int, before: int, after: int) -> Tensor:
@@ -90,6 +90,32 @@ def _scale_factors(scale_factor: Any, rank: int) -> list[float]:
     return factors
 
 
+@remembered
+def _resized(
+    shape: tuple[int, ...], size: Any, scale_factor: Any, mode: str, align_corners: Any, recompute: Any
+) -> tuple[Resized, ...]:
+    rank, old_sizes = len(shape) - 2, spatial_sizes(shape)
+    if rank not in (1, 2, 3):
+        raise ValueError("the input must be (N, C) and one to three spatial dimensions")
+    check_choice(
+        f"for {rank}-d data, mode", mode, ("nearest", "nearest-exact", "area", _LINEAR_MODES[rank - 1])
+    )
+    if align_corners is not None and mode not in _LINEAR_MODES:
+        raise ValueError(f"align_corners has no meaning for mode {mode!r}")
+    if (size is None) == (scale_factor is None) or (recompute and size is not None):
+        raise ValueError("give either size, or scale_factor and perhaps recompute_scale_factor")
+
+    scales: Sequence[float | None] = [None] * rank
+    if size is None:
+        factors = _scale_factors(scale_factor, rank)
+        size = [math.floor(old * factor) for old, factor in zip(old_sizes, factors, strict=True)]
+        if not recompute:  # a dimension that keeps its size also keeps its values
+            scales = [None if old == new else f for old, new, f in zip(old_sizes, size, factors, strict=True)]
+    method = "linear" if mode in _LINEAR_MODES else mode
+    axes = zip(old_sizes, per_axis("the output size", size, rank), scales, strict=True)
+    return tuple(Resized(old, new, method, bool(align_corners), scale) for old, new, scale in axes)
+
+
 @explained
 def interpolate(
     input: Any,
@@ -104,42 +130,16 @@ def interpolate(
 
     The mode is "nearest", "nearest-exact", "area", or by rank "linear", "bilinear" or "trilinear".
     """
-    rank = as_tensor(input).ndim - 2
-    if rank not in (1, 2, 3):
-        raise ValueError("the input must be (N, C) and one to three spatial dimensions")
-    x = spatial_input(input, rank)[0]
-    check_choice(
-        f"for {rank}-d data, mode", mode, ("nearest", "nearest-exact", "area", _LINEAR_MODES[rank - 1])
-    )
+    x = as_tensor(input)
     if antialias:
         raise ValueError("antialias is not supported")
-    if align_corners is not None and mode not in _LINEAR_MODES:
-        raise ValueError(f"align_corners has no meaning for mode {mode!r}")
-    if (size is None) == (scale_factor is None) or (recompute_scale_factor and size is not None):
-        raise ValueError("give either size, or scale_factor and perhaps recompute_scale_factor")
-
-    scales: Sequence[float | None] = [None] * rank
-    if size is None:
-        factors = _scale_factors(scale_factor, rank)
-        size = [math.floor(old * factor) for old, factor in zip(x.shape[2:], factors, strict=True)]
-        if not recompute_scale_factor:  # a dimension that keeps its size also keeps its values
-            scales = [
-                None if old == new else f for old, new, f in zip(x.shape[2:], size, factors, strict=True)
-            ]
-    sizes = per_axis("the output size", size, rank)
+    axes = _resized(x.shape, size, scale_factor, mode, align_corners, recompute_scale_factor)
     if mode == "area":
-        return adaptive_avg_pool(rank, x, sizes)
-    method = "bilinear" if mode in _LINEAR_MODES else mode
-
-    def resize(images: Tensor, plane: Plane) -> Tensor:
-        window = plane(sizes, images.shape[3]), method, bool(align_corners), plane(scales, None)
-        return resampling.upsample.apply(images, window=window)
-
-    if x.dtype.kind != "f" and method != "bilinear":  # a map of class labels stays one
-        return by_planes(x.to(ag.float64), resize).to(x.dtype)
-    return by_planes(x, resize)
+        return adaptive_avg_pool(len(axes), x, tuple(axis.samples for axis in axes))
+    return (resampling.upsample if mode in _LINEAR_MODES else resampling.upsample_nearest).apply(x, axes=axes)
 
 
+@remembered
 def _patches(kernel_size: Any, dilation: Any, padding: Any, stride: Any) -> tuple[Any, ConvGeometry]:
     widths = tuple((width, width) for width in per_axis("padding", padding, 2, least=0))
     settings: Any = per_axis("stride", stride, 2), widths, per_axis("dilation", dilation, 2)
@@ -151,8 +151,9 @@ def unfold(
     input: Any, kernel_size: Sizes, dilation: Sizes = 1, padding: Sizes = 0, stride: Sizes = 1
 ) -> Tensor:
     """The patches that a convolution sees in images (N, C, H, W), as columns: (N, C * kH * kW, patches)."""
-    x, batched = spatial_input(input, 2)
-    out = resampling.unfold.apply(x, window=_patches(kernel_size, dilation, padding, stride))
+    (x, batched), (kernel, geometry) = with_batch(input, 2), _patches(kernel_size, dilation, padding, stride)
+    spatial_sizes(x.shape)
+    out = resampling.unfold.apply(x, kernel=kernel, geometry=geometry)
     return out if batched else out.squeeze(0)
 
 
@@ -168,13 +169,12 @@ def fold(
     """The transpose of `unfold`: put columns back into images of `output_size`, adding where they overlap."""
     (x, batched), (kernel, geometry) = with_batch(input, 1), _patches(kernel_size, dilation, padding, stride)
     height, width = per_axis("output_size", output_size, 2)
-    channels, spare = divmod(x.shape[1], math.prod(kernel))
     count = math.prod(geometry.output_size((height, width), kernel))
-    if spare or x.shape[2] != count:
+    if x.shape[1] % math.prod(kernel) or x.shape[2] != count:
         raise ValueError(
             f"the input needs {count} columns, whose length is a multiple of {math.prod(kernel)}"
         )
-    out = resampling.fold.apply(x, image=(channels, height, width), window=(kernel, geometry))
+    out = resampling.fold.apply(x, size=(height, width), kernel=kernel, geometry=geometry)
     return out if batched else out.squeeze(0)
 
 

@@ -266,6 +266,7 @@ def _reducing(ufunc: np.ufunc) -> Callable[..., Symbol]:
 
 
 _VIEWS = {np.broadcast_to, np.diagonal, np.expand_dims, np.flip, np.moveaxis, np.squeeze, np.swapaxes}
+_VIEWS.add(np.lib.stride_tricks.sliding_window_view)
 _FUNCTIONS: dict[Callable[..., Any], Callable[..., Any]] = {
     np.all: _reducing(np.logical_and),
     np.any: _reducing(np.logical_or),

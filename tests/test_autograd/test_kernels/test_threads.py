@@ -95,12 +95,12 @@ def a_pass_of_many_kernels(x):
 
 def test_one_image_gives_work_to_64_threads(monkeypatch):
     jobs, sequence = [], launches.sequence
-    for name in "pooling._max_pool", "resampling._resample":
-        monkeypatch.setattr(f"autograd.kernels.images.{name}", lambda tasks, *_: jobs.append(tasks))
-    monkeypatch.setattr(launches, "sequence", lambda each: jobs.append(max(x.tasks for x in each)) or sequence(each))
+    monkeypatch.setattr(
+        launches, "sequence", lambda each: jobs.append(max(x.tasks for x in each)) or sequence(each)
+    )
     x = LAYOUTS["channels last"](np.zeros((1, 64, 224, 223), np.float32))
-    kernels.max_pool2d(x, (3, 3), (2, 2))
-    kernels.avg_pool2d(x, (2, 2), (2, 2))
+    F.max_pool2d(x, 3, 2)
+    F.avg_pool2d(x, 2)
     F.batch_norm(x, None, None, training=True)
     F.softmax(x, 1)
     assert len(jobs) == 4 and min(jobs) >= 64
