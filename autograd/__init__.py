@@ -3,6 +3,7 @@
 from autograd import func, linalg, viz
 from autograd._tensor import Tensor
 from autograd.checkpointing import checkpoint
+from autograd.compiler import CompileError, CompileWarning, compile
 from autograd.core.dtypes import get_default_dtype, set_default_dtype
 from autograd.core.modes import enable_grad, inference_mode, is_grad_enabled, no_grad, set_grad_enabled
 from autograd.core.random import (
@@ -247,6 +248,7 @@ tan_ = Tensor.tan_
 tanh_ = Tensor.tanh_
 
 __all__ = [
+    "CompileError", "CompileWarning", "compile",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "Function", "Generator", "GradcheckError",
     "IntTensor", "LongTensor", "Size", "Tensor", "Value", "abs_", "accelerator", "acos_", "addmm", "all",
     "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin_", "atan_",

@@ -34,6 +34,7 @@ from autograd.functions import softmax as probabilities
 from autograd.functions.arguments import Size, dim_of, in_dtype
 from autograd.functions.elementwise_methods import TensorMethods
 from autograd.functions.in_place import in_place, rearranging
+from autograd.kernels.runtime.taping import current_tape, tapes
 
 _Operator = Callable[[Any, Any], "Tensor"]
 
@@ -466,6 +467,8 @@ class Tensor(TensorBase, TensorMethods):
         return self.eq(element).any().item()
 
     def __bool__(self) -> builtins.bool:
+        if tapes and (tape := current_tape()) and self._level is None and self.numel() == 1:
+            return tape.truth(tensor_base.current(self)._data)
         return builtins.bool(self.item())
 
     def __int__(self) -> builtins.int:

@@ -17,6 +17,7 @@ from autograd.core import trees
 from autograd.core.modes import Observer, observing, setting, state
 from autograd.core.node import Listener, Node
 from autograd.core.tensor_base import Memory, TensorBase, array_of, requires_grad
+from autograd.kernels.runtime.taping import refuse
 
 
 def checkpoint(
@@ -35,6 +36,7 @@ def checkpoint(
     """
     if state.levels or not state.grad_enabled:
         return function(*args, **kwargs)
+    refuse("it calls checkpoint", "compile the function that is checkpointed, or do without")
     first_run = _FirstRun(lambda: function(*args, **kwargs))
     with observing(lambda: first_run):
         result = function(*args, **kwargs)

@@ -16,6 +16,7 @@ from autograd.core.node import Node
 from autograd.core.op import Op
 from autograd.core.rules import Rule
 from autograd.core.tensor_base import TensorBase, ValueBase, array_of, as_tensor, borrow, snapshot, wrap
+from autograd.kernels.runtime.taping import refuse
 
 _NOT_IN_PLACE = "cannot change an input that requires grad in place: change a clone(), and return that"
 
@@ -89,6 +90,7 @@ class Function:
             args, kwargs = bound.args, bound.kwargs
         if kwargs:
             raise TypeError(f"{cls.__name__}.apply takes {', '.join(kwargs)} by position, not by name")
+        refuse(f"it calls the Function {cls.__name__}", "write that with tensor ops")
         call = _Call(cls, args)
         tensors = [args[i] for i in call.positions]
         try:

@@ -15,7 +15,16 @@ from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.origins import Origin, differentiated_through
 from autograd.core.primitives import add_in_place, cast, clone, copy_like
-from autograd.core.tensor_base import RetainGrad, TensorBase, ValueBase, as_tensor, classes, current, wrap
+from autograd.core.tensor_base import (
+    RetainGrad,
+    TensorBase,
+    ValueBase,
+    as_tensor,
+    classes,
+    copied,
+    current,
+    wrap,
+)
 from autograd.core.views.windows import is_window
 from autograd.core.views.writes import writable
 from autograd.kernels.runtime.buffers import memory_order
@@ -218,7 +227,7 @@ def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> A
     given = given.to(output.dtype)
     if create_graph or given._level is not None:
         return given
-    return given._data.copy("K") if given._memory.shared else given._data  # it may be a leaf's `.grad`
+    return copied(given._data) if given._memory.shared else given._data  # it may be a leaf's `.grad`
 
 
 def as_grad_of(tensor: Any, given: Any) -> Any:

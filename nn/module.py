@@ -68,6 +68,19 @@ class Module(Holder):
         vars(twin).update(vars(self), __kinds__=dict(self.__kinds__))
         return twin
 
+    def __with_call__(self, call: Callable[..., Any]) -> Self:
+        """For `ag.compile`: the same module, with all its state shared, that is called another way."""
+        members = {
+            "__call__": staticmethod(call),
+            "__reduce_ex__": lambda _, protocol: (type(self).__with_call__, (self, call)),
+            "__module__": __name__,
+            "_orig_mod": property(lambda _: self),
+            "explain": staticmethod(call.explain),  # type: ignore[attr-defined]
+        }
+        twin = object.__new__(type(self).__class__(type(self).__name__, (type(self),), members))
+        object.__setattr__(twin, "__dict__", vars(self))
+        return twin
+
     if TYPE_CHECKING:
         forward: Callable[..., Any]
 

@@ -119,7 +119,11 @@ class Update:
                 # It is new, or a plain number, or the model has changed its dtype.
                 is_first |= slot is None
                 start = slot if slot is not None else group[initial] if type(initial) is str else initial
-                array = np.empty((), float64) if key in COUNTERS else empty_like(values_of(p))
+                array = (
+                    np.empty((), float64)
+                    if key in COUNTERS
+                    else empty_like(p._data if isinstance(p, TensorBase) else values_of(p))
+                )
                 array[...] = array_of(start) if isinstance(start, TensorBase) else start
                 slot = state[key] = wrap(array)
             row.append(slot)
@@ -140,7 +144,7 @@ class Update:
         ]
         for name in self.settings:
             numbers += group[name] if name == "betas" else [group[name]]
-        return [x if type(x) in (float, int, bool) else _operand(x) for x in numbers]
+        return [x if x.__class__ in (float, int, bool) else _operand(x) for x in numbers]
 
     def run(self, group: Group, states: dict[Any, State]) -> None:
         """Update each of the group's parameters that has a gradient."""

@@ -22,6 +22,7 @@ from autograd.core.op import Kind
 from autograd.core.primitives import add, add_in_place, copy_array
 from autograd.core.saved import check_saved, saved_as_tensors
 from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, wrap
+from autograd.kernels.runtime.taping import current_tape, tapes
 
 _WORTH_OWNING = 4096  # a smaller array is cheaper to copy than to keep track of
 
@@ -64,6 +65,8 @@ class Backward:
         self.marks: dict[Any, Mark] = {}
         self.heap: list[tuple[float, int, Node]] = []
         self.first_uses: dict[Any, int] = {}
+        self.tape = current_tape() if tapes else None  # it sees ops, and not NumPy's operators
+        self.visits_all = create_graph or self.tape is not None
         for node, gradient in seeds:
             self.receive(node, gradient, False)
 
@@ -72,7 +75,7 @@ class Backward:
         """Visit every node. Returns the gradients that reached `Value`s (None if not selected)."""
         gradients, heap, marks, owned = self.gradients, self.heap, self.marks, self.owned
         targets: Any = self.targets
-        useful, create_graph, ndarray = self.useful, self.create_graph, np.ndarray
+        useful, visits_all, ndarray = self.useful, self.visits_all, np.ndarray
         while heap:
             node = heappop(heap)[2]
             op = node.op
@@ -83,7 +86,7 @@ class Backward:
                 or (op.selects and _has_use_for_marks(node.parents))
                 or (useful is not None and (node in targets or not useful.issuperset(node.parents)))
             )
-            if special or node.listeners or marks or create_graph or (owned and node in owned):
+            if special or node.listeners or marks or visits_all or (owned and node in owned):
                 self.visit(node)
                 continue
 
@@ -118,6 +121,8 @@ class Backward:
                         heappush(heap, (-parent.number, 0, parent))
 
         values, deliver = {}, self.deliver
+        if self.tape:
+            self.tape.visiting(None)
         for node, grad in gradients.items():  # leaves wait for nothing, so they stayed off the heap
             if type(node) is not Node:
                 values[node] = grad if self._was_selected(node, grad) else None
@@ -131,6 +136,8 @@ class Backward:
         grad, owned = self.gradients.pop(node), node in self.owned
         mark = self.marks.pop(node, None) if self.marks else None
         node.passed = True
+        if self.tape:
+            self.tape.visiting(node)
         listeners = node.listeners
         if listeners:
             before, grad = grad, tell_arrival(node, grad)
@@ -155,6 +162,8 @@ class Backward:
                 saved = saved_as_tensors(node)
         if op.overwrites_grad and not owned and isinstance(grad, (np.ndarray, np.generic)):
             grad, owned = copy_array(grad), True
+        if op.takes_marks:
+            saved = saved | {"mark": mark}
         masks = (
             mark is not None and op.kind is Kind.ELEMENTWISE and node.checks is not None and not op.selects
         )
@@ -190,12 +199,14 @@ class Backward:
                     heappush(self.heap, (0.5 - self._first_use(node), node.number, node))
             if type(part) is Scattered:
                 part, owned = part.dense(), True
+        elif self.tape and type(part) is type(so_far) is np.ndarray:
+            part, owned = add(so_far, part), True
         elif (
             type(part) is type(so_far) is np.ndarray and part.size < _WORTH_OWNING and node not in self.owned
         ):
             part, owned = so_far + part, False
         elif type(part) is dict:  # the gradients of an op's several outputs
-            part = so_far | part | {i: so_far[i] + part[i] for i in so_far.keys() & part.keys()}
+            part = so_far | part | {i: add(so_far[i], part[i]) for i in so_far.keys() & part.keys()}
         elif type(part) is Scattered and not isinstance(so_far, TensorBase):
             buffer = so_far if node in self.owned else copy_array(so_far)
             part.add_to(buffer)

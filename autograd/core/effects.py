@@ -60,7 +60,7 @@ class Effect(Op):
 
         super().__init__(name, write, generated=True, smallest=1)
         self.forward: _RowDispatcher = _RowDispatcher(write, smallest=1)
-        self.formula, self.writes = formula, writes
+        self.formula, self.writes, self.forward.writes = formula, writes, writes
 
     def apply(self, *inputs: Operand, **settings: Any) -> None:
         """Change the first inputs. Observers see all the inputs, and no outputs."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from autograd.core.op import Op
 from autograd.core.rules import Rule
 from autograd.core.tensor_base import TensorBase, as_tensor
 from autograd.core.transforms import pullback
+from autograd.kernels.dispatch import Dispatcher, no_plan
 
 
 class Fused(Op):
@@ -34,11 +36,18 @@ class Fused(Op):
         options = {"generated": reference is None, "smallest": 1} | options
         super().__init__(name, reference or definition, joint=backward, **options)
         self.definition, self._kernel = definition, Rule(backward, given=2)
+        self._backward = (
+            backward if isinstance(backward, Dispatcher) else Dispatcher(backward, no_plan, sys.maxsize)
+        )
         code = self.reference.__code__
         self._settings = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         self.joint = Rule(
             backward, needs=list(dict.fromkeys([*self._kernel.needs, *self.inputs, *self._settings]))
         )
+
+    def backward_kernels(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
+        """`backward`, as one call that a tape can see."""
+        return self._backward(grad, tuple(x is not None for x in parents), *self._kernel.pick(saved))
 
     def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
         wanted = [parent is not None for parent in parents]

@@ -14,10 +14,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.core.dispatch import contributions
+from autograd.core.dtypes import boolean
 from autograd.core.indexing import Scattered
 from autograd.core.modes import setting
-from autograd.core.primitives import cast, sum_to, total, where
+from autograd.core.primitives import add, cast, sum_to, total, where
 from autograd.core.tensor_base import TensorBase
+from autograd.kernels.codegen.symbols import holds
+from autograd.kernels.dispatch import Dispatcher
+from autograd.kernels.runtime.taping import current_tape, tapes
+
+_is_finite = Dispatcher(np.isfinite)
 
 
 class Source(NamedTuple):
@@ -53,26 +60,27 @@ class Mark:
 
     def _union(self) -> Any:
         counts = np.zeros(self.shape, np.float32)
-        others: Any = 0
+        others: Any = None
         for node, saved, position, mark in self.sources:
             part = np.ones(node.shape, np.float32) if mark is None else cast(mark._selected, dtype=np.float32)
             if saved is not None:
                 only = [parent if i == position else None for i, parent in enumerate(node.parents)]
-                part = node.op.contributions(part, saved, only)[position]
+                part = contributions(node.op, part, saved, only, fitted=False)[position]
             if type(part) is Scattered:
                 part.add_to(counts)
             elif part is not None:
-                others = others + (part if part.shape == self.shape else sum_to(part, self.shape))
-        selected = counts + others != 0
+                part = part if part.shape == self.shape else sum_to(part, self.shape)
+                others = part if others is None else add(others, part)
+        selected = cast(counts if others is None else add(counts, others), dtype=boolean)
         return selected._data if isinstance(selected, TensorBase) and selected._level is None else selected
 
-    def apply(self, contributions: Sequence[Any]) -> list[Any]:
+    def apply(self, parts: Sequence[Any]) -> list[Any]:
         """Zero the unselected elements of an elementwise op's contributions, if they may not be zero yet."""
-        return [c if c is None or _surely_finite(c) else self._mask(c) for c in contributions]
+        return [c if c is None or _surely_finite(c) else self._mask(c) for c in parts]
 
     def _mask(self, contribution: Any) -> Any:
         selected = self.selected()
-        if not isinstance(selected, TensorBase) and selected.all():
+        if not isinstance(selected, TensorBase) and not current_tape() and selected.all():
             return contribution
         return where(selected, contribution, 0)
 
@@ -80,4 +88,5 @@ class Mark:
 def _surely_finite(contribution: Any) -> bool:
     if isinstance(contribution, TensorBase):
         return False  # it may be differentiated again, and its derivative need not be finite
-    return math.isfinite(total(contribution, dims=tuple(range(np.ndim(contribution)))))
+    everything = total(contribution, dims=tuple(range(np.ndim(contribution))))
+    return holds(_is_finite(everything)) if tapes and current_tape() else math.isfinite(everything)

@@ -7,10 +7,11 @@ import functools
 import inspect
 import operator
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 from autograd.core.blocks import Reversible, Step, in_turn, restorer
+from autograd.kernels.runtime.taping import refuse
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -49,6 +50,7 @@ class _State(threading.local):
         self.scope: tuple[Any, ...] = ()  # the modules being called, outermost first; kept only if observed
         self.levels: tuple[Any, ...] = ()  # the transforms being run, outermost first
         self.at_end_of_backward: list[Callable[[], None]] | None = None
+        self.seeds: Iterator[Any] | None = None  # to use again, in place of new ones
         self.origins_met = 0  # how often backward has gone through a gradient; see `origins.py`
 
 
@@ -78,6 +80,7 @@ class observing(Reversible):
         return [restorer(state, "observers"), self.observer.finished]
 
     def begin(self) -> Observer:
+        refuse("it records, profiles or checks ops", "put that block around the compiled function")
         if not (self.unless_present and any(isinstance(x, type(self.observer)) for x in state.observers)):
             state.observers += (self.observer,)
         return self.observer

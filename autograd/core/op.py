@@ -22,11 +22,11 @@ from autograd.core.modes import state
 from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
 from autograd.core.rules import Rule
-from autograd.core.tensor_base import TensorBase, ValueBase, View, note_sharing, snapshot, wrap
+from autograd.core.tensor_base import TensorBase, ValueBase, View, copied, note_sharing, snapshot, wrap
 from autograd.core.views.strides import follow_operands
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import Untraceable
-from autograd.kernels.dispatch import SMALL, Dispatcher, Planner
+from autograd.kernels.dispatch import SMALL, Dispatcher, Planner, no_plan
 
 # Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a
 # copy of a prepared context costs far less than entering `np.errstate` for each op.
@@ -82,10 +82,12 @@ class Op:
             `batched` flags. If it is missing or returns NotImplemented, `vmap` loops.
         generated: kernels for the value and the gradients are generated from the reference and the rules.
         plan: in place of that, a planner of kernels that are written by hand. See `kernels/dispatch.py`.
+        formula: beside a plan, what a compiled call may fuse in its place. See there too.
         smallest: the fewest elements, in all operands together, that are worth a kernel.
         facts: what drawings, diagnosis and the profiler may use. See `facts.py`.
     """
 
+    takes_marks = False  # its rule gets the gradient's mark as `mark`, and applies it itself
     definition: Callable[..., Any] | None = None  # see `fused.py`
     push: Callable[..., list[Any]] | None = None  # a forward rule that a `Function` was given
 
@@ -107,14 +109,16 @@ class Op:
         batch: Callable[..., Any] | None = None,
         generated: bool = False,
         plan: Planner | None = None,
+        formula: Callable[..., Any] | None = None,
         smallest: int = SMALL,
         facts: Facts = NO_FACTS,
     ) -> None:
         self.name, self.reference, self.kind, self.batch = name, reference, kind, batch
         self.generated, self.smallest, self.facts = generated, smallest, facts
-        self.forward: Callable[..., Any] = (
-            Dispatcher(reference, plan, smallest) if generated or plan else reference
-        )
+        self.forward: Callable[..., Any] = reference
+        if not (view or isinstance(reference, Dispatcher)):
+            planner, least = (plan, smallest) if generated or plan else (no_plan, sys.maxsize)
+            self.forward = Dispatcher(reference, planner, least, formula)
         # Below this size of a gradient, backward need not even ask the dispatcher.
         self.plain_below = smallest // 4 if kind is Kind.ELEMENTWISE else 0
         if (
@@ -306,7 +310,7 @@ def _positional_names(function: Callable[..., Any]) -> list[str]:
 
 
 def _keep_array(tensor: TensorBase) -> np.ndarray:
-    return tensor._data.copy("K") if tensor._memory.borrowed else tensor._data
+    return copied(tensor._data) if tensor._memory.borrowed else tensor._data
 
 
 def _save_each(tensors: Sequence[Any], source: str, keep: Any, checks: list[tuple[Any, int]]) -> tuple:

@@ -199,14 +199,16 @@ def batch_all(batched: Sequence[bool], xs: Sequence[Any]) -> list[Any]:
 
 cat: Op = Op(
     "cat",
-    lambda *xs, dim: _cat(*xs, dim=dim),
+    _cat,
+    inputs=["*xs"],
     joint=_split,
     kind=Kind.MOVES,
     batch=lambda batched, *xs, dim: cat(*batch_all(batched, xs), dim=dim + 1),
 )
 stack: Op = Op(
     "stack",
-    lambda *xs, dim: _cat(*[x[(*(slice(None),) * dim, None)] for x in xs], dim=dim),
+    Dispatcher(lambda *xs, dim: np.concatenate([x[(*(slice(None),) * dim, None)] for x in xs], dim)),
+    inputs=["*xs"],
     joint=lambda grad, wanted, dim: [
         grad[(*(slice(None),) * dim, i)] if wants else None for i, wants in enumerate(wanted)
     ],

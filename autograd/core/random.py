@@ -13,6 +13,7 @@ import numpy as np
 from autograd.core.modes import state
 from autograd.core.tensor_base import array_of, as_tensor, wrap
 from autograd.core.transforms import Batch
+from autograd.kernels.runtime.taping import refuse
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -28,6 +29,7 @@ class Generator:
 
     def manual_seed(self, seed: int) -> Self:
         """Restart the stream from a seed."""
+        refuse("it seeds a generator")
         self._seed = operator.index(seed) % 2**64
         self._numpy: Any = None  # made on first use, since `numpy.random` is slow to import
         return self
@@ -42,11 +44,13 @@ class Generator:
 
     def get_state(self) -> Tensor:
         """The stream's position, as a uint8 tensor."""
+        refuse("it reads a generator's state")
         text = json.dumps({"seed": self._seed, "stream": self._stream().bit_generator.state})
         return wrap(np.frombuffer(text.encode(), np.uint8).copy())
 
     def set_state(self, new_state: Any) -> Self:
         """Go to a position that `get_state` gave."""
+        refuse("it sets a generator's state")
         stream = np.random.default_rng()
         try:
             saved = json.loads(array_of(as_tensor(new_state)).tobytes())
@@ -57,6 +61,11 @@ class Generator:
                 "this is not a random state from numbagrad's get_state or get_rng_state"
             ) from None
         return self
+
+    def _take_back_seed(self) -> None:
+        bits = self._stream().bit_generator
+        half_used = bits.state  # moving drops the half of a word that is kept for a 32-bit draw
+        bits.state = half_used | {"state": bits.advance(-1).state["state"]}  # type: ignore[attr-defined]
 
     def _stream(self) -> np.random.Generator:
         if self._numpy is None:
@@ -90,6 +99,7 @@ def set_rng_state(new_state: Any) -> None:
 
 def numpy_generator(generator: Generator | None = None) -> np.random.Generator:
     """The NumPy generator behind `generator`, to draw from now."""
+    refuse("it draws from NumPy's generator", "draw outside, and pass the result in")
     generator = generator or default_generator
     for observer in state.observers:
         observer.sampling(generator)

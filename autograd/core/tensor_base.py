@@ -11,6 +11,8 @@ from autograd.core.dtypes import float64, to_array
 from autograd.core.modes import setting
 from autograd.core.node import Listener, Node
 from autograd.core.views.strides import copy_strides
+from autograd.kernels.dispatch import Dispatcher
+from autograd.kernels.runtime.taping import current_tape, refuse, tapes
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -18,6 +20,7 @@ if TYPE_CHECKING:
     from autograd.core.value_op import ValueOp
 
 NUMBERS = (float, int, np.floating, np.integer, np.bool_)
+copied = Dispatcher(lambda x, *, order="K": x.copy(order))
 
 
 class Memory:
@@ -177,6 +180,7 @@ def as_tensor(data: Any) -> Tensor:
     if isinstance(data, TensorBase):
         return data  # type: ignore[return-value]
     if isinstance(data, ValueBase):
+        refuse("it mixes Values and tensors", "use tensors")
         return wrap(np.array(data.data), data if data.number else None)
     return borrow(to_array(data))
 
@@ -239,6 +243,11 @@ def _source_of(view: View, memory: Memory) -> Tensor:
 
 def array_of(tensor: TensorBase) -> np.ndarray:
     """The tensor's array, to read."""
+    if tapes and (tape := current_tape()) and tape.varies(tensor):
+        tape.refuse(
+            "it reads a tensor's values, as item(), numpy() and indexing by a mask do",
+            "return the tensor, or use ag.where",
+        )
     while current(tensor)._level is not None:
         tensor = tensor._level.read(tensor)
     return tensor._data
@@ -260,6 +269,7 @@ def share(tensor: TensorBase) -> np.ndarray:
 
     Such code can see memory order, and some of it is silently wrong on anything but C order.
     """
+    refuse("it shares a tensor's memory with NumPy", "return the tensor")
     array_of(tensor)
     _move_to_c_order(tensor if tensor._view is None else tensor._view.base)
     tensor._memory.shared = tensor._memory.exported = True
@@ -281,7 +291,7 @@ def _move_to_c_order(base: TensorBase) -> None:
         return
     holders = [base, *(x for x in (memory.holders or {}).values() if x._memory is memory and x._view is None)]
     if all(holder._data is base._data for holder in holders):
-        moved = base._data.copy("C")
+        moved = copied(base._data, order="C")
         for holder in holders:
             holder._data = moved
         memory.writes += 1

@@ -156,7 +156,7 @@ def full_like(input: Any, fill_value: Any, *, dtype: Any = None, **options: Any)
         result = full(input.shape, fill_value, dtype=dtype_or(dtype, input.dtype), **options)
         return result if options.get("memory_format") else ordered_like(result, input)
     # In the input's memory order, since the two are likely to meet in an elementwise op.
-    array = buffers.empty_like(array_of(input), dtype_or(dtype, input.dtype))
+    array = buffers.empty_like(tensor_base.current(input)._data, dtype_or(dtype, input.dtype))
     array[...] = array_of(full((), fill_value, dtype=array.dtype))
     return with_options(ordered_like(wrap(array), input), **options)
 

@@ -12,16 +12,22 @@ import numpy as np
 
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import Untraceable
+from autograd.kernels.runtime.taping import current_tape, tapes
 
 SMALL = 1024  # elements in all the operands together; below it, NumPy has finished before a kernel starts
 MOST_PLANS = 256  # for each dispatcher
 _MOST_CASES = 8  # of one signature, for formulas that look at a number
+TRACING_ERRORS = Untraceable, ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 
 # A plan takes the operands. It only allocates, takes views and launches kernels, or gives NotImplemented to
 # leave this call to the reference. A planner takes example operands, whose values it must not read, and the
 # settings. It gives a plan, or None if the reference is better.
 Plan = Callable[..., Any]
 Planner = Callable[..., Plan | None]
+
+
+def no_plan(*operands: Any, **settings: Any) -> None:
+    """The planner of what only NumPy can do."""
 
 
 def _key_of(value: Any) -> Hashable:
@@ -51,15 +57,25 @@ class Dispatcher:
         reference: the meaning, in NumPy. None if there are only kernels.
         planner: makes plans. By default they are generated from the reference, which must then be pure.
         smallest: the fewest elements for which a plan is made.
+        formula: beside a planner, the same for symbols, or NotImplemented where the plan is better. A
+            compiled call prefers it, since it fuses with its neighbours.
     """
 
+    writes = 1  # if it returns nothing, it has changed this many of its first operands
+
     def __init__(
-        self, reference: Callable[..., Any], planner: Planner | None = None, smallest: int = SMALL
+        self,
+        reference: Callable[..., Any],
+        planner: Planner | None = None,
+        smallest: int = SMALL,
+        formula: Callable[..., Any] | None = None,
     ) -> None:
-        self.reference, self.planner, self.smallest = reference, planner, smallest
+        self.reference, self.planner, self.smallest, self.formula = reference, planner, smallest, formula
         self.plans: dict[Hashable, Plan | None] = {}
 
     def __call__(self, *operands: Any, **settings: Any) -> Any:
+        if tapes and (tape := current_tape()):
+            return tape.call(self, operands, settings)
         size = 0
         for x in operands:
             if type(x) is np.ndarray:
@@ -72,8 +88,8 @@ class Dispatcher:
             return result
         return self.reference(*operands, **settings) if settings else self.reference(*operands)
 
-    def by_plan(self, operands: Sequence[Any], settings: dict[str, Any]) -> Any:
-        """The result of the plan for these operands, or NotImplemented."""
+    def by_plan(self, operands: Sequence[Any], settings: dict[str, Any], runs: bool = True) -> Any:
+        """The result of the plan for these operands, or NotImplemented. Unless it `runs`, the plan."""
         parts: list[Any] = []
         for x in operands:
             kind = type(x)
@@ -97,7 +113,7 @@ class Dispatcher:
             if len(self.plans) >= MOST_PLANS:
                 self.plans = {}
             plan = self.plans[key] = self._plan(operands, settings)
-        return NotImplemented if plan is None else plan(*operands)
+        return plan if not runs else NotImplemented if plan is None else plan(*operands)
 
     def _plan(self, operands: Sequence[Any], settings: dict[str, Any]) -> Plan | None:
         if self.planner:
@@ -112,7 +128,7 @@ class Dispatcher:
 
         try:
             return Program(self.reference, operands, settings)
-        except (Untraceable, ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        except TRACING_ERRORS as error:
             # Symbols lack something, or the call is wrong. The reference will run it, or say why not.
             return self.declined(error)
 

@@ -92,6 +92,11 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
         raise ValueError("the first must have as many columns as the second has rows") from None
 
 
+def _stays_in_cache(y: np.ndarray) -> bool:
+    """Whether a product can read its right operand again and again where it lies, with no need to pack it."""
+    return math.prod(y.shape[-2:]) * y.itemsize <= 1 << 19
+
+
 def _plan_matmul(x: np.ndarray, y: np.ndarray) -> Plan | None:
     if x.ndim == 1 and x.shape == y.shape:
         return vecdot.forward
@@ -139,6 +144,7 @@ matmul: Op = Op(
     batch=_batch_matmul,
     facts=Facts(infix=Infix(" @ ", " @ ", PRODUCT), multiply_adds=_multiply_adds, unit_axis=-1),
     plan=_plan_matmul,
+    formula=lambda x, y: np.matmul(x, y) if _stays_in_cache(y) else NotImplemented,
 )
 
 
@@ -158,6 +164,12 @@ def _plan_linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> 
         return None
     product = kernels.plan_product(x, weight.T, bias)
     return product and (lambda x, weight, bias: product(x, weight.T, bias))
+
+
+def _linear_formula(x: Any, weight: Any, bias: Any) -> Any:
+    if not _stays_in_cache(weight):
+        return NotImplemented
+    return x @ weight.T if bias is None else x @ weight.T + bias
 
 
 def _batch_linear(batched: Sequence[bool], x: Any, weight: Any, bias: Any) -> Any:
@@ -186,6 +198,7 @@ linear = Op(
     batch=_batch_linear,
     facts=Facts(multiply_adds=_multiply_adds, unit_axis=-1),
     plan=_plan_linear,
+    formula=_linear_formula,
 )
 
 # What `addmm` makes of its input and the product.

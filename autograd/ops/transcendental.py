@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from autograd.core.facts import NO_FACTS, POWER, Facts, Infix
 from autograd.core.primitives import where
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.codegen.symbols import from_math
+from autograd.kernels.codegen.trace import Untraceable
 from autograd.ops.arithmetic import hypot, rsqrt, sqrt
 from autograd.ops.logic import isinf
 
@@ -166,7 +168,9 @@ _COMMON_POWERS: dict[float, Callable[[Any], Any]] = {
 
 def _one_number(y: Any) -> float | None:
     """An exponent's value, if it is a single number that no derivative will be taken by."""
-    return None if isinstance(y, (TensorBase, ValueBase)) or np.ndim(y) else float(y)
+    with contextlib.suppress(Untraceable):
+        return None if isinstance(y, (TensorBase, ValueBase)) or np.ndim(y) else float(y)
+    return None
 
 
 def _pow(x: Any, y: Any) -> Any:

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from autograd.core.indexing import ARRAY, scatter
+from autograd.core.indexing import ARRAY, scatter, take
 from autograd.core.op import Kind, Op
-from autograd.core.primitives import reshape
+from autograd.core.primitives import in_c_order, reshape
 from autograd.core.tensor_base import Step, View
 
 
@@ -36,14 +36,18 @@ class Lattice(NamedTuple):
         spans = moves * (sizes - 1)
         lowest, highest = start + np.minimum(spans, 0).sum(0), start + np.maximum(spans, 0).sum(0)
         if not base.flags.c_contiguous and ((lowest < 0).any() or (highest >= base.shape).any()):
-            base = np.ascontiguousarray(base)  # a line runs on from one of the base's rows into the next
+            base = in_c_order(base)  # a line runs on from one of the base's rows into the next
         strides = moves @ np.array(base.strides, int)
         repeats = ((strides == 0) & (sizes[:, 0] > 1)).any()
         return as_strided(base[(*start, ...)], self.shape, strides.tolist(), writeable=not repeats)
 
 
 def _pick(x: np.ndarray, *, places: Lattice | np.ndarray) -> np.ndarray:
-    return places.within(x) if isinstance(places, Lattice) else x.reshape(-1)[places]
+    return (
+        places.within(x)
+        if isinstance(places, Lattice)
+        else take(reshape(x, shape=(x.size,)), places, index=(ARRAY,))
+    )
 
 
 def _put_back(grad: Any, x_shape: tuple[int, ...], places: Lattice | np.ndarray) -> Any:

@@ -25,6 +25,7 @@ from autograd.core.tensor_base import (
     aliasing,
     as_tensor,
     become,
+    copied,
     current,
     leave_memory,
     note_sharing,
@@ -39,7 +40,7 @@ from autograd.core.views.windows import is_window, write_in_base
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
-_detach = elementwise("detach", lambda x: np.array(x), facts=Facts(role=Role.DETACHES))
+_detach = elementwise("detach", lambda x: np.copy(x), facts=Facts(role=Role.DETACHES))
 
 
 def detach(tensor: Any) -> Tensor:
@@ -186,7 +187,7 @@ def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any)
         _take_over(base, result)
     else:
         if movable and result._node is not None:
-            base._data = base._data.copy("K")  # the op may have saved the old array
+            base._data = copied(base._data)  # the op may have saved the old array
         with setting("grad_enabled", False):
             put.apply(base, result, index=(...,), in_place=True)
         if state.grad_enabled:

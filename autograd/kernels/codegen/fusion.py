@@ -161,10 +161,15 @@ def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
     last_write: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
 
+    barrier = -1  # the last group at which a run may stop
+
     def place(bundle: list[Statement]) -> bool:
+        nonlocal barrier
         read = {access.buffer for statement in bundle for access in statement.reads}
         written = {buffer for statement in bundle for buffer in statement.written}
         earliest = max([last_write.get(x, -1) for x in read] + [last_use.get(x, -1) for x in written])
+        if any(x.slot is not None for x in written):
+            earliest = max(earliest, barrier)
         shared = {x for x in read if x.size > 1 or bundle[-1].size == 1}
         for i in [earliest] * (earliest >= 0) + [
             *range(max(earliest + 1, len(groups) - _LOOK_BACK), len(groups))
@@ -178,6 +183,7 @@ def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
                 return False
             i = len(groups)
             groups.append(group)
+            barrier = i if bundle[0].function in (CHECK, OPAQUE) else barrier
         last_write.update(dict.fromkeys(written, i))
         last_use.update({x: max(i, last_use.get(x, 0)) for x in read | written})
         return True

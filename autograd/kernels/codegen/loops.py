@@ -7,7 +7,7 @@
             for the reduced loops:           # a plain map has none
                 what is computed for EACH_ELEMENT, and is stored or reduced in this pass
 
-A later pass computes again what it needs of an earlier one, unless that is costly: the row is still in the cache.
+A later pass computes again what it needs of an earlier one and is cheap: the row is still in the cache.
 """
 
 import contextlib

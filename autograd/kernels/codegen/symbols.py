@@ -22,6 +22,7 @@ from autograd.kernels.codegen.trace import (
     dense,
     result_order,
 )
+from autograd.kernels.runtime.taping import current_tape
 
 _BOOL, _FLOAT64 = np.dtype(np.bool_), np.dtype(np.float64)
 _broadcast_shapes = functools.lru_cache(1024)(np.broadcast_shapes)
@@ -311,7 +312,8 @@ def holds(condition: Any) -> bool:
     On a symbol it is taken for true. The kernels check it, and leave the call to NumPy if it is not.
     """
     if type(condition) is not Symbol:
-        return bool(np.all(condition))
+        tape = current_tape()
+        return tape.truth(condition) if tape and type(condition) is np.ndarray else bool(np.all(condition))
     condition.trace.check(np.all(condition).place)  # type: ignore[attr-defined, call-overload]
     return True
 

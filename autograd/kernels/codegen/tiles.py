@@ -1,7 +1,7 @@
 """A nest that starts with a matrix product, as LLVM's IR.
 
-A tile of sums stays in registers through the whole depth, and the nest's other steps then run on its rows. Both
-operands are read where they lie, which beats packing them for as long as they fit the cache.
+A tile of sums stays in registers through the whole depth, and the nest's other steps then run on its rows.
+Both operands are read where they lie, which beats packing them for as long as they fit the cache.
 """
 
 from llvmlite import ir

@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 
 from autograd.kernels.gemm.tuning import MAX_DEPTH, MAX_ROWS
 from autograd.kernels.runtime.compiler import helper
+from autograd.kernels.runtime.taping import current_tape, tapes
 from autograd.kernels.vectors.simd import emit_prefetch, emit_splat, emit_store
 
 CACHE_LINE = 64
@@ -54,6 +55,8 @@ def handles_of(*arrays: np.ndarray | None) -> tuple[int, ...]:
     A handle is the address of the array object itself, since asking NumPy for that of the data takes longer
     than a small kernel runs.
     """
+    if tapes and (tape := current_tape()):
+        tape.handles.update({id(array): array for array in arrays if array is not None and array.size})
     return tuple([0 if array is None else id(array) for array in arrays])
 
 

@@ -18,6 +18,8 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from autograd.kernels.runtime.taping import current_tape, tapes
+
 POOLED_BYTES = 1 << 16  # smaller arrays come from NumPy, whose allocator keeps their pages
 LARGEST_BYTES = 1 << 30  # larger blocks go back to the system as soon as they are free
 SLACK, SPARE_BYTES = 1.25, 32 << 20
@@ -125,11 +127,14 @@ def empty(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
     dtype = np.dtype(dtype)
     size = int(math.prod(shape) if isinstance(shape, (tuple, list)) else shape) * dtype.itemsize  # type: ignore[arg-type]
     if size < POOLED_BYTES:
-        return np.empty(shape, dtype)
-    shelf, block = _take_block(size)
-    array = np.ndarray(shape, dtype, block)
-    shelf.blocks[_Loan(array, shelf.take_back)] = block
-    shelf.last_used = next(_clock)
+        array = np.empty(shape, dtype)
+    else:
+        shelf, block = _take_block(size)
+        array = np.ndarray(shape, dtype, block)
+        shelf.blocks[_Loan(array, shelf.take_back)] = block
+        shelf.last_used = next(_clock)
+    if tapes and (tape := current_tape()):
+        tape.allocated(array)
     return array
 
 
@@ -137,6 +142,8 @@ def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
     """`empty`, filled with zeros."""
     array = empty(shape, dtype)
     array.fill(0)
+    if tapes and (tape := current_tape()):
+        tape.zeroed(array)
     return array
 
 

@@ -27,6 +27,7 @@ from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_pa
 from autograd.kernels.runtime.compiler import OPTIONS, helper, interruptible
 from autograd.kernels.runtime.launches import LAUNCH_FUNCTION, TASK_FUNCTION
 from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
+from autograd.kernels.runtime.taping import current_tape, tapes
 from autograd.kernels.runtime.team import board_for
 from autograd.kernels.runtime.threads import MAX_THREADS, get_num_threads
 
@@ -60,7 +61,10 @@ def _emit_entry(entry: ir.Function, body: ir.Function, wants_thread: bool) -> No
     builder = ir.IRBuilder(entry.append_basic_block())
     board, tasks = entry.args[_LO : _LO + 2]
     packed = cgutils.make_anonymous_struct(builder, entry.args)
-    block = cgutils.alloca_once(builder, packed.type)
+    # The block's size lies just before it, for `recorded.py`.
+    sized = cgutils.alloca_once(builder, ir.LiteralStructType([_WORD, packed.type]))
+    size, block = (cgutils.gep_inbounds(builder, sized, 0, field) for field in (0, 1))
+    builder.store(cgutils.sizeof(builder, block.type), size)
     with builder.if_then(builder.icmp_signed("==", board, _WORD(0))):
         builder.ret(builder.call(body, entry.args))
     builder.store(packed, block)
@@ -112,6 +116,8 @@ def kernel(function: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def run(tasks: int, *arguments: Any) -> None:
+        if tapes and tasks > 0 and (tape := current_tape()):
+            tape.launch(compiled, int(tasks), arguments)
         if tasks > 1 and (threads := get_num_threads()) > 1:
             compiled(board_for(threads), int(tasks), *arguments)
         elif tasks > 0:

@@ -20,7 +20,7 @@ TASK_FUNCTION = ir.FunctionType(ir.VoidType(), [WORD] * 4)  # frame, lo, hi, thr
 LAUNCH_FUNCTION = ir.FunctionType(ir.VoidType(), [WORD] * 5)  # board, function, frame, tasks, most threads
 CHECK = 0  # in place of a function: stop unless the byte at (operand, offset), which are its words, is set
 
-_CONTENTS = object.__basicsize__  # an array keeps the address of its data here, and a float its value
+CONTENTS = object.__basicsize__  # an array keeps the address of its data here, and a float its value
 
 
 class Launch(NamedTuple):
@@ -42,8 +42,8 @@ def _emit_bases(builder: ir.IRBuilder, objects: ir.Value, count: ir.Value, array
     bases = builder.alloca(WORD, count)
     with emit_loop(builder, WORD(0), count) as i:
         operand = builder.load(word_at(builder, objects, i))
-        kind = builder.load(word_at(builder, operand, _CONTENTS // 8 - 1))
-        contents = builder.add(operand, WORD(_CONTENTS))
+        kind = builder.load(word_at(builder, operand, CONTENTS // 8 - 1))
+        contents = builder.add(operand, WORD(CONTENTS))
         builder.store(contents, builder.gep(bases, [i]))
         with builder.if_then(builder.icmp_signed("==", kind, array_type)):
             builder.store(builder.load(word_at(builder, contents)), builder.gep(bases, [i]))
@@ -62,7 +62,7 @@ def _emit_runner(name: str, _: None) -> ir.Module:
         return builder.icmp_signed("==", value, value.type(0))
 
     frame, undone, python = builder.ptrtoint(builder.alloca(WORD, 2), WORD), *map(builder.alloca, [WORD] * 2)
-    table = read(read(arguments, 0), _CONTENTS // 8)
+    table = read(read(arguments, 0), CONTENTS // 8)
     board = emit_call(builder, "PyLong_AsSsize_t", WORD, read(arguments, 1))
     bases = _emit_bases(builder, builder.add(arguments, WORD(16)), builder.sub(count, WORD(2)), array_type)
     launches, is_long = read(table, 0), builder.not_(is_zero(read(table, 1)))

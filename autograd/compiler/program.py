@@ -1,0 +1,120 @@
+"""From statements to launches: fuse them, and give every buffer its memory.
+
+The operands of a run are an anchor, an arena, and then whatever lies elsewhere in each call. What never moves
+is addressed by its distance from the anchor. What only passes between kernels lies in the arena.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from autograd.compiler.tape import KernelCall, Memory, Place, PythonCall
+from autograd.core.op import quiet
+from autograd.kernels import copies
+from autograd.kernels.codegen import arena
+from autograd.kernels.codegen.fusion import Group, fuse
+from autograd.kernels.codegen.programs import launch_of, lifetimes
+from autograd.kernels.codegen.trace import CHECK, Buffer, Statement
+from autograd.kernels.runtime import launches
+
+ANCHOR = np.zeros(1, np.uint8)
+ARENA, FIRST_OPERAND = 1, 2
+
+Home = tuple[int, int]  # an operand of the run, and the offset in it
+
+
+def fixed_home(array: np.ndarray) -> Home:
+    """The home of an array that the program keeps alive."""
+    return 0, array.ctypes.data - ANCHOR.ctypes.data
+
+
+def may_fail(group: Group) -> bool:
+    """Whether a replay can end at this group."""
+    return group.statements[0].function == CHECK or type(group.statements[0].detail) is PythonCall
+
+
+class _Callback:
+    """An op without a plan. If it fails, the plain call will say why."""
+
+    def __init__(self, call: PythonCall, homes: Mapping[Buffer, Home]) -> None:
+        self.call = call
+        self.homes = {x.buffer: homes[x.buffer] for x in (*call.operands, *call.results) if type(x) is Place}
+
+    def _array(self, place: Any, operands: Sequence[Any]) -> Any:
+        if type(place) is not Place:
+            return place
+        slot, offset = self.homes[place.buffer]
+        return Memory(operands[slot].ctypes.data + offset + place.offset, place, operands[slot]).array()
+
+    def __call__(self, *operands: Any) -> int:
+        function, places, settings, results, _ = self.call
+        try:
+            given = quiet().run(function, *[self._array(x, operands) for x in places], **settings)
+        except Exception:
+            return 1
+        for place, array in zip(results, given if type(given) in (tuple, list) else [given], strict=True):
+            if place is not None:
+                if np.shape(array) != place.shape:
+                    return 1
+                target = self._array(place, operands)
+                np.copyto(target, array) if place.buffer.size < 1 << 15 else copies.copy(array, target)
+        return 0
+
+
+def _in_turn(parts: Sequence[Callable[..., int]], *operands: Any) -> int:
+    return any(part(*operands) for part in parts)
+
+
+class Program:
+    """Statements, ready to run. `run(*operands)` is true if it has stopped early.
+
+    Args:
+        statements: what to do.
+        homes: where the buffers lie that come from outside, or that outlive the run.
+    """
+
+    def __init__(self, statements: Sequence[Statement], homes: Mapping[Buffer, Home]) -> None:
+        homes = dict(homes)
+        self.groups = fuse(statements, set(homes))
+        self.read = {x for group in self.groups for x in group.read}
+        self.written = {x for group in self.groups for x in group.written}
+        self.constants = [x.constant for x in self.read if x.constant is not None]
+        homes |= {x: fixed_home(x.constant) for x in self.read if x.constant is not None}
+        lives = {x: life for x, life in lifetimes(self.groups).items() if x not in homes}
+        offsets, self.arena_bytes = arena.lay_out(lives)
+        self.unshared_bytes = sum(size for _, _, size in lives.values())
+        homes |= {x: (ARENA, offset) for x, offset in offsets.items()}
+
+        stored, self.steps = set(homes), []
+        self.steps: list[launches.Launch | _Callback]
+        for group in self.groups:
+            work = group.statements[0].detail
+            if type(work) is KernelCall:
+                places = [(homes[x.buffer][0], homes[x.buffer][1] + x.offset) for x in work.places]
+                self.steps.append(work.recorded.launch(places))
+            elif type(work) is PythonCall:
+                self.steps.append(_Callback(work, homes))
+            else:
+                self.steps.append(launch_of(group, stored, homes.__getitem__))
+        self.run = self._runner()
+
+    def _runner(self) -> Callable[..., int]:
+        parts: list[Callable[..., int]] = []
+        native: list[launches.Launch] = []
+        for step in self.steps:
+            if isinstance(step, _Callback):
+                parts += [launches.sequence(native), step] if native else [step]
+                native = []
+            else:
+                native.append(step)
+        last = launches.sequence(native)
+        return functools.partial(_in_turn, [*parts, last]) if parts else last
+
+    def written_before_a_failure(self) -> set[Buffer]:
+        """What a run may have changed when it stops early."""
+        last = max([i for i, group in enumerate(self.groups) if may_fail(group)], default=-1)
+        return {x for group in self.groups[: last + 1] for x in group.written}
