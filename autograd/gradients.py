@@ -224,7 +224,8 @@ def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> A
         raise RuntimeError(
             f"{name}: a gradient of shape {given.shape} does not fit an output of shape {output.shape}"
         )
-    given = given.to(output.dtype)
+    if given.dtype is not output.dtype:
+        given = given.to(output.dtype)
     if create_graph or given._level is not None:
         return given
     return copied(given._data) if given._memory.shared else given._data  # it may be a leaf's `.grad`
