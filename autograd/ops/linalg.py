@@ -6,7 +6,6 @@ does not give its own away, so there `factors` is empty. No result depends on wh
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -31,7 +30,7 @@ def _planner(name: str) -> Planner:
 
 def _on_matrices(name: str, reference: Callable[..., Any], *rules: Any, plan: str, **options: Any) -> Op:
     options.setdefault("batch", lambda _, x: op(x))
-    op = Op(name, reference, *rules, floating=True, plan=_planner(plan), **options)
+    op: Op = Op(name, reference, *rules, floating=True, plan=_planner(plan), **options)
     return op
 
 
@@ -80,7 +79,7 @@ def _batch_solve(batched: Sequence[bool], a: Any, b: Any) -> Any:
 
 
 # `b` is matrices, or one vector for one matrix.
-solve = _on_matrices(
+solve: Op = _on_matrices(
     "solve",
     lambda a, b: (np.linalg.solve(a, b), _no_factors(a)),
     joint=_solve_rule,
@@ -88,7 +87,7 @@ solve = _on_matrices(
     batch=_batch_solve,
     plan="plan_solve",
 )
-inv = _on_matrices(
+inv: Op = _on_matrices(
     "inv",
     lambda x: (np.linalg.inv(x), _no_factors(x)),
     lambda grad, out: matmul(matmul(transposed(out), neg(grad)), transposed(out)),
@@ -143,17 +142,12 @@ slogdet = _on_matrices(
 )
 
 
-@functools.lru_cache(4)
-def _halved_triangle(n: int, dtype: np.dtype) -> np.ndarray:
-    return (np.tri(n) / 2 - np.eye(n) / 4).astype(dtype)
-
-
 def _cholesky_gradient(grad: Any, out: Any) -> Any:
     """The symmetric part of L⁻ᵀ Φ(Lᵀ grad) L⁻¹. L is `out`; Φ keeps the lower triangle, diagonal halved."""
-    upper = transposed(out)
-    phi = matmul(upper, grad) * _halved_triangle(out.shape[-1], out.dtype)
+    upper, places = transposed(out), np.arange(out.shape[-1], dtype=out.dtype)
+    half_phi = matmul(upper, grad) * ((np.sign(places[:, None] - places) + 1) / 4)
     inverse, _ = inv(upper)
-    half = matmul(matmul(inverse, phi), transposed(inverse))
+    half = matmul(matmul(inverse, half_phi), transposed(inverse))
     return half + transposed(half)
 
 

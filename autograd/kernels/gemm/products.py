@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -133,7 +134,7 @@ def plan_product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -
     plan_for = functools.cache(functools.partial(_plan, *keys, bias is not None))
     copies_bias = bias is not None and not bias.flags.c_contiguous
 
-    def product(a: np.ndarray, b: np.ndarray, bias: np.ndarray | None = None) -> np.ndarray:
+    def product(a: np.ndarray, b: np.ndarray, bias: Any = None) -> np.ndarray:
         shape, fill = plan_for(get_num_threads())
         a, b = a if left_is_same else a.reshape(left_shape), b if right_is_same else b.reshape(right_shape)
         if fill is None:

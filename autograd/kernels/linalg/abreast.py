@@ -71,7 +71,7 @@ def lu_abreast(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, ha
     job, (a, out, _scratch), x = _read_factoring(words), addresses_in(handles), on_stack(zero, _ROOM)
     size = job.size
     for first in range(lo * lanes(x), hi * lanes(x), lanes(x)):
-        _gather(pointer(zero, a), job.source, first, job.count, (size, size), x)
+        _gather(pointer(zero, a), job.source, first, job.batches, (size, size), x)
         for j in range(size):
             largest, chosen = abs(_get(x, j * size + j)), splat(x, j)
             for row in range(j + 1, size):
@@ -84,7 +84,7 @@ def lu_abreast(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, ha
             for i in range((j + 1) * size + j, size * size, size):
                 _put(x, i, _get(x, i) / pivot)
                 _subtract(x, i + 1, _get(x, i), j * size + j + 1, 1, size - j - 1)
-        _scatter(x, pointer(zero, out), first, job.count, (size + 1) * size)
+        _scatter(x, pointer(zero, out), first, job.batches, (size + 1) * size)
 
 
 @kernel
@@ -95,7 +95,7 @@ def cholesky_abreast(
     job, (a, _work, _scratch, out, failed) = _read_factoring(words), addresses_in(handles)
     size, x = job.size, on_stack(zero, _ROOM)
     for first in range(lo * lanes(x), hi * lanes(x), lanes(x)):
-        _gather(pointer(zero, a), job.source, first, job.count, (size, size), x)
+        _gather(pointer(zero, a), job.source, first, job.batches, (size, size), x)
         for j in range(size):
             root = sqrt(_get(x, j * size + j))
             if any_lane((root == 0) | (root != root)):
@@ -105,7 +105,7 @@ def cholesky_abreast(
                 _put(x, j * size + row, splat(x, 0))
                 _put(x, row * size + j, _get(x, row * size + j) / root)
                 _subtract(x, row * size + j + 1, _get(x, row * size + j), (j + 1) * size + j, size, row - j)
-        _scatter(x, pointer(zero, out), first, job.count, size * size)
+        _scatter(x, pointer(zero, out), first, job.batches, size * size)
 
 
 @kernel
@@ -116,10 +116,15 @@ def solve_abreast(lo: int, hi: int, thread: int, words: np.ndarray, zero: float,
     row_step, column_step = (1, size) if job.kind == TRANSPOSED_LU else (size, 1)
     for first in range(lo * lanes(x), hi * lanes(x), lanes(x)):
         _gather(
-            pointer(zero, factors), job.factors, first, job.count, (size + (job.kind != UPPER), size), matrix
+            pointer(zero, factors),
+            job.factors,
+            first,
+            job.batches,
+            (size + (job.kind != UPPER), size),
+            matrix,
         )
         if job.sides_kind != IDENTITY:
-            _gather(pointer(zero, b), job.sides, first, job.count, (size, columns), x)
+            _gather(pointer(zero, b), job.sides, first, job.batches, (size, columns), x)
         for row in range(size if job.sides_kind == IDENTITY or job.sides_kind == MIRRORED else 0):
             for column in range(row + 1):
                 value = (
@@ -152,5 +157,5 @@ def solve_abreast(lo: int, hi: int, thread: int, words: np.ndarray, zero: float,
         for j in range(size - 1 if job.kind == TRANSPOSED_LU else -1, -1, -1):
             _swap(x, size, columns, j, _get(matrix, size * size + j))
         for i in range(size * columns if scales else 0):
-            _put(x, i, _get(x, i) * load(pointer(zero, scales), first, job.count - first))
-        _scatter(x, pointer(zero, out), first, job.count, size * columns)
+            _put(x, i, _get(x, i) * load(pointer(zero, scales), first, job.batches - first))
+        _scatter(x, pointer(zero, out), first, job.batches, size * columns)

@@ -32,7 +32,7 @@ class _Vectors(NamedTuple):
 
 
 class _Job(NamedTuple):
-    count: int
+    vectors: int
     each: int  # in a task
     x: _Vectors
     y: _Vectors
@@ -46,7 +46,7 @@ _read = reader(_Job)
 def _cross(lo: int, hi: int, words: np.ndarray, zero: float, handles: tuple) -> None:
     job, (xs, ys, outs) = _read(words), addresses_in(handles)
     at_x, at_y, at_out = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
-    end = min(hi * job.each, job.count)
+    end = min(hi * job.each, job.vectors)
     for first in range(lo * job.each, end, MAX_ROWS):
         count = min(MAX_ROWS, end - first)
         for table, vectors in (at_x, job.x), (at_y, job.y), (at_out, job.out):

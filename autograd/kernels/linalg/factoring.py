@@ -42,7 +42,7 @@ _BLOCK_SIZE = BLOCK * BLOCK
 class Factoring(NamedTuple):
     """Square matrices, and the pitch of their working copies."""
 
-    count: int
+    batches: int
     size: int
     pitch: int
     source: Matrices
@@ -66,7 +66,7 @@ def _copy_panel(job: Factoring, a: Pointer, batch: int, panel: Pointer, top: int
 @helper
 def _largest(column: Pointer, first: int, end: int) -> int:
     """The place of the pivot. Compared as integers, sizes keep their order, and NaN is the largest."""
-    best, largest = first, 0
+    best, largest = first, np.int64(0)
     for i in range(first, end):
         size = np.float64(abs(column[i])).view(np.int64)
         best, largest = (i, size) if size > largest else (best, largest)

@@ -30,7 +30,7 @@ GIVEN, IDENTITY, MIRRORED = range(3)
 class Solving(NamedTuple):
     """A batch of systems. The panels are `width` columns wide, and each thread has room for one."""
 
-    count: int
+    batches: int
     size: int
     columns: int
     width: int

@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import mutually_broadcastable_shapes
 
+import autograd as ag
 from autograd.kernels.gemm import products, tuning
 from autograd.kernels.gemm.dots import Dots
 from autograd.kernels.gemm.products import matmul
@@ -130,6 +131,16 @@ def test_bad_shapes_are_refused(shapes, message):
 def test_other_dtypes_are_refused(dtypes):
     with pytest.raises(TypeError, match="float32"):
         matmul(*map(np.ones, [(2, 2), (2, 2), 2], dtypes))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int32, np.uint8, bool])
+@pytest.mark.parametrize(
+    "shapes", [((3000,), (3000,)), ((300, 200), (200,)), ((300,), (300, 200)), ((2, 150, 200), (200,))]
+)
+def test_large_products_with_vectors(shapes, dtype):
+    a, b = (np.random.default_rng(0).integers(3, size=shape).astype(dtype)[::-1] for shape in shapes)
+    actual = ag.matmul(ag.from_numpy(a), ag.from_numpy(b)).numpy()
+    np.testing.assert_array_equal(actual, a @ b, strict=True)
 
 
 def test_small_products_count_their_batch():
