@@ -71,8 +71,7 @@ def backward(
 
     values = _run(seeds, store, targets, retain_graph, create_graph, [store_zeros])
     for value, grad in values.items():
-        if targets is None or value in targets:
-            value.grad = grad if value.parents or value.grad is None else value.grad + grad
+        value.grad = grad if value.parents or value.grad is None else value.grad + grad
 
 
 def grad(
@@ -156,7 +155,7 @@ def _run(
     create_graph: bool,
     callbacks: list[Callable[[], None]],
 ) -> dict[Any, Any]:
-    """Run the pass through tensors, then the one through `Value`s, whose gradients it returns."""
+    """Run the pass through tensors, then the one through `Value`s. Returns the targets among those."""
     retain_graph = create_graph if retain_graph is None else retain_graph
 
     outer = state.grad_enabled, state.at_end_of_backward
@@ -165,7 +164,7 @@ def _run(
         through_tensors = Backward(seeds, deliver, targets, retain_graph, create_graph)
         values = through_tensors.run()
         if values:
-            values = value_backward.backpropagate(values, create_graph, through_tensors.since)
+            values = value_backward.backpropagate(values, create_graph, targets, through_tensors.since)
         for callback in callbacks:
             callback()
         return values

@@ -36,7 +36,7 @@ class Value(ValueBase, ValueMethods):
         if type(data) is not float and isinstance(data, (str, bytes)):
             raise TypeError(f"a Value holds a number, not {type(data).__name__}")
         self.data, self.grad, self.name = float(data), 0.0, name
-        self.op, self.parents = None, ()
+        self.value_op = None
         self.number = next_number() if requires_grad else 0
         self.passed, self.listeners = False, ()
 

@@ -107,32 +107,32 @@ class TensorBase:
 
 
 class ValueBase:
-    """A float that is its own node: it has the fields of `Node` too."""
+    """A float that is its own node: it has the fields of `Node` too.
+
+    Its first two inputs lie in slots of their own, since a tuple costs the garbage collector more than an op
+    costs to compute.
+    """
 
     __slots__ = (
-        "__weakref__",
-        "data",
-        "grad",
-        "listeners",
-        "name",
-        "number",
-        "op",
-        "operands",
-        "parents",
-        "passed",
-        "value_op",
+        *("__weakref__", "data", "grad", "name", "number", "passed", "pending", "listeners"),
+        *("value_op", "parent0", "parent1", "x0", "x1", "more", "out"),
     )
 
     data: float
     grad: Any
     name: str | None
-    op: Any
-    value_op: ValueOp  # this and `operands` are there if `op` is not None
-    operands: tuple[float | None, ...]  # the numbers of the op's inputs and of its result, as they were
-    parents: tuple[Any, ...]
     number: int
-    passed: bool
+    passed: object  # False, or the latest backward pass that came through
+    pending: Any  # during that pass, the gradient so far
     listeners: tuple[Listener, ...]
+
+    value_op: ValueOp | None  # None for a leaf, which has none of the fields below
+    parent0: ValueBase | None
+    parent1: ValueBase | None
+    x0: float | None  # the inputs' numbers, as they were
+    x1: float | None
+    more: tuple[tuple[ValueBase | None, float | None], ...]  # the parent and number of each further input
+    out: float
 
     shape: tuple[int, ...] = ()
     ndim = 0
@@ -140,11 +140,24 @@ class ValueBase:
     _reordered = False
 
     @property
+    def op(self) -> Any:
+        """The record of the op that made it, or None."""
+        return self.value_op and self.value_op.record
+
+    @property
+    def parents(self) -> tuple[Any, ...]:
+        """For each input of that op, the `Value` that wants a gradient, or None."""
+        if self.value_op is None:
+            return ()
+        return (self.parent0, self.parent1, *[parent for parent, _ in self.more])[: self.value_op.arity]
+
+    @property
     def saved(self) -> dict[str, Any]:
         """What the op's rules may need."""
-        if self.op is None:
+        if self.value_op is None:
             return {}
-        return self.value_op.saved([x if x is None else np.float64(x) for x in self.operands])
+        inputs = [self.x0, self.x1, *[x for _, x in self.more]][: self.value_op.arity]
+        return self.value_op.saved([x if x is None else np.float64(x) for x in (*inputs, self.out)])
 
 
 class classes:

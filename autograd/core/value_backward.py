@@ -6,96 +6,105 @@ therefore run after the one through tensors, in the same order, and with none of
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from heapq import heappop, heappush
+import operator
+import threading
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 
 from autograd.core.backward import tell_arrival
-from autograd.core.node import ancestors
 from autograd.core.shortcuts import elementwise
 from autograd.core.tensor_base import TensorBase, ValueBase
+from autograd.core.value_op import NOTHING
 
 # The number that an op saw, in the place of a `Value` whose `.data` has been assigned since.
 _as_it_was = elementwise(
     "as_it_was", lambda x, *, number: np.float64(number), lambda grad: grad, generated=False
 )
+_one_pass_at_a_time = threading.RLock()  # a pass keeps its sums in the `Value`s, which threads may share
 
 
 @np.errstate(all="ignore")
-def backpropagate(seeds: dict[Any, Any], create_graph: bool, since: int = 0) -> dict[Any, Any]:
+def backpropagate(
+    seeds: dict[Any, Any], create_graph: bool, targets: Collection[Any] | None, since: int = 0
+) -> dict[Any, Any]:
     """Extend the gradients of some `Value`s to all that those came from, back to the number `since`.
 
+    Returns those of the `targets`. Without targets, it stores them all.
     A seed of None is a `Value` that no op selected. It passes nothing on, not even 0 times infinity.
     """
-    unselected = [value for value, g in seeds.items() if g is None]
-    gradients = {
-        value: g if isinstance(g, (TensorBase, ValueBase)) else float(g)
-        for value, g in seeds.items()
-        if g is not None
-    }
-    waiting = {-value.number: value for value in gradients if value.parents}
-    heap = sorted(waiting)
-    while heap and (value := waiting[heappop(heap)]).number >= since:
-        grad, parents = gradients[value], value.parents
-        if type(grad) is not float or create_graph or value.listeners:
-            contributions = _run_rules(value, gradients, create_graph)
-        else:
-            contributions = value.value_op.contributions(grad, value)
-        if value.op.selects:
-            parents = _selected_parents(value, unselected)
+    with _one_pass_at_a_time:
+        results, ends = _reach(seeds, since)
+        for value, g in seeds.items():
+            if g is not None:
+                value.pending = g if isinstance(g, (TensorBase, ValueBase)) else float(g)
 
-        position = -1
-        for parent in parents:
-            position += 1
-            if parent is None:
-                continue
-            if parent in gradients:
-                gradients[parent] = gradients[parent] + contributions[position]
+        plain = not create_graph and all(type(value.pending) is float for value in seeds)
+        for value in results:
+            if not plain or value.listeners:
+                plain = _visit(value, plain, create_graph)
+            elif (grad := value.pending) is NOTHING:
+                value.pending = 0.0
             else:
-                gradients[parent] = contributions[position]
-                if parent.parents:
-                    waiting[key := -parent.number] = parent
-                    heappush(heap, key)
+                value.value_op.send(value, grad)
+        for value in ends:
+            if value.pending is NOTHING:
+                value.pending = 0.0
+            if value.listeners and value.value_op is None:
+                value.pending = tell_arrival(value, value.pending)
 
-    for value in ancestors(unselected, since):
-        if value not in gradients:
-            gradients[value] = tell_arrival(value, 0.0) if value.parents else 0.0
-    for value in gradients:
-        value.passed = True
-        if value.listeners and not value.parents:
-            gradients[value] = tell_arrival(value, gradients[value])
-    return gradients
-
-
-def _selected_parents(value: ValueBase, unselected: list[Any]) -> list[Any]:
-    """The parents, with None for each that played no part in the result. Those join `unselected`."""
-    parents = list(value.parents)
-    for i, share in enumerate(value.value_op.contributions(1.0, value)[: len(parents)]):
-        if not share and parents[i] is not None:
-            unselected.append(parents[i])
-            parents[i] = None
-    return parents
+        found = {}
+        if targets is None:
+            for value in results:
+                value.grad = value.pending
+            for value in ends:
+                value.grad = value.pending if value.grad is None else value.grad + value.pending
+        else:
+            found = {value: value.pending for value in (*results, *ends) if value in targets}
+        if not plain:  # a gradient that has a graph would form a cycle with it
+            for value in *results, *ends:
+                value.pending = None
+        return found
 
 
-def _run_rules(value: ValueBase, gradients: dict[Any, Any], create_graph: bool) -> Any:
-    if value.listeners:
-        gradients[value] = tell_arrival(value, gradients[value])
-    op, grad = value.value_op, gradients[value]
+def _reach(seeds: Iterable[Any], since: int) -> tuple[list[Any], list[Any]]:
+    """The results whose rules must run, the latest first, and the `Value`s at which the pass ends."""
+    this_pass, reached, results, ends = object(), [*seeds], [], []
+    for value in reached:
+        if value.passed is this_pass:
+            continue
+        value.passed, value.pending = this_pass, NOTHING
+        if value.value_op is None or value.number < since:
+            ends.append(value)
+            continue
+        results.append(value)
+        if value.parent0 is not None:
+            reached.append(value.parent0)
+        if value.parent1 is not None:
+            reached.append(value.parent1)
+        if value.more:
+            reached += [parent for parent, _ in value.more if parent is not None]
+    results.sort(key=operator.attrgetter("number"), reverse=True)
+    return results, ends
+
+
+def _visit(value: Any, plain: bool, create_graph: bool) -> bool:
+    """Pass a gradient on, whatever it is and whoever listens. Tells if all are still `plain` floats."""
+    is_selected = value.pending is not NOTHING
+    grad = value.pending = tell_arrival(value, value.pending if is_selected else 0.0)
+    plain, saved = plain and type(grad) is float, value.saved
+    if not is_selected:
+        return plain
     if create_graph:
-        saved = value.saved
         for name, at in *zip(value.op.inputs, value.parents, strict=False), ("out", value):
             saved[name] = saved[name] if at is None else _restore(saved[name], at)
-        parts: Sequence[Any] = op.by_rules(grad, value, saved)
-    else:
-        parts = op.contributions(grad, value) if type(grad) is float else op.by_rules(grad, value)
+    if plain:  # so that listening changes no bit
+        value.value_op.send(value, grad)
+    parts = (value.value_op.parts if plain else value.value_op.send_by_rules)(value, grad, saved)
     for listener in value.listeners:
-        listener.sent(
-            value,
-            [None if parent is None else part for parent, part in zip(value.parents, parts, strict=False)],
-        )
-    return parts
+        listener.sent(value, parts)
+    return plain
 
 
 def _restore(number: float, value: ValueBase) -> Any:

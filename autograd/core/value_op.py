@@ -19,6 +19,9 @@ from autograd.core.op import Op, quiet
 from autograd.core.tensor_base import NUMBERS, ValueBase, classes
 from autograd.kernels.codegen.trace import Untraceable
 
+# The gradient of a `Value` that nothing has selected yet. Any sum with it is the other term, in a new object.
+NOTHING = float("-0.0")
+
 # In these, `a` is an argument, `x` its number, and `p` its place among the parents.
 _READ = """
     if type({a}) is Value:
@@ -39,12 +42,13 @@ _APPLY = """
 def {name}({parameters}):{reading}
     if state.observers:
         return op.apply_slowly({arguments}){computing}
-    if {untracked}:
+    if not state.grad_enabled or {untracked}:
         return {constant}
     value = new(Value)
     value.data, value.grad, value.name = out, 0.0, None
-    value.op, value.value_op = record, op
-    value.parents, value.operands = ({parents},), ({numbers}, out)
+    value.value_op, value.out, value.more = op, out, ({more})
+    value.parent0, value.x0 = {first}
+    value.parent1, value.x1 = {second}
     value.number, value.passed, value.listeners = next_number(), False, ()
     return value
 """
@@ -52,19 +56,24 @@ _VALUE = """
 def compute({numbers}):{computing}
     return out
 """
+_SEND = """
+def send(value, grad):
+    out = value.out
+    {restoring}
+    try:{rules}
+    except EDGES:
+        return op.send_by_rules(value, grad){adding}
+"""
 _RULE = """
         if p{i} is not None:
             {statements}
-            p{i} = {result}"""
-_RULES = """
-def contributions(grad, value):
-    {numbers}, out = value.operands
-    {places}, = value.parents
-    try:{rules}
-    except EDGES:
-        return op.by_rules(grad, value)
-    return {places},
-"""
+            part{i} = {result}"""
+_SHARE = """
+            {statements}
+            share{i} = {result}"""
+_ADD = """
+    if p{i} is not None{selected}:
+        p{i}.pending += part{i}"""
 
 
 def are_scalars(inputs: Sequence[Any]) -> bool:
@@ -84,26 +93,27 @@ class ValueOp:
     Attributes:
         apply: the record's `apply`. `reflected` takes the inputs in reverse order.
         compute: the result's number, from the inputs' numbers.
-        contributions: `contributions(grad, value)` is what each parent gets of the float `grad`.
+        send: `send(value, grad)` adds to each parent's `pending` its part of the float `grad`.
     """
 
     def __init__(self, record: Op, present: Sequence[bool], settings: dict[str, Any], lower: bool) -> None:
         self.record, self.settings, self.source = record, settings, ""
+        self.arity = len(present)
         self.apply: Callable[..., Any] = lambda *inputs: self.apply_slowly(*inputs)
         self.reflected: Callable[..., Any] = lambda *inputs: self.apply_slowly(*inputs[::-1])
         self.compute: Callable[..., float | bool] = self.by_reference
-        self.contributions: Callable[[float, ValueBase], Sequence[Any]] = self.by_rules
+        self.send: Callable[[ValueBase, float], object] = self.send_by_rules
         if not lower:
             return
         try:
             self.source = quiet().run(self._write, present)
         except (Untraceable, ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
             return  # symbols lack something, so NumPy runs it, or says what is wrong
-        names: dict[str, Any] = floats.NAMES | {"op": self, "record": record, "Value": classes.value}
+        names: dict[str, Any] = floats.NAMES | {"op": self, "Value": classes.value}
         names |= {"new": object.__new__, "state": state, "next_number": next_number, "__name__": __name__}
         exec(compile(self.source, f"<{record.name} of Values>", "exec"), names)
         self.apply, self.reflected, self.compute = names["apply"], names["reflected"], names["compute"]
-        self.contributions = names["contributions"]
+        self.send = names["send"]
 
     def saved(self, operands: Sequence[Any]) -> dict[str, Any]:
         """The numbers of the inputs and of the result, and the settings, by the names that the rules use."""
@@ -116,10 +126,19 @@ class ValueOp:
         result = quiet().run(self.record.reference, *map(_as_numpy, numbers), **self.settings)
         return bool(result) if result.dtype.kind == "b" else float(result)
 
-    def by_rules(self, grad: Any, value: ValueBase, saved: dict[str, Any] | None = None) -> list[Any]:
-        """`contributions`, by the record's own rules, which also take `Value`s and tensors."""
-        parts = self.record.contributions(_as_numpy(grad), saved or value.saved, value.parents)
-        return [0.0 if x is None else float(x) if isinstance(x, (*NUMBERS, np.ndarray)) else x for x in parts]
+    def parts(self, value: ValueBase, grad: Any, saved: dict[str, Any] | None = None) -> list[Any]:
+        """What each parent gets of `grad`, by the record's rules, which also take `Value`s and tensors."""
+        parts = quiet().run(self.record.contributions, _as_numpy(grad), saved or value.saved, value.parents)
+        return [None if x is None else _as_python(y) for x, y in zip(value.parents, parts, strict=False)]
+
+    def send_by_rules(self, value: ValueBase, grad: Any, saved: dict[str, Any] | None = None) -> list[Any]:
+        """`send`, by those `parts`, which it returns."""
+        parts = self.parts(value, grad, saved)
+        shares = self.parts(value, 1.0) if self.record.selects else [1.0] * self.arity
+        for parent, part, share in zip(value.parents, parts, shares, strict=False):
+            if parent is not None and share:
+                parent.pending = part if parent.pending is NOTHING else parent.pending + part
+        return parts
 
     def apply_slowly(self, *inputs: Any) -> Any:
         """`apply`, for inputs of any type, and for observers to hear."""
@@ -139,55 +158,74 @@ class ValueOp:
             for x, flag in zip(inputs, record.promoted(len(inputs)), strict=False)
         ]
         if record.differentiable and state.grad_enabled and any(x is not None for x in parents):
-            value.op, value.value_op, value.number = record, self, next_number()
-            value.parents, value.operands = tuple(parents), (*numbers, out)
+            value.value_op, value.out, value.number = self, out, next_number()
+            pairs = (*zip(parents, numbers, strict=True), (None, None))
+            (value.parent0, value.x0), (value.parent1, value.x1), value.more = *pairs[:2], pairs[2:-1]
         for observer in reversed(observers):
             observer.after(record, inputs, self.settings, (value,), value if value.number else None)
         return value
 
     def _write(self, present: Sequence[bool]) -> str:
-        record, places = self.record, range(len(present))
-        arguments = ["input", "other", *[f"input{i}" for i in places[2:]]][: len(present)]
+        record, places = self.record, range(self.arity)
         names = [f"x{i}" if present[i] else None for i in places]
-        varied = [i for i in places if present[i] and record.promoted(len(present))[i]]
-        varied *= bool(record.differentiable)
+        varied = [
+            i for i in places if record.differentiable and present[i] and record.promoted(self.arity)[i]
+        ]
+        result = floats.source_of(functools.partial(record.reference, **self.settings), names)
+        numbers = ", ".join(f"x{i}" for i in places)
+        computing = _filled(_COMPUTE, result, 8, numbers=numbers)
+
+        arguments = ["input", "other", *[f"input{i}" for i in places[2:]]][: self.arity]
+        pairs = [f"{f'p{i}' if i in varied else None}, x{i}" for i in places]
         fields = {
             "arguments": ", ".join(arguments),
-            "numbers": ", ".join(f"x{i}" for i in places),
-            "places": ", ".join(f"p{i}" for i in places),
-            "parents": ", ".join(f"p{i}" if i in varied else "None" for i in places),
+            "reading": "".join(
+                _READ.format(i=i, a=a, arguments=", ".join(arguments)) if present[i] else f"\n    x{i} = None"
+                for i, a in enumerate(arguments)
+            ),
+            "computing": computing,
+            "untracked": " and ".join(f"p{i} is None" for i in varied) or "True",
+            "constant": "out" if result.is_bool else "Value(out, None, False)",
+            "first": pairs[0],
+            "second": [*pairs, "None, None"][1],
+            "more": "".join(f"({pair})," for pair in pairs[2:]),
         }
-
-        def filled(template: str, source: floats.Source, indent: int, **more: Any) -> str:
-            statements = ("\n" + " " * indent).join(source.statements)
-            return template.format(statements=statements, result=source.result, **fields, **more)
-
-        def rule(i: int, grad: Any, *operands: Any) -> Any:
-            part = record.contributions(grad, self.saved(operands), [j == i or None for j in places])[i]
-            return 0.0 if part is None else part
-
-        value = floats.source_of(functools.partial(record.reference, **self.settings), names)
-        rules = [
-            filled(_RULE, floats.source_of(functools.partial(rule, i), ["grad", *names, "out"]), 12, i=i)
-            for i in varied
-        ]
-        fields["computing"], fields["rules"] = filled(_COMPUTE, value, 8), "".join(rules) or " pass"
-        fields["reading"] = "".join(
-            _READ.format(i=i, a=arguments[i], **fields) if present[i] else f"\n    x{i} = None"
-            for i in places
-        )
-        no_parents = " and ".join(f"p{i} is None" for i in varied)
-        fields["untracked"] = f"not state.grad_enabled or {no_parents}" if varied else "True"
-        fields["constant"] = "out" if value.is_bool else "Value(out, None, False)"
         source = (
-            _APPLY.format(name="apply", parameters=fields["arguments"], **fields)
+            _APPLY.format(name="apply", parameters=", ".join(arguments), **fields)
             + _APPLY.format(name="reflected", parameters=", ".join(arguments[::-1]), **fields)
-            + _VALUE.format(**fields)
-            + _RULES.format(**fields)
+            + _VALUE.format(numbers=numbers, computing=computing)
+            + self._write_send(names, varied)
         )
         return "\n".join(line for line in source.splitlines() if line.strip())
+
+    def _write_send(self, names: Sequence[str | None], varied: Sequence[int]) -> str:
+        def part(i: int, grad: Any, *operands: Any) -> Any:
+            parents = [j == i or None for j in range(self.arity)]
+            result = self.record.contributions(grad, self.saved(operands), parents)[i]
+            return 0.0 if result is None else result
+
+        rules, adding = "", ""
+        for i in varied:
+            rule = floats.source_of(functools.partial(part, i), ["grad", *names, "out"])
+            rules += _filled(_RULE, rule, 12, i=i)
+            if self.record.selects:  # the same rule tells whether this input played any part
+                share = floats.source_of(functools.partial(part, i), ["1.0", *names, "out"])
+                rules += _filled(_SHARE, share, 12, i=i)
+            adding += _ADD.format(i=i, selected=f" and share{i}" * self.record.selects)
+        lines = [f"p{i}, x{i} = value.parent{i}, value.x{i}" for i in range(min(self.arity, 2))]
+        lines += [f"p{i}, x{i} = value.more[{i - 2}]" for i in range(2, self.arity)]
+        return _SEND.format(restoring="\n    ".join(lines), rules=rules or " pass", adding=adding)
+
+
+def _filled(template: str, source: floats.Source, indent: int, **fields: Any) -> str:
+    statements = ("\n" + " " * indent).join(source.statements)
+    return template.format(statements=statements, result=source.result, **fields)
 
 
 def _as_numpy(x: Any) -> Any:
     """A float as NumPy's, which gives inf and NaN where Python's would raise or turn complex."""
     return np.float64(x) if type(x) is float else x
+
+
+def _as_python(part: Any) -> Any:
+    return 0.0 if part is None else float(part) if isinstance(part, (*NUMBERS, np.ndarray)) else part

@@ -5,6 +5,7 @@ import operator
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
 import numpy as np
@@ -210,7 +211,7 @@ def test_values_give_what_tensors_do_at_the_edges(row, sample):
 
 @for_samples(lambda sample: of_single_numbers(sample) and sample.smooth, rows=lambda row: row.elementwise)
 def test_ordinary_numbers_stay_with_pythons_floats(row, sample):
-    with mock.patch.multiple(ValueOp, by_reference=None, by_rules=None):
+    with mock.patch.multiple(ValueOp, by_reference=None, send_by_rules=None):
         result_and_gradients(row, sample, [sample.arrays()[i].item() for i in sample.varied], Value)
 
 
@@ -252,3 +253,14 @@ x = ag.Value(0.0)
 assert not {"llvmlite", "numba"} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_threads_that_share_a_graph_get_their_own_gradients():
+    x = Value(1.0)
+    shared = sum(x * 1 for _ in range(3000))
+
+    def slopes(scale):
+        return {ag.grad(shared * scale, x)[0].data for _ in range(10)}
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(slopes, range(4))) == [{3000.0 * scale} for scale in range(4)]

@@ -326,7 +326,8 @@ def test_grad_looks_no_further_back_than_its_inputs(start):
     old = start() * 2
     x = old * 3
     y = x * x
-    (old if isinstance(old, ag.Value) else old.grad_fn).parents = 1  # a walk through it would fail
+    place = (old, "parent0") if isinstance(old, ag.Value) else (old.grad_fn, "parents")
+    setattr(*place, 1)  # a walk through it would fail
     assert ag.grad(y, x)[0].item() == 12
 
 
