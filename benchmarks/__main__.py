@@ -49,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--sizes", nargs="+", type=int, default=ops.SIZES, metavar="N", help="default: %(default)s elements")
     add("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="in the ops suite (default: all)")
     add("--models", type=int, default=8, help="in the shapes suite (default: %(default)s)")
+    add("--images", type=Path, metavar="FILE", help="an IDX file to feed the models suite, in place of noise")
     add("--list", action="store_true", help="print the rows' names, and time nothing")
     add("--warm", action="store_true", help="run numbagrad's side once to compile it, and time nothing")
     add("--check", action="store_true", help="run all sides once and compare results, and time nothing")
@@ -86,6 +87,8 @@ def _check(options: argparse.Namespace) -> None:
     for path in filter(None, [options.json, options.chart]):
         if not path.parent.is_dir():
             raise ValueError(f"the folder of {path} does not exist")
+    if options.images and not options.images.is_file():
+        raise ValueError(f"--images needs an IDX file, and {options.images} is no file")
     if options.chart and options.chart.suffix not in (".svg", ".png", ".pdf"):
         raise ValueError("--chart must end in .svg, .png or .pdf")
 

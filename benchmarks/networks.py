@@ -3,6 +3,7 @@
 import math
 import random
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Workload(NamedTuple):
     name: str
     layers: Sequence[Layer]
     input_shape: Shape
+    images: Path | None = None  # an IDX file to take the input from, which is otherwise noise
 
 
 LEARNING_RATE = 1e-4
@@ -214,9 +216,25 @@ def forward_flops(layers: Sequence[Layer], shape: Shape) -> int:
 
 def training_flops(workload: Workload) -> int:
     """The forward pass and both gradients, less that of the input."""
-    _, layers, shape = workload
+    layers, shape = workload.layers, workload.input_shape
     first = layers[0].arguments if layers[0].kind in JOINS else [layers]
     return 3 * forward_flops(layers, shape) - sum(forward_flops(branch[:1], shape) for branch in first)
+
+
+def pictures(file: Path, shape: Shape) -> np.ndarray:
+    """Grey images as an input of `shape`: enlarged a whole number of times, and centred on black."""
+    from nn.data.formats.idx import read_array  # not at the top, where it would add to every peer's memory
+
+    images = read_array(file, 3)
+    batch = images[np.arange(shape[0]) % len(images)].astype(np.float32) / 255
+    if len(shape) == 2:
+        return np.stack([np.resize(image, shape[1]) for image in batch])
+    for axis, size in enumerate(shape[2:], start=1):
+        batch = batch.repeat(max(1, size // batch.shape[axis]), axis)
+        batch = batch.take(range(min(size, batch.shape[axis])), axis)
+        before, odd = divmod(size - batch.shape[axis], 2)
+        batch = np.pad(batch, [(before, before + odd) if i == axis else (0, 0) for i in range(3)])
+    return batch[:, None].repeat(shape[1], 1)
 
 
 def sample(workload: Workload) -> tuple[Iterator[np.ndarray], np.ndarray, np.ndarray]:
@@ -227,6 +245,8 @@ def sample(workload: Workload) -> tuple[Iterator[np.ndarray], np.ndarray, np.nda
         rng.standard_normal(workload.input_shape, np.float32),
         rng.integers(classes, size=(batch, *pixels)),
     )
+    if workload.images:
+        x = pictures(workload.images, workload.input_shape)
     return initial_parameters(workload.layers, rng), x, labels
 
 

@@ -33,10 +33,10 @@ def _training(workload: Workload, name: str, peers: Iterable[str] = NETWORK_MODU
 def models(options: argparse.Namespace) -> Iterator[Case]:
     """A training step of five models, and ResNet-18 inference on one image."""
     for build in networks.mlp, networks.lenet5, networks.vgg11, networks.resnet18, networks.unet:
-        workload = build()
+        workload = build()._replace(images=options.images)
         name = f"{workload.name} training, batch {workload.input_shape[0]}"
         yield _training(workload, name, measures_memory=True, group="training", goals=[Goal(TUNED, least=1)])
-    one_image = networks.resnet18(batch=1, full_size=True)
+    one_image = networks.resnet18(batch=1, full_size=True)._replace(images=options.images)
     yield Case(
         "ResNet-18 inference, 224x224, batch 1",
         entrants("inference", one_image),

@@ -128,3 +128,12 @@ def test_ratios_means_and_goals():
     assert rows[0]["entrants"]["ours"]["gflops"] == 2
     assert [row["goals"][0]["met"] for row in rows] == [False, True]
     assert report.geometric_means(rows) == {"all": {"peer": pytest.approx(4)}}
+
+
+def test_a_workload_can_take_its_input_from_real_images(tmp_path):
+    file = tmp_path / "images-idx3-ubyte"
+    file.write_bytes(b"\0\0\x08\x03" + np.array([1, 2, 2], ">u4").tobytes() + bytes([255, 0, 0, 51]))
+    _, x, _ = networks.sample(networks.Workload("", [networks.conv(3, 2, 1)], (2, 3, 6, 2), file))
+    picture = np.float32([[1, 0]] * 3 + [[0, 0.2]] * 3)
+    assert np.array_equal(x, np.broadcast_to(picture, (2, 3, 6, 2)))
+    assert np.array_equal(networks.pictures(file, (1, 1, 3, 2))[0, 0], np.float32([[1, 0], [0, 0.2], [0, 0]]))
