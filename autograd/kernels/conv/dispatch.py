@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.kernels.conv.direct import CHANNELS_LAST, Direct, DirectWeightGrad, Problem
+from autograd.kernels.conv.direct import Direct, DirectWeightGrad, Problem
 from autograd.kernels.conv.mending import Mending, input_grad_sums
 from autograd.kernels.conv.narrow import (
     GroupsInLanes,
@@ -25,13 +25,13 @@ from autograd.kernels.conv.narrow import (
 from autograd.kernels.conv.sparse import Sparse, SparseWeightGrad
 from autograd.kernels.conv.winograd.folding import Folded, FoldedWeightGrad
 from autograd.kernels.conv.winograd.plans import Winograd, WinogradWeightGrad
-from autograd.kernels.copies import copy
+from autograd.kernels.copies import copy, fill
 from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.packing import ChannelsLast
 from autograd.kernels.gemm.tuning import MOST_PADDING
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
 from autograd.kernels.runtime.addressing import Layout
-from autograd.kernels.runtime.buffers import empty, empty_channels_last, zeros
+from autograd.kernels.runtime.buffers import empty, empty_channels_last
 from autograd.kernels.runtime.operands import aligned, check_dtypes, checked_bias
 from autograd.kernels.runtime.threads import get_num_threads
 
@@ -74,10 +74,6 @@ def _convolve(
     x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, geometry: ConvGeometry
 ) -> None:
     _plan_for(FORWARD, x, w, y, geometry)(x, w, y, bias)
-
-
-def _clear(array: np.ndarray) -> None:
-    copy(np.zeros((), array.dtype), out=array)
 
 
 @_remember
@@ -124,7 +120,7 @@ def conv2d(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, geometry:
     if x.size and weight.size:
         _convolve(aligned(x), _by_group(aligned(weight), geometry.groups), y, bias, geometry)
     elif bias is None:
-        _clear(y)
+        fill(y, 0)
     else:
         copy(bias[:, None, None], out=y)
     return y
@@ -144,7 +140,7 @@ def conv2d_weight_grad(
         w = result.reshape(geometry.groups, outputs // geometry.groups, inputs, *kernel_size)
         _plan_for(WEIGHT_GRAD, x, w, grad, geometry)(x, grad, w, None)
     else:
-        _clear(result)
+        fill(result, 0)
     return result
 
 
@@ -209,7 +205,7 @@ def _phases_as_channels(
     """
     (outputs, inputs, height, width), block = weight.shape, geometry.stride
     down, across = ceil_div(height, block[0]), ceil_div(width, block[1])
-    filled = zeros((outputs, down * block[0], across * block[1], inputs), weight.dtype)
+    filled = fill(empty((outputs, down * block[0], across * block[1], inputs), weight.dtype), 0)
     copy(weight.transpose(0, 2, 3, 1), out=filled[:, :height, :width])
     by_tap = copy(filled.reshape(outputs, down, block[0], across, -1).transpose(1, 3, 0, 2, 4))
     backwards = by_tap.reshape(down, across, outputs, -1)[::-1, ::-1].transpose(3, 2, 0, 1)
@@ -244,7 +240,7 @@ def conv2d_input_grad(
     shape = grad.shape[0], weight.shape[1] * geometry.groups, *input_size
     _check_grad("conv2d_input_grad", shape, weight.shape, grad, geometry, weight.dtype)
     if not (grad.size and math.prod(shape)):
-        return zeros([shape[axis] for axis in CHANNELS_LAST], grad.dtype).transpose(0, 3, 1, 2)
+        return fill(empty_channels_last(shape, grad.dtype), 0)
     grad, weight = aligned(grad), aligned(weight)
     if _has_thin_phases(weight, geometry):
         result = witness = _phases_as_channels(grad, weight, geometry, input_size)
@@ -256,7 +252,7 @@ def conv2d_input_grad(
         )
         border, steps, complete = _input_grad_steps(geometry, shape[2:], weight.shape[2:], grad.shape[2:])
         if not complete:
-            _clear(result)
+            fill(result, 0)
         padded = _channels_last(grad, border)
         for window, taps, positions, inner in steps:
             _convolve(padded[window], backwards[taps], result[positions], None, inner)

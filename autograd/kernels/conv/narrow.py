@@ -18,11 +18,11 @@ from autograd.kernels.conv.direct import (
     to_weight,
 )
 from autograd.kernels.conv.mending import Mending, forward_sums
-from autograd.kernels.copies import copy
+from autograd.kernels.copies import copy, fill
 from autograd.kernels.gemm import tuning
 from autograd.kernels.gemm.contraction import Contraction, Loop, Loops, PartialSums
 from autograd.kernels.runtime.addressing import Layout
-from autograd.kernels.runtime.buffers import empty, empty_channels_last, zeros
+from autograd.kernels.runtime.buffers import empty, empty_channels_last
 from autograd.kernels.vectors.simd import lane_count
 
 
@@ -149,7 +149,7 @@ class PixelsInLanes:
 
     def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> None:
         """Fill y. The zeros in the kernel spread inf and NaN to the neighbours, which are then mended."""
-        wide = zeros(self.shape, w.dtype)
+        wide = fill(empty(self.shape, w.dtype), 0)
         copy(w[0].transpose(2, 3, 1, 0), out=self.copies_in(wide))
         self.product(x, wide, y, None if bias is None else copy(bias, out=empty(self.shape[3:], w.dtype)))
         self.mending(x, w, y, bias, witness=x)

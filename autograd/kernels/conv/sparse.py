@@ -9,12 +9,12 @@ import math
 import numpy as np
 
 from autograd.kernels.conv.direct import CHANNELS_LAST, Direct, DirectWeightGrad, Problem
-from autograd.kernels.copies import copy
+from autograd.kernels.copies import copy, fill
 from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.tuning import MOST_PADDING
 from autograd.kernels.geometry import ConvGeometry
 from autograd.kernels.runtime.addressing import Layout
-from autograd.kernels.runtime.buffers import zeros
+from autograd.kernels.runtime.buffers import empty
 
 
 def _windows_size(problem: Problem) -> list[int]:
@@ -60,7 +60,7 @@ class Sparse:
 
     def __call__(self, x: np.ndarray, b: np.ndarray, out: np.ndarray, bias: np.ndarray | None) -> None:
         """Fill `out`."""
-        windows = zeros([self.windows.shape[axis] for axis in CHANNELS_LAST], x.dtype)
+        windows = fill(empty([self.windows.shape[axis] for axis in CHANNELS_LAST], x.dtype), 0)
         for (rows, ys), (columns, xs) in itertools.product(self._reads(0), self._reads(1)):
             copy(x.transpose(CHANNELS_LAST)[:, ys, xs], out=windows[:, rows, columns])
         self.product(windows, b, out, bias)

@@ -1,6 +1,7 @@
 """Copies that put an operand in the order that the register tile reads: columns side by side in memory."""
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,6 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels.gemm.blocking import Cut, part
-from autograd.kernels.gemm.tile import emit_function
 from autograd.kernels.gemm.tuning import COPY_TASK_ELEMENTS, FAR_VECTOR, LAUNCH
 from autograd.kernels.geometry import NO_PADDING, Padding, Pair
 from autograd.kernels.runtime.addressing import Layout, Pointer, as_words, first_element, handles_of, reader
@@ -30,6 +30,19 @@ from autograd.kernels.vectors.simd import (
 )
 
 _WORD = cgutils.intp_t
+
+
+def _emit_function(
+    builder: ir.IRBuilder, name: str, result: ir.Type, args: Any, body: Callable[..., None]
+) -> ir.Value:
+    """Call a function that `body(builder, *args)` defines on first use, so that its code exists once."""
+    signature = ir.FunctionType(result, [arg.type for arg in args])
+    function = cgutils.get_or_insert_function(builder.module, signature, name)
+    if function.is_declaration:
+        function.linkage = "linkonce_odr"
+        function.attributes.add("noinline")
+        body(ir.IRBuilder(function.append_basic_block()), *function.args)
+    return builder.call(function, args)
 
 
 @intrinsic
@@ -63,7 +76,7 @@ def transpose_square(
                 emit_store(builder, line(target, row_step, r, rows), square[r], written)
             builder.ret_void()
 
-        emit_function(builder, f"numbagrad.transpose.{source.dtype}", ir.VoidType(), args, body)
+        _emit_function(builder, f"numbagrad.transpose.{source.dtype}", ir.VoidType(), args, body)
 
     return types.void(source, types.intp, target, *[types.intp] * 4), codegen
 

@@ -10,16 +10,19 @@ The lanewise tile, for depthwise convolution, reads `a[... + c]`: a vector where
 """
 
 import contextlib
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from llvmlite import ir
+import numpy as np
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
 from autograd.kernels.gemm.tuning import LANEWISE_TILE_ROWS, TILE_ROWS
-from autograd.kernels.vectors.simd import emit_call, emit_fma, emit_load, emit_splat, emit_store, vector_of
+from autograd.kernels.runtime.machine_code import address_of
+from autograd.kernels.vectors.simd import emit_call, emit_fma, emit_load, emit_splat, emit_store, lane_count
 
 _WORD = cgutils.intp_t
 
@@ -39,19 +42,6 @@ class _Operands(NamedTuple):
     columns: ir.Value  # at most the widest tile's
     bias: ir.Value  # what the sums start from, or a null pointer
     accumulate: ir.Value  # whether to add to `out`, which is otherwise never read
-
-
-def emit_function(
-    builder: ir.IRBuilder, name: str, result: ir.Type, args: Any, body: Callable[..., None]
-) -> ir.Value:
-    """Call a function that `body(builder, *args)` defines on first use, so that its code exists once."""
-    signature = ir.FunctionType(result, [arg.type for arg in args])
-    function = cgutils.get_or_insert_function(builder.module, signature, name)
-    if function.is_declaration:
-        function.linkage = "linkonce_odr"
-        function.attributes.add("noinline")
-        body(ir.IRBuilder(function.append_basic_block()), *function.args)
-    return builder.call(function, args)
 
 
 @contextlib.contextmanager
@@ -140,25 +130,42 @@ class _TileEmitter:
                 builder.store(builder.add(row, _WORD(height)), done)
 
 
+def _emit_tile(name: str, description: tuple[str, bool]) -> ir.Module:
+    dtype, lanewise = description
+    element, tiles = (
+        ir.FloatType() if dtype == "float32" else ir.DoubleType(),
+        LANEWISE_TILE_ROWS if lanewise else TILE_ROWS,
+    )
+    vector, memory, table = (
+        ir.VectorType(element, lane_count(np.dtype(dtype))),
+        element.as_pointer(),
+        _WORD.as_pointer(),
+    )
+    kinds = _Operands(memory, table, table, memory, _WORD, memory, table, _WORD, _WORD, _WORD, memory, _WORD)
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), kinds), name)
+    builder, operands = ir.IRBuilder(function.append_basic_block()), _Operands(*function.args)
+    for width in sorted(tiles):
+        with builder.if_then(builder.icmp_signed("<=", operands.columns, _WORD(width * vector.count))):
+            _TileEmitter(builder, operands, vector, width, lanewise).all_rows(tiles[width])
+            builder.ret_void()
+    builder.ret_void()
+    return function.module
+
+
+def _link(name: str, description: tuple[str, bool]) -> None:
+    binding.add_symbol(name, address_of(_emit_tile, description))
+
+
 def _define(lanewise: bool) -> Any:
-    tiles = LANEWISE_TILE_ROWS if lanewise else TILE_ROWS
+    """The tile is compiled once, apart from the kernels that call it. They find it by name."""
 
     def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        kind = vector_of(signature.args[0][0])
-        vector = context.get_value_type(kind)
-
-        def body(builder: ir.IRBuilder, *values: ir.Value) -> None:
-            operands = _Operands(*values)
-            for width in sorted(tiles):
-                with builder.if_then(
-                    builder.icmp_signed("<=", operands.columns, _WORD(width * vector.count))
-                ):
-                    _TileEmitter(builder, operands, vector, width, lanewise).all_rows(tiles[width])
-                    builder.ret_void()
-            builder.ret_void()
-
-        name = f"numbagrad.{'lanewise_' * lanewise}tile.{kind.dtype}"
-        emit_function(builder, name, ir.VoidType(), cgutils.unpack_tuple(builder, args[0]), body)
+        dtype = signature.args[0][0].dtype.name
+        name = f"numbagrad.{'lanewise_' * lanewise}tile.{dtype}"
+        link = functools.partial(_link, name, (dtype, lanewise))
+        link()
+        context.active_code_library._reload_init.add(link)  # numba runs these before it loads cached code
+        emit_call(builder, name, ir.VoidType(), *cgutils.unpack_tuple(builder, args[0]))
 
     return intrinsic(lambda typing, operands: (types.void(operands), codegen))
 

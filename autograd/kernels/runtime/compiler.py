@@ -11,11 +11,14 @@ from numba.core import event
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
+from autograd.kernels.runtime import machine_code  # noqa: F401 (a fork must take its lock after numba's)
 from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
+from autograd.kernels.runtime.pipeline import HelperLibrary, pipeline
 
 # Division by zero gives inf, as in NumPy. Without numba's runtime, nothing allocates or counts references.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
+_HelperCompiler = pipeline(HelperLibrary)
 
 if hasattr(os, "register_at_fork"):  # a child forked while another thread compiles could never compile
     _lock = global_compiler_lock
@@ -45,8 +48,9 @@ def interruptible() -> Iterator[None]:
 
 def helper(function: Callable[..., Any]) -> Any:
     """Compile a function for kernels to call. LLVM inlines it, so it may take and return vectors."""
+    no_wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     return numba.njit(
-        name_uniquely(function), forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS
+        name_uniquely(function), forceinline=True, pipeline_class=_HelperCompiler, **no_wrappers, **OPTIONS
     )
 
 

@@ -22,11 +22,12 @@ from typing import Any
 
 import numba
 from llvmlite import ir
-from numba.core import cgutils, compiler, compiler_machinery, lowering, typed_passes
+from numba.core import cgutils, lowering
 
 from autograd.kernels.runtime.compiler import OPTIONS, helper, interruptible
 from autograd.kernels.runtime.launches import LAUNCH_FUNCTION, TASK_FUNCTION
 from autograd.kernels.runtime.numba_cache import DiskCache, name_uniquely
+from autograd.kernels.runtime.pipeline import KernelLibrary, pipeline
 from autograd.kernels.runtime.taping import current_tape, tapes
 from autograd.kernels.runtime.team import board_for
 from autograd.kernels.runtime.threads import MAX_THREADS, get_num_threads
@@ -88,21 +89,7 @@ class _Lower(lowering.Lower):
         _emit_entry(entry, self.function, _wants_thread(description.args))
 
 
-@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
-class _KernelLowering(typed_passes.NativeLowering):
-    _name = "numbagrad_kernel_lowering"
-    lowering_class = _Lower
-
-
-class _Compiler(compiler.CompilerBase):
-    def define_pipelines(self) -> list[Any]:
-        pipeline = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        pipeline.passes = [
-            (_KernelLowering if step is typed_passes.NativeLowering else step, about)
-            for step, about in pipeline.passes
-        ]
-        pipeline.finalize()
-        return [pipeline]
+_Compiler = pipeline(KernelLibrary, _Lower)
 
 
 def kernel(function: Callable[..., None]) -> Callable[..., None]:

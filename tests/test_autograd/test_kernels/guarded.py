@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 from hypothesis import strategies as st
 
-from autograd.kernels.conv import dispatch, narrow
+from autograd.kernels.conv import dispatch, narrow, sparse
 from autograd.kernels.conv.winograd import folding, plans, repair, schedules
 from autograd.kernels.gemm import contraction, products, tuning
 from autograd.kernels.runtime import buffers
@@ -67,7 +67,7 @@ def guarded(threads, *patches):
     guards = Guards()
     with contextlib.ExitStack() as stack:
         stack.callback(_forget_plans)
-        for module in buffers, contraction, dispatch, folding, narrow, plans, products, repair:
+        for module in buffers, contraction, dispatch, folding, narrow, plans, products, repair, sparse:
             stack.enter_context(mock.patch.object(module, "empty", guards.empty))
         for module in dispatch, products:
             stack.enter_context(mock.patch.object(module, "get_num_threads", lambda: threads))

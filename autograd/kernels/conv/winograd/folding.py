@@ -13,13 +13,13 @@ from numpy.lib.stride_tricks import as_strided
 from autograd.kernels.conv.direct import CHANNELS_LAST, OUTPUTS_LAST, Problem
 from autograd.kernels.conv.winograd.plans import Tiles, Winograd
 from autograd.kernels.conv.winograd.repair import Repair
-from autograd.kernels.copies import copy
+from autograd.kernels.copies import copy, fill
 from autograd.kernels.gemm import tuning
 from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.packing import ChannelsLast
 from autograd.kernels.geometry import ConvGeometry
 from autograd.kernels.runtime.addressing import Layout
-from autograd.kernels.runtime.buffers import empty, zeros
+from autograd.kernels.runtime.buffers import empty
 from autograd.kernels.vectors.simd import lane_count
 
 
@@ -71,7 +71,7 @@ class Folded:
 
     def __call__(self, x: np.ndarray, w: np.ndarray, y: np.ndarray, bias: np.ndarray | None, /) -> None:
         """Fill y."""
-        even = zeros(self.even, w.dtype)
+        even = fill(empty(self.even, w.dtype), 0)
         copy(w[0].transpose(2, 3, 1, 0), out=even[: w.shape[3], : w.shape[4]])
         folded, (marks, is_special) = (
             copy(even.reshape(self.split).transpose(self.order)),
