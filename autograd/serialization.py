@@ -13,6 +13,7 @@ import re
 import secrets
 import shutil
 import zlib
+from collections import OrderedDict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import IO, Any
@@ -156,10 +157,14 @@ def _encode(item: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> 
         members = [_encode(member, (*path, i), arrays) for i, member in enumerate(item)]
         return members if isinstance(item, list) else {"tuple": members}
     if isinstance(item, Mapping):
-        pairs = item.items()
-        return {
-            "dict": [[_encode(k, (*path, "key"), arrays), _encode(v, (*path, k), arrays)] for k, v in pairs]
-        }
+        pairs = [
+            [_encode(k, (*path, "key"), arrays), _encode(v, (*path, k), arrays)] for k, v in item.items()
+        ]
+        if (versions := getattr(item, "_metadata", None)) and isinstance(
+            versions, dict
+        ):  # of a state dict's modules
+            return {"dict": pairs, "metadata": _encode(versions, (*path, "_metadata"), arrays)}
+        return {"dict": pairs}
     advice = (
         "save its state_dict()" if hasattr(item, "state_dict") else "use dicts, lists, numbers and tensors"
     )
@@ -187,6 +192,10 @@ def _decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             return [_decode(member, arrays) for member in node]
         case {"tuple": members}:
             return tuple(_decode(members, arrays))
+        case {"dict": pairs, "metadata": versions}:
+            state = OrderedDict(_decode(pairs, arrays))
+            vars(state)["_metadata"] = _decode(versions, arrays)
+            return state
         case {"dict": pairs}:
             return dict(_decode(pairs, arrays))
         case {"tensor": name}:

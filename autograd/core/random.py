@@ -1,26 +1,24 @@
-"""Random numbers: seedable generators whose state can be saved, and one way to draw from them."""
+"""Random numbers: seedable generators whose state can be saved. The draws are in `ops/draws.py`."""
 
 from __future__ import annotations
 
 import json
 import operator
 import secrets
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from autograd.core.modes import state
 from autograd.core.tensor_base import array_of, as_tensor, wrap
-from autograd.core.transforms import Batch
-from autograd.kernels.runtime.taping import refuse
+from autograd.kernels.runtime.taping import current_tape, refuse
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
 
 class Generator:
-    """A stream of random numbers. The numbers are NumPy's (PCG64), not those of PyTorch for the same seed."""
+    """A stream of seeds (PCG64), one for each draw. The numbers differ from PyTorch's."""
 
     def __init__(self, device: Any = "cpu") -> None:
         if str(device).partition(":")[0] != "cpu":
@@ -100,25 +98,19 @@ def set_rng_state(new_state: Any) -> None:
 def numpy_generator(generator: Generator | None = None) -> np.random.Generator:
     """The NumPy generator behind `generator`, to draw from now."""
     refuse("it draws from NumPy's generator", "draw outside, and pass the result in")
+    return _about_to_draw(generator or default_generator)
+
+
+def next_seed(generator: Generator | None = None) -> np.ndarray:
+    """The stream's next 64 bits, as a new 0-d array. Each random op takes one, as an input."""
     generator = generator or default_generator
+    seed = np.array(_about_to_draw(generator).bit_generator.random_raw(), np.uint64)
+    if tape := current_tape():
+        tape.seed(generator, seed)
+    return seed
+
+
+def _about_to_draw(generator: Generator) -> np.random.Generator:
     for observer in state.observers:
         observer.sampling(generator)
     return generator._stream()
-
-
-def sample(
-    sampler: Callable[[np.random.Generator, tuple[int, ...]], np.ndarray],
-    shape: tuple[int, ...],
-    generator: Generator | None = None,
-) -> Tensor:
-    """A tensor of `sampler(numpy_generator, shape)`. Under `vmap` it follows the `randomness` argument."""
-    batches = [level for level in state.levels if isinstance(level, Batch)]
-    if any(level.randomness == "error" for level in batches):
-        raise RuntimeError('random numbers under vmap need randomness="different" or randomness="same"')
-    batches = [level for level in batches if level.randomness == "different"]
-    result = wrap(
-        np.asarray(sampler(numpy_generator(generator), (*(level.size for level in batches), *shape)))
-    )
-    for level in batches:
-        result = wrap(result, None, None, level)
-    return result

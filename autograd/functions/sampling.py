@@ -8,12 +8,13 @@ import numpy as np
 
 from autograd import ops
 from autograd.core import OpError, as_tensor, dtypes
-from autograd.core.random import Generator, sample
+from autograd.core.random import Generator
 from autograd.core.tensor_base import NUMBERS
-from autograd.core.views.writes import assign, detach
+from autograd.core.views.writes import assign
 from autograd.functions.arguments import broadcast_shape, floats, in_dtype, integers, ordered_like, sizes
 from autograd.functions.creation import dtype_or, with_options
-from autograd.functions.indexing import every_element
+from autograd.ops import draws
+from autograd.ops.draws import draw
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -31,7 +32,7 @@ def rand(
 ) -> Tensor:
     """Uniform numbers in [0, 1)."""
     dtype, size = _float_dtype("rand", dtype), sizes("rand", shape, size)
-    return with_options(sample(lambda rng, shape: rng.random(shape, dtype), size, generator), **options)
+    return with_options(draw(draws.rand, generator, shape=size, dtype=dtype), **options)
 
 
 def randn(
@@ -39,9 +40,7 @@ def randn(
 ) -> Tensor:
     """Normal numbers with mean 0 and variance 1."""
     dtype, size = _float_dtype("randn", dtype), sizes("randn", shape, size)
-    return with_options(
-        sample(lambda rng, shape: rng.standard_normal(shape, dtype), size, generator), **options
-    )
+    return with_options(draw(draws.randn, generator, shape=size, dtype=dtype), **options)
 
 
 def randint(
@@ -62,20 +61,21 @@ def randint(
     dtype = dtype_or(dtype, dtypes.int64)
     if low >= high:
         raise OpError(f"randint: there is no integer in [{low}, {high})")
-    drawn_as = dtypes.int64 if dtype.kind == "f" else dtype
-    drawn = sample(
-        lambda rng, shape: rng.integers(low, high, shape, drawn_as), sizes("randint", (size,)), generator
-    )
-    return with_options(in_dtype(drawn, dtype), **options)
+    limits = np.iinfo(dtype if dtype.kind in "iu" else np.int64)
+    if low < (0 if dtype.kind == "b" else limits.min) or high - 1 > (1 if dtype.kind == "b" else limits.max):
+        raise OpError(f"randint: [{low}, {high}) is out of bounds for {dtype}")
+    shape = sizes("randint", (size,))
+    if high - low <= 2**32 and high <= 2**63:
+        drawn = draw(draws.randint, generator, low, high - low, shape=shape, dtype=dtype)
+    else:
+        drawn = draw(draws.wide_randint, generator, low=low, high=high, shape=shape, dtype=dtype)
+    return with_options(drawn, **options)
 
 
 def randperm(n: int, *, generator: Generator | None = None, dtype: Any = None, **options: Any) -> Tensor:
     """The integers below `n`, in a random order."""
-
-    def shuffle(rng: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        return rng.permuted(np.broadcast_to(np.arange(shape[-1]), shape), axis=-1)
-
-    return with_options(in_dtype(sample(shuffle, sizes("randperm", (n,)), generator), dtype), **options)
+    (n,) = sizes("randperm", (n,))
+    return with_options(in_dtype(draw(draws.randperm, generator, n=n), dtype), **options)
 
 
 def _like(input: Tensor, drawn: Tensor, options: dict[str, Any]) -> Tensor:
@@ -114,45 +114,41 @@ def normal(
     **options: Any,
 ) -> Tensor:
     """Normal numbers. `mean` and `std` are numbers or tensors; no gradient flows to them."""
-    if not (every_element(std) >= 0).all():
-        raise OpError("normal: std must not be negative or NaN")
-    mean, std = (x if isinstance(x, NUMBERS) else detach(as_tensor(x)) for x in (mean, std))
-    tensors = [x for x in (mean, std) if not isinstance(x, NUMBERS)]
-    if size is None:
-        size = broadcast_shape("normal", *[x.shape for x in tensors])
-    dtype = dtype_or(dtype, tensors[0].dtype if tensors else None)
-    return with_options(randn(size, generator=generator, dtype=dtype) * std + mean, **options)
+    mean, std = _parameter(mean), _parameter(std)
+    tensors = [x for x in (mean, std) if not isinstance(x, float)]
+    size = () if size is None else sizes("normal", (size,))
+    shape = broadcast_shape("normal", size, *[x.shape for x in tensors]) if tensors else size
+    dtype = _float_dtype("normal", dtype_or(dtype, tensors[0].dtype if tensors else None))
+    return with_options(draw(draws.normal, generator, mean, std, shape=shape, dtype=dtype), **options)
+
+
+def _parameter(x: Any) -> Any:
+    return x if isinstance(x, float) else float(x) if isinstance(x, NUMBERS) else as_tensor(x)
 
 
 def bernoulli(input: Any, p: Any = None, *, generator: Generator | None = None) -> Tensor:
     """Ones with the probabilities in `input` (or `p`, if it is given), and zeros elsewhere."""
     input = as_tensor(input)
-    p = input if p is None else p
-    chances = every_element(p)
-    if not ((chances >= 0) & (chances <= 1)).all():
-        raise OpError(f"bernoulli of shape {input.shape}: a probability is outside [0, 1]")
-    return in_dtype(rand(input.shape, generator=generator, dtype=np.float64) < p, input.dtype)
+    p = input if p is None else _parameter(p)
+    return draw(draws.bernoulli, generator, p, shape=tuple(input.shape), dtype=input.dtype)
 
 
 def multinomial(
     input: Any, num_samples: int, replacement: bool = False, *, generator: Generator | None = None
 ) -> Tensor:
     """Indices drawn in proportion to the weights in a vector, or in each row of a matrix."""
-    input = detach(floats("multinomial", input))
-    weights, what = every_element(input), f"multinomial of shape {input.shape}"
+    input = floats("multinomial", input)
     if input.ndim not in (1, 2) or num_samples < 1:
-        raise OpError(f"{what}: it needs a vector or a matrix, and at least 1 sample")
-    if not ((weights >= 0) & (weights < np.inf)).all():
-        raise OpError(f"{what}: a weight is negative, infinite or NaN")
-    needed = 1 if replacement else num_samples
-    if (np.count_nonzero(weights, -1) < needed).any():
-        raise OpError(f"{what}: each row needs at least {needed} positive weights")
+        raise OpError(
+            f"multinomial of shape {input.shape}: it needs a vector or a matrix, and at least 1 sample"
+        )
+    input = draws.multinomial_weights.apply(input, needed=1 if replacement else num_samples)
     if replacement or num_samples == 1:
         ends = (input / input.amax(-1, True)).cumsum(-1, dtype=np.float64)
-        draws = rand(*input.shape[:-1], num_samples, generator=generator, dtype=np.float64)
-        return ops.searchsorted.apply(ends / ends[..., -1:], draws, right=True)
+        chances = rand(*input.shape[:-1], num_samples, generator=generator, dtype=np.float64)
+        return ops.searchsorted.apply(ends / ends[..., -1:], chances, right=True)
     # The order in which exponential clocks ring, each at the rate of its weight.
-    times = sample(lambda rng, shape: rng.standard_exponential(shape), input.shape, generator)
+    times = draw(draws.exponential, generator, 1.0, shape=tuple(input.shape), dtype=dtypes.float64)
     return ops.argtopk.apply(times.log() - input.log(), dim=input.ndim - 1, k=num_samples, largest=False)
 
 
@@ -160,9 +156,9 @@ def uniform_(input: Tensor, a: float = 0.0, to: float = 1.0, *, generator: Gener
     """Fill with uniform numbers from `a` up to `to`."""
     if not a <= to:
         raise OpError(f"uniform_: the range from {a} to {to} is empty")
-    drawn = rand_like(input, generator=generator) * (to - a) + a
-    low, high = input.dtype.type(a), input.dtype.type(to)
-    assign(input, drawn.clamp(max=np.nextafter(high, low)))  # rounding can reach `to`
+    dtype, a, to = _float_dtype("uniform_", input.dtype), float(a), float(to)
+    last = float(np.nextafter(dtype.type(to), dtype.type(a)))
+    assign(input, draw(draws.uniform, generator, a, to - a, last, shape=tuple(input.shape), dtype=dtype))
     return input
 
 
@@ -184,8 +180,8 @@ def exponential_(input: Tensor, lambd: float = 1.0, *, generator: Generator | No
     """Fill with exponentially distributed numbers of mean `1 / lambd`."""
     if not lambd > 0:
         raise OpError(f"exponential_: the rate must be positive, not {lambd}")
-    _float_dtype("exponential_", input.dtype)
-    assign(input, sample(lambda rng, shape: rng.exponential(1 / lambd, shape), input.shape, generator))
+    dtype = _float_dtype("exponential_", input.dtype)
+    assign(input, draw(draws.exponential, generator, float(lambd), shape=tuple(input.shape), dtype=dtype))
     return input
 
 

@@ -15,7 +15,6 @@ from autograd.kernels.runtime.threads import get_num_threads, set_num_threads
 if TYPE_CHECKING:
     from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad
     from autograd.kernels.copies import copy
-    from autograd.kernels.dropout import dropout_mask
     from autograd.kernels.gemm.products import matmul, plan_product
     from autograd.kernels.images.plans import plan_blend, plan_largest, plan_to_winners
     from autograd.kernels.linalg.crossing import plan_cross
@@ -39,7 +38,6 @@ SMALL = 1 << 14
 _KERNELS = {
     "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
     "copies": "copy",
-    "dropout": "dropout_mask",
     "lines": "argtopk cumprod cumprod_grad cumsum gather prod_grad scatter_add",
     "images.plans": "plan_blend plan_largest plan_to_winners",
     "gemm.products": "matmul plan_product",

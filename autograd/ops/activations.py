@@ -1,4 +1,4 @@
-"""Activations beyond relu, sigmoid and tanh, and dropout."""
+"""Activations beyond relu, sigmoid and tanh."""
 
 from __future__ import annotations
 
@@ -97,6 +97,3 @@ gelu_tanh = elementwise(
     lambda grad, x: grad * _gated_slope(x, _gelu_gate(x), _LINEAR + 3 * _CUBIC * x * x),
     floating=True,
 )
-
-# The mask is 0 where an element is dropped, and 1 / (1 - p) where it is kept.
-dropout = elementwise("dropout", lambda x, mask: x * mask, lambda grad, mask: grad * mask, None)

@@ -11,11 +11,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from autograd.core.dtypes import float64
+from autograd.core.effects import Effect
 from autograd.core.facts import Facts, Role
 from autograd.core.fused import Fused
 from autograd.core.primitives import cast, expand, reshape, sum_to, total, where
 from autograd.core.tensor_base import TensorBase
 from autograd.core.views.writes import detach
+from autograd.kernels.codegen.symbols import as_number
 from autograd.ops.arithmetic import rsqrt, square
 from autograd.ops.logic import isfinite
 from autograd.ops.reductions import Dims, count, mean, moments
@@ -212,3 +214,17 @@ rms_norm = Fused(
     floating=True,
     facts=Facts(role=Role.NORMALIZES),
 )
+
+
+def _running_average(
+    running_mean: Any, running_var: Any, mean: Any, var: Any, momentum: Any, correction: float
+) -> list[Any]:
+    rate = as_number(momentum)
+    return [
+        None if old is None else (1 - rate) * old + rate * factor * new.reshape(old.shape)
+        for old, new, factor in ((running_mean, mean, 1), (running_var, var, correction))
+    ]
+
+
+running_average = Effect("running_average", _running_average, writes=2)
+count_batch = Effect("count_batch", lambda count: [count + 1], writes=1)

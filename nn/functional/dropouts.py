@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-from autograd import Tensor, kernels
-from autograd.core import as_tensor, dtypes, random
-from autograd.ops import activations as ops
+from autograd import Tensor
+from autograd.core import as_tensor, wrap
+from autograd.ops import draws
 from nn.functional.arguments import explained, run, with_batch
 
 
@@ -20,15 +19,8 @@ def _drop(input: Any, p: float, training: bool, inplace: bool, spatial_rank: int
     x = as_tensor(input)
     if not training or p == 0:
         return x
-    dtype = x.dtype if x.dtype.kind == "f" else dtypes.get_default_dtype()
-
-    def draw(generator: np.random.Generator, shape: tuple[int, ...]) -> np.ndarray:
-        if math.prod(shape) >= 512:
-            return kernels.dropout_mask(shape, dtype, p, int(generator.integers(2**63)))
-        return (generator.random(shape) >= p) * dtype.type(1 / (1 - p) if p < 1 else 0)
-
-    mask = random.sample(draw, x.shape[: x.ndim - spatial_rank] + (1,) * spatial_rank)
-    return run(ops.dropout.apply, x, inplace, mask)
+    shape = (*x.shape[: x.ndim - spatial_rank], *(1,) * spatial_rank)
+    return run(draws.dropout.apply, x, inplace, draws.new_seed(), wrap(np.array(p, float)), shape=shape)
 
 
 def _drop_channels(input: Any, p: float, training: bool, inplace: bool, rank: int) -> Tensor:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from typing import Any
 
@@ -10,9 +9,8 @@ import numpy as np
 
 import autograd as ag
 from autograd import Tensor
-from autograd.core import array_of, as_tensor, writable
+from autograd.core import as_tensor
 from autograd.core.modes import state
-from autograd.kernels.dispatch import Dispatcher
 from autograd.ops import normalization as ops
 from nn.functional.arguments import Sizes, explained, per_axis, shaped
 
@@ -33,19 +31,17 @@ def _check_running(mean: Tensor | None, var: Tensor | None, training: bool) -> N
         raise ValueError(f"running statistics must be floating-point, not {mean.dtype} and {var.dtype}")
 
 
-def _move_towards(running: Tensor, new: Tensor, momentum: float, correction: float = 1.0) -> None:
-    """One step of the running average of `new * correction`, outside the graph."""
-    kept, taken = 1 - momentum, momentum * correction
-    if state.levels:
-        with ag.no_grad():
-            running.copy_(kept * running.detach() + taken * new.reshape(running.shape))
-    else:
-        _average(writable(running), array_of(new), float(kept), float(taken))
-
-
-@functools.partial(Dispatcher, smallest=1)
-def _average(running: np.ndarray, new: np.ndarray, kept: float, taken: float) -> None:
-    running[...] = kept * running + taken * new.reshape(running.shape)
+def track_statistics(
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    mean: Tensor,
+    var: Tensor,
+    momentum: Any,
+    count: int,
+) -> None:
+    """Move the running statistics towards the mean and the unbiased variance of `count` values."""
+    momentum = momentum if isinstance(momentum, Tensor) or momentum.__class__ is float else float(momentum)
+    ops.running_average.each([(running_mean, running_var, mean, var)], momentum, count / (count - 1))
 
 
 def _normalize_with(x: Tensor, mean: Tensor, var: Tensor, weight: Any, bias: Any, eps: float) -> Tensor:
@@ -85,8 +81,7 @@ def batch_norm(
         x, weight, bias, grouping=ops.Grouping.of_batch(x.shape), eps=float(eps)
     )
     if running_mean is not None and count:
-        _move_towards(running_mean, mean, momentum)
-        _move_towards(running_var, var, momentum, count / (count - 1))
+        track_statistics(running_mean, running_var, mean, var, momentum, count)
     return out
 
 
@@ -114,8 +109,7 @@ def instance_norm(
     grouping = ops.Grouping.of_channels(x.shape, tuple(range(2, x.ndim)))
     out, mean, var = ops.instance_norm.apply(x, weight, bias, grouping=grouping, eps=float(eps))
     if running_mean is not None and x.numel():
-        _move_towards(running_mean, mean.mean(0), momentum)
-        _move_towards(running_var, var.mean(0), momentum, count / (count - 1))
+        track_statistics(running_mean, running_var, mean.mean(0), var.mean(0), momentum, count)
     return out
 
 

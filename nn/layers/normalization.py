@@ -8,8 +8,7 @@ from typing import Any
 import autograd as ag
 import nn.functional as F
 from autograd import Tensor
-from autograd.core import writable
-from autograd.core.modes import state
+from autograd.ops.normalization import count_batch
 from nn import init
 from nn.module import Module
 from nn.parameter import blank, float_dtype
@@ -104,17 +103,10 @@ class BatchNormNd(_RunningNorm):
             return self.__normalize__(input, mean, var, mean is None, 0.0)
         if not self.track_running_stats or mean is None:
             return self.__normalize__(input, None, None, True, 0.0)
-        momentum = 1 / (self.num_batches_tracked.item() + 1) if self.momentum is None else self.momentum
+        momentum = 1 / (self.num_batches_tracked.double() + 1) if self.momentum is None else self.momentum
         output = self.__normalize__(input, mean, var, True, momentum)
-        self.__count_batch()  # last, so that a refused batch is not counted
+        count_batch.apply(self.num_batches_tracked)  # last, so that a refused batch is not counted
         return output
-
-    def __count_batch(self) -> None:
-        if state.levels:  # under a transform, only an op can write
-            self.num_batches_tracked.add_(1)
-        else:  # an in-place op would add a third to the time of a small layer
-            count = writable(self.num_batches_tracked)
-            count.fill(count.item() + 1)
 
     def __normalize__(
         self,

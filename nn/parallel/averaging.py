@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.core import array_of, wrap
+from autograd.core import wrap
+from autograd.core.effects import Effect
 from autograd.kernels.runtime import buffers
 from nn.parallel.job import Job
 
 Order = tuple[int, ...]  # of a parameter's axes in memory, as on rank 0
+
+_pack = Effect("pack_gradient", lambda part, grad, scale: [grad * scale], writes=1)
 
 
 class Bucket:
@@ -32,14 +35,15 @@ class Bucket:
 
     def pack(self, scale: float) -> np.ndarray:
         """The gradients times `scale`, with zeros for those that this rank lacks."""
-        array = buffers.empty(self.size + len(self.members), self.dtype)
+        array, parts = buffers.empty(self.size + len(self.members), self.dtype), []
         for i, (p, order, place) in enumerate(self.members):
             array[place.stop : place.stop + -place.stop % 16] = 0
             array[self.size + i] = p.grad is not None
             if p.grad is None:
                 array[place] = 0
             else:
-                np.multiply(array_of(p.grad), scale, out=_shaped(array[place], p.shape, order))
+                parts.append((wrap(_shaped(array[place], p.shape, order)), p.grad))
+        _pack.each(parts, scale)
         return array
 
     def unpack(self, array: np.ndarray) -> None:

@@ -7,17 +7,17 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.core import Fused, array_of, as_tensor, writable
+from autograd.core import Fused, Op, array_of, as_tensor, wrap
 from autograd.core.dispatch import contributions
 from autograd.core.facts import Facts, Role
 from autograd.core.primitives import add
-from autograd.kernels.dispatch import Dispatcher
 from autograd.ops.normalization import Grouping, batch_norm_with
 from autograd.ops.reductions import moments
+from nn.functional.normalization import track_statistics
 from nn.layers.normalization import BatchNormNd
 from nn.parallel.collectives import all_sum, rank, world_size
 
-_moments = Dispatcher(moments)
+_moments = Op("moments", lambda x, *, dims: moments(x, dims), outputs=("mean", "var"), generated=True)
 
 
 def _pooled_statistics(x: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
@@ -105,8 +105,6 @@ class SyncBatchNorm(BatchNormNd):
                 raise ValueError(
                     f"SyncBatchNorm needs two values a channel to train, and all ranks have {count}"
                 )
-            for running, new in (mean, batch_mean), (var, batch_var * count / (count - 1)):
-                if running is not None:
-                    writable(running)[...] = (1 - momentum) * array_of(running) + momentum * new
+        track_statistics(mean, var, wrap(batch_mean), wrap(batch_var), momentum, count)
         statistics = {"mean": batch_mean, "var": batch_var, "count": count}
         return _sync_batch_norm.apply(input, self.weight, self.bias, **statistics, eps=self.eps)

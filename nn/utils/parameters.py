@@ -11,7 +11,7 @@ import numpy as np
 
 import autograd as ag
 from autograd import Tensor
-from autograd.core.tensor_base import array_of
+from autograd.core.effects import Effect
 from nn.module import Module
 
 Parameters = Module | Tensor | Iterable[Tensor]
@@ -44,22 +44,30 @@ def clip_grad_norm_(
     order, grads = float(norm_type), [grad for grad in _gradients(parameters) if grad.numel()]
     if not grads:
         return ag.tensor(0.0)
-    norm = ag.linalg.vector_norm(ag.tensor([_norm(grad, order) for grad in grads], dtype=ag.float64), order)
-    total = norm.item()
-    if error_if_nonfinite and not math.isfinite(total):
+    norm = _joint_norm(grads, order)
+    if error_if_nonfinite and not math.isfinite(total := norm.item()):
         raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total}, so they cannot be clipped")
-    scale = float(max_norm) / (total + 1e-6)
-    if scale < 1 or math.isnan(total):
-        for grad in grads:
-            grad.mul_(scale)
+    _clip_norm.each([(grad,) for grad in grads], norm, float(max_norm))
     return norm.to(np.result_type(*{grad.dtype for grad in grads}))
 
 
-def _norm(grad: Tensor, order: float) -> float:
-    if order != 2 or grad.dtype != ag.float32:
-        return ag.linalg.vector_norm(grad.double(), order).item()
-    flat = array_of(grad).ravel("K")  # float32 squares cannot overflow in float64, so one pass does
-    return math.sqrt(np.einsum("i,i->", flat, flat, dtype=np.float64))
+def _joint_norm(grads: list[Tensor], order: float) -> Tensor:
+    if order != 2 or any(grad.dtype != ag.float32 for grad in grads):
+        norms = [ag.linalg.vector_norm(grad.double(), order) for grad in grads]
+        return ag.linalg.vector_norm(ag.stack(norms), order)
+    total = ag.zeros((), dtype=ag.float64)  # in which float32 squares cannot overflow, so one pass does
+    _add_squares.each([(total, grad) for grad in grads])
+    return total.sqrt()
+
+
+def _scaled_down(grad: Any, norm: Any, max_norm: float) -> list[Any]:
+    scale = max_norm / (norm + 1e-6)
+    return [grad * np.where((scale < 1) | np.isnan(norm), scale, 1).astype(grad.dtype)]
+
+
+_add_squares = Effect("add_squares", lambda total, x: [total + np.sum(np.square(x.astype(float)))], writes=1)
+_clip_norm = Effect("clip_grad_norm", _scaled_down, writes=1)
+_clip_value = Effect("clip_grad_value", lambda grad, limit: [np.clip(grad, -limit, limit)], writes=1)
 
 
 @ag.no_grad()
@@ -67,8 +75,7 @@ def clip_grad_value_(parameters: Parameters, clip_value: float, foreach: bool | 
     """Clamp every element of the gradients to ±`clip_value`."""
     if not clip_value >= 0:
         raise ValueError(f"clip_grad_value_: clip_value must be 0 or more, not {clip_value}")
-    for grad in _gradients(parameters):
-        grad.clamp_(-clip_value, clip_value)
+    _clip_value.each([(grad,) for grad in _gradients(parameters)], float(clip_value))
 
 
 def l1_penalty(parameters: Parameters) -> Tensor:

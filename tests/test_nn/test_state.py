@@ -92,3 +92,17 @@ def test_substitution_reaches_ties_and_tuples_and_is_undone():
         pass
     with pytest.raises(RuntimeError, match="'c.weight'"), model.substituted({"c.weight": other}):
         pass
+
+
+def test_a_modules_version_survives_a_file(tmp_path):
+    class Versioned(nn.Linear):
+        _version = 3
+
+        def _load_from_state_dict(self, state_dict, prefix, local_metadata, *rest):
+            seen.append(local_metadata.get("version"))
+            super()._load_from_state_dict(state_dict, prefix, local_metadata, *rest)
+
+    seen, model = [], nn.Sequential(Versioned(1, 1))
+    ag.save({"model": model.state_dict()}, tmp_path / "file")
+    model.load_state_dict(ag.load(tmp_path / "file")["model"])
+    assert seen == [3]

@@ -284,6 +284,14 @@ def test_every_op_record_is_reached_by_a_sample(monkeypatch):
             op: f"{module.__name__}.{name}" for name, op in vars(module).items() if isinstance(op, Op)
         }
 
+    # These have no gradient, and tests of their own.
+    apart = vars(ag.ops.draws).values()
+    unreached = {
+        op: name
+        for op, name in unreached.items()
+        if op.differentiable or not (hasattr(op, "writes") or any(op is x for x in apart))
+    }
+
     def spy(op, forward):
         def first_call(*args, **settings):
             op.forward = forward

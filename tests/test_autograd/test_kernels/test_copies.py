@@ -1,5 +1,4 @@
 import numpy as np
-import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -23,19 +22,3 @@ def test_copy_broadcasts_casts_and_survives_overlap():
     for source in x[0], x[:, :1], x[0, 0, ...], x.astype(np.float64):
         np.testing.assert_array_equal(kernels.copy(source, out), np.broadcast_to(source, out.shape))
     np.testing.assert_array_equal(kernels.copy(out.T, out), x.T)
-
-
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_dropout_mask(dtype):
-    with guarded():
-        mask, again, other = (kernels.dropout_mask((7, 9, 51, 51), dtype, 0.2, seed) for seed in (1, 1, 2))
-    assert mask.dtype == dtype and np.unique(mask).tolist() == [0, 1.25]
-    np.testing.assert_array_equal(mask, again)
-    dropped = mask.ravel("K") == 0
-    assert dropped.mean() == pytest.approx(0.2, abs=0.004)
-    for neighbour in np.roll(dropped, 1), np.roll(dropped, 16), other.ravel("K") == 0:
-        assert (dropped & neighbour).mean() == pytest.approx(0.04, abs=0.002)
-    assert not kernels.dropout_mask((99,), dtype, 1, 0).any()
-    assert (kernels.dropout_mask((99,), dtype, 0, 0) == 1).all()
-    with pytest.raises(ValueError, match="probability"):
-        kernels.dropout_mask((1,), dtype, 1.5, 0)

@@ -1,0 +1,196 @@
+"""Random draws. Each is a pure function of a seed, and each element is a hash of the seed and its position.
+
+So a draw is the same for any number of threads and any order in memory, and dropout keeps no mask.
+"""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from autograd.core import Kind, Op
+from autograd.core.dtypes import float32, float64
+from autograd.core.modes import state
+from autograd.core.op import quiet
+from autograd.core.primitives import align
+from autograd.core.random import Generator, next_seed
+from autograd.core.tensor_base import wrap
+from autograd.core.transforms import Batch
+from autograd.kernels.codegen.symbols import holds, positions
+
+if TYPE_CHECKING:
+    from autograd._tensor import Tensor
+
+Shape = tuple[int, ...]
+
+# SplitMix64 (Steele, Lea and Flood 2014).
+_STEP, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
+_BITS_OF_ONE, _LOW_HALF = 0x3FF0000000000000, 0xFFFFFFFF
+
+
+def _counts(seed: Any, shape: Shape) -> Any:
+    return positions(math.prod(shape), seed, np.uint64).reshape(shape)
+
+
+def _bits(seed: Any, counts: Any) -> Any:
+    """The outputs with these numbers, of the generator that starts at `seed`."""
+    z = counts * _STEP + (seed + _STEP)
+    z = (z ^ (z >> 30)) * _FIRST
+    z = (z ^ (z >> 27)) * _SECOND
+    return z ^ (z >> 31)
+
+
+def _unit(bits: Any, dtype: np.dtype = float64) -> Any:
+    """Numbers in [0, 1), from the high bits. In float64 none is 0."""
+    if dtype == float32:
+        return (bits >> 40).astype(np.int32).astype(float32) * 2.0**-24
+    return ((bits >> 12) | _BITS_OF_ONE).view(float64) - (1 - 2.0**-53)
+
+
+def _draw(formula: Callable[..., Any]) -> Op:
+    """The op `formula(seed, *parameters, shape, ...)`, whose inputs all broadcast against `shape`."""
+
+    def batch(batched: Sequence[bool], *inputs: Any, **settings: Any) -> Any:
+        pairs = list(zip(inputs, batched, strict=True))
+        ndim = max(len(settings["shape"]), *[x.ndim - flag for x, flag in pairs])
+        return op.apply(*[align(x, ndim) if flag else x for x, flag in pairs], **settings)
+
+    names = formula.__code__.co_varnames[: formula.__code__.co_argcount]
+    op = Op(formula.__name__, formula, constants=names, batch=batch, generated=True, smallest=1)
+    return op
+
+
+@_draw
+def seeds(seed: Any, *, shape: Shape) -> Any:
+    """More seeds, from one."""
+    return _bits(seed, _counts(seed, shape))
+
+
+@_draw
+def rand(seed: Any, *, shape: Shape, dtype: np.dtype) -> Any:
+    """Uniform in [0, 1)."""
+    return _unit(_bits(seed, _counts(seed, shape)), dtype)
+
+
+@_draw
+def uniform(seed: Any, low: Any, width: Any, last: Any, *, shape: Shape, dtype: np.dtype) -> Any:
+    """Uniform from `low` on. Rounding could reach the end, and `last` is the number before that."""
+    drawn = rand.reference(seed, shape=shape, dtype=dtype)
+    return np.minimum(drawn * width.astype(dtype) + low.astype(dtype), last.astype(dtype))
+
+
+@_draw
+def randn(seed: Any, *, shape: Shape, dtype: np.dtype) -> Any:
+    """Standard normal, by Box and Muller's method. float32 takes its radius and angle from one word."""
+    counts = _counts(seed, shape)
+    if dtype == float32:
+        bits = _bits(seed, counts)
+        u = ((bits >> 33).astype(np.int32).astype(float32) + 0.5) * 2.0**-31
+        v = _unit(bits << 40, float32)
+    else:
+        u, v = (_unit(_bits(seed, 2 * counts + i)) for i in (0, 1))
+    return np.sqrt(-2 * np.log(u)) * np.cos(math.pi * v)
+
+
+@_draw
+def normal(seed: Any, mean: Any, std: Any, *, shape: Shape, dtype: np.dtype) -> Any:
+    """Normal."""
+    if not holds(std >= 0):
+        raise ValueError("std must not be negative or NaN")
+    return randn.reference(seed, shape=shape, dtype=dtype) * std.astype(dtype) + mean.astype(dtype)
+
+
+@_draw
+def exponential(seed: Any, rate: Any, *, shape: Shape, dtype: np.dtype) -> Any:
+    """Exponential, and never 0 at the rate 1."""
+    return (np.log(_unit(_bits(seed, _counts(seed, shape)))) * (-1 / rate)).astype(dtype)
+
+
+@_draw
+def bernoulli(seed: Any, p: Any, *, shape: Shape, dtype: np.dtype) -> Any:
+    """1 with probability `p`."""
+    if not holds((p >= 0) & (p <= 1)):
+        raise ValueError("a probability is outside [0, 1]")
+    return (_unit(_bits(seed, _counts(seed, shape))) < p).astype(dtype)
+
+
+@_draw
+def randint(seed: Any, low: Any, count: Any, *, shape: Shape, dtype: np.dtype) -> Any:
+    """`low + bits * count // 2**64`. For a count up to 2**32, chances differ by at most 1 part in 2**32."""
+    bits, count = _bits(seed, _counts(seed, shape)), count.astype(np.uint64)
+    scaled = (bits >> 32) * count + ((bits & _LOW_HALF) * count >> 32)
+    return ((scaled >> 32).astype(np.int64) + low).astype(dtype)
+
+
+def _wide_integers(seed: Any, *, low: int, high: int, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    drawn_as = np.int64 if dtype.kind == "f" else dtype
+    return np.random.default_rng(int(seed)).integers(low, high, shape, drawn_as).astype(dtype)
+
+
+def _usable_weights(weights: Any, *, needed: int) -> Any:
+    if not holds((weights >= 0) & (weights < np.inf)):
+        raise ValueError("a weight is negative, infinite or NaN")
+    if not holds(np.sum(weights > 0, -1) >= needed):
+        raise ValueError(f"each row needs at least {needed} positive weights")
+    return np.copy(weights)
+
+
+wide_randint = Op("randint", _wide_integers, constants=["seed"])
+randperm = Op(
+    "randperm", lambda seed, *, n: np.random.default_rng(int(seed)).permutation(n), constants=["seed"]
+)
+multinomial_weights = Op(
+    "multinomial",
+    _usable_weights,
+    batch=lambda _, weights, **settings: multinomial_weights.apply(weights, **settings),
+    generated=True,
+)
+
+
+def _dropout(x: Any, seed: Any, p: Any, *, shape: Shape) -> Any:
+    """There is one draw for each element of `shape`, which broadcasts."""
+    counts = _counts(seed, shape)
+    if x.shape == shape:  # so that the mask is made in the order in which `x` lies in memory
+        counts, in_c_order = np.empty_like(x, np.uint64), counts
+        counts[...] = in_c_order
+    return x * np.where(_unit(_bits(seed, counts)) < p, 0, (1 / (1 - p)).astype(x.dtype))
+
+
+dropout = Op(
+    "dropout",
+    _dropout,
+    lambda grad, seed, p, shape: dropout(grad, seed, p, shape=shape),
+    kind=Kind.ELEMENTWISE,
+    floating=True,
+    generated=True,
+    smallest=1,
+)
+dropout.plain_below = sys.maxsize  # its rule is the op itself, which has its kernel already
+
+
+def new_seed(generator: Generator | None = None) -> Tensor:
+    """The input for one draw. Under `vmap` it follows the `randomness` argument."""
+    batches = [level for level in state.levels if isinstance(level, Batch)]
+    if not batches:
+        return wrap(next_seed(generator))
+    if any(level.randomness == "error" for level in batches):
+        raise RuntimeError('random numbers under vmap need randomness="different" or randomness="same"')
+    batches = [level for level in batches if level.randomness == "different"]
+    seed = wrap(next_seed(generator))
+    if batches:
+        seed = seeds.apply(seed, shape=tuple(level.size for level in batches))
+    for level in batches:
+        seed = wrap(seed, None, None, level)
+    return seed
+
+
+def draw(op: Op, generator: Generator | None, *parameters: Any, **settings: Any) -> Tensor:
+    """Run a draw with a new seed. Numbers among the parameters keep all their digits."""
+    if not (parameters or state.levels or state.observers):  # the chores would take longer than the draw
+        return wrap(np.asarray(quiet().run(op.forward, next_seed(generator), **settings)))
+    inputs = [wrap(np.array(x)) if isinstance(x, (int, float)) else x for x in parameters]
+    return op.apply(new_seed(generator), *inputs, **settings)
