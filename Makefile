@@ -46,5 +46,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.bench: .venv/.peer
-	$(BIN)/pip install -q jax micrograd
+	$(BIN)/pip install -q jax micrograd onnx onnxruntime
 	touch $@

@@ -44,7 +44,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, help="the time to spend on each peer in each row")
     add("--rounds", type=int, help="the least number of turns that each peer takes")
     add("--threads", type=int, default=get_num_threads(), help="default: %(default)s")
-    add("--seed", type=int, default=0, help="of the ops suite's sizes, and the shapes suite's first model")
+    add(
+        "--seed", type=int, default=0, help="of the sizes in ops and fields, and of the first model in shapes"
+    )
     add("--ops", nargs="+", default=[".*"], metavar="REGEX", help="in the ops suite, such as sum 'linalg.*'")
     add("--sizes", nargs="+", type=int, default=ops.SIZES, metavar="N", help="default: %(default)s elements")
     add("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="in the ops suite (default: all)")
@@ -118,6 +120,8 @@ def _summarize(rows: list[report.Row], bandwidths: dict[int, float]) -> None:
     for group, ratios in report.geometric_means([row for row in rows if not row["elements"]]).items():
         means = ", ".join(f"{peer} {mean:.2f}" for peer, mean in ratios.items())
         print(f"Geometric mean ratio, {group}: {means}")
+    for line in report.lead_lines(rows):
+        print(line)
 
 
 def _run(cases: list[tuple[str, Case]], options: argparse.Namespace, harness: Harness) -> bool:

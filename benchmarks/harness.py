@@ -45,6 +45,8 @@ class Case:
     flops: int = 0
     tolerance: float | None = 1e-4  # for the difference between results; None where they should differ
     measures_memory: bool = False  # takes new processes
+    times_first_result: bool = False  # so does this
+    rated: Sequence[str] = ()  # the entrants that get a ratio to the fastest of the others
     group: str = ""  # the rows of one group get a geometric mean
     goals: Sequence[Goal] = ()
     elements: int = 0  # a case with a size is one line of a ranking, and has no table of its own
@@ -57,6 +59,8 @@ class Measurement:
     samples: list[float] = field(default_factory=list)
     memory: int | None = None
     traffic: int = 0
+    flops: int = 0
+    first_seconds: float | None = None
 
     @property
     def time(self) -> float:
@@ -126,14 +130,12 @@ class Harness:
 
     def check(self, case: Case) -> None:
         """Build each entrant's job, which runs it once, and compare the results."""
-        if case.measures_memory:
+        if fresh := case.measures_memory or case.times_first_result:
             self.close()
         expected = self.patience = None
         for entrant in case.entrants:
             try:
-                results = [
-                    self._prepare(entrant, copy, case.measures_memory) for copy in range(entrant.copies)
-                ][0]
+                results = [self._prepare(entrant, copy, fresh) for copy in range(entrant.copies)][0]
                 expected = results if expected is None else expected
                 if case.tolerance is not None:
                     check_agreement(expected, results, case.tolerance)
@@ -142,7 +144,7 @@ class Harness:
 
     def _measure(self, case: Case) -> dict[str, Measurement]:
         self.check(case)
-        found = {e.label: Measurement(traffic=self.workers[e.label, 0].ask("traffic")) for e in case.entrants}
+        found = {e.label: Measurement(**self.workers[e.label, 0].ask("facts")) for e in case.entrants}
         turn = max(case.least_turn, case.seconds / MOST_ROUNDS)
         deadline = time.perf_counter() + case.seconds * len(found)
         for done in range(MOST_ROUNDS):

@@ -10,24 +10,31 @@ from benchmarks.harness import Case, Measurement
 
 Row = dict[str, Any]
 _LONGEST_BAR = 6  # a longer bar is cut short, so that the others stay legible
-HEADING = f"  {'':<16}{'median':>10}{'spread':>8}{'ratio':>8}{'GFLOP/s':>9}{'of peak':>9}{'memory':>10}"
+HEADING = (
+    f"  {'':<17}{'median':>10}{'spread':>8}{'ratio':>8}{'GFLOP/s':>9}{'of peak':>9}"
+    f"{'first':>10}{'memory':>10}"
+)
 
 
 def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Sequence[str] = ()) -> Row:
     """A case's record. An entrant's `ratio` is its time over the first entrant's."""
     first = next(iter(found.values()))
+    flops = case.flops or first.flops
     entrants = {
         label: {
             "seconds": one.time,
             "spread": one.spread,
             "ratio": one.time / first.time,
-            "gflops": case.flops / one.time / 1e9 if case.flops else None,
+            "gflops": flops / one.time / 1e9 if flops else None,
             "gigabytes_per_second": one.traffic / one.time / 1e9 if one.traffic else None,
             "peak_bytes": one.memory,
+            "first_seconds": one.first_seconds,
             "samples": one.samples,
         }
         for label, one in found.items()
     }
+    fastest = min(found.keys() - case.rated, key=lambda label: found[label].time, default=None)
+    leads = {label: found[fastest].time / found[label].time for label in case.rated if fastest}
     goals = []
     for label, least, most, quantity in (goal for goal in case.goals if goal.label in found):
         ratio = getattr(found[label], quantity) / getattr(first, quantity)
@@ -41,6 +48,8 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Seq
         "group": case.group,
         "elements": case.elements,
         "entrants": entrants,
+        "fastest_peer": fastest if leads else None,
+        "leads": leads,
         "goals": goals,
         "crashes": list(crashes),
     }
@@ -59,6 +68,18 @@ def geometric_means(rows: Sequence[Row]) -> dict[str, dict[str, float]]:
     }
 
 
+def lead_lines(rows: Sequence[Row]) -> Iterator[str]:
+    """For each group and rated entrant, the mean and the least of its ratios to each row's fastest peer."""
+    leads = defaultdict(list)
+    for row in rows:
+        for label, lead in row["leads"].items():
+            leads[row["group"], label].append((lead, row["name"]))
+    for (group, label), found in leads.items():
+        mean, (least, name) = statistics.geometric_mean(lead for lead, _ in found), min(found)
+        figures = f"geometric mean {mean:.2f}, least {least:.2f} in {name.partition(' (')[0]}"
+        yield f"Against the fastest peer, {group}, {label}: {figures}"
+
+
 def _duration(seconds: float) -> str:
     unit, scale = ("s", 1.0) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
     return f"{seconds * scale:.{2 if seconds * scale < 100 else 0}f} {unit}"
@@ -71,8 +92,12 @@ def table_lines(row: Row, peak_gflops: float) -> Iterator[str]:
         speed = f"{one['gflops']:9.0f}{one['gflops'] / peak_gflops:9.0%}" if one["gflops"] else " " * 18
         memory = f"{one['peak_bytes'] / 2**20:6.0f} MiB" if one["peak_bytes"] else ""
         spread = f"±{one['spread']:.0%}"
-        line = f"  {label:<16}{_duration(one['seconds']):>10}{spread:>8}{one['ratio']:8.2f}{speed}{memory}"
-        yield line.rstrip()
+        first = _duration(one["first_seconds"]) if one["first_seconds"] else ""
+        line = f"  {label:<17}{_duration(one['seconds']):>10}{spread:>8}{one['ratio']:8.2f}{speed}"
+        yield f"{line}{first:>10}{memory:>10}".rstrip()
+    if row["leads"]:
+        leads = ", ".join(f"{label} {lead:.2f}" for label, lead in row["leads"].items())
+        yield f"  against the fastest peer, {row['fastest_peer']}: {leads}"
     yield from (f"  {crash}" for crash in row["crashes"])
     for goal in row["goals"]:
         yield f"  {'met' if goal['met'] else 'MISSED'}: {goal['goal']} ({goal['ratio']:.2f})"

@@ -66,8 +66,8 @@ class _Bench:
             return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
-    def traffic(self) -> int:
-        return self.job.traffic
+    def facts(self) -> dict[str, Any]:
+        return {name: getattr(self.job, name) for name in ("traffic", "flops", "first_seconds")}
 
     def has_compiled(self) -> bool:
         return bool(self.compiled)

@@ -20,11 +20,16 @@ OURS, TORCH, TUNED, JAX, NUMPY, MICROGRAD = (
     "numpy",
     "micrograd",
 )
+INDUCTOR, ONNX = "pytorch-compiled", "onnxruntime"
+COMPILED = "compiled"  # the label of numbagrad under `ag.compile`
+OUR_SIDES = (OURS, COMPILED) if hasattr(importlib.import_module("autograd"), "compile") else (OURS,)
 PACKAGES = {
     OURS: "numbagrad",
     TUNED: "torch",
     TORCH: "torch",
+    INDUCTOR: "torch",
     JAX: "jax",
+    ONNX: "onnxruntime",
     NUMPY: "numpy",
     MICROGRAD: "micrograd",
 }
@@ -38,6 +43,8 @@ class Job(NamedTuple):
     run: Callable[[], object]
     results: Sequence[np.ndarray] = ()
     traffic: int = 0  # the bytes that a run cannot avoid reading and writing
+    flops: int = 0  # where only the built job can count them
+    first_seconds: float | None = None  # of the first run, compiling included
 
 
 def excerpt(array: Any) -> np.ndarray:

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Iterable
 
 from benchmarks.harness import Case
-from benchmarks.suites import distributed, layers, ops, overhead, sequences, startup, training
+from benchmarks.suites import distributed, fields, layers, ops, overhead, sequences, startup, training
 
 SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "models": training.models,
@@ -12,6 +12,7 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "ops": ops.ops,
     "shapes": training.shapes,
     "sequences": sequences.sequences,
+    "fields": fields.fields,
     "scaling": training.scaling,
     "overhead": overhead.overhead,
     "startup": startup.startup,
