@@ -25,12 +25,13 @@ class Entrant(NamedTuple):
 
 
 class Goal(NamedTuple):
-    """Bounds on an entrant's "time" or "memory", as a multiple of the first entrant's."""
+    """Bounds on an entrant's "time", "memory" or "steady_memory", as a multiple of the first entrant's."""
 
     label: str
     least: float = 0
     most: float = float("inf")
     quantity: str = "time"
+    adds: bool = False  # the bounds are on the difference instead
 
 
 @dataclass
@@ -58,6 +59,7 @@ class Measurement:
 
     samples: list[float] = field(default_factory=list)
     memory: int | None = None
+    steady_memory: int | None = None  # the peak of a late run
     traffic: int = 0
     flops: int = 0
     first_seconds: float | None = None
@@ -154,4 +156,5 @@ class Harness:
                 found[entrant.label].samples.append(self._turn(entrant, turn))
         for label in found if case.measures_memory else ():
             found[label].memory = self.workers[label, 0].ask("peak_bytes")
+            found[label].steady_memory = self.workers[label, 0].ask("steady_bytes")
         return found

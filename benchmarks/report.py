@@ -6,14 +6,21 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import Case, Measurement
+from benchmarks.harness import Case, Goal, Measurement
 
 Row = dict[str, Any]
 _LONGEST_BAR = 6  # a longer bar is cut short, so that the others stay legible
 HEADING = (
     f"  {'':<17}{'median':>10}{'spread':>8}{'ratio':>8}{'GFLOP/s':>9}{'of peak':>9}"
-    f"{'first':>10}{'memory':>10}"
+    f"{'first':>10}{'memory':>10}{'steady':>10}"
 )
+
+
+def _verdict(goal: Goal, value: float, first: float) -> dict[str, Any]:
+    kind, figure = ("difference", value - first) if goal.adds else ("ratio", value / first)
+    bound = f"at least {goal.least:g}" if goal.least else f"at most {goal.most:g}"
+    text = f"{goal.quantity.replace('_', ' ')} {kind} of {goal.label} {bound}"
+    return {"goal": text, kind: figure, "met": goal.least <= max(figure, 0) <= goal.most}
 
 
 def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Sequence[str] = ()) -> Row:
@@ -28,6 +35,7 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Seq
             "gflops": flops / one.time / 1e9 if flops else None,
             "gigabytes_per_second": one.traffic / one.time / 1e9 if one.traffic else None,
             "peak_bytes": one.memory,
+            "steady_bytes": one.steady_memory,
             "first_seconds": one.first_seconds,
             "samples": one.samples,
         }
@@ -35,13 +43,11 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Seq
     }
     fastest = min(found.keys() - case.rated, key=lambda label: found[label].time, default=None)
     leads = {label: found[fastest].time / found[label].time for label in case.rated if fastest}
-    goals = []
-    for label, least, most, quantity in (goal for goal in case.goals if goal.label in found):
-        ratio = getattr(found[label], quantity) / getattr(first, quantity)
-        bound = f"at least {least:g}" if least else f"at most {most:g}"
-        goals.append(
-            {"goal": f"{quantity} ratio of {label} {bound}", "ratio": ratio, "met": least <= ratio <= most}
-        )
+    goals = [
+        _verdict(goal, getattr(found[goal.label], goal.quantity), getattr(first, goal.quantity))
+        for goal in case.goals
+        if goal.label in found and getattr(first, goal.quantity) is not None
+    ]
     return {
         "suite": suite,
         "name": case.name,
@@ -90,17 +96,18 @@ def table_lines(row: Row, peak_gflops: float) -> Iterator[str]:
     yield row["name"]
     for label, one in row["entrants"].items():
         speed = f"{one['gflops']:9.0f}{one['gflops'] / peak_gflops:9.0%}" if one["gflops"] else " " * 18
-        memory = f"{one['peak_bytes'] / 2**20:6.0f} MiB" if one["peak_bytes"] else ""
+        memory = "".join(f"{one[key] / 2**20:6.0f} MiB" for key in ("peak_bytes", "steady_bytes") if one[key])
         spread = f"±{one['spread']:.0%}"
         first = _duration(one["first_seconds"]) if one["first_seconds"] else ""
         line = f"  {label:<17}{_duration(one['seconds']):>10}{spread:>8}{one['ratio']:8.2f}{speed}"
-        yield f"{line}{first:>10}{memory:>10}".rstrip()
+        yield f"{line}{first:>10}{memory}".rstrip()
     if row["leads"]:
         leads = ", ".join(f"{label} {lead:.2f}" for label, lead in row["leads"].items())
         yield f"  against the fastest peer, {row['fastest_peer']}: {leads}"
     yield from (f"  {crash}" for crash in row["crashes"])
     for goal in row["goals"]:
-        yield f"  {'met' if goal['met'] else 'MISSED'}: {goal['goal']} ({goal['ratio']:.2f})"
+        figure = goal["ratio"] if "ratio" in goal else goal["difference"]
+        yield f"  {'met' if goal['met'] else 'MISSED'}: {goal['goal']} ({figure:.2f})"
 
 
 def ranking_lines(rows: Sequence[Row], bandwidth: float) -> Iterator[str]:

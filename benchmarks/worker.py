@@ -66,6 +66,14 @@ class _Bench:
             return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
+    def steady_bytes(self) -> int | None:
+        """The same during one more run, which leaves out what only the first runs need. Linux only."""
+        if sys.platform != "linux":
+            return None
+        Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from what is resident now
+        self.job.run()
+        return self.peak_bytes()
+
     def facts(self) -> dict[str, Any]:
         return {name: getattr(self.job, name) for name in ("traffic", "flops", "first_seconds")}
 

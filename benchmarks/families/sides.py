@@ -28,7 +28,7 @@ def started(run: Callable[[], Any], state: Callable[[], Sequence[Any]] = tuple, 
 
 def eager_job(side: str, family: Family, seed: int) -> Job:
     """numbagrad or PyTorch, plain or compiled."""
-    torch = eager.library(OURS if side == COMPILED else side)
+    torch = eager.library(side)
     task = family.task(torch, seed)
     batch = [torch.tensor(array) for array in task.batch]
     if side in (TUNED, INDUCTOR):

@@ -53,6 +53,11 @@ def excerpt(array: Any) -> np.ndarray:
     return np.array(array.flat[np.random.default_rng(0).integers(array.size, size=min(array.size, 4096))])
 
 
+def peer_of(label: str) -> str:
+    """The peer that runs a side. Both of ours are numbagrad."""
+    return OURS if label == COMPILED else label
+
+
 def is_installed(peer: str) -> bool:
     """Whether the peer's package is there. This does not import it."""
     return importlib.util.find_spec(PACKAGES[peer]) is not None
@@ -60,6 +65,5 @@ def is_installed(peer: str) -> bool:
 
 def network_job(peer: str, kind: str, *arguments: Any) -> Job:
     """Build a job with the function `kind` of the peer's module."""
-    return getattr(importlib.import_module(f"benchmarks.peers.{NETWORK_MODULES[peer]}"), kind)(
-        peer, *arguments
-    )
+    module = importlib.import_module(f"benchmarks.peers.{NETWORK_MODULES[peer_of(peer)]}")
+    return getattr(module, kind)(peer, *arguments)

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from benchmarks.networks import JOINS, LEARNING_RATE, Layer, Workload, output_gradient, sample
-from benchmarks.peers import FORWARD, OURS, PACKAGES, TUNED, WEIGHT_GRAD, Job, excerpt
+from benchmarks.peers import COMPILED, FORWARD, OURS, PACKAGES, TUNED, WEIGHT_GRAD, Job, excerpt, peer_of
 
 
 def library(peer: str) -> Any:
     """`torch`, or `numbagrad` in its place."""
-    return importlib.import_module(PACKAGES[peer])
+    return importlib.import_module(PACKAGES[peer_of(peer)])
 
 
 def _build(torch: Any, layers: Sequence[Layer]) -> Any:
@@ -52,12 +52,17 @@ def training(peer: str, workload: Workload) -> Job:
     torch, model, x, labels = _set_up(peer, workload, peer == TUNED)
     optimizer = torch.optim.Adam(model.parameters(), LEARNING_RATE, fused=True if peer == TUNED else None)
 
-    def step() -> Any:
+    def update(x: Any, labels: Any) -> Any:
         optimizer.zero_grad()
         loss = torch.nn.functional.cross_entropy(model(x), labels)
         loss.backward()
         optimizer.step()
-        return loss.item()
+        return loss
+
+    run = torch.compile(update) if peer == COMPILED else update
+
+    def step() -> Any:
+        return run(x, labels).item()
 
     results = [excerpt(step()), *(excerpt(parameter.grad.numpy()) for parameter in model.parameters())]
     return Job(step, [*results, excerpt(step())])
@@ -66,7 +71,7 @@ def training(peer: str, workload: Workload) -> Job:
 def inference(peer: str, workload: Workload) -> Job:
     """A forward pass in evaluation mode."""
     torch, model, x, _ = _set_up(peer, workload, peer == TUNED)
-    run = torch.inference_mode()(model.eval().forward)
+    run = torch.inference_mode()(torch.compile(model.eval()) if peer == COMPILED else model.eval().forward)
     return Job(lambda: run(x), [excerpt(run(x).numpy())])
 
 

@@ -7,7 +7,7 @@ from functools import partial
 from benchmarks.families import FAMILIES
 from benchmarks.families.sides import eager_job, onnx_job
 from benchmarks.harness import Case, Entrant, Goal
-from benchmarks.peers import COMPILED, INDUCTOR, JAX, ONNX, OUR_SIDES, OURS, TORCH, TUNED, Job
+from benchmarks.peers import COMPILED, INDUCTOR, JAX, ONNX, OUR_SIDES, TORCH, TUNED, Job, peer_of
 
 
 def family_job(side: str, name: str, seed: int) -> Job:
@@ -24,7 +24,7 @@ def fields(options: argparse.Namespace) -> Iterator[Case]:
     for name, family in FAMILIES.items():
         peers = [TORCH, TUNED, *[INDUCTOR] * (not family.differentiates_twice), JAX, *[ONNX] * family.infers]
         entrants = [
-            Entrant(side, OURS if side in OUR_SIDES else side, partial(family_job, side, name, options.seed))
+            Entrant(side, peer_of(side), partial(family_job, side, name, options.seed))
             for side in (*OUR_SIDES, *peers)
         ]
         sizes = ", ".join(f"{size} {value}" for size, value in family.sizes(options.seed).items())

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from benchmarks import networks
+from benchmarks.families.sides import started
 from benchmarks.harness import Case, Entrant, Goal
-from benchmarks.peers import MICROGRAD, OURS, TORCH, Job, eager
+from benchmarks.peers import COMPILED, MICROGRAD, OUR_SIDES, OURS, TORCH, Job, eager, peer_of
 from benchmarks.suites.startup import command_job
 from benchmarks.suites.training import our_training
 
@@ -100,14 +101,14 @@ def _scalar_program(peer: str, name: str) -> Job:
     return Job(run, [np.array([x.grad or 0.0 for x in run()])])
 
 
-def _scalar_network(peer: str) -> Job:
+def _network_of_values(peer: str) -> tuple[list[Any], Callable[[], Any]]:
+    """The parameters of a network, and the function that gives its loss."""
     value, rng = _value_class(peer), random.Random(0)
     sizes = (2, 16), (16, 16), (16, 1)
     layers = [[[value(rng.uniform(-1, 1)) for _ in range(n + 1)] for _ in range(m)] for n, m in sizes]
-    parameters = [weight for layer in layers for neuron in layer for weight in neuron]
     points = [[rng.uniform(-1, 1) for _ in range(3)] for _ in range(10)]
 
-    def run() -> None:
+    def loss_of() -> Any:
         loss = value(0.0)
         for *point, target in points:
             xs = [value(coordinate) for coordinate in point]
@@ -115,12 +116,54 @@ def _scalar_network(peer: str) -> Job:
                 sums = [sum((w * x for w, x in zip(ws, xs, strict=True)), bias) for bias, *ws in layer]
                 xs = [total.relu() for total in sums] if len(sums) > 1 else sums
             loss = loss + (xs[0] - target) ** 2
+        return loss
+
+    return [weight for layer in layers for neuron in layer for weight in neuron], loss_of
+
+
+def _scalar_network(peer: str) -> Job:
+    parameters, loss_of = _network_of_values(peer)
+
+    def run() -> None:
+        loss = loss_of()
         for parameter in parameters:
             parameter.grad = 0.0
         loss.backward()
 
     run()
     return Job(run, [np.array([parameter.grad for parameter in parameters])])
+
+
+class _Descent:
+    """SGD as micrograd's users write it."""
+
+    def __init__(self, parameters: list[Any], lr: float) -> None:
+        self.parameters, self.lr = parameters, lr
+
+    def zero_grad(self) -> None:
+        for parameter in self.parameters:
+            parameter.grad = 0.0
+
+    def step(self) -> None:
+        for parameter in self.parameters:
+            parameter.data -= self.lr * parameter.grad
+
+
+def scalar_training(side: str) -> Job:
+    """A step of SGD on a network of `Value`s. Its results are the first losses, and then the weights."""
+    parameters, loss_of = _network_of_values(peer_of(side))
+    descent = _Descent if side == MICROGRAD else eager.library(side).optim.SGD
+    optimizer = descent(parameters, networks.LEARNING_RATE)
+
+    def step() -> Any:
+        optimizer.zero_grad()
+        loss = loss_of()
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    run = eager.library(side).compile(step) if side == COMPILED else step
+    return started(lambda: run().data, lambda: [[parameter.data for parameter in parameters]])
 
 
 def _recorded(build: Callable[[], Job]) -> Job:
@@ -140,6 +183,9 @@ def overhead(options: argparse.Namespace) -> Iterator[Case]:
     """Scalars, tiny tensors, the import, and the cost of recording."""
     scalars = [Entrant(peer, peer, partial(_scalar_network, peer)) for peer in (OURS, MICROGRAD)]
     yield Case("Value: a 2-16-16-1 network on 10 points", scalars, goals=[Goal(MICROGRAD, least=2)])
+    sides = *reversed(OUR_SIDES), MICROGRAD
+    steps = [Entrant(side, peer_of(side), partial(scalar_training, side)) for side in sides]
+    yield Case("Value: a compiled step of SGD on that network", steps, goals=[Goal(MICROGRAD, least=100)])
     for name in _SCALAR_PROGRAMS:
         scalars = [Entrant(peer, peer, partial(_scalar_program, peer, name)) for peer in (OURS, MICROGRAD)]
         yield Case(f"Value: {name}", scalars, 0.5, group="Value", goals=[Goal(MICROGRAD, least=2.5)])

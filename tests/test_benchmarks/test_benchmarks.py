@@ -15,7 +15,8 @@ import pytest
 
 from benchmarks import networks, report
 from benchmarks.harness import Case, Entrant, Goal, Harness, Measurement, check_agreement
-from benchmarks.peers import NUMPY, OURS, Job, network_job
+from benchmarks.peers import NUMPY, OUR_SIDES, OURS, Job, excerpt, network_job
+from benchmarks.suites.overhead import _network_of_values, scalar_training
 from benchmarks.worker import BenchmarkError
 
 ROOT = Path(__file__).parents[2]
@@ -137,3 +138,31 @@ def test_a_workload_can_take_its_input_from_real_images(tmp_path):
     picture = np.float32([[1, 0]] * 3 + [[0, 0.2]] * 3)
     assert np.array_equal(x, np.broadcast_to(picture, (2, 3, 6, 2)))
     assert np.array_equal(networks.pictures(file, (1, 1, 3, 2))[0, 0], np.float32([[1, 0], [0, 0.2], [0, 0]]))
+
+
+def test_goals_on_added_time_and_on_steady_memory():
+    goals = [Goal("b", most=2, adds=True), Goal("b", most=0.8, quantity="steady_memory")]
+
+    def verdicts(time, first_memory, memory):
+        found = {
+            "a": Measurement([5], steady_memory=first_memory),
+            "b": Measurement([time], steady_memory=memory),
+        }
+        lines = report.table_lines(report.make_row("suite", Case("row", [], goals=goals), found), 1)
+        return [(line.split()[0], line.split()[-1]) for line in list(lines)[3:]]
+
+    assert verdicts(8, 10, 7) == [("MISSED:", "(3.00)"), ("met:", "(0.70)")]
+    assert verdicts(4, None, None) == [("met:", "(-1.00)")]
+
+
+def test_an_optimizer_steps_values_as_plain_descent_does():
+    results = [scalar_training(side).results for side in OUR_SIDES]
+    parameters, loss_of = _network_of_values(OURS)
+    for _ in range(3):
+        for parameter in parameters:
+            parameter.grad = 0.0
+        loss_of().backward()
+        for parameter in parameters:
+            parameter.data -= networks.LEARNING_RATE * parameter.grad
+    for *_, weights in results:
+        np.testing.assert_allclose(weights, excerpt([parameter.data for parameter in parameters]), rtol=1e-9)
