@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from benchmarks.networks import LEARNING_RATE
+
 
 class Task(NamedTuple):
     """A model and a batch. A step has a turn of backward and Adam for each loss; without any, it infers."""
@@ -16,6 +18,7 @@ class Task(NamedTuple):
     losses: Mapping[str, Callable[..., Any]] = {}  # by the name of the part that each trains; "" is the whole
     clip: float | None = None  # the largest norm of the gradients
     attention: int = 0  # the multiply-adds of a forward pass that no layer with weights does
+    learning_rate: float = LEARNING_RATE
 
 
 class Family(NamedTuple):

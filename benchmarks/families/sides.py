@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from benchmarks.families.family import Family, Task
-from benchmarks.networks import LEARNING_RATE
 from benchmarks.peers import COMPILED, INDUCTOR, OURS, TORCH, TUNED, Job, eager, excerpt
 
 CHECKED_STEPS = 3  # so that a compiler's replays are compared too, and not only its first call
@@ -48,7 +47,7 @@ def _training(torch: Any, side: str, task: Task, batch: Sequence[Any]) -> Job:
     turns, fused = [], True if side in (TUNED, INDUCTOR) else None
     for part, loss_of in task.losses.items():
         parameters = list(task.model.get_submodule(part).parameters())
-        optimizer = torch.optim.Adam(parameters, LEARNING_RATE, fused=fused)
+        optimizer = torch.optim.Adam(parameters, task.learning_rate, fused=fused)
         # PyTorch's graph would break at `backward` anyway. It compiles the backward pass with the loss.
         turns.append((torch.compile(loss_of) if side == INDUCTOR else loss_of, parameters, optimizer))
 

@@ -22,7 +22,7 @@ OURS, TORCH, TUNED, JAX, NUMPY, MICROGRAD = (
 )
 INDUCTOR, ONNX = "pytorch-compiled", "onnxruntime"
 COMPILED = "compiled"  # the label of numbagrad under `ag.compile`
-OUR_SIDES = (OURS, COMPILED) if hasattr(importlib.import_module("autograd"), "compile") else (OURS,)
+OUR_SIDES = OURS, COMPILED
 PACKAGES = {
     OURS: "numbagrad",
     TUNED: "torch",

@@ -15,7 +15,6 @@ import numpy as np
 from benchmarks.families.family import Family, Task
 from benchmarks.families.in_jax import convolutional, irregular, transformers
 from benchmarks.families.sides import started
-from benchmarks.networks import LEARNING_RATE
 from benchmarks.peers import OURS, Job, eager
 
 # A step is always waited for, so handing it to another thread would only add to its time.
@@ -43,15 +42,15 @@ def _order(ours: Any, model: Any, name: str, ndim: int) -> tuple[int, ...]:
     return (*range(2, ndim), 1, 0) if is_product else tuple(range(ndim))
 
 
-def _adam(loss_of: Callable[[Any], Any], state: Any, clip: float | None) -> tuple[Any, Any]:
+def _adam(loss_of: Callable[[Any], Any], state: Any, task: Task) -> tuple[Any, Any]:
     weights, means, squares, count = state
     loss, grads = jax.value_and_grad(loss_of)(weights)
-    if clip:
+    if task.clip:
         norm = jnp.sqrt(sum(jnp.sum(g * g) for g in jax.tree.leaves(grads)))
-        grads = jax.tree.map(partial(jnp.multiply, jnp.minimum(1, clip / (norm + 1e-6))), grads)
+        grads = jax.tree.map(partial(jnp.multiply, jnp.minimum(1, task.clip / (norm + 1e-6))), grads)
     means = jax.tree.map(lambda m, g: 0.9 * m + 0.1 * g, means, grads)
     squares = jax.tree.map(lambda v, g: 0.999 * v + 0.001 * g * g, squares, grads)
-    rate, spread = LEARNING_RATE / (1 - 0.9**count), 1 / (1 - 0.999**count)
+    rate, spread = task.learning_rate / (1 - 0.9**count), 1 / (1 - 0.999**count)
     weights = jax.tree.map(
         lambda p, m, v: p - rate * m / (jnp.sqrt(v * spread) + 1e-8), weights, means, squares
     )
@@ -73,7 +72,7 @@ def _training(task: Task, losses: Any, weights: Any, batch: Any, orders: Mapping
             )
 
         for name in task.losses:
-            states[name], loss = _adam(partial(loss_of, name), states[name], task.clip)
+            states[name], loss = _adam(partial(loss_of, name), states[name], task)
         return states, loss
 
     def step() -> Any:
