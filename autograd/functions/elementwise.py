@@ -51,6 +51,7 @@ relu = _unary(ops.relu, "`max(input, 0)`. Its gradient at 0 is 0.")
 floor = _unary(ops.floor, "Round down. The gradient is 0.")
 ceil = _unary(ops.ceil, "Round up. The gradient is 0.")
 trunc = _unary(ops.trunc, "Round toward zero. The gradient is 0.")
+frac = _unary(ops.frac, "The part after the decimal point, with the input's sign.")
 mul = _binary(ops.mul, "`input * other`.")
 floor_divide = _binary(ops.floor_divide, "`input // other`.")
 remainder = _binary(ops.remainder, "`input % other`, with the sign of `other`.")
@@ -107,23 +108,18 @@ bitwise_left_shift = _binary(ops.bitwise_left_shift, "`input << other`, for inte
 bitwise_right_shift = _binary(ops.bitwise_right_shift, "`input >> other`, for integers.")
 
 
-def _scaled(x: Any, factor: Any, beside: Any) -> Any:
-    """`x * factor`, in the dtype that `x` will have beside the other operand."""
-    if isinstance(factor, NUMBERS) and (factor == 1 or isinstance(x, NUMBERS)):
-        return x if factor == 1 else x * factor
-    if getattr(x, "dtype", None) is not getattr(beside, "dtype", None) and hasattr(x, "dtype"):
-        x = ops.where.apply(True, x, beside)
-    return ops.mul.apply(x, factor)
+def _is_one(factor: Any) -> bool:
+    return isinstance(factor, NUMBERS) and bool(factor == 1)
 
 
 def add(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     """`input + alpha * other`."""
-    return ops.add.apply(input, _scaled(other, alpha, input))
+    return ops.add.apply(input, other) if _is_one(alpha) else ops.add_scaled.apply(input, other, alpha)
 
 
 def sub(input: Any, other: Any, *, alpha: Any = 1) -> Tensor:
     """`input - alpha * other`."""
-    return ops.sub.apply(input, _scaled(other, alpha, input))
+    return ops.sub.apply(input, other) if _is_one(alpha) else ops.sub_scaled.apply(input, other, alpha)
 
 
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
@@ -142,12 +138,12 @@ def pow(input: Any, exponent: Any) -> Tensor:
 
 def addcmul(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
     """`input + value * tensor1 * tensor2`."""
-    return add(input, mul(tensor1, tensor2), alpha=value)
+    return ops.addcmul.apply(input, tensor1, tensor2, value)
 
 
 def addcdiv(input: Any, tensor1: Any, tensor2: Any, *, value: Any = 1) -> Tensor:
     """`input + value * tensor1 / tensor2`."""
-    return add(input, div(tensor1, tensor2), alpha=value)
+    return ops.addcdiv.apply(input, tensor1, tensor2, value)
 
 
 def square(input: Any) -> Tensor:
@@ -159,11 +155,6 @@ def square(input: Any) -> Tensor:
 def round(input: Any, *, decimals: int = 0) -> Tensor:
     """Round to the nearest, with halves going to the even neighbour. The gradient is 0."""
     return ops.round.apply(input, decimals=decimals)
-
-
-def frac(input: Any) -> Tensor:
-    """The part after the decimal point, with the input's sign."""
-    return sub(input, trunc(input))
 
 
 def clamp(input: Any, min: Any = None, max: Any = None) -> Tensor:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from autograd import ops
 from autograd.core import Op, OpError, as_tensor
+from autograd.core.dtypes import as_dtype
 from autograd.functions.arguments import Dims, dim_of, dims_of, floats, in_dtype, numpy_names
 from autograd.functions.shapes import at_least_1d, permute, reshape
 
@@ -41,14 +42,15 @@ def mean(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: Any = No
 @numpy_names
 def nansum(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The sum of the elements that are not NaN."""
-    return sum(ops.where.apply(ops.isnan.apply(input), False, input), dim, keepdim, dtype=dtype)
+    if dtype is not None and as_dtype(dtype).kind != "f":  # NaN must go before the cast
+        input = ops.where.apply(ops.isnan.apply(input), False, input)
+    return in_dtype(reduce(ops.nansum, in_dtype(input, dtype), dim, keepdim), dtype)
 
 
 @numpy_names
 def nanmean(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean of the elements that are not NaN."""
-    input = floats("nanmean", input, dtype)
-    return nansum(input, dim, keepdim) / sum(input == input, dim, keepdim)
+    return reduce(ops.nanmean, floats("nanmean", input, dtype), dim, keepdim)
 
 
 @numpy_names
@@ -164,8 +166,8 @@ def norm(input: Any, p: Any = "fro", dim: Dims = None, keepdim: bool = False, *,
         raise OpError(f'norm of shape {input.shape}: the order must be a number or "fro", not {p!r}')
     if p == 0:
         return sum(input.sign().abs(), dim, keepdim)
-    if p in (1, math.inf, -math.inf):
-        return (sum if p == 1 else amax if p > 0 else amin)(input.abs(), dim, keepdim)
+    if p in (math.inf, -math.inf):
+        return (amax if p > 0 else amin)(input.abs(), dim, keepdim)
     return reduce(ops.norm, input, dim, keepdim, p=float(p))
 
 

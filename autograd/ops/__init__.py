@@ -25,6 +25,8 @@ from autograd.ops.reductions import (
     mean,
     median,
     min_along,
+    nanmean,
+    nansum,
     norm,
     std,
     var,

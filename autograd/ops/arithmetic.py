@@ -71,6 +71,44 @@ hypot = elementwise(
 )
 
 
+# A factor is an input and no setting, so that a learning rate that changes needs no new plan.
+add_scaled = elementwise(
+    "add",
+    lambda x, y, alpha: x + y * alpha,
+    lambda grad: grad,
+    lambda grad, alpha: grad * alpha,
+    lambda grad, y: grad * y,
+    facts=Facts(role=Role.COMBINES),
+)
+sub_scaled = elementwise(
+    "sub",
+    lambda x, y, alpha: x - y * alpha,
+    lambda grad: grad,
+    lambda grad, alpha: grad * -alpha,
+    lambda grad, y: grad * -y,
+    facts=Facts(role=Role.COMBINES),
+)
+addcmul = elementwise(
+    "addcmul",
+    lambda x, y, z, value: x + y * z * value,
+    lambda grad: grad,
+    lambda grad, z, value: grad * value * z,
+    lambda grad, y, value: grad * value * y,
+    lambda grad, y, z: grad * y * z,
+    facts=Facts(role=Role.SCALES),
+)
+addcdiv = elementwise(
+    "addcdiv",
+    lambda x, y, z, value: x + y / z * value,
+    lambda grad: grad,
+    lambda grad, z, value: grad * value / z,
+    lambda grad, y, z, value: -(grad * value / z) * (y / z),
+    lambda grad, y, z: grad * (y / z),
+    floating=True,
+    facts=Facts(advice=div.facts.advice),
+)
+
+
 def _lerp(x: Any, end: Any, weight: Any) -> Any:
     """Measured from the nearer end, so that weights of 0 and 1 give the ends exactly."""
     return np.where(np.abs(weight) < 0.5, x + weight * (end - x), end - (1 - weight) * (end - x))
@@ -107,6 +145,7 @@ abs = elementwise("abs", np.abs, lambda grad, x: grad * sign(x))
 floor = elementwise("floor", _rounding(np.floor), _flat)
 ceil = elementwise("ceil", _rounding(np.ceil), _flat)
 trunc = elementwise("trunc", _rounding(np.trunc), _flat)
+frac = elementwise("frac", lambda x: x - trunc.reference(x), lambda grad: grad)
 round = elementwise("round", _round, _flat)
 
 

@@ -1,8 +1,10 @@
-"""Losses. Those that end most training steps are fused with their reduction; the rest are elementwise."""
+"""Losses. Each is one op together with its reduction, so its terms need never be stored."""
 
 from __future__ import annotations
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,15 +12,19 @@ import numpy as np
 from autograd.core import Fused, Op, elementwise
 from autograd.core.dtypes import int64
 from autograd.core.facts import Facts, Role
-from autograd.core.indexing import ARRAY, take
-from autograd.core.primitives import cast, total, where
+from autograd.core.primitives import cast, expand, reshape, total, where
+from autograd.core.rules import Rule
 from autograd.kernels.codegen.symbols import holds, positions
-from autograd.kernels.dispatch import SMALL
-from autograd.ops.activations import hardtanh, logsigmoid
-from autograd.ops.arithmetic import square, sub
+from autograd.ops import reductions
+from autograd.ops.activations import both_sigmoids, hardtanh, logsigmoid
+from autograd.ops.arithmetic import abs, sign, square
+from autograd.ops.logic import isfinite
 from autograd.ops.lookup import checked_index
+from autograd.ops.normalization import per_channel
 from autograd.ops.softmax import log_softmax, softmax
-from autograd.ops.transcendental import log, log1p, sigmoid
+from autograd.ops.transcendental import exp, log, log1p
+
+_SCORES = Facts(role=Role.SCORES)
 
 
 def sum_all(x: Any) -> Any:
@@ -26,93 +32,37 @@ def sum_all(x: Any) -> Any:
     return total(x, dims=tuple(range(len(x.shape))))
 
 
-def reduce(losses: Any, reduction: str, count: Any = None) -> Any:
-    """The losses themselves ("none"), their "sum", or their "mean", which may divide by another `count`."""
-    if reduction == "none":
-        return losses
-    if reduction == "sum":
-        return sum_all(losses)
-    return sum_all(losses) / (math.prod(losses.shape) if count is None else count)
+def divisor(shape: tuple[int, ...], reduction: str) -> int:
+    """What the sum of terms of this shape is divided by, for their "sum", "mean" or "batchmean"."""
+    return 1 if reduction == "sum" else math.prod(shape if reduction == "mean" else shape[:1])
 
 
-def _mse(x: Any, y: Any, *, reduction: str) -> Any:
-    return reduce(square(x - y), reduction)
+class Summed(Op):
+    """The sum of an elementwise op's results, over the `divisor` that the setting `reduction` names.
+
+    The op's input `x` must have the shape of its result, and its rules cannot ask for `out`.
+    """
+
+    def __init__(self, term: Op) -> None:
+        def reference(*inputs: Any, reduction: str, **settings: Any) -> Any:
+            terms = term(*inputs, **settings)
+            return sum_all(terms) / divisor(terms.shape, reduction)
+
+        def to_input(rule: Rule, grad: Any, x_shape: tuple[int, ...], reduction: str, *needs: Any) -> Any:
+            part = rule.function(grad / divisor(x_shape, reduction), *needs)
+            return part if part.shape == x_shape else expand(part, shape=x_shape)
+
+        rules = [rule for rule in term.rules if rule]
+        options: dict[str, Any] = {"floating": True, "generated": True, "facts": Facts(role=term.facts.role)}
+        super().__init__(term.name, reference, *[x.function for x in rules], inputs=term.inputs, **options)
+        self.term, self.definition = term, reference
+        self.rules = tuple(
+            Rule(functools.partial(to_input, x), needs=("x_shape", "reduction", *x.needs)) for x in rules
+        )
 
 
-def _mse_backward(grad: Any, wanted: list[bool], x: Any, y: Any, reduction: str) -> list[Any]:
-    to_x = (x - y) * (2 * grad / (x.size if reduction == "mean" else 1))
-    return [to_x, -to_x if wanted[1] else None]
-
-
-mse = Fused("mse_loss", _mse, _mse_backward, floating=True, smallest=SMALL)
-
-
-def at_class(scores: Any, classes: Any) -> Any:
-    """From scores (N, C, ...), that of each sample's class (N, ...)."""
-    samples, *places = np.indices(classes.shape, sparse=True)
-    return take(scores, samples, classes, *places, index=(ARRAY,) * len(scores.shape))
-
-
-def _is_class(scores: Any, classes: Any) -> Any:
-    """For scores (N, C, ...), whether each is that of its sample's class (N, ...)."""
-    count = scores.shape[1]
-    return classes[:, None] == positions(count, scores).reshape(count, *(1,) * (len(scores.shape) - 2))
-
-
-def _counted(target: Any, ignore_index: int) -> Any:
-    return cast(target, dtype=int64) != ignore_index
-
-
-def _nll(log_p: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
-    classes = checked_index(target, count=log_p.shape[1], ignore_index=ignore_index)
-    counted = _counted(target, ignore_index)
-    losses = where(counted, -total(where(_is_class(log_p, classes), log_p, 0), dims=(1,)), 0)
-    return reduce(losses, reduction, cast(sum_all(counted), dtype=log_p.dtype))
-
-
-def _to_scores(slope: Any, grad: Any, target: Any, ignore_index: int, reduction: str) -> list[Any]:
-    """The scores' gradient, from the slope of each sample's loss and the gradient of their reduction."""
-    counted = _counted(target, ignore_index)
-    if reduction == "mean":
-        grad = grad / cast(sum_all(counted), dtype=grad.dtype)
-    return [where(counted[:, None], slope(grad[:, None] if reduction == "none" else grad), 0), None]
-
-
-def _nll_backward(
-    grad: Any, wanted: list[bool], log_p: Any, target: Any, ignore_index: int, reduction: str
-) -> list[Any]:
-    return _to_scores(lambda g: where(_is_class(log_p, target), -g, 0), grad, target, ignore_index, reduction)
-
-
-# Log-probabilities are (N, C, ...), and the target holds classes (N, ...).
-nll = Fused("nll_loss", _nll, _nll_backward, constants=["target"], floating=True)
-
-
-def _cross_entropy(logits: Any, target: Any, *, ignore_index: int, reduction: str) -> Any:
-    logits = where((target != ignore_index)[:, None], logits, 0)  # an ignored row may be all -inf
-    return _nll(log_softmax(logits, dim=1), target, ignore_index=ignore_index, reduction=reduction)
-
-
-def _cross_entropy_backward(
-    grad: Any, wanted: list[bool], logits: Any, target: Any, ignore_index: int, reduction: str
-) -> list[Any]:
-    return _to_scores(
-        lambda g: (softmax(logits, dim=1) - _is_class(logits, target)) * g,
-        grad,
-        target,
-        ignore_index,
-        reduction,
-    )
-
-
-cross_entropy = Fused(
-    "cross_entropy",
-    _cross_entropy,
-    _cross_entropy_backward,
-    constants=["target"],
-    floating=True,
-    facts=Facts(role=Role.SCORES),
-)
+def _loss(name: str, term: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Summed:
+    return Summed(elementwise(name, term, *rules, floating=True, **options))
 
 
 def _weigh(weight: Any, x: Any) -> Any:
@@ -123,16 +73,50 @@ def _weigh(weight: Any, x: Any) -> Any:
 weigh: Op = elementwise(
     "weigh", _weigh, lambda grad, x: weigh(grad, x), lambda grad, weight: weigh(weight, grad)
 )
+weighted = Summed(weigh)
 
 
-def _huber(error: Any, *, delta: float) -> Any:
-    slope = np.clip(error, -delta, delta)
+# Losses of a difference.
+
+mse = _loss(
+    "mse_loss",
+    lambda x, y: square(x - y),
+    lambda grad, x, y: (x - y) * (2 * grad),
+    lambda grad, x, y: (y - x) * (2 * grad),
+)
+l1 = _loss(
+    "l1_loss",
+    lambda x, y: abs(x - y),
+    lambda grad, x, y: grad * sign(x - y),
+    lambda grad, x, y: grad * sign(y - x),
+)
+
+
+def _huber_slope(error: Any, delta: float) -> Any:
+    return hardtanh(error, low=-delta, high=delta)
+
+
+def _huber(x: Any, y: Any, *, delta: float) -> Any:
+    error = x - y
+    slope = _huber_slope(error, delta)
     return slope * (error - 0.5 * slope)
 
 
-huber = elementwise(
-    "huber", _huber, lambda grad, error, delta: grad * hardtanh(error, low=-delta, high=delta), floating=True
+huber = _loss(
+    "huber_loss",
+    _huber,
+    lambda grad, x, y, delta: grad * _huber_slope(x - y, delta),
+    lambda grad, x, y, delta: grad * _huber_slope(y - x, delta),
 )
+smooth_l1 = _loss(
+    "smooth_l1_loss",
+    lambda x, y, *, beta: _huber(x, y, delta=beta) / beta,
+    lambda grad, x, y, beta: grad * (_huber_slope(x - y, beta) / beta),
+    lambda grad, x, y, beta: grad * (_huber_slope(y - x, beta) / beta),
+)
+
+
+# Losses of probabilities.
 
 
 def _at_least(x: Any, floor: float) -> Any:
@@ -144,27 +128,196 @@ def _log_likelihoods(p: Any) -> tuple[Any, Any]:
     return _at_least(log(p), -100), _at_least(log1p(-p), -100)
 
 
-def _binary_cross_entropy(p: Any, target: Any) -> Any:
-    for name, values in ("input", p), ("target", target):
-        if not holds((values >= 0) & (values <= 1)):
-            raise ValueError(f"every element of the {name} must be a probability, from 0 to 1")
-    yes, no = _log_likelihoods(p)
+def _binary_cross_entropy(x: Any, target: Any) -> Any:
+    if not holds((np.minimum(x, target) >= 0) & (np.maximum(x, target) <= 1)):
+        name = "target" if holds((x >= 0) & (x <= 1)) else "input"
+        raise ValueError(f"every element of the {name} must be a probability, from 0 to 1")
+    yes, no = _log_likelihoods(x)
     return (target - 1) * no - target * yes
 
 
-binary_cross_entropy = elementwise(
+def _binary_cross_entropy_by_target(grad: Any, x: Any) -> Any:
+    yes, no = _log_likelihoods(x)
+    return grad * (no - yes)
+
+
+binary_cross_entropy = _loss(
     "binary_cross_entropy",
     _binary_cross_entropy,
-    lambda grad, p, target: grad * (p - target) / _at_least(p * (1 - p), 1e-12),
-    lambda grad, p: -grad * sub(*_log_likelihoods(p)),
-    floating=True,
-    facts=Facts(role=Role.SCORES),
+    lambda grad, x, target: grad * (x - target) / _at_least(x * (1 - x), 1e-12),
+    _binary_cross_entropy_by_target,
+    facts=_SCORES,
 )
-binary_cross_entropy_with_logits = elementwise(
+
+
+def _shares_of_two(target: Any, pos_weight: Any) -> tuple[Any, Any]:
+    return target if pos_weight is None else target * pos_weight, 1 - target
+
+
+def _with_logits(x: Any, target: Any, pos_weight: Any) -> Any:
+    yes, no = _shares_of_two(target, pos_weight)
+    return weigh(where(x > 0, no, -yes), x) + (yes + no) * log1p(exp(-abs(x)))
+
+
+def _with_logits_by_x(grad: Any, x: Any, target: Any, pos_weight: Any) -> Any:
+    (yes, no), (p, rest) = _shares_of_two(target, pos_weight), both_sigmoids(x)
+    return grad * (no * p - yes * rest)
+
+
+def _with_logits_by_target(grad: Any, x: Any, pos_weight: Any) -> Any:
+    return -grad * (x if pos_weight is None else weigh(pos_weight, logsigmoid(x)) - logsigmoid(-x))
+
+
+binary_cross_entropy_with_logits = _loss(
     "binary_cross_entropy_with_logits",
-    lambda x, target: weigh((x > 0) - target, x) - logsigmoid(abs(x)),
-    lambda grad, x, target: grad * ((1 - target) * sigmoid(x) - target * sigmoid(-x)),
-    lambda grad, x: -grad * x,
-    floating=True,
-    facts=Facts(role=Role.SCORES),
+    _with_logits,
+    _with_logits_by_x,
+    _with_logits_by_target,
+    lambda grad, x, target: -weigh(grad * target, logsigmoid(x)),
+    facts=_SCORES,
 )
+
+
+def _kl_div(x: Any, target: Any, *, log_target: bool) -> Any:
+    p, log_p = (exp(target), target) if log_target else (target, log(target))
+    return weigh(p, log_p) - weigh(p, x)
+
+
+def _kl_div_by_target(grad: Any, x: Any, target: Any, log_target: bool) -> Any:
+    if log_target:
+        return grad * (_kl_div(x, target, log_target=True) + exp(target))
+    return weigh(grad, where(target == 0, 0, log(where(target == 0, 1, target)) + 1) - x)
+
+
+kl_div = _loss(
+    "kl_div",
+    _kl_div,
+    lambda grad, target, log_target: weigh(exp(target) if log_target else target, -grad),
+    _kl_div_by_target,
+)
+
+
+class _Targets:
+    """What scores (N, C, ...) are judged by: classes (N, ...), or probabilities of their own shape.
+
+    A sample's loss is minus the sum of its log-probabilities, each times its share. The methods compute anew
+    at each call, since a kernel does that sooner than it reads what another has stored.
+    """
+
+    def __init__(self, scores: Any, target: Any, weight: Any, ignore_index: int, smoothing: float) -> None:
+        self.scores, self.target, self.weight = scores, target, per_channel(weight, scores)
+        self.ignore_index, self.smoothing = ignore_index, smoothing
+        self.are_classes, self.count = target.dtype.kind != "f", scores.shape[1]
+        self.are_plain = self.are_classes and weight is None and not smoothing
+
+    def is_class(self) -> Any:
+        """Whether each score is that of its sample's class."""
+        places = positions(self.count, self.scores).reshape(self.count, *(1,) * (len(self.scores.shape) - 2))
+        return self.target[:, None] == places
+
+    def counted(self, x: Any) -> Any:
+        """`x`, which has the dimensions of the scores, with 0 for the samples that are ignored."""
+        return where(self._is_counted(), x, 0) if self.are_classes else x
+
+    def _is_counted(self) -> Any:
+        return cast(self.target[:, None], dtype=int64) != self.ignore_index
+
+    def unweighted_shares(self) -> Any:
+        """The probabilities that the target stands for."""
+        shares = cast(self.is_class(), dtype=self.scores.dtype) if self.are_classes else self.target
+        return shares * (1 - self.smoothing) + self.smoothing / self.count if self.smoothing else shares
+
+    def shares(self) -> Any:
+        """How much each log-probability counts."""
+        return self.unweighted_shares() if self.weight is None else self.unweighted_shares() * self.weight
+
+    def divisor(self) -> Any:
+        """What the mean divides by: the number of samples that count, or the weights of their classes."""
+        if not self.are_classes:
+            return math.prod((self.scores.shape[0], *self.scores.shape[2:]))
+        if self.weight is None:
+            return cast(sum_all(self._is_counted()), dtype=self.scores.dtype)
+        return sum_all(self.counted(_over_classes(where(self.is_class(), self.weight, 0))))
+
+    def log_softmax(self) -> Any:
+        """A sample that adds nothing may hold anything, such as -inf alone: 0 times its NaN would be NaN."""
+        scores = self.scores
+        if self.count and (self.weight is not None or not self.are_classes):
+            adds = reductions.any(self.shares() != 0, dims=(1,), keepdim=True)
+            scores = where(adds | isfinite(reductions.amax(scores, dims=(1,), keepdim=True)), scores, 0)
+        return log_softmax(self.counted(scores), dim=1)
+
+    def read(self, log_p: Any) -> Any:
+        """The log-probabilities that have a share, and 0 for the rest."""
+        return where(self.is_class(), log_p, 0) if self.are_classes and not self.smoothing else log_p
+
+    def loss(self, log_p: Any, reduction: str) -> Any:
+        """The samples' losses, or their reduction."""
+        if self.are_classes:
+            checked_index(self.target, count=self.count, ignore_index=self.ignore_index)
+        terms = self.read(log_p) if self.are_plain else weigh(self.shares(), self.read(log_p))
+        losses = self.counted(-_over_classes(terms))
+        if reduction == "none":
+            return reshape(losses, shape=(losses.shape[0], *losses.shape[2:]))
+        return sum_all(losses) / self.divisor() if reduction == "mean" else sum_all(losses)
+
+    def to_log_p(self, grad: Any) -> Any:
+        """The gradient of the log-probabilities, from that of each sample's loss."""
+        return where(self.is_class(), -grad, 0) if self.are_plain else weigh(self.shares(), -grad)
+
+    def to_logits(self, grad: Any) -> Any:
+        """The same, taken on through `log_softmax`."""
+        if self.are_classes and self.weight is None:  # the shares add up to 1
+            return (softmax(self.scores, dim=1) - self.shares()) * grad
+        mass = _over_classes(self.shares())
+        return where(mass == 0, 0, softmax(self.scores, dim=1) * (mass * grad)) + self.to_log_p(grad)
+
+
+def _over_classes(x: Any) -> Any:
+    return total(x, dims=(1,), keepdim=True)
+
+
+def _by_class(name: str, of_logits: bool, **options: Any) -> Fused:
+    def definition(
+        scores: Any, target: Any, weight: Any, *, ignore_index: int, smoothing: float, reduction: str
+    ) -> Any:
+        targets = _Targets(scores, target, weight, ignore_index, smoothing)
+        return targets.loss(targets.log_softmax() if of_logits else scores, reduction)
+
+    def backward(
+        grad: Any,
+        wanted: list[bool],
+        scores: Any,
+        target: Any,
+        weight: Any,
+        ignore_index: int,
+        smoothing: float,
+        reduction: str,
+    ) -> list[Any]:
+        targets = _Targets(scores, target, weight, ignore_index, smoothing)
+        grad = (
+            grad / targets.divisor() if reduction == "mean" else grad if reduction == "sum" else grad[:, None]
+        )
+        to_scores = targets.counted(targets.to_logits(grad) if of_logits else targets.to_log_p(grad))
+        if not (wanted[1] or wanted[2]):
+            return [to_scores, None, None]
+
+        log_p = targets.log_softmax() if of_logits else scores
+        to_shares = weigh(-grad, targets.read(log_p))
+        to_weight = weigh(targets.unweighted_shares(), to_shares)
+        if targets.are_classes and reduction == "mean":  # the weights are in the divisor too
+            to_weight = to_weight - where(targets.is_class(), grad * targets.loss(log_p, reduction), 0)
+        return [
+            to_scores,
+            weigh((1 - smoothing) * (1 if weight is None else targets.weight), to_shares)
+            if wanted[1]
+            else None,
+            total(targets.counted(to_weight), dims=(0, *range(2, scores.ndim))) if wanted[2] else None,
+        ]
+
+    return Fused(name, definition, backward, floating=True, **options)
+
+
+nll = _by_class("nll_loss", False, constants=["target"])
+cross_entropy = _by_class("cross_entropy", True, constants=["target"], facts=_SCORES)
+soft_cross_entropy = _by_class("cross_entropy", True, facts=_SCORES)

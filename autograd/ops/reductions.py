@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core import Kind, Op
+from autograd.core import Fused, Kind, Op, elementwise
 from autograd.core.dtypes import float64
 from autograd.core.primitives import cast, kept, spread, total, where
 from autograd.core.shortcuts import Linear
 from autograd.kernels.codegen.symbols import positions
-from autograd.ops.arithmetic import abs, sign
+from autograd.ops.arithmetic import abs, clamp, sign
 from autograd.ops.logic import isfinite
 from autograd.ops.transcendental import exp, pow
 
@@ -26,7 +26,7 @@ def reduction(name: str, reference: Callable[..., Any], *rules: Callable[..., An
     def batch(_: Sequence[bool], x: Any, dims: Dims, **settings: Any) -> Any:
         return op(x, dims=tuple(dim + 1 for dim in dims), **settings)
 
-    options = {"batch": batch, "generated": True} | options
+    options = {"batch": batch, "generated": True, **options}
     op = (Linear if options.get("kind") is Kind.MOVES else Op)(name, reference, *rules, **options)
     return op
 
@@ -45,6 +45,27 @@ mean = reduction(
     lambda x, *, dims, keepdim=False: total.reference(x, dims=dims, keepdim=keepdim) / count(x.shape, dims),
     lambda grad, x_shape, dims: spread(grad / (count(x_shape, dims) or 1), x_shape, dims),
     kind=Kind.MOVES,  # up to a positive factor, which changes no mark
+)
+
+
+def _numbers_in(x: Any, dims: Dims) -> Any:
+    return total(cast(x == x, dtype=x.dtype), dims=dims, keepdim=True)
+
+
+def _nansum(x: Any, *, dims: Dims, keepdim: bool) -> Any:
+    return total(np.where(x == x, x, x.dtype.type(0)), dims=dims, keepdim=keepdim)
+
+
+nansum = reduction(
+    "nansum", _nansum, lambda grad, x, dims: where(x == x, kept(grad, x.shape, dims), 0), selects=True
+)
+nanmean = reduction(
+    "nanmean",
+    lambda x, *, dims, keepdim: _dropped(
+        _nansum(x, dims=dims, keepdim=True) / _numbers_in(x, dims), dims, keepdim
+    ),
+    lambda grad, x, dims: where(x == x, kept(grad, x.shape, dims) / _numbers_in(x, dims), 0),
+    selects=True,
 )
 
 
@@ -103,6 +124,8 @@ std = reduction(
 
 
 def _norm(x: np.ndarray, *, dims: Dims, keepdim: bool, p: float) -> Any:
+    if p == 1:
+        return total(np.abs(x), dims=dims, keepdim=keepdim)
     if p == 2 and x.dtype != float64:
         wide = x.astype(float64)  # in which no square overflows or vanishes
         return np.sqrt(total(wide * wide, dims=dims, keepdim=keepdim)).astype(x.dtype)
@@ -117,6 +140,8 @@ def _norm(x: np.ndarray, *, dims: Dims, keepdim: bool, p: float) -> Any:
 
 def _norm_rule(grad: Any, x: Any, out: Any, dims: Dims, p: float) -> Any:
     grad, out = kept(grad, x.shape, dims), kept(out, x.shape, dims)
+    if p == 1:
+        return grad * sign(x)
     if p == 2:
         return x / _zero_as_inf(out) * grad
     corner = (x == 0) | (out == 0)
@@ -124,6 +149,64 @@ def _norm_rule(grad: Any, x: Any, out: Any, dims: Dims, p: float) -> Any:
 
 
 norm = reduction("norm", _norm, _norm_rule)
+
+
+def _pairwise_distance(x: Any, y: Any, *, dims: Dims, keepdim: bool, p: float, eps: float) -> Any:
+    return norm(x - y + eps, dims=dims, keepdim=keepdim, p=p)
+
+
+def _pairwise_distance_backward(
+    grad: Any, wanted: list[bool], x: Any, y: Any, out: Any, dims: Dims, p: float, eps: float
+) -> list[Any]:
+    to_x = _norm_rule(grad, x - y + eps, out, dims, p)
+    return [to_x, -to_x]
+
+
+pairwise_distance = Fused("pairwise_distance", _pairwise_distance, _pairwise_distance_backward, floating=True)
+
+
+def _length(x: Any, dims: Dims, eps: float) -> Any:
+    return clamp(norm(x, dims=dims, keepdim=True, p=2), eps, None)
+
+
+def _normalize(x: Any, *, dims: Dims, eps: float) -> Any:
+    return x / _length(x, dims, eps)
+
+
+def _across(grad: Any, along: Any, x: Any, dims: Dims, eps: float) -> Any:
+    """The gradient by `x`, from that by its direction. The part `along` it would only change its length."""
+    length, is_long = _length(x, dims, eps), norm(x, dims=dims, keepdim=True, p=2) >= eps
+    return (grad - x / length * where(is_long, along, 0)) / length
+
+
+def _normalize_backward(grad: Any, wanted: list[bool], x: Any, dims: Dims, eps: float) -> list[Any]:
+    return [
+        _across(grad, total(grad * _normalize(x, dims=dims, eps=eps), dims=dims, keepdim=True), x, dims, eps)
+    ]
+
+
+# Divides by the 2-norm, or by `eps` if that is larger.
+normalize = Fused("normalize", _normalize, _normalize_backward)
+
+# Rounding can take a cosine past ±1. `clamp` would also flatten its derivatives there.
+within_one = elementwise("clamp", lambda x: np.minimum(np.maximum(x, -1), 1), lambda grad: grad)
+
+
+def _cosine(x: Any, y: Any, *, dims: Dims, eps: float) -> Any:
+    return within_one(total(_normalize(x, dims=dims, eps=eps) * _normalize(y, dims=dims, eps=eps), dims=dims))
+
+
+def _cosine_backward(grad: Any, wanted: list[bool], x: Any, y: Any, dims: Dims, eps: float) -> list[Any]:
+    shape = np.broadcast_shapes(x.shape, y.shape)
+    grad, out = kept(grad, shape, dims), kept(_cosine(x, y, dims=dims, eps=eps), shape, dims)
+    return [
+        _across(grad * _normalize(other, dims=dims, eps=eps), grad * out, one, dims, eps) if wants else None
+        for one, other, wants in zip((x, y), (y, x), wanted, strict=True)
+    ]
+
+
+# The inputs have the same number of dimensions, and the same size along `dims`.
+cosine_similarity = Fused("cosine_similarity", _cosine, _cosine_backward)
 
 
 def _logsumexp(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:

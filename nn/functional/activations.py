@@ -48,9 +48,9 @@ def prelu(input: Any, weight: Any) -> Tensor:
     """`leaky_relu` with slopes that can be learnt: one, or one for each channel of (N, C, ...)."""
     x, slope = as_tensor(input), as_tensor(weight)
     if slope.numel() == 1:
-        return ag.where(x > 0, x, x * slope.reshape(()))
+        return ops.prelu.apply(x, slope.reshape(()) if slope.ndim else slope)
     slope = shaped("weight", slope, x.shape[1:2] or (1,))
-    return ag.where(x > 0, x, x * per_channel(slope, x))
+    return ops.prelu.apply(x, slope if x.ndim == 2 else per_channel(slope, x))
 
 
 def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
@@ -60,7 +60,7 @@ def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
 
 def selu(input: Any, inplace: bool = False) -> Tensor:
     """`elu`, scaled so that it keeps a mean of 0 and a variance of 1 (Klambauer et al., 2017)."""
-    return run(lambda x: 1.0507009873554805 * elu(x, 1.6732632423543772), input, inplace)
+    return run(ops.selu.apply, input, inplace)
 
 
 @explained
@@ -79,12 +79,12 @@ def relu6(input: Any, inplace: bool = False) -> Tensor:
 
 def hardsigmoid(input: Any, inplace: bool = False) -> Tensor:
     """`relu6(input + 3) / 6`."""
-    return run(lambda x: relu6(ag.add(x, 3)) / 6, input, inplace)
+    return run(ops.hardsigmoid.apply, input, inplace)
 
 
 def hardswish(input: Any, inplace: bool = False) -> Tensor:
     """`input * hardsigmoid(input)`."""
-    return run(lambda x: hardsigmoid(x) * x, input, inplace)
+    return run(ops.hardswish.apply, input, inplace)
 
 
 @explained
@@ -101,7 +101,7 @@ def silu(input: Any, inplace: bool = False) -> Tensor:
 
 def mish(input: Any, inplace: bool = False) -> Tensor:
     """`input * tanh(softplus(input))`."""
-    return run(lambda x: tanh(softplus(x)) * x, input, inplace)
+    return run(ops.mish.apply, input, inplace)
 
 
 def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
@@ -111,7 +111,7 @@ def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
 
 def softsign(input: Any) -> Tensor:
     """`input / (1 + abs(input))`."""
-    return ag.div(input, 1 + ag.abs(input))
+    return ops.softsign.apply(input)
 
 
 def logsigmoid(input: Any) -> Tensor:
@@ -125,8 +125,7 @@ def glu(input: Any, dim: int = -1) -> Tensor:
     x = as_tensor(input)
     if not x.ndim or x.size(dim) % 2:
         raise ValueError(f"dimension {dim} must have an even size")
-    half = x.size(dim) // 2
-    return x.narrow(dim, 0, half) * x.narrow(dim, half, half).sigmoid()
+    return ops.glu.apply(x, dim=dim % x.ndim)
 
 
 def _class_dim(input: Any, dim: int | None) -> int:

@@ -5,16 +5,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import autograd as ag
 from autograd import Tensor
-from autograd.core import as_tensor
-from autograd.core.views.strides import in_c_order
+from autograd.core import Fused, as_tensor
 from autograd.ops import losses as ops
-from autograd.ops.activations import logsigmoid
-from autograd.ops.lookup import checked_index
-from autograd.ops.normalization import per_channel
 from nn.functional.arguments import check_broadcasts, check_choice, explained, integers, shaped
 from nn.functional.tally import Classes, reported
 
@@ -39,23 +36,26 @@ def _pair(input: Any, target: Any) -> tuple[Tensor, Tensor]:
     return x if x.dtype.kind == "f" else x.to(y.dtype if y.dtype.kind == "f" else ag.get_default_dtype()), y
 
 
-def _weighted(losses: Tensor, weight: Any) -> Tensor:
-    if weight is None:
-        return losses
-    check_broadcasts("weight", as_tensor(weight), losses.shape)
-    return ops.weigh.apply(weight, losses)
-
-
-def _reduce(losses: Tensor, reduction: str, count: int | Tensor | None = None) -> Tensor:
-    return reported(
-        ops.reduce(losses, reduction, count), reduction, losses.numel() if count is None else count
-    )
-
-
-def _reduce_weighted(losses: Tensor, weight: Any, reduction: str) -> Tensor:
-    """A weighted mean divides by the sum of the weights."""
-    weight = shaped("weight", weight, losses.shape)
-    return _reduce(_weighted(losses, weight), reduction, None if weight is None else weight.sum())
+def _loss(
+    op: ops.Summed,
+    inputs: tuple[Any, ...],
+    reduction: str,
+    weight: Any = None,
+    weighted_mean: bool = False,
+    **settings: Any,
+) -> Tensor:
+    """An elementwise loss. A `weighted_mean` divides by the sum of the weights, not by their number."""
+    shape = inputs[0].shape
+    if weight is not None:
+        check_broadcasts("weight", weight := as_tensor(weight), shape)
+        op, inputs, settings = ops.weighted, (weight, op.term.apply(*inputs, **settings)), {}
+    if reduction == "none":
+        return op.term.apply(*inputs, **settings)
+    if weight is not None and weighted_mean:
+        loss, count = op.apply(*inputs, reduction="sum"), weight.sum()
+        return reported(loss / count if reduction == "mean" else loss, reduction, count)
+    loss = op.apply(*inputs, reduction=reduction, **settings)
+    return reported(loss, reduction, ops.divisor(shape, "mean" if reduction == "sum" else reduction))
 
 
 @explained
@@ -69,9 +69,7 @@ def mse_loss(
 ) -> Tensor:
     """The squared difference. The target must have the input's shape."""
     (x, y), reduction = _pair(input, target), _reduction(reduction, size_average, reduce)
-    if weight is None:
-        return reported(ops.mse.apply(x, y, reduction=reduction), reduction, x.numel())
-    return _reduce_weighted(ops.mse.apply(x, y, reduction="none"), weight, reduction)
+    return _loss(ops.mse, (x, y), reduction, shaped("weight", weight, x.shape), weighted_mean=True)
 
 
 @explained
@@ -84,8 +82,8 @@ def l1_loss(
     weight: Any = None,
 ) -> Tensor:
     """The absolute difference. The target must have the input's shape."""
-    x, y = _pair(input, target)
-    return _reduce_weighted((x - y).abs(), weight, _reduction(reduction, size_average, reduce))
+    (x, y), reduction = _pair(input, target), _reduction(reduction, size_average, reduce)
+    return _loss(ops.l1, (x, y), reduction, shaped("weight", weight, x.shape), weighted_mean=True)
 
 
 @explained
@@ -96,8 +94,8 @@ def huber_loss(
     if not delta > 0:
         raise ValueError(f"delta must be positive, not {delta}")
     x, y = _pair(input, target)
-    losses = _weighted(ops.huber.apply(x - y, delta=float(delta)), shaped("weight", weight, x.shape))
-    return _reduce(losses, _reduction(reduction))
+    weight = shaped("weight", weight, x.shape)
+    return _loss(ops.huber, (x, y), _reduction(reduction), weight, delta=float(delta))
 
 
 @explained
@@ -115,68 +113,36 @@ def smooth_l1_loss(
     reduction = _reduction(reduction, size_average, reduce)
     if beta == 0:
         return l1_loss(input, target, reduction=reduction)
-    losses = huber_loss(input, target, "none", beta)
-    return reported(ops.reduce(losses, reduction) / beta, reduction, losses.numel())
+    return _loss(ops.smooth_l1, _pair(input, target), reduction, beta=float(beta))
 
 
-def _class_scores(input: Any, weight: Any) -> tuple[Tensor, Any]:
-    """Scores as (N, C, ...), and the classes' weights."""
-    x = as_tensor(input)
-    if not x.ndim:
-        raise ValueError("the input must be (C,), (N, C) or (N, C, ...)")
-    x = x.unsqueeze(0) if x.ndim == 1 else x
-    return x, shaped("weight", weight, x.shape[1:2])
-
-
-def _classes(target: Any, scores: Tensor, batched: bool) -> Tensor:
-    classes, expected = as_tensor(target), (scores.shape[0], *scores.shape[2:])
-    if not batched and not classes.ndim:
-        classes = classes.unsqueeze(0)
+def _classes(target: Tensor, scores: Tensor, batched: bool) -> Tensor:
+    expected = (scores.shape[0], *scores.shape[2:])
+    classes = target if batched or target.ndim else target.unsqueeze(0)
     if classes.shape != expected:
         raise ValueError(f"a target of classes must have shape {expected if batched else ()}")
     return integers("a target of classes", classes)
 
 
-def _log_softmax_of_counted(logits: Tensor, counts: Tensor) -> Tensor:
-    """`log_softmax`. A sample that does not count may hold anything: 0 times its NaN would be NaN."""
-    usable = counts.unsqueeze(1) | logits.detach().amax(1, True).isfinite() if logits.shape[1] else True
-    return ag.log_softmax(ag.where(usable, logits, 0.0), 1)
-
-
-def _counts(target: Tensor, logits: Tensor, weight: Any, ignore_index: int, smoothing: float) -> Tensor:
-    """Which samples add to the loss."""
-    counted = target != ignore_index
-    if weight is None or smoothing:
-        return counted
-    return counted & (
-        weight[checked_index.apply(target, count=logits.shape[1], ignore_index=ignore_index)] != 0
+def _by_class(
+    op: Fused, input: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float
+) -> Tensor:
+    if not input.ndim:
+        raise ValueError("the input must be (C,), (N, C) or (N, C, ...)")
+    batched = input.ndim > 1
+    scores = input if batched else input.unsqueeze(0)
+    weight = shaped("weight", weight, scores.shape[1:2])
+    over: int | Classes
+    if op is ops.soft_cross_entropy:
+        target = target if batched else target.unsqueeze(0)
+        over = math.prod((scores.shape[0], *scores.shape[2:]))
+    else:
+        target = _classes(target, scores, batched)
+        over = Classes(scores, target, weight, ignore_index)
+    loss = op.apply(
+        scores, target, weight, ignore_index=ignore_index, smoothing=smoothing, reduction=reduction
     )
-
-
-def _negative_log_likelihood(
-    log_p: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float = 0.0
-) -> Tensor:
-    count, counted = log_p.shape[1], target != ignore_index
-    classes = checked_index.apply(target, count=count, ignore_index=ignore_index)
-    share = counted if weight is None else ag.where(counted, weight[classes], 0.0)
-    terms = _weighted(ops.at_class(log_p, classes), None if weight is None else share)
-    if smoothing:
-        uniform = _weighted(log_p, per_channel(weight, log_p)).sum(1)
-        terms = ops.weigh.apply(1 - smoothing, terms) + smoothing / count * uniform
-    return ops.reduce(in_c_order(ag.where(counted, -terms, 0.0)), reduction, share.sum())
-
-
-def _soft_cross_entropy(
-    logits: Tensor, target: Tensor, weight: Any, reduction: str, smoothing: float
-) -> Tensor:
-    if smoothing:
-        target = (
-            target.to(logits.dtype if logits.dtype.kind == "f" else target.dtype) * (1 - smoothing)
-            + smoothing / logits.shape[1]
-        )
-    shares = target if weight is None else target * per_channel(weight, logits)
-    log_p = _log_softmax_of_counted(logits, (shares.expand_as(logits) != 0).any(1))
-    return _reduce(-ops.weigh.apply(shares, log_p).sum(1), reduction)
+    return reported(loss if batched else loss.reshape(()), reduction, over)
 
 
 @explained
@@ -190,16 +156,8 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability (N, C, ...) of each sample's class (N, ...). See `cross_entropy`."""
-    (log_p, weight), batched = _class_scores(input, weight), as_tensor(input).ndim > 1
     reduction = _reduction(reduction, size_average, reduce)
-    classes = _classes(target, log_p, batched)
-    if weight is None:
-        loss = ops.nll.apply(log_p, classes, ignore_index=ignore_index, reduction=reduction)
-    else:
-        loss = _negative_log_likelihood(log_p, classes, weight, ignore_index, reduction)
-    return reported(
-        loss if batched else loss.reshape(()), reduction, Classes(log_p, classes, weight, ignore_index)
-    )
+    return _by_class(ops.nll, as_tensor(input), as_tensor(target), weight, ignore_index, reduction, 0.0)
 
 
 @explained
@@ -219,31 +177,15 @@ def cross_entropy(
     class. Samples of class `ignore_index` add nothing, and do not count towards the mean. `label_smoothing`
     is the share of the target that is spread evenly over all classes.
     """
-    input, target, reduction = (
-        as_tensor(input),
-        as_tensor(target),
-        _reduction(reduction, size_average, reduce),
-    )
-    (logits, weight), batched = _class_scores(input, weight), input.ndim > 1
+    input, target, op = as_tensor(input), as_tensor(target), ops.cross_entropy
+    reduction = _reduction(reduction, size_average, reduce)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
-    if target.shape == input.shape and target.dtype.kind == "f":
+    if target.dtype.kind == "f" and target.shape == input.shape:
         if ignore_index >= 0:
             raise ValueError("ignore_index needs a target of classes, not of probabilities")
-        loss = _soft_cross_entropy(logits, target, weight, reduction, label_smoothing)
-        return loss if batched or reduction != "none" else loss.reshape(())
-    if weight is None and not label_smoothing:
-        classes = _classes(target, logits, batched)
-        loss = ops.cross_entropy.apply(logits, classes, ignore_index=ignore_index, reduction=reduction)
-    else:
-        classes = _classes(target, logits, batched)
-        log_p = _log_softmax_of_counted(
-            logits, _counts(classes, logits, weight, ignore_index, label_smoothing)
-        )
-        loss = _negative_log_likelihood(log_p, classes, weight, ignore_index, reduction, label_smoothing)
-    return reported(
-        loss if batched else loss.reshape(()), reduction, Classes(logits, classes, weight, ignore_index)
-    )
+        op = ops.soft_cross_entropy
+    return _by_class(op, input, target, weight, ignore_index, reduction, float(label_smoothing))
 
 
 @explained
@@ -256,8 +198,8 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """`-target * log(input) - (1 - target) * log(1 - input)`, with logarithms no lower than -100."""
-    losses = ops.binary_cross_entropy.apply(*_pair(input, target))
-    return _reduce(_weighted(losses, weight), _reduction(reduction, size_average, reduce))
+    reduction = _reduction(reduction, size_average, reduce)
+    return _loss(ops.binary_cross_entropy, _pair(input, target), reduction, weight)
 
 
 @explained
@@ -271,14 +213,10 @@ def binary_cross_entropy_with_logits(
     pos_weight: Any = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, also for huge logits. `pos_weight` weighs class 1."""
-    x, y = _pair(input, target)
-    if pos_weight is None:
-        losses = ops.binary_cross_entropy_with_logits.apply(x, y)
-    else:
+    (x, y), reduction = _pair(input, target), _reduction(reduction, size_average, reduce)
+    if pos_weight is not None:
         check_broadcasts("pos_weight", as_tensor(pos_weight), x.shape)
-        y = y if y.dtype.kind == "f" else y.to(x.dtype)
-        losses = -ops.weigh.apply(y * pos_weight, logsigmoid(x)) - ops.weigh.apply(1 - y, logsigmoid(-x))
-    return _reduce(_weighted(losses, weight), _reduction(reduction, size_average, reduce))
+    return _loss(ops.binary_cross_entropy_with_logits, (x, y, pos_weight), reduction, weight)
 
 
 @explained
@@ -297,7 +235,4 @@ def kl_div(
     x, y = as_tensor(input), as_tensor(target)
     reduction = _reduction(reduction, size_average, reduce, ("batchmean", *_REDUCTIONS))
     check_broadcasts("the target", y, x.shape)
-    y = y if y.dtype.kind == "f" else y.to(x.dtype)
-    p, log_p = (y.exp(), y) if log_target else (y, ag.where(y == 0, 1.0, y).log())
-    losses = ag.where(p == 0, 0.0, p * log_p) - ops.weigh.apply(p, x)
-    return _reduce(losses, reduction, x.shape[0] if reduction == "batchmean" and x.ndim else None)
+    return _loss(ops.kl_div, (x, y), reduction, log_target=bool(log_target))

@@ -11,7 +11,9 @@ import autograd as ag
 from autograd import Tensor
 from autograd.core import as_tensor
 from autograd.core.modes import state
+from autograd.functions.arguments import dims_of, floats
 from autograd.ops import normalization as ops
+from autograd.ops import reductions
 from nn.functional.arguments import Sizes, explained, per_axis, shaped
 
 
@@ -164,21 +166,33 @@ def rms_norm(input: Any, normalized_shape: Sizes, weight: Any = None, eps: float
 @explained
 def normalize(input: Any, p: float = 2.0, dim: Sizes = 1, eps: float = 1e-12) -> Tensor:
     """Divide by the `p`-norm along `dim`, or by `eps` if that is larger."""
-    x = as_tensor(input)
+    x = floats("normalize", input)
+    if p == 2:
+        return reductions.normalize.apply(x, dims=dims_of("normalize", dim, x.shape), eps=float(eps))
     return x / ag.linalg.vector_norm(x, p, dim, keepdim=True).clamp(min=eps)
 
 
 @explained
 def cosine_similarity(x1: Any, x2: Any, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors that lie along `dim`. The inputs broadcast."""
-    a, b = as_tensor(x1), as_tensor(x2)
-    shape = np.broadcast_shapes(a.shape, b.shape)
-    cosine = (normalize(a.expand(shape), 2, dim, eps) * normalize(b.expand(shape), 2, dim, eps)).sum(dim)
-    # Rounding can pass ±1. `clamp` alone would also flatten the derivatives there.
-    return cosine - (cosine - cosine.clamp(-1, 1)).detach()
+    a, b = floats("cosine_similarity", x1), floats("cosine_similarity", x2)
+    shape = a.shape if a.shape == b.shape else np.broadcast_shapes(a.shape, b.shape)
+    dims = dims_of("cosine_similarity", dim, shape)
+
+    def whole(x: Tensor) -> Tensor:
+        """With every dimension, and broadcast along `dim`. Each vector's length is then found only once."""
+        own = x.shape if x.ndim == len(shape) else (1,) * (len(shape) - x.ndim) + x.shape
+        needed = tuple([shape[i] if i in dims else size for i, size in enumerate(own)])
+        return x if needed == x.shape else x.expand(needed)
+
+    return reductions.cosine_similarity.apply(whole(a), whole(b), dims=dims, eps=float(eps))
 
 
 @explained
 def pairwise_distance(x1: Any, x2: Any, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False) -> Tensor:
     """The `p`-norm of `x1 - x2 + eps` along the last dimension."""
-    return ag.linalg.vector_norm(as_tensor(x1) - as_tensor(x2) + eps, p, -1, keepdim=keepdim)
+    a, b = as_tensor(x1), as_tensor(x2)
+    if isinstance(p, str) or not 0 < p < math.inf or not (ndim := max(a.ndim, b.ndim)):
+        return ag.linalg.vector_norm(a - b + eps, p, -1, keepdim=keepdim)
+    dims = (ndim - 1,)
+    return reductions.pairwise_distance.apply(a, b, dims=dims, keepdim=keepdim, p=float(p), eps=float(eps))

@@ -347,13 +347,23 @@ NORMALIZATION = [
         S(T(0, 4), (4,)),
         timed=[lambda m, n: S(T(m, n), (n,), T(n))],
     ),
-    row("normalize", ref.normalize, S(T(3, 4)), S(T(2, 3, 4), 1, (0, 2)), S(T(4), 3, 0, eps=9), S(T(0, 3))),
+    row(
+        "normalize",
+        ref.normalize,
+        S(T(3, 4)),
+        S(T(2, 3, 4), 1, (0, 2)),
+        S(T(4), 3, 0, eps=9),
+        S(T(4), 2, 0, eps=9),
+        S(T(0, 3)),
+    ),
     row(
         "cosine_similarity",
         ref.cosine_similarity,
         S(T(3, 4), T(3, 4)),
         S(T(2, 3, 4), T(3, 1), dim=-1),
         S(T(0, 4), T(4)),
+        S(T(3, 4), T(1, 4)),
+        S(T(3, 4), T(4), eps=9.0).ours_only(),  # PyTorch's gradient ignores that a short vector is not scaled
         timed=[lambda m, n: S(T(m, n), T(m, n)), lambda m, n: S(T(m, n), T(1, n))],
     ),
     row(
@@ -423,6 +433,9 @@ CLASSES, CLASS_WEIGHTS, PIXELS = (
 )
 WEIGHTS = np.linspace(0.5, 2, 4)
 BY_CLASS = [
+    S(
+        T(4, 3), CLASSES, T(3, low=0.5), ignore_index=1
+    ).ours_only(),  # PyTorch cannot differentiate the weights
     S(T(4, 3), CLASSES),
     S(T(4, 3), CLASSES, ignore_index=2, reduction="sum"),
     S(T(4, 3), CLASSES, CLASS_WEIGHTS, ignore_index=0),
@@ -472,6 +485,8 @@ LOSSES = [
         T,
         probabilities,
         S(T(3, 4), probabilities(3, 4), WEIGHTS, pos_weight=WEIGHTS[:3, None]),
+        S(T(3, 4), probabilities(3, 4), T(4), pos_weight=T(4, low=0.5), reduction="none").ours_only(),
+        S(T(3, 4), probabilities(3, 4), T(4), pos_weight=T(4, low=0.5)).ours_only(),
     ),
     pointwise_loss(
         "kl_div",
@@ -491,6 +506,8 @@ LOSSES = [
         S(T(4, 3), probabilities(4, 3)),
         S(T(2, 3, 2), probabilities(2, 3, 2), CLASS_WEIGHTS, label_smoothing=0.1),
         S(T(3), probabilities(3), reduction="none"),
+        S(T(2, 3, 2), PIXELS, T(3, low=0.5), label_smoothing=0.2).ours_only(),
+        S(T(2, 3), probabilities(2, 3), T(3, low=0.5), label_smoothing=0.1, reduction="none").ours_only(),
         timed=[
             lambda m, n: S(T(m, n), indices(n, m)),
             lambda m, n: S(T(m, n), indices(n, m), label_smoothing=0.1),
