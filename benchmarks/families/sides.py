@@ -44,7 +44,7 @@ def _channels_last(torch: Any, tensor: Any) -> Any:
 
 
 def _training(torch: Any, side: str, task: Task, batch: Sequence[Any]) -> Job:
-    turns, fused = [], True if side in (TUNED, INDUCTOR) else None
+    turns, clip, fused = [], task.clip, True if side in (TUNED, INDUCTOR) else None
     for part, loss_of in task.losses.items():
         parameters = list(task.model.get_submodule(part).parameters())
         optimizer = torch.optim.Adam(parameters, task.learning_rate, fused=fused)
@@ -56,8 +56,8 @@ def _training(torch: Any, side: str, task: Task, batch: Sequence[Any]) -> Job:
             optimizer.zero_grad()
             loss = loss_of(*batch)
             loss.backward()
-            if task.clip:
-                torch.nn.utils.clip_grad_norm_(parameters, task.clip)
+            if clip:
+                torch.nn.utils.clip_grad_norm_(parameters, clip)
             optimizer.step()
         return loss
 
