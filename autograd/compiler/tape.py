@@ -372,6 +372,20 @@ class Tape(Trace, Observer):
         buffers = {place.buffer for place in places}
         self.opaque(KernelCall(recorded, places, [x for x in self.scratch if x in buffers]), buffers)
 
+    def launches(self, launches: Sequence[Any], operands: Sequence[Any]) -> None:
+        """Kernels that were emitted by hand are about to run. An operand that is no array holds a place."""
+        from autograd.kernels.runtime.launches import CHECK
+        from autograd.kernels.runtime.recorded import Rebased
+
+        places = [self.place(x if type(x) is np.ndarray else operands[0]) for x in operands]
+        buffers = {place.buffer for place in places}
+        for launch in launches:
+            if launch.function == CHECK:
+                self.check(self._view(operands[launch.words[0]]))
+            else:
+                writes = [x for x in self.scratch or () if x in buffers]
+                self.opaque(KernelCall(Rebased(launch), places, writes), buffers)
+
     def _as_python(self, dispatcher: Dispatcher, operands: Sequence[Any], settings: dict[str, Any]) -> Any:
         operands = [x.pinned() if type(x) is Varying else x for x in operands]
         return self._note_python_call(

@@ -13,34 +13,36 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd import kernels
+from autograd.core import picking
 from autograd.core.facts import Facts, Role
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import (
+    add,
     add_in_place,
     align,
+    assign,
     batch_all,
+    clone,
     copy_array,
-    is_large,
     move_dim,
     reshape,
     where,
 )
 from autograd.core.shortcuts import Linear
 from autograd.core.tensor_base import TensorBase, array_of, as_tensor, wrap
+from autograd.kernels.dispatch import composed
+from autograd.kernels.indexing.patterns import ALL, ARRAY, SAME, Pattern
 from autograd.kernels.runtime import buffers
 
-ARRAY = "array"  # in a pattern, the place of the next index array
-ALL = slice(None)
-Pattern = tuple[Any, ...]
 _PLAIN = (int, type(None))
 
 
-def fill_in(index: Pattern, arrays: Sequence[np.ndarray]) -> tuple[Any, ...]:
-    """The index that NumPy takes."""
-    if not arrays:
-        return index
-    remaining = iter(arrays)
-    return tuple(next(remaining) if part is ARRAY else part for part in index)
+def has_tensor(*operands: Any) -> bool:
+    """Whether a rule is building a graph, and not just computing with arrays."""
+    for x in operands:  # noqa: SIM110 (a generator costs as much as a small op)
+        if isinstance(x, TensorBase):
+            return True
+    return False
 
 
 class Scattered(NamedTuple):
@@ -55,45 +57,33 @@ class Scattered(NamedTuple):
         """Add the values at their places, each time that a place is named."""
         if not self.arrays:
             add_in_place(buffer[self.pattern], self.values)
-        elif self._are_slices() and 8 * self.values.size >= buffer.size:
-            add_in_place(buffer, self.dense())
-        elif buffer.flags.c_contiguous and self.pattern == (ARRAY, *[ALL] * (buffer.ndim - 1)):
-            # A few rows of a large table. NumPy is several times faster with one flat index.
-            width = math.prod(self.shape[1:])
-            places = self.arrays[0].astype(np.intp)[..., None] * width + np.arange(width)
-            np.add.at(buffer.reshape(-1), places.ravel(), self.values.ravel())
-        else:
-            np.add.at(buffer, fill_in(self.pattern, self.arrays), self.values)
+        elif self.values.size:
+            picking.add_at(buffer, buffer, self.values, *self.arrays, index=self.pattern, in_place=True)
 
     def dense(self) -> np.ndarray:
         """The whole gradient."""
-        values, shape = self.values, self.shape
-        if self._are_slices():
-            dim, index = self.pattern.index(ARRAY), self.arrays[0].astype(np.intp)
-            rows = np.moveaxis(values.reshape(*shape[:dim], index.size, *shape[dim + 1 :]), dim, 0)
-            table = kernels.add_rows(rows.reshape(index.size, -1), index.ravel() % shape[dim], shape[dim])
-            return np.moveaxis(table.reshape(shape[dim], *rows.shape[1:]), 0, dim)
-        if math.prod(shape) < kernels.SMALL:
-            buffer = np.zeros(shape, values.dtype)
-        else:
-            is_part = values.ndim == len(shape) and not self.arrays  # of an image, say: it keeps its order
-            order = buffers.memory_order(values) if is_part else tuple(range(len(shape)))
-            buffer = buffers.empty_in_order(shape, values.dtype, order)
-            buffer.fill(0)
-        self.add_to(buffer)
-        return buffer
-
-    def _are_slices(self) -> bool:
-        """Whether the values are many, and are whole slices along one dimension."""
-        return is_large(self.values) and len(self.arrays) == 1 == len(self.shape) - self.pattern.count(ALL)
+        return scatter.forward(self.values, *self.arrays, index=self.pattern, shape=self.shape)
 
 
-def _scatter_back(grad: Any, x_shape: tuple[int, ...], index: Pattern, arrays: Sequence[Any] = ()) -> Any:
-    if isinstance(grad, TensorBase) or (arrays and isinstance(arrays[0], TensorBase)):
+def _scatter(
+    x: np.ndarray, *arrays: np.ndarray, index: Pattern, shape: tuple[int, ...], wraps: bool = True
+) -> np.ndarray:
+    out = picking.empty_around(x, shape)
+    if arrays:
+        picking.add_at(out, None, x, *arrays, index=index, wraps=wraps)
+    else:
+        assign(out, 0)
+        assign(out[index], x)
+    return out
+
+
+def scatter_back(grad: Any, x_shape: tuple[int, ...], index: Pattern, arrays: Sequence[Any] = ()) -> Any:
+    """The rule of reading at an index."""
+    if has_tensor(grad, *arrays):
         return scatter(grad, *arrays, index=index, shape=x_shape)
-    if not arrays and math.prod(x_shape) < 256:
+    if not arrays and math.prod(x_shape) < 256:  # whole, it is less trouble to backward
         dense = np.zeros(x_shape, grad.dtype)
-        dense[index] = grad
+        assign(dense[index], grad)
         return dense
     return Scattered(grad, index, arrays, x_shape)
 
@@ -105,55 +95,61 @@ def _by_example(arrays: Sequence[Any], batched: Sequence[bool], size: int) -> li
     return [np.arange(size).reshape(size, *(1,) * ndim), *arrays]
 
 
-def _batch_take(batched: Sequence[bool], x: Any, *arrays: Any, index: Pattern) -> Any:
+def _batch_take(batched: Sequence[bool], x: Any, *arrays: Any, index: Pattern, wraps: bool = True) -> Any:
     if not any(batched[1:]):
         # Index arrays can move dimensions to the front, but never past the last.
-        return move_dim(take(move_dim(x, 0, -1), *arrays, index=(*index, ALL)), -1, 0)
+        return move_dim(take(move_dim(x, 0, -1), *arrays, index=(*index, ALL), wraps=wraps), -1, 0)
+    if SAME in index:
+        return take(*batch_all(batched, (x, *arrays)), index=(SAME, *index), wraps=wraps)
     if index[0] is not ARRAY:
         return NotImplemented
     x = batch_all(batched, (x, *arrays))[0]
-    return take(x, *_by_example(arrays, batched[1:], x.shape[0]), index=(ARRAY, *index))
+    return take(x, *_by_example(arrays, batched[1:], x.shape[0]), index=(ARRAY, *index), wraps=wraps)
 
 
 def _batch_scatter(
-    batched: Sequence[bool], x: Any, *arrays: Any, index: Pattern, shape: tuple[int, ...]
+    batched: Sequence[bool], x: Any, *arrays: Any, index: Pattern, shape: tuple[int, ...], wraps: bool = True
 ) -> Any:
-    x = batch_all(batched, (x, *arrays))[0]
+    x, *repeated = batch_all(batched, (x, *arrays))
+    size = x.shape[0]
     if not arrays:
-        return scatter(x, index=(ALL, *index), shape=(x.shape[0], *shape))
+        return scatter(x, index=(ALL, *index), shape=(size, *shape))
     if not any(batched[1:]):
-        return move_dim(
-            scatter(move_dim(x, 0, -1), *arrays, index=(*index, ALL), shape=(*shape, x.shape[0])), -1, 0
-        )
+        last = scatter(move_dim(x, 0, -1), *arrays, index=(*index, ALL), shape=(*shape, size), wraps=wraps)
+        return move_dim(last, -1, 0)
+    if SAME in index:
+        return scatter(x, *repeated, index=(SAME, *index), shape=(size, *shape), wraps=wraps)
     if index[0] is not ARRAY:
         return NotImplemented
     return scatter(
-        x, *_by_example(arrays, batched[1:], x.shape[0]), index=(ARRAY, *index), shape=(x.shape[0], *shape)
+        x, *_by_example(arrays, batched[1:], size), index=(ARRAY, *index), shape=(size, *shape), wraps=wraps
     )
 
 
 select: Op = Linear(
     "index",
     lambda x, *, index: x[index],
-    lambda grad, x_shape, index: _scatter_back(grad, x_shape, index),
+    lambda grad, x_shape, index: scatter_back(grad, x_shape, index),
     kind=Kind.MOVES,
     selects=True,
     view=True,
     batch=lambda _, x, index: select(x, index=(ALL, *index)),
 )
-take = Op(
-    "index",
-    lambda x, *arrays, index: x[fill_in(index, arrays)],
-    _scatter_back,
-    kind=Kind.MOVES,
-    selects=True,
-    batch=_batch_take,
-)
+
+
+def reading(name: str) -> Op:
+    """An op that copies the elements at an index that has arrays."""
+    plan = kernels.planner("plan_take")
+    return Op(name, picking.taken, scatter_back, kind=Kind.MOVES, selects=True, batch=_batch_take, plan=plan)
+
+
+take = reading("index")
 # The transpose of both: zeros, with `x` (of the shape that the index reads) added at the index.
 scatter = Op(
     "scatter",
-    lambda x, *arrays, index, shape: Scattered(x, index, arrays, shape).dense(),
+    composed(_scatter),
     lambda grad, arrays, index: read(grad, index, arrays),
+    inputs=("x", "*arrays"),
     kind=Kind.MOVES,
     batch=_batch_scatter,
 )
@@ -164,40 +160,61 @@ def read(x: Any, index: Pattern, arrays: Sequence[Any]) -> Any:
     return take(x, *arrays, index=index) if arrays else select(x, index=index)
 
 
-def _put(
-    x: np.ndarray, values: np.ndarray, *arrays: np.ndarray, index: Pattern, in_place: bool = False
-) -> np.ndarray:
-    out = x if in_place else copy_array(x)
-    # NumPy writes in the memory order of the index arrays, and the last write must win.
-    out[fill_in(index, [np.array(array, order="C", copy=None) for array in np.broadcast_arrays(*arrays)])] = (
-        values
-    )
+def _added(x: np.ndarray, values: np.ndarray, *arrays: np.ndarray, index: Pattern, wraps: bool = True) -> Any:
+    picking.add_at(out := buffers.empty_like(x), x, values, *arrays, index=index, wraps=wraps)
     return out
 
 
-def _last_writes(*arrays: np.ndarray, index: Pattern, shape: tuple[int, ...]) -> np.ndarray:
-    """True for each written element that no later write replaces."""
-    parts = [part for part in index if part is not None]
-    sizes = [max(size, 1) for size, part in zip(shape, parts, strict=True) if part is ARRAY]
-    places = np.asarray(np.ravel_multi_index(arrays, sizes, mode="wrap"))
-    last = np.zeros(places.size, bool)
-    last[::-1][np.unique(places.ravel()[::-1], return_index=True)[1]] = True
-    # The arrays' dimensions stay where the arrays stand if those are adjacent, and come first otherwise.
-    first = index.index(ARRAY)
-    before = first if index[first : first + len(arrays)].count(ARRAY) == len(arrays) else 0
-    return last.reshape(places.shape + (1,) * (len(index) - len(arrays) - before))
+def _batch_added(batched: Sequence[bool], x: Any, *others: Any, **settings: Any) -> Any:
+    settings["shape"] = x.shape[batched[0] :]
+    addend = (
+        _batch_scatter(batched[1:], *others, **settings) if any(batched[1:]) else scatter(*others, **settings)
+    )
+    return addend if addend is NotImplemented else add(x, addend)
 
 
-last_writes = Op("last_writes", _last_writes, constants=["arrays"])
+def adding(name: str) -> Op:
+    """An op that gives `x + scatter(values)`."""
+    rules = lambda grad: grad, lambda grad, arrays, index: read(grad, index, arrays)
+    return Op(
+        name,
+        composed(_added),
+        *rules,
+        inputs=("x", "values", "*arrays"),
+        kind=Kind.MOVES,
+        batch=_batch_added,
+        facts=Facts(role=Role.COMBINES),
+    )
+
+
+def _put(
+    x: np.ndarray,
+    values: np.ndarray,
+    *arrays: np.ndarray,
+    index: Pattern,
+    wraps: bool = True,
+    in_place: bool = False,
+) -> np.ndarray:
+    out = x if in_place else copy_array(x)
+    picking.write(out, values, arrays, index, wraps, in_place)
+    return out
+
+
+last_writes = Op("last_writes", picking.last_writes, constants=["arrays"])
 
 
 def _put_back(grad: Any, wanted: list[bool], arrays: Sequence[Any], index: Pattern) -> list[Any]:
+    plain = type(grad) is np.ndarray and not has_tensor(*arrays)
+    if plain and arrays and wanted[1]:
+        to_x, to_values = picking.drain(grad, *arrays, index=index)
+        return [to_x if wanted[0] else None, to_values]
     to_x = to_values = None
     if wanted[1]:
-        survives = last_writes(*arrays, index=index, shape=grad.shape) if arrays else True
-        to_values = where(survives, read(grad, index, arrays), 0)
+        found = read(grad, index, arrays)
+        to_values = (
+            where(last_writes(*arrays, index=index, shape=grad.shape), found, 0) if arrays else clone(found)
+        )
     if wanted[0]:
-        plain = type(grad) is np.ndarray and not any(isinstance(array, TensorBase) for array in arrays)
         to_x = put(grad, np.zeros((), grad.dtype), *arrays, index=index, in_place=plain)
     return [to_x, to_values]
 
@@ -210,17 +227,23 @@ def _batch_put(batched: Sequence[bool], x: Any, values: Any, *arrays: Any, index
     return put(x, align(values, ndim), index=(ALL, *index))
 
 
-put = Op(
-    "index_put",
-    _put,
-    joint=_put_back,
-    constants=["arrays"],
-    kind=Kind.MOVES,
-    selects=True,
-    overwrites_grad=True,
-    batch=_batch_put,
-    facts=Facts(role=Role.COMBINES),
-)
+def writing(name: str) -> Op:
+    """An op that gives `x` with other values at an index. Of two writes to one place, the last wins."""
+    return Op(
+        name,
+        composed(_put),
+        inputs=("x", "values", "*arrays"),
+        joint=_put_back,
+        constants=["arrays"],
+        kind=Kind.MOVES,
+        selects=True,
+        overwrites_grad=True,
+        batch=_batch_put,
+        facts=Facts(role=Role.COMBINES),
+    )
+
+
+put = writing("index_put")
 
 
 def parse(x: Any, index: Any) -> tuple[Any, Pattern, list[Any]]:
@@ -304,6 +327,11 @@ def getitem(x: Any, index: Any) -> Any:
     """`x[index]`: a view if the index holds no arrays, and otherwise a copy."""
     if type(index) is int or type(index) is slice:
         return select.apply(x, index=(_parse_part(index), ...))
+    is_mask = isinstance(index, TensorBase) and index.dtype.kind == "b"
+    if is_mask and len(index.shape) > 1 and index.shape == x.shape[: len(index.shape)]:
+        rest = x.shape[len(index.shape) :]  # flattened, the mask gives one array of positions and not several
+        rows = reshape(x, shape=(math.prod(index.shape), *rest))
+        return take(rows, wrap(np.flatnonzero(array_of(index))), index=(ARRAY, *[ALL] * len(rest)))
     return read(*parse(x, index))
 
 

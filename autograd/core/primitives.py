@@ -8,16 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from autograd import kernels
 from autograd.core.facts import PRODUCT, SUM, Facts, Infix, Role
 from autograd.core.op import Kind, Op
 from autograd.core.shortcuts import Linear, elementwise
-from autograd.kernels.dispatch import Dispatcher
+from autograd.kernels.dispatch import Dispatcher, composed
+from autograd.kernels.runtime import buffers
 
-
-def is_large(x: Any) -> bool:
-    """Whether `x` is a float array big enough to be worth a kernel."""
-    return type(x) is np.ndarray and x.size >= kernels.SMALL and x.dtype.kind == "f"
+_MOST_IN_ONE_PLAN = 8
 
 
 def _passes(grad: Any) -> Any:
@@ -53,6 +50,12 @@ where: Op = elementwise(
 
 copy_array = clone.forward  # in the same memory order
 in_c_order = Dispatcher(lambda x: x.copy("C"))
+
+
+@Dispatcher
+def assign(out: np.ndarray, values: Any) -> None:
+    """`out[...] = values`, which must not overlap."""
+    out[...] = values
 
 
 @Dispatcher
@@ -176,8 +179,27 @@ def _broadcast_dims(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int
 
 
 @Dispatcher
-def _cat(*xs: np.ndarray, dim: int) -> np.ndarray:
+def _cat_few(*xs: np.ndarray, dim: int) -> np.ndarray:
     return np.concatenate(xs, dim)
+
+
+def _cat(*xs: np.ndarray, dim: int) -> np.ndarray:
+    """A plan for a long list would be slow to make, and seldom used again. There each part has its own."""
+    if len(xs) <= _MOST_IN_ONE_PLAN or not xs[0].ndim:
+        return _cat_few(*xs, dim=dim)
+    first, before, start = xs[0], (slice(None),) * dim, 0
+    if len({(len(shape), *shape[:dim], *shape[dim + 1 :]) for shape in {x.shape for x in xs}}) > 1:
+        raise ValueError(f"the shapes differ outside dimension {dim}")
+    shape = (*first.shape[:dim], sum([x.shape[dim] for x in xs]), *first.shape[dim + 1 :])
+    out = buffers.empty_in_order(shape, np.result_type(*{x.dtype for x in xs}), buffers.memory_order(first))
+    for x in xs:
+        assign(out[(*before, slice(start, start := start + x.shape[dim]))], x)
+    return out
+
+
+def _stack(*xs: np.ndarray, dim: int) -> np.ndarray:
+    new = (*(slice(None),) * dim, None)
+    return _cat(*[x[new] for x in xs], dim=dim)
 
 
 def _split(grad: Any, wanted: list[bool], xs_shape: tuple[tuple[int, ...], ...], dim: int) -> list[Any]:
@@ -199,7 +221,7 @@ def batch_all(batched: Sequence[bool], xs: Sequence[Any]) -> list[Any]:
 
 cat: Op = Op(
     "cat",
-    _cat,
+    composed(_cat),
     inputs=["*xs"],
     joint=_split,
     kind=Kind.MOVES,
@@ -207,7 +229,7 @@ cat: Op = Op(
 )
 stack: Op = Op(
     "stack",
-    Dispatcher(lambda *xs, dim: np.concatenate([x[(*(slice(None),) * dim, None)] for x in xs], dim)),
+    composed(_stack),
     inputs=["*xs"],
     joint=lambda grad, wanted, dim: [
         grad[(*(slice(None),) * dim, i)] if wants else None for i, wants in enumerate(wanted)

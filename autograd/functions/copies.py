@@ -3,22 +3,31 @@
 from __future__ import annotations
 
 import math
+import operator
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograd import ops
-from autograd.core import OpError, array_of, as_tensor
-from autograd.core.indexing import ALL
+from autograd.core import Op, OpError, array_of, as_tensor, wrap
 from autograd.core.tensor_base import current
 from autograd.core.views import writes
-from autograd.core.views.strides import in_c_order, stand_in
+from autograd.core.views.strides import stand_in
 from autograd.devices import channels_last, contiguous_format
 from autograd.functions.arguments import Dims, dim_of, dims_of, integers, numpy_names, ordered_like, sizes
 from autograd.functions.indexing import every_element, index_select
-from autograd.functions.shapes import at_least_1d, diagonal, flatten, movedim, narrow, unsqueeze, view
-from autograd.ops.layout import on_diagonal
+from autograd.functions.shapes import (
+    along_dim,
+    at_least_1d,
+    diagonal,
+    flatten,
+    movedim,
+    narrow,
+    unsqueeze,
+    view,
+)
+from autograd.ops import layout
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -101,10 +110,9 @@ def repeat(input: Any, *counts: Any, repeats: Any = None) -> Tensor:
     input, counts = as_tensor(input), sizes("repeat", counts, repeats)
     if len(counts) < input.ndim:
         raise OpError(f"repeat: {counts} does not give a count for each dimension of shape {input.shape}")
-    pairs = list(zip(counts, (1,) * (len(counts) - input.ndim) + input.shape, strict=True))
-    one = view(input, [n for _, size in pairs for n in (1, size)])
-    copies = ops.expand.apply(one, shape=tuple(n for pair in pairs for n in pair))
-    return view(ops.contiguous.apply(copies), [math.prod(pair) for pair in pairs])
+    if len(counts) > input.ndim:
+        input = view(input, (1,) * (len(counts) - input.ndim) + input.shape)
+    return layout.repeat.apply(input, counts=counts, interleaved=False)
 
 
 def tile(input: Any, *counts: Any, dims: Any = None) -> Tensor:
@@ -122,22 +130,27 @@ def repeat_interleave(
     if repeats is None:
         input, repeats = as_tensor(np.arange(math.prod(input.shape))), input
     input = flatten(input) if dim is None else at_least_1d(input)
-    dim, counts = dim_of("repeat_interleave", dim or 0, input.shape), array_of(as_tensor(repeats))
+    dim = dim_of("repeat_interleave", dim or 0, input.shape)
     size = input.shape[dim]
-    if counts.dtype.kind not in "iu" or counts.shape not in ((), (1,), (size,)) or (counts < 0).any():
-        raise OpError(f"repeat_interleave of shape {input.shape} needs 1 or {size} integer counts >= 0")
-    positions = np.repeat(np.arange(size), counts)
-    if output_size not in (None, len(positions)):
-        raise OpError(f"repeat_interleave: the counts add up to {len(positions)}, not to {output_size}")
-    return index_select(input, dim, positions)
+    if type(repeats) is int and repeats >= 0:
+        counts = tuple([repeats if d == dim else 1 for d in range(input.ndim)])
+        out = layout.repeat.apply(input, counts=counts, interleaved=True)
+    else:
+        each = array_of(as_tensor(repeats))  # which decides the result's shape
+        if each.dtype.kind not in "iu" or each.shape not in ((), (1,), (size,)) or np.count_nonzero(each < 0):
+            raise OpError(f"repeat_interleave of shape {input.shape} needs 1 or {size} integer counts >= 0")
+        out = index_select(input, dim, wrap(np.arange(size).repeat(each)))
+    if output_size not in (None, out.shape[dim]):
+        raise OpError(f"repeat_interleave: the counts add up to {out.shape[dim]}, not to {output_size}")
+    return out
 
 
 def flip(input: Any, *which: Any, dims: Any = None) -> Tensor:
     """A copy with the order along these dimensions reversed."""
     input = as_tensor(input)
     which = dims_of("flip", integers("flip", which, dims), input.shape)
-    index = [slice(None, None, -1) if dim in which else ALL for dim in range(input.ndim)]
-    return clone(ops.select.apply(input, index=(*index, ...)))
+    steps = tuple([-1 if dim in which else 1 for dim in range(input.ndim)])
+    return ordered_like(layout.flip.apply(input, steps=steps), input)
 
 
 def roll(input: Any, shifts: Any, dims: Dims = None) -> Tensor:
@@ -148,11 +161,10 @@ def roll(input: Any, shifts: Any, dims: Dims = None) -> Tensor:
         raise OpError(f"roll of shape {input.shape}: the shifts {shifts} do not match the dimensions {along}")
     if not along:
         return view(roll(flatten(input), shifts, 0), input.shape)
+    each = [0] * (input.ndim or 1)
     for shift, dim in zip(shifts, along, strict=True):
-        size = (input.shape or (1,))[dim_of("roll", dim, input.shape)]
-        cut = -shift % (size or 1)
-        input = cat([narrow(input, dim, cut, size - cut), narrow(input, dim, 0, cut)], dim)
-    return input
+        each[dim_of("roll", dim, input.shape)] += shift
+    return layout.roll.apply(input, shifts=tuple(each[: input.ndim]))
 
 
 @numpy_names
@@ -160,9 +172,11 @@ def diff(input: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: Any
     """Each slice along `dim` less the one before it, `n` times over."""
     if n < 0:
         raise OpError(f"diff: the order must not be negative, and is {n}")
-    out = cat([x for x in (prepend, input, append) if x is not None] if n else [input], dim)
-    if prepend is None and append is None:
-        ordered_like(out, as_tensor(input))
+    input, dim, size = along_dim("diff", input, dim)
+    if n and (prepend is not None or append is not None):
+        out = cat([x for x in (prepend, input, append) if x is not None], dim)
+    else:
+        out = input if n and size else clone(input)
     for _ in range(min(n, out.shape[dim])):
         length = out.shape[dim] - 1
         out = (ops.ne if out.dtype.kind == "b" else ops.sub)(
@@ -171,30 +185,29 @@ def diff(input: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: Any
     return out
 
 
-def _lower_triangle(name: str, input: Tensor, diagonal: int) -> np.ndarray:
+def _triangle(op: Op, input: Any, diagonal: int) -> Tensor:
+    input = as_tensor(input)
     if input.ndim < 2:
-        raise OpError(f"{name} needs matrices, not shape {input.shape}")
-    return np.tri(input.shape[-2], input.shape[-1], diagonal, dtype=bool)
+        raise OpError(f"{op.name} needs matrices, not shape {input.shape}")
+    return op.apply(input, offset=operator.index(diagonal))
 
 
 def tril(input: Any, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros above a diagonal."""
-    input = as_tensor(input)
-    return in_c_order(ops.where.apply(_lower_triangle("tril", input, diagonal), input, False))
+    return _triangle(layout.tril, input, diagonal)
 
 
 def triu(input: Any, diagonal: int = 0) -> Tensor:
     """Each matrix with zeros below a diagonal."""
-    input = as_tensor(input)
-    return in_c_order(ops.where.apply(_lower_triangle("triu", input, diagonal - 1), False, input))
+    return _triangle(layout.triu, input, diagonal)
 
 
 def diag_embed(input: Any, offset: int = 0, dim1: int = -2, dim2: int = -1) -> Tensor:
     """Matrices of zeros, with the input's last dimension along a diagonal."""
     input = at_least_1d(as_tensor(input))
     side = input.shape[-1] + abs(offset)
-    matrices = on_diagonal(input, (*input.shape[:-1], side, side), offset)
-    return contiguous(movedim(matrices, (-2, -1), (dim1, dim2)))
+    matrices = layout.on_diagonal.apply(input, sides=(side, side), offset=operator.index(offset))
+    return matrices if (dim1, dim2) == (-2, -1) else contiguous(movedim(matrices, (-2, -1), (dim1, dim2)))
 
 
 def diag(input: Any, diagonal: int = 0) -> Tensor:

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograd import ops
-from autograd.core import OpError, array_of, as_tensor, wrap
-from autograd.core.indexing import ARRAY
+from autograd.core import Op, OpError, array_of, as_tensor, wrap
+from autograd.core.indexing import ARRAY, Pattern
 from autograd.core.tensor_base import NUMBERS, current
 from autograd.core.views.strides import in_c_order
-from autograd.functions.arguments import Shape, dim_of, in_dtype, numpy_names, ordered_like
+from autograd.functions.arguments import Shape, broadcast_shape, dim_of, in_dtype, numpy_names, ordered_like
 from autograd.functions.creation import full
 from autograd.functions.shapes import at_least_1d, broadcast_tensors, expand, flatten, narrow, view
-from autograd.ops.gathering import along
+from autograd.ops import gathering
+from autograd.ops.gathering import elements_along, slices_along
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -62,7 +64,9 @@ def masked_fill(input: Any, mask: Any, value: Any) -> Tensor:
 
 def masked_select(input: Any, mask: Any) -> Tensor:
     """A vector of the elements where `mask` holds."""
-    input, mask = broadcast_tensors(input, _mask("masked_select", mask))
+    input, mask = as_tensor(input), as_tensor(_mask("masked_select", mask))
+    if input.shape != mask.shape:
+        input, mask = broadcast_tensors(input, mask)
     return input[mask]
 
 
@@ -74,50 +78,38 @@ def nonzero(input: Any, *, as_tuple: bool = False) -> Any:
     return wrap(np.array(np.argwhere(array), order="C"))
 
 
-def _positions(name: str, index: Any, shape: Shape, dim: int, negative: bool = False) -> Tensor:
-    """Positions along `dim`, checked: a stray -1 or -100 must not count from the end."""
-    index, size = as_tensor(index), (shape or (1,))[dim]
-    found = every_element(index)
-    if found.size == 0:
-        return in_dtype(index, np.int64)
-    if index.dtype.kind not in "iu":
+def _positions(name: str, index: Any, shape: Shape) -> Tensor:
+    """The ops check their range."""
+    index = as_tensor(index)
+    if index.dtype.kind in "iu":
+        return index
+    if 0 not in index.shape:
         raise OpError(f"{name} of shape {shape}: the index must hold integers, not {index.dtype}")
-    for position in found.min(), found.max():
-        if not -size * negative <= position < size:
-            raise IndexError(f"{name}: index {position} is out of range for dimension {dim} of shape {shape}")
-    return index
+    return in_dtype(index, np.int64)
 
 
-def _check_fit(name: str, shape: Shape, dim: int, index: Tensor) -> None:
-    fits = len(shape or (1,)) == index.ndim and all(
-        d == dim or size <= limit for d, (size, limit) in enumerate(zip(index.shape, shape, strict=False))
+def _check_fit(name: str, shape: Shape, dim: int, index: Shape) -> None:
+    fits = index == shape or (
+        len(shape or (1,)) == len(index)
+        and all(d == dim or size <= limit for d, (size, limit) in enumerate(zip(index, shape, strict=False)))
     )
     if not fits:
-        raise OpError(
-            f"{name}: an index of shape {index.shape} does not fit shape {shape} along dimension {dim}"
-        )
-
-
-def _coordinates(name: str, shape: Shape, dim: int, index: Tensor) -> list[Any]:
-    """For each element of `index`, its own coordinates, with its value in the place of that along `dim`."""
-    _check_fit(name, shape, dim, index)
-    lines = np.indices(index.shape, sparse=True)
-    return [index if d == dim else wrap(line) for d, line in enumerate(lines)]
+        raise OpError(f"{name}: an index of shape {index} does not fit shape {shape} along dimension {dim}")
 
 
 @numpy_names
 def gather(input: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Tensor:
     """For `dim` 1, `out[i, j] = input[i, index[i, j]]`, and likewise for others."""
     input = as_tensor(input)
-    dim = dim_of("gather", dim, input.shape)
-    index = _positions("gather", index, input.shape, dim)
+    dim, index = dim_of("gather", dim, input.shape), _positions("gather", index, input.shape)
     if 0 in index.shape:
         return take(input, index)
-    x, picks = at_least_1d(input), at_least_1d(index)
-    _check_fit("gather", input.shape, dim, picks)
-    used = (*picks.shape[:dim], x.shape[dim], *picks.shape[dim + 1 :])
-    out = ops.gather.apply(x if used == x.shape else x[tuple(map(slice, used))], picks, dim=dim)
-    return out if index.shape else view(out, ())
+    picks = at_least_1d(index)
+    _check_fit("gather", input.shape, dim, picks.shape)
+    out = gathering.gather.apply(
+        at_least_1d(input), picks, index=elements_along(dim, picks.ndim), wraps=False
+    )
+    return out if picks is index else view(out, ())
 
 
 @numpy_names
@@ -126,48 +118,50 @@ def take_along_dim(input: Any, indices: Any, dim: int | None = None) -> Tensor:
     if dim is None:
         return take(input, flatten(indices))
     input = as_tensor(input)
-    dim = dim_of("take_along_dim", dim, input.shape)
-    indices = _positions("take_along_dim", indices, input.shape, dim, negative=True)
+    dim, indices = (
+        dim_of("take_along_dim", dim, input.shape),
+        _positions("take_along_dim", indices, input.shape),
+    )
     if indices.ndim != input.ndim:
         raise OpError(f"take_along_dim: shapes {input.shape} and {indices.shape} differ in length")
-    lines = [
-        indices if d == dim else wrap(line) for d, line in enumerate(np.indices(input.shape, sparse=True))
-    ]
-    return ops.take.apply(input, *lines, index=(ARRAY,) * input.ndim)
+    if not input.shape:
+        return gather(input, dim, indices)
+    own, other = ((*x.shape[:dim], 1, *x.shape[dim + 1 :]) for x in (input, indices))
+    if own != other:
+        lines = broadcast_shape("take_along_dim", own, other)
+        input, indices = (expand(x, *lines[:dim], -1, *lines[dim + 1 :]) for x in (input, indices))
+    return gathering.take_along_dim.apply(input, indices, index=elements_along(dim, input.ndim))
 
 
 def take(input: Any, index: Any) -> Tensor:
     """The elements at `index` in the flattened input."""
     input = flatten(input)
-    return ops.take.apply(input, _positions("take", index, input.shape, 0, negative=True), index=(ARRAY,))
+    return gathering.take_flat.apply(input, _positions("take", index, input.shape), index=(ARRAY,))
 
 
-def _scattering(name: str, input: Tensor, dim: int, index: Any, src: Any) -> tuple[Tensor, list[Any]]:
-    """The values that a scatter writes, and their coordinates."""
-    dim = dim_of(name, dim, input.shape)
-    index = at_least_1d(_positions(name, index, input.shape, dim))
+def _scattering(name: str, input: Tensor, dim: int, index: Any, src: Any) -> tuple[Tensor, Tensor, Pattern]:
+    """The values that a scatter writes, their positions, and the pattern."""
+    dim, index = dim_of(name, dim, input.shape), at_least_1d(_positions(name, index, input.shape))
     if 0 in index.shape:
         index = view(index, (0,) * (input.ndim or 1))
     src = _values(src, input.dtype)
     if not src.shape:
         src = expand(src, index.shape)
-    elif src.ndim != index.ndim or any(
-        have < need for have, need in zip(src.shape, index.shape, strict=True)
-    ):
-        raise OpError(f"{name}: a source of shape {src.shape} does not cover an index of shape {index.shape}")
     elif src.shape != index.shape:
+        if src.ndim != index.ndim or any(map(operator.lt, src.shape, index.shape)):
+            raise OpError(
+                f"{name}: a source of shape {src.shape} does not cover an index of shape {index.shape}"
+            )
         src = src[tuple(map(slice, index.shape))]
-    return src, _coordinates(name, input.shape, dim, index)
+    _check_fit(name, input.shape, dim, index.shape)
+    return src, index, elements_along(dim, index.ndim)
 
 
-def _written(input: Tensor, values: Tensor, arrays: list[Any], index: tuple[Any, ...]) -> Tensor:
-    out = ops.put.apply(at_least_1d(input), values, *arrays, index=index)
+def _changed(
+    op: Op, input: Tensor, values: Tensor, index: Tensor, pattern: Pattern, wraps: bool = False
+) -> Tensor:
+    out = op.apply(at_least_1d(input), values, index, index=pattern, wraps=wraps)
     return out if input.shape else view(out, ())
-
-
-def _added(input: Tensor, values: Tensor, arrays: list[Any], index: tuple[Any, ...]) -> Tensor:
-    addend = ops.scatter.apply(values, *arrays, index=index, shape=input.shape or (1,))
-    return in_c_order(input + (addend if input.shape else view(addend, ())))
 
 
 @numpy_names
@@ -181,13 +175,14 @@ def scatter(
     if (src is None) == (value is None) or reduce not in (None, "add", "multiply"):
         raise OpError('scatter takes either src or value, and a reduce of None, "add" or "multiply"')
     input = as_tensor(input)
-    src, arrays = _scattering("scatter", input, dim, index, value if src is None else src)
-    pattern = (ARRAY,) * len(arrays)
+    src, index, pattern = _scattering("scatter", input, dim, index, value if src is None else src)
     if reduce != "multiply":
-        return (_added if reduce else _written)(input, src, arrays, pattern)
+        return _changed(
+            gathering.scatter_add if reduce else gathering.scatter_over, input, src, index, pattern
+        )
     out, ones = input.clone(), input.new_ones(input.shape)
     for i in range(src.shape[dim]):  # one slice of the index names no place twice
-        out = out * scatter(ones, dim, narrow(arrays[dim], dim, i, 1), narrow(src, dim, i, 1))
+        out = out * scatter(ones, dim, narrow(index, dim, i, 1), narrow(src, dim, i, 1))
     return in_c_order(out)
 
 
@@ -195,25 +190,18 @@ def scatter(
 def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Tensor:
     """For `dim` 1, a copy with `out[i, index[i, j]] += src[i, j]`."""
     input = as_tensor(input)
-    src, arrays = _scattering("scatter_add", input, dim, index, src)
-    dim = dim_of("scatter_add", dim, input.shape)
-    if input.shape and all(d == dim or size == input.shape[d] for d, size in enumerate(src.shape)):
-        return in_c_order(input + ops.scatter_add.apply(src, arrays[dim], dim=dim, size=input.shape[dim]))
-    return _added(input, src, arrays, (ARRAY,) * len(arrays))
+    return _changed(gathering.scatter_add, input, *_scattering("scatter_add", input, dim, index, src))
 
 
-def _slices(
-    name: str, input: Tensor, dim: int, index: Any, negative: bool = False
-) -> tuple[Tensor, Any, Shape]:
+def _slices(name: str, input: Tensor, dim: int, index: Any) -> tuple[Tensor, Pattern, Shape]:
     """The index as a vector, the pattern that puts it at `dim`, and the shape of the slices that it names."""
     dim, shape = dim_of(name, dim, input.shape), input.shape or (1,)
-    index = at_least_1d(_positions(name, index, input.shape, dim, negative))
+    index = at_least_1d(_positions(name, index, input.shape))
     if index.ndim > 1:
         raise OpError(
             f"{name} of shape {input.shape}: the index must be a vector, not of shape {index.shape}"
         )
-    pattern = along(dim, len(shape))
-    return index, pattern, (*shape[:dim], *index.shape, *shape[dim + 1 :])
+    return index, slices_along(dim, len(shape)), (*shape[:dim], *index.shape, *shape[dim + 1 :])
 
 
 def _source(name: str, source: Any, dtype: np.dtype, shape: Shape) -> Tensor:
@@ -230,7 +218,7 @@ def index_select(input: Any, dim: int, index: Any) -> Tensor:
     """The slices along `dim` that the vector `index` names."""
     input = as_tensor(input)
     index, pattern, _ = _slices("index_select", input, dim, index)
-    out = ops.index_select.apply(at_least_1d(input), index, dim=pattern.index(ARRAY))
+    out = gathering.index_select.apply(at_least_1d(input), index, index=pattern, wraps=False)
     return out if input.shape else view(out, ())
 
 
@@ -240,7 +228,8 @@ def index_add(input: Any, dim: int, index: Any, source: Any, *, alpha: Any = 1) 
     input = as_tensor(input)
     index, pattern, shape = _slices("index_add", input, dim, index)
     source = _source("index_add", source, input.dtype, shape)
-    return _added(input, source if alpha == 1 else source * _values(alpha, input.dtype), [index], pattern)
+    source = source if alpha == 1 else source * _values(alpha, input.dtype)
+    return _changed(gathering.index_add, input, source, index, pattern)
 
 
 @numpy_names
@@ -248,15 +237,18 @@ def index_copy(input: Any, dim: int, index: Any, source: Any) -> Tensor:
     """A copy with slice i of `source` in the place of slice `index[i]`, along `dim`."""
     input = as_tensor(input)
     index, pattern, shape = _slices("index_copy", input, dim, index)
-    return _written(input, _source("index_copy", source, input.dtype, shape), [index], pattern)
+    return _changed(
+        gathering.index_copy, input, _source("index_copy", source, input.dtype, shape), index, pattern
+    )
 
 
 @numpy_names
 def index_fill(input: Any, dim: int, index: Any, value: Any) -> Tensor:
     """A copy with `value` in the slices along `dim` that `index` names."""
     input = as_tensor(input)
-    index, pattern, _ = _slices("index_fill", input, dim, index, negative=True)
-    return ordered_like(_written(input, _values(value, input.dtype), [index], pattern), input)
+    index, pattern, _ = _slices("index_fill", input, dim, index)
+    out = _changed(gathering.index_fill, input, _values(value, input.dtype), index, pattern, wraps=True)
+    return ordered_like(out, input)
 
 
 def bincount(input: Any, weights: Any = None, minlength: int = 0) -> Tensor:

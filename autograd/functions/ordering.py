@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -10,9 +11,8 @@ from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.functions.arguments import ValuesAndIndices, dim_of, numpy_names, ordered_like
-from autograd.functions.indexing import gather
 from autograd.functions.reductions import reduce
-from autograd.functions.shapes import at_least_1d, flatten, narrow, reshape, squeeze
+from autograd.functions.shapes import at_least_1d, flatten, reshape
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -67,69 +67,62 @@ def argmin(input: Any, dim: int | None = None, keepdim: bool = False) -> Tensor:
     return _position(ops.argmin, input, dim, keepdim)
 
 
-def _ranked(name: str, op: Op, input: Any, dim: int, **settings: Any) -> Tensor:
+def _line(name: str, input: Any, dim: int) -> tuple[Tensor, int, int]:
+    """The input as a tensor, the dimension counted from 0, and its size."""
     input = as_tensor(input)
-    indices = op.apply(at_least_1d(input), dim=dim_of(name, dim, input.shape), **settings)
-    return indices if input.shape or indices.shape == (0,) else reshape(indices, ())
+    dim = dim_of(name, dim, input.shape)
+    return input, dim, (input.shape or (1,))[dim]
 
 
-@numpy_names
-def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
-    """The positions that would sort the input along `dim`. Ties always keep their order."""
-    input = as_tensor(input)
-    return ordered_like(_ranked("sort", ops.argsort, input, dim, descending=descending), input)
+def _ranked(op: Op, input: Tensor, dim: int, first: int, count: int, **settings: bool) -> ValuesAndIndices:
+    if not input.shape:
+        input, settings["keepdim"] = at_least_1d(input), not count
+    return ValuesAndIndices._make(op.apply(input, dim=dim, first=first, count=count, **settings))
 
 
 @numpy_names
 def sort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> ValuesAndIndices:
     """The elements in order along `dim`, and where they came from. Ties always keep their order."""
-    indices = argsort(input, dim, descending)
-    return ValuesAndIndices(ordered_like(gather(input, dim, indices), indices), indices)
+    input, dim, size = _line("sort", input, dim)
+    found = _ranked(ops.sort, input, dim, 0, size, descending=bool(descending))
+    return ValuesAndIndices(ordered_like(found.values, input), ordered_like(found.indices, input))
 
 
-def _size_along(name: str, input: Tensor, dim: int) -> int:
-    return (input.shape or (1,))[dim_of(name, dim, input.shape)]
+@numpy_names
+def argsort(input: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> Tensor:
+    """The positions that would sort the input along `dim`. Ties always keep their order."""
+    return sort(input, dim, descending).indices
 
 
 @numpy_names
 def topk(input: Any, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> ValuesAndIndices:
     """The `k` largest (or smallest) elements along `dim`, always in order, and where they came from."""
-    input = as_tensor(input)
-    if not 0 <= k <= _size_along("topk", input, dim):
+    input, dim, size = _line("topk", input, dim)
+    if not 0 <= k <= size:
         raise OpError(f"topk: cannot take {k} elements along dimension {dim} of shape {input.shape}")
-    indices = _ranked("topk", ops.argtopk, input, dim, k=int(k), largest=largest)
-    return ValuesAndIndices(gather(input, dim, indices), indices)
+    return _ranked(ops.topk, input, dim, 0, int(k), descending=bool(largest))
 
 
-def _chosen(input: Tensor, dim: int, indices: Tensor, keepdim: bool) -> ValuesAndIndices:
-    values = gather(input, dim, indices)
-    if keepdim and input.shape:
-        return ValuesAndIndices(values, indices.clone())
-    return ValuesAndIndices(squeeze(values, dim), squeeze(indices, dim).clone())
-
-
-def _of_rank(name: str, input: Tensor, rank: int, dim: int) -> Tensor:
-    if not 0 <= rank < _size_along(name, input, dim):
-        raise OpError(f"{name}: there is no such element along dimension {dim} of shape {input.shape}")
-    return narrow(argsort(at_least_1d(input), dim), dim, rank, 1)
+def _of_rank(op: Op, input: Tensor, dim: int, rank: int, **settings: bool) -> ValuesAndIndices:
+    if not 0 <= rank < (input.shape or (1,))[dim]:
+        raise OpError(f"{op.name}: there is no such element along dimension {dim} of shape {input.shape}")
+    return _ranked(op, input, dim, rank, 1, **settings)
 
 
 @numpy_names
 def kthvalue(input: Any, k: int, dim: int = -1, keepdim: bool = False) -> ValuesAndIndices:
     """The `k`-th smallest element along `dim`, counting from 1, and its position."""
-    input = as_tensor(input)
-    return _chosen(input, dim, _of_rank("kthvalue", input, k - 1, dim), keepdim)
+    input, dim, _ = _line("kthvalue", input, dim)
+    return _of_rank(ops.kthvalue, input, dim, operator.index(k) - 1, keepdim=bool(keepdim))
 
 
 @numpy_names
 def median(input: Any, dim: int | None = None, keepdim: bool = False) -> Any:
     """The lower median, or NaN if there is one. With a `dim`, (values, indices) along it."""
-    input = as_tensor(input)
     if dim is None:
         return reduce(ops.median, input, None, keepdim)
-    middle = _of_rank("median", input, (_size_along("median", input, dim) - 1) // 2, dim)
-    missing = input.isnan()
-    return _chosen(input, dim, ops.where(missing.any(dim, True), missing.argmax(dim, True), middle), keepdim)
+    input, dim, size = _line("median", input, dim)
+    return _of_rank(ops.median_along, input, dim, (size - 1) // 2, nan_wins=True, keepdim=bool(keepdim))
 
 
 def unique(

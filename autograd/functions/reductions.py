@@ -13,7 +13,7 @@ from autograd import ops
 from autograd.core import Op, OpError, as_tensor
 from autograd.core.dtypes import as_dtype
 from autograd.functions.arguments import Dims, dim_of, dims_of, floats, in_dtype, numpy_names
-from autograd.functions.shapes import at_least_1d, permute, reshape
+from autograd.functions.shapes import at_least_1d, reshape
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -56,18 +56,7 @@ def nanmean(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: Any =
 @numpy_names
 def prod(input: Any, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The product. Its derivatives are right at zeros too."""
-    input = in_dtype(input, dtype)
-    shape, dims = input.shape, dims_of("prod", dim, input.shape)
-    if len(dims) == 1:
-        out = ops.prod.apply(input, dim=dims[0])
-    else:
-        others = [d for d in range(len(shape)) if d not in dims]
-        rows = reshape(
-            permute(input, *others, *dims), *[shape[d] for d in others], math.prod(shape[d] for d in dims)
-        )
-        out = ops.prod.apply(rows, dim=len(others))
-    out = reshape(out, [1 if d in dims else size for d, size in enumerate(shape)]) if keepdim else out
-    return in_dtype(out, dtype)
+    return in_dtype(reduce(ops.prod, in_dtype(input, dtype), dim, keepdim), dtype)
 
 
 def _spread(op: Op, input: Any, dim: Any, unbiased: bool | None, keepdim: bool, correction: Any) -> Tensor:

@@ -149,7 +149,7 @@ def multinomial(
         return ops.searchsorted.apply(ends / ends[..., -1:], chances, right=True)
     # The order in which exponential clocks ring, each at the rate of its weight.
     times = draw(draws.exponential, generator, 1.0, shape=tuple(input.shape), dtype=dtypes.float64)
-    return ops.argtopk.apply(times.log() - input.log(), dim=input.ndim - 1, k=num_samples, largest=False)
+    return ops.topk.apply(times.log() - input.log(), dim=input.ndim - 1, first=0, count=num_samples)[1]
 
 
 def uniform_(input: Tensor, a: float = 0.0, to: float = 1.0, *, generator: Generator | None = None) -> Tensor:

@@ -202,7 +202,7 @@ def meshgrid(*tensors: Any, indexing: str | None = None) -> tuple[Tensor, ...]:
     return tuple(transpose(grid, 0, 1) for grid in grids) if indexing == "xy" and len(grids) > 1 else grids
 
 
-def _along(name: str, input: Any, dim: int) -> tuple[Tensor, int, int]:
+def along_dim(name: str, input: Any, dim: int) -> tuple[Tensor, int, int]:
     """The input as a tensor, the dimension counted from 0, and its size."""
     input = as_tensor(input)
     if not input.shape:
@@ -217,13 +217,13 @@ def _at(input: Tensor, dim: int, part: int | slice) -> Tensor:
 
 def select(input: Any, dim: int, index: int) -> Tensor:
     """The slice at `index` along `dim`, without that dimension."""
-    input, dim, _ = _along("select", input, dim)
+    input, dim, _ = along_dim("select", input, dim)
     return _at(input, dim, operator.index(index))
 
 
 def narrow(input: Any, dim: int, start: int, length: int) -> Tensor:
     """`length` slices along `dim`, from `start` on."""
-    input, dim, size = _along("narrow", input, dim)
+    input, dim, size = along_dim("narrow", input, dim)
     start, length = integers("narrow", (start, length))
     first = start + size if start < 0 else start
     if first < 0 or length < 0 or first + length > size:
@@ -236,7 +236,7 @@ def narrow(input: Any, dim: int, start: int, length: int) -> Tensor:
 @numpy_names
 def unbind(input: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice along `dim`, without that dimension."""
-    input, dim, size = _along("unbind", input, dim)
+    input, dim, size = along_dim("unbind", input, dim)
     return tuple(_at(input, dim, i) for i in range(size))
 
 
@@ -249,7 +249,7 @@ def split(
     tensor: Any, split_size_or_sections: Any = None, dim: int = 0, *, split_size: Any = None
 ) -> tuple[Tensor, ...]:
     """Pieces along `dim`: of one size, except perhaps the last, or of each size in a sequence."""
-    input, dim, size = _along("split", tensor, dim)
+    input, dim, size = along_dim("split", tensor, dim)
     wanted = split_size_or_sections if split_size is None else split_size
     pieces = sizes("split", (wanted,))
     if np.ndim(wanted) == 0 and pieces[0]:
@@ -262,7 +262,7 @@ def split(
 @numpy_names
 def chunk(input: Any, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """At most `chunks` pieces along `dim`, all of one size except perhaps the last."""
-    input, dim, size = _along("chunk", input, dim)
+    input, dim, size = along_dim("chunk", input, dim)
     if chunks < 1:
         raise OpError(f"chunk: cannot cut shape {input.shape} into {chunks} pieces")
     return split(input, -(-size // chunks) if size else [0] * chunks, dim)
@@ -271,7 +271,7 @@ def chunk(input: Any, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
 @numpy_names
 def tensor_split(input: Any, indices_or_sections: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Pieces along `dim`: that many, as equal as can be, or cut at each index in a sequence."""
-    input, dim, size = _along("tensor_split", input, dim)
+    input, dim, size = along_dim("tensor_split", input, dim)
     cuts = integers("tensor_split", (indices_or_sections,))
     if np.ndim(indices_or_sections):
         return _cut(input, dim, [0, *cuts, None])

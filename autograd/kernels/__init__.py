@@ -5,6 +5,7 @@ Importing this package does not load numba. Each kernel's module loads when the 
 
 # ruff: noqa: F401
 import importlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from autograd.kernels.runtime.buffers import release_memory
@@ -28,9 +29,7 @@ if TYPE_CHECKING:
         plan_solve,
         plan_solve_transposed,
     )
-    from autograd.kernels.lines import argtopk, cumprod, cumprod_grad, cumsum, gather, prod_grad, scatter_add
     from autograd.kernels.recurrence import recur, recur_grad
-    from autograd.kernels.rows import add_rows
 
 # Where NumPy can do the job, an array with fewer elements than this is not worth a kernel.
 SMALL = 1 << 14
@@ -38,15 +37,17 @@ SMALL = 1 << 14
 _KERNELS = {
     "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
     "copies": "copy",
-    "lines": "argtopk cumprod cumprod_grad cumsum gather prod_grad scatter_add",
     "images.plans": "plan_blend plan_largest plan_to_winners",
+    "indexing.moves": "plan_drain plan_put plan_take",
+    "indexing.scans": "plan_cumprod plan_cumprod_grad plan_cumsum",
+    "indexing.sorting": "plan_ranks",
+    "indexing.sums": "plan_add",
     "gemm.products": "matmul plan_product",
     "linalg.crossing": "plan_cross",
     "linalg.distances": "plan_distances plan_distances_grad",
     "linalg.plans": "plan_cholesky plan_cholesky_grad plan_cofactors plan_det plan_slogdet plan_solve"
     " plan_solve_transposed",
     "recurrence": "recur recur_grad",
-    "rows": "add_rows",
 }
 
 
@@ -57,3 +58,8 @@ def __getattr__(name: str) -> Any:
                 globals()[name] = getattr(importlib.import_module(f"{__name__}.{module}"), name)
             return globals()[name]
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def planner(name: str) -> Callable[..., Any]:
+    """The planner of that name, whose module loads when the first plan is made."""
+    return lambda *operands, **settings: __getattr__(name)(*operands, **settings)

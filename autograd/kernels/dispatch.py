@@ -5,6 +5,8 @@ else. So a repeated call costs a look-up, an allocation and a native call. Small
 reference, and never waits for a compiler. Nothing but this decides by size.
 """
 
+import functools
+import sys
 from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
@@ -31,6 +33,8 @@ def no_plan(*operands: Any, **settings: Any) -> None:
 
 
 def _key_of(value: Any) -> Hashable:
+    if type(value) is tuple and slice in map(type, value):  # an index, which has no hash before Python 3.12
+        return repr(value)
     return (type(value), value) if value else repr(value)  # 1 is not 1.0, and 0.0 is not -0.0
 
 
@@ -134,3 +138,8 @@ class Dispatcher:
 
     def declined(self, error: Exception) -> None:
         """Hears why a formula got no kernel."""
+
+
+def composed(function: Callable[..., Any]) -> Dispatcher:
+    """A function that only allocates, takes views and calls dispatchers. It is a plan as it stands."""
+    return Dispatcher(function, lambda *_, **settings: functools.partial(function, **settings), sys.maxsize)

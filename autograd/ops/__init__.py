@@ -8,11 +8,11 @@ from autograd.core.indexing import put, scatter, select, take
 from autograd.core.primitives import add, cast, cat, clone, expand, mul, permute, reshape, stack, total, where
 from autograd.ops.arithmetic import *
 from autograd.ops.distances import cdist
-from autograd.ops.gathering import gather, index_select, scatter_add
 from autograd.ops.layout import contiguous, diagonal
 from autograd.ops.linalg import cholesky, det, inv, slogdet, solve
 from autograd.ops.logic import *
 from autograd.ops.products import cross, linear, matmul, outer, vecdot, weighted_sum
+from autograd.ops.ranking import kthvalue, median, median_along, searchsorted, sort, topk
 from autograd.ops.reductions import (
     all,
     amax,
@@ -23,7 +23,6 @@ from autograd.ops.reductions import (
     logsumexp,
     max_along,
     mean,
-    median,
     min_along,
     nanmean,
     nansum,
@@ -31,5 +30,5 @@ from autograd.ops.reductions import (
     std,
     var,
 )
-from autograd.ops.scans import argsort, argtopk, cumprod, cumsum, prod, searchsorted
+from autograd.ops.scans import cumprod, cumsum, prod
 from autograd.ops.transcendental import *

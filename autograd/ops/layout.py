@@ -1,35 +1,144 @@
-"""The ops on layout that the core does not need: C order, and the diagonal."""
+"""Ops that put elements in other places, without an index: each is a strided copy, and so is its gradient."""
 
 from __future__ import annotations
 
+import itertools
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograd.core import Kind, Op
-from autograd.core.indexing import ALL, ARRAY, scatter
+from autograd.core.indexing import ALL
+from autograd.core.primitives import assign, reshape, total
+from autograd.core.shortcuts import Linear
+from autograd.kernels.codegen.symbols import positions
+from autograd.kernels.dispatch import composed
+from autograd.kernels.runtime import buffers
 
-contiguous: Op = Op(
-    "contiguous",
-    lambda x: x.copy("C"),
-    lambda grad: grad,
-    kind=Kind.MOVES,
-    generated=True,
-    batch=lambda _, x: contiguous(x),
+Sizes = tuple[int, ...]
+
+
+def _copying(name: str, reference: Callable[..., Any], rule: Callable[..., Any], **options: Any) -> Op:
+    return Linear(name, reference, rule, kind=Kind.MOVES, generated=True, **options)
+
+
+contiguous: Op = _copying(
+    "contiguous", lambda x: x.copy("C"), lambda grad: grad, batch=lambda _, x: contiguous(x)
+)
+
+# `steps` is 1 or -1 for each dimension.
+flip: Op = _copying(
+    "flip",
+    lambda x, *, steps: x[(*[slice(None, None, step) for step in steps], ...)].copy("K"),
+    lambda grad, steps: flip(grad, steps=steps),
+    batch=lambda _, x, steps: flip(x, steps=(1, *steps)),
 )
 
 
-def on_diagonal(x: Any, shape: tuple[int, ...], offset: int) -> Any:
-    """Matrices of zeros, with the last dimension of `x` along a diagonal."""
-    steps = np.arange(x.shape[-1])
-    index = (*(ALL,) * (len(shape) - 2), ARRAY, ARRAY)
-    return scatter(x, steps + max(-offset, 0), steps + max(offset, 0), index=index, shape=shape)
+def _roll(x: np.ndarray, *, shifts: Sizes) -> np.ndarray:
+    runs = []
+    for size, shift in zip(x.shape, shifts, strict=True):
+        cut = shift % (size or 1)
+        runs.append(
+            [(slice(cut, None), slice(-cut)), (slice(cut), slice(-cut, None))] if cut else [(ALL, ALL)]
+        )
+    out = np.empty_like(x)
+    for piece in itertools.product(*runs):
+        out[tuple([target for target, _ in piece])] = x[tuple([source for _, source in piece])]
+    return out
 
 
-diagonal: Op = Op(
+# There is a shift for each dimension.
+roll: Op = _copying(
+    "roll",
+    _roll,
+    lambda grad, shifts: roll(grad, shifts=tuple([-shift for shift in shifts])),
+    batch=lambda _, x, shifts: roll(x, shifts=(0, *shifts)),
+)
+
+
+def _paired(counts: Sizes, shape: Sizes, interleaved: bool) -> Sizes:
+    """Two dimensions for each: one through the copies, and one through the elements."""
+    pairs = zip(shape, counts, strict=True) if interleaved else zip(counts, shape, strict=True)
+    return tuple(itertools.chain(*pairs))
+
+
+def _repeat(x: np.ndarray, *, counts: Sizes, interleaved: bool) -> np.ndarray:
+    out = np.empty_like(x, order="C", shape=_paired(counts, x.shape, interleaved))
+    out[...] = x.reshape(_paired((1,) * x.ndim, x.shape, interleaved))
+    return out.reshape([count * size for count, size in zip(counts, x.shape, strict=True)])
+
+
+def _sum_of_copies(grad: Any, x_shape: Sizes, counts: Sizes, interleaved: bool) -> Any:
+    copies = reshape(grad, shape=_paired(counts, x_shape, interleaved))
+    return total(copies, dims=tuple(range(interleaved, 2 * len(counts), 2)))
+
+
+# There is a count for each dimension. `interleaved` copies of an element stand next to each other.
+repeat: Op = _copying(
+    "repeat",
+    _repeat,
+    _sum_of_copies,
+    batch=lambda _, x, counts, interleaved: repeat(x, counts=(1, *counts), interleaved=interleaved),
+)
+
+
+def _rearrange_back(grad: Any, x_shape: Sizes, parts: Sizes, dims: Sizes) -> Any:
+    inverse = tuple(map(dims.index, range(len(dims))))
+    return rearrange(grad, parts=tuple([parts[dim] for dim in dims]), dims=inverse, shape=x_shape)
+
+
+# Split the dimensions into `parts`, put those in the order `dims`, and merge them into `shape`.
+rearrange: Op = _copying(
+    "rearrange",
+    lambda x, *, parts, dims, shape: x.reshape(parts).transpose(dims).copy("C").reshape(shape),
+    _rearrange_back,
+    batch=lambda _, x, parts, dims, shape: rearrange(
+        x, parts=(x.shape[0], *parts), dims=(0, *[dim + 1 for dim in dims]), shape=(x.shape[0], *shape)
+    ),
+)
+
+
+def _triangle(name: str, keeps: np.ufunc) -> Op:
+    def reference(x: np.ndarray, *, offset: int) -> np.ndarray:
+        rows, columns = x.shape[-2:]
+        dtype = np.int32 if rows + columns < 1 << 31 else np.int64
+        edge = positions(rows, x, dtype)[:, None] + max(-rows, min(offset, columns))
+        return np.where(keeps(positions(columns, x, dtype), edge), x, x.dtype.type(0))
+
+    def again(grad: Any, offset: int) -> Any:
+        return op(grad, offset=offset)
+
+    op = _copying(name, reference, again, selects=True, batch=lambda _, x, offset: again(x, offset))
+    return op
+
+
+tril, triu = _triangle("tril", np.less_equal), _triangle("triu", np.greater_equal)
+
+
+def _on_diagonal(x: np.ndarray, *, sides: Sizes, offset: int) -> np.ndarray:
+    out = buffers.empty((*x.shape[:-1], math.prod(sides)), x.dtype)
+    start, step = max(offset, -offset * sides[1]), sides[1] + 1
+    assign(out, 0)
+    assign(out[..., start : start + step * x.shape[-1] : step], x)
+    return out.reshape(*x.shape[:-1], *sides)
+
+
+# Matrices of zeros, with the last dimension of `x` along a diagonal.
+on_diagonal: Op = Linear(
+    "diag_embed",
+    composed(_on_diagonal),
+    lambda grad, offset: diagonal(grad, offset=offset),
+    inputs=["x"],
+    kind=Kind.MOVES,
+    batch=lambda _, x, **settings: on_diagonal(x, **settings),
+)
+diagonal: Op = Linear(
     "diagonal",
     lambda x, *, offset: x.diagonal(offset, -2, -1),
-    lambda grad, x_shape, offset: on_diagonal(grad, x_shape, offset),
+    lambda grad, x_shape, offset: on_diagonal(grad, sides=x_shape[-2:], offset=offset),
     kind=Kind.MOVES,
     selects=True,
     view=True,

@@ -7,11 +7,13 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core import Op, elementwise, with_kernel
-from autograd.core.indexing import ALL, ARRAY, scatter
-from autograd.core.primitives import where
-from autograd.kernels.codegen.symbols import holds
-from autograd.ops.gathering import slices_at
+from autograd.core import Op, elementwise
+from autograd.core.indexing import ALL, ARRAY, has_tensor, scatter, scatter_back
+from autograd.core.primitives import assign, where
+from autograd.kernels.codegen.symbols import holds, positions
+
+_ROWS = ARRAY, ALL
+_plan_take = kernels.planner("plan_take")
 
 
 def _checked_index(target: np.ndarray, *, count: int, ignore_index: int | None = None) -> np.ndarray:
@@ -27,29 +29,34 @@ def _checked_index(target: np.ndarray, *, count: int, ignore_index: int | None =
 checked_index = elementwise("checked_index", _checked_index)
 
 
+def _one_hot(classes: np.ndarray, *, count: int) -> np.ndarray:
+    return (_checked_index(classes, count=count)[..., None] == positions(count, classes)).astype(np.int64)
+
+
+one_hot: Op = Op("one_hot", _one_hot, generated=True, batch=lambda _, x, count: one_hot(x, count=count))
+
+
 def _embedding(weight: np.ndarray, indices: np.ndarray, *, padding_idx: int | None) -> np.ndarray:
-    return slices_at(weight, _checked_index(indices, count=len(weight)), dim=0)
+    return weight.take(_checked_index(indices, count=len(weight)), 0)
 
 
 def _to_table(grad: Any, indices: Any, weight_shape: tuple[int, ...], padding_idx: int | None) -> Any:
-    if padding_idx is not None:
-        grad = where((indices == padding_idx)[..., None], 0, grad)
-    return scatter(grad, indices, index=(ARRAY, ALL), shape=weight_shape)
-
-
-def _to_table_by_kernel(
-    grad: Any, indices: Any, weight_shape: tuple[int, ...], padding_idx: int | None
-) -> Any:
-    table = kernels.add_rows(grad, indices, weight_shape[0])
-    if padding_idx is not None:
-        table[padding_idx] = 0
+    if padding_idx is None:
+        return scatter_back(grad, weight_shape, _ROWS, [indices])
+    if has_tensor(grad, indices):
+        return scatter_back(
+            where((indices == padding_idx)[..., None], 0, grad), weight_shape, _ROWS, [indices]
+        )
+    table = scatter(grad, indices, index=_ROWS, shape=weight_shape)
+    assign(table[padding_idx], 0)
     return table
 
 
 embedding: Op = Op(
     "embedding",
     _embedding,
-    with_kernel(_to_table, _to_table_by_kernel, kernels.SMALL),
+    _to_table,
+    plan=lambda weight, indices, padding_idx: _plan_take(weight, indices, index=_ROWS, wraps=False),
     batch=lambda batched, *inputs, **settings: (
         NotImplemented if batched[0] else embedding(*inputs, **settings)
     ),

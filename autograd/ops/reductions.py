@@ -243,16 +243,8 @@ def shared_by_ties(grad: Any, x: Any, out: Any, dims: Dims) -> Any:
     return where(tied, kept(grad, x.shape, dims) / ties, 0)
 
 
-def _median(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
-    if x.size == 0 and x.dtype.kind == "f":
-        return mean(x, dims=dims, keepdim=keepdim)  # NaN
-    _check_not_empty(x, dims)
-    return np.quantile(x, 0.5, dims, method="lower", keepdims=keepdim)
-
-
 amax = reduction("max", _extreme(np.maximum), shared_by_ties, selects=True)
 amin = reduction("min", _extreme(np.minimum), shared_by_ties, selects=True)
-median = reduction("median", _median, shared_by_ties, selects=True, generated=False)
 
 
 def _along(x: Any, dim: int, shape: Dims) -> Any:

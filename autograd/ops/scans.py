@@ -1,4 +1,4 @@
-"""Ops that run along one dimension: running sums and products, the whole product, and sorting."""
+"""Running sums and products along one dimension, and the whole product. They run in 64 bits."""
 
 from __future__ import annotations
 
@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core import Kind, Op, with_kernel
-from autograd.core.indexing import ALL, select
-from autograd.core.primitives import cat, is_large, kept, where
-from autograd.kernels.runtime import buffers
+from autograd.core import Kind, Op
+from autograd.core.dtypes import float64
+from autograd.core.indexing import ALL, has_tensor, select
+from autograd.core.primitives import cast, cat, kept, permute, reshape
+from autograd.kernels.codegen.symbols import holds
+from autograd.kernels.dispatch import Dispatcher
+from autograd.ops.reductions import Dims, count, reduction
 
-_LOW_HALF = 0xFFFFFFFF
-_FEW = 64  # the kernel for the top k keeps them in order by insertion
 
-
-def scan(name: str, forward: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Op:
+def along_lines(name: str, reference: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Op:
     """An op of one input with a `dim` setting. A batch only shifts it by one."""
 
     def batch(_: Sequence[bool], x: Any, dim: int, **settings: Any) -> Any:
         return op(x, dim=dim + 1, **settings)
 
-    op = Op(name, forward, *rules, batch=batch, **options)
+    op = Op(name, reference, *rules, batch=batch, **options)
     return op
 
 
@@ -42,25 +42,37 @@ def _delayed(x: Any, dim: int, steps: int, fill: float) -> Any:
     return cat(padding, _sliced(x, dim, x.shape[dim] - steps), dim=dim)
 
 
-def _in_64_bits(accumulate: Callable[..., Any], x: np.ndarray, dim: int, **options: Any) -> Any:
+def _in_64_bits(function: Callable[..., Any], x: np.ndarray, dims: Any, **options: Any) -> Any:
     if x.dtype.kind != "f":
-        return accumulate(x, dim, np.int64, **options)
-    return accumulate(x, dim, np.float64, **options).astype(x.dtype, copy=False)
+        return function(x, dims, np.int64, **options)
+    return function(x, dims, np.promote_types(x.dtype, float64), **options).astype(x.dtype, copy=False)
 
 
-cumsum: Op = scan(
+def _cumsum(x: np.ndarray, *, dim: int, reverse: bool = False) -> np.ndarray:
+    if reverse:
+        return _flipped(_cumsum(_flipped(x, dim), dim=dim), dim).copy("K")
+    return _in_64_bits(np.add.accumulate, x, dim)
+
+
+cumsum: Op = along_lines(
     "cumsum",
-    lambda x, *, dim: kernels.cumsum(x, dim) if is_large(x) else _in_64_bits(np.cumsum, x, dim),
-    lambda grad, dim: _flipped(cumsum(_flipped(grad, dim), dim=dim), dim),
+    _cumsum,
+    lambda grad, dim, reverse: cumsum(grad, dim=dim, reverse=not reverse),
     kind=Kind.MOVES,
+    plan=kernels.planner("plan_cumsum"),
 )
+
+
+def _widened(x: Any) -> Any:
+    """A partial product may overflow where the whole one does not. NumPy's widest floats have room for it."""
+    return cast(x, dtype=float64) if has_tensor(x) else np.asarray(x, np.longdouble)
 
 
 def _product_before(x: Any, dim: int) -> Any:
     return _delayed(cumprod(x, dim=dim), dim, 1, 1)
 
 
-def _cumprod_rule(grad: Any, x: Any, dim: int) -> Any:
+def _through_running_products(grad: Any, x: Any, dim: int) -> Any:
     """x[i] gets the product before it, times s[i] = grad[i] + x[i+1] * s[i+1]. Nothing divides by zeros."""
     sums, factors = _flipped(grad, dim), _delayed(_flipped(x, dim), dim, 1, 0)
     reach = 1
@@ -71,75 +83,62 @@ def _cumprod_rule(grad: Any, x: Any, dim: int) -> Any:
     return _product_before(x, dim) * _flipped(sums, dim)
 
 
-def _prod_rule(grad: Any, x: Any, dim: int) -> Any:
-    after = _flipped(_product_before(_flipped(x, dim), dim), dim)
-    return kept(grad, x.shape, (dim,)) * (_product_before(x, dim) * after)
+_cumprod_grad = Dispatcher(
+    lambda grad, x, *, dim: _through_running_products(_widened(grad), _widened(x), dim).astype(x.dtype),
+    kernels.planner("plan_cumprod_grad"),
+    smallest=1,
+)
 
 
-def _prod_rule_on_arrays(grad: Any, x: np.ndarray, dim: int) -> Any:
-    return kernels.prod_grad(np.asarray(grad), x, dim) if is_large(x) else _prod_rule(grad, x, dim)
+def _cumprod_rule(grad: Any, x: Any, dim: int) -> Any:
+    if has_tensor(grad, x):
+        return _through_running_products(cast(grad, dtype=float64), cast(x, dtype=float64), dim)
+    return _cumprod_grad(grad, x, dim=dim)
 
 
-cumprod = scan(
+cumprod = along_lines(
     "cumprod",
-    lambda x, *, dim: kernels.cumprod(x, dim) if is_large(x) else _in_64_bits(np.cumprod, x, dim),
-    with_kernel(_cumprod_rule, lambda grad, x, dim: kernels.cumprod_grad(grad, x, dim), kernels.SMALL),
-)
-prod = scan(
-    "prod",
-    lambda x, *, dim: kernels.cumprod(x, dim).take(-1, dim) if is_large(x) else _in_64_bits(np.prod, x, dim),
-    with_kernel(_prod_rule, _prod_rule_on_arrays),
+    lambda x, *, dim: _in_64_bits(np.multiply.accumulate, x, dim),
+    _cumprod_rule,
+    plan=kernels.planner("plan_cumprod"),
 )
 
 
-def _sort_keys(x: np.ndarray, dim: int, descending: bool) -> np.ndarray:
-    """For float32: integers that rank as `_argsort` does, with each one's position in the low half.
-
-    No two are equal, so NumPy may use its vectorised sort, which is not stable and is many times faster.
-    """
-    bits = where(np.isnan(x), np.nan, x + 0).view(np.int32)  # one NaN, and one zero
-    bits ^= (bits >> 31) & 0x7FFFFFFF  # negative floats count the other way
-    keys = np.left_shift(~bits if descending else bits, 32, buffers.empty_like(x, np.int64), dtype=np.int64)
-    keys |= np.arange(x.shape[dim]).reshape(-1, *(1,) * (x.ndim - 1 - dim))
-    return keys
+def _prod(x: np.ndarray, *, dims: Dims, keepdim: bool) -> Any:
+    product = _in_64_bits(np.multiply.reduce, x, dims, keepdims=keepdim)
+    if type(x) is not np.ndarray and x.dtype.kind == "f":
+        holds(np.isfinite(product))  # a kernel multiplies in another order, in which it may overflow alone
+    return product
 
 
-def _argsort(x: np.ndarray, *, dim: int, descending: bool) -> np.ndarray:
-    """Ties keep their order in both directions, and NaN counts as largest."""
-    if x.dtype == np.float32 and kernels.SMALL <= x.size <= _LOW_HALF:
-        keys = _sort_keys(x, dim, descending)
-        keys.sort(dim)
-        return np.bitwise_and(keys, _LOW_HALF, out=keys)
-    if not descending:
-        return np.argsort(x, dim, kind="stable")
-    return x.shape[dim] - 1 - np.flip(np.argsort(np.flip(x, dim), dim, kind="stable"), dim)
+def _product_of_the_others(x: Any, dims: Dims) -> Any:
+    """For each element, all before it times all after it."""
+    order = (*[dim for dim in range(len(x.shape)) if dim not in dims], *dims)
+    shape, last = tuple([x.shape[dim] for dim in order]), len(order) - len(dims)
+    lines = reshape(permute(x, dims=order), shape=(*shape[:last], count(x.shape, dims)))
+    others = _product_before(lines, last) * _flipped(_product_before(_flipped(lines, last), last), last)
+    return permute(reshape(others, shape=shape), dims=tuple(map(order.index, range(len(order)))))
 
 
-def _argtopk(x: np.ndarray, *, dim: int, k: int, largest: bool) -> np.ndarray:
-    if not 0 < 4 * k < x.shape[dim]:
-        return _sliced(_argsort(x, dim=dim, descending=largest), dim, k).copy()
-    if is_large(x) and k <= _FEW:
-        return kernels.argtopk(x, dim, k, largest)
-    order = np.argpartition(x, -k if largest else k - 1, dim)
-    best = np.sort(_sliced(order, dim, -k, None) if largest else _sliced(order, dim, k), dim)
-    ranks = _argsort(np.take_along_axis(x, best, dim), dim=dim, descending=largest)
-    return np.take_along_axis(best, ranks, dim)
+def _by_division(grad: np.ndarray, x: np.ndarray, *, dims: Dims) -> np.ndarray:
+    """The product without the zeros, divided by each factor, as long as float64 holds that product well."""
+    zeros = np.sum(x == 0, dims, dtype=x.dtype, keepdims=True)
+    product = np.prod(np.where(x == 0, 1, x), dims, dtype=float64, keepdims=True)
+    # What vanishes in float64 is still far too small for float32 after the division.
+    if not holds(np.isfinite(product) & (abs(product) >= (1e-290 if x.dtype == float64 else 0))):
+        return (grad * _product_of_the_others(_widened(x), dims)).astype(x.dtype)
+    others = np.where(zeros == (x == 0), product / np.where(x == 0, 1, x), 0)
+    return (grad * others).astype(x.dtype)
 
 
-argsort = scan("argsort", _argsort)
-argtopk = scan("topk", _argtopk)
+_prod_grad = Dispatcher(_by_division)
 
 
-def _searchsorted(line: np.ndarray, values: np.ndarray, *, right: bool) -> Any:
-    side: Any = "right" if right else "left"
-    if line.ndim == 1:
-        return np.searchsorted(line, values, side)
-    if line.ndim == 0 or line.shape[:-1] != values.shape[:-1]:
-        raise ValueError("the sorted sequence must be a vector, or match the values in all but the last size")
-    out = np.empty(values.shape, np.int64)
-    for row in np.ndindex(line.shape[:-1]):
-        out[row] = np.searchsorted(line[row], values[row], side)
-    return out
+def _prod_rule(grad: Any, x: Any, dims: Dims) -> Any:
+    grad = kept(grad, x.shape, dims)
+    if has_tensor(grad, x):
+        return grad * _product_of_the_others(cast(x, dtype=float64), dims)
+    return _prod_grad(grad, x, dims=dims)
 
 
-searchsorted = Op("searchsorted", _searchsorted)
+prod = reduction("prod", _prod, _prod_rule)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 import autograd as ag
 from autograd import Tensor
 from autograd.core import array_of, as_tensor
@@ -59,5 +57,4 @@ def one_hot(tensor: Any, num_classes: int = -1) -> Tensor:
         if not classes.numel():
             raise ValueError("an empty input needs num_classes")
         num_classes = int(array_of(classes).max()) + 1
-    classes = lookup.checked_index.apply(classes, count=num_classes).contiguous()
-    return (classes.unsqueeze(-1) == np.arange(num_classes)).long()
+    return lookup.one_hot.apply(classes, count=num_classes)

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-import autograd as ag
 from autograd import Tensor
 from autograd.core import as_tensor
 from autograd.kernels.geometry import ConvGeometry
 from autograd.kernels.images.bands import Resized
+from autograd.ops import layout, resampling
 from autograd.ops import padding as padding_ops
-from autograd.ops import resampling
+from autograd.ops.padding import Widths
 from nn.functional.arguments import Sizes, check_choice, explained, per_axis, remembered, with_batch
 from nn.functional.pooling import adaptive_avg_pool, spatial_sizes
 
@@ -28,28 +28,11 @@ def _crop(x: Tensor, dim: int, before: int, after: int) -> Tensor:
     return x if kept == x.shape[dim] else x.narrow(dim, first, kept)
 
 
-def _border(x: Tensor, dim: int, width: int, mode: str, at_start: bool) -> Tensor:
-    size = x.shape[dim]
-    most = {"reflect": size - 1, "circular": size, "replicate": width if size else 0}[mode]
-    if width > most:
-        raise ValueError(f"{mode} padding of {width} needs more elements than the size {size}")
-    if mode == "circular":
-        return x.narrow(dim, size - width if at_start else 0, width)
-    if mode == "reflect":
-        return x.narrow(dim, 1 if at_start else size - 1 - width, width).flip(dim)
-    return x.narrow(dim, 0 if at_start else size - 1, 1).expand(*x.shape[:dim], width, *x.shape[dim + 1 :])
-
-
-def _extend(x: Tensor, dim: int, before: int, after: int, mode: str) -> Tensor:
-    if mode == "circular":  # it wraps around what is kept, while the other modes look at the whole input
-        x, before, after = _crop(x, dim, before, after), max(before, 0), max(after, 0)
-    start = [_border(x, dim, before, mode, at_start=True)] if before > 0 else []
-    end = [_border(x, dim, after, mode, at_start=False)] if after > 0 else []
-    return (
-        _crop(ag.cat([*start, x, *end], dim), dim, before, after)
-        if start or end
-        else _crop(x, dim, before, after)
-    )
+def _cropped(x: Tensor, pairs: Widths) -> Tensor:
+    for dim, (before, after) in enumerate(pairs):
+        if before < 0 or after < 0:
+            x = _crop(x, dim, before, after)
+    return x
 
 
 @explained
@@ -63,19 +46,18 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | N
     if len(widths) % 2 or len(widths) > 2 * x.ndim:
         raise ValueError(f"pad needs two widths for each of at most {x.ndim} dimensions, not {tuple(widths)}")
     pairs = ((0, 0),) * (x.ndim - len(widths) // 2) + tuple(zip(widths[-2::-2], widths[::-2], strict=True))
-    if mode == "constant":
-        out = padding_ops.pad.apply(x, widths=pairs)
-        if not value:
-            return out
-        varied = [size if any(pair) else 1 for size, pair in zip(x.shape, pairs, strict=True)]
-        return out.masked_fill(~padding_ops.pad(np.ones(varied, bool), widths=pairs), value)
-    if value:
+    if value and mode != "constant":
         raise ValueError(f"{mode} padding takes no value")
-    out = x
-    for dim, (before, after) in enumerate(pairs):
-        if before or after:
-            out = _extend(out, dim, before, after, mode)
-    return out.clone() if min(widths, default=0) < 0 or out is x else out  # never a view of the input
+    if value:
+        return padding_ops.pad_with.apply(x, widths=pairs, value=np.array(value, x.dtype).item())
+    if mode == "constant" or not any(widths):
+        return padding_ops.pad.apply(x, widths=pairs)
+    if min(widths) >= 0:
+        return padding_ops.extend.apply(x, widths=pairs, mode=mode)
+    added = tuple([(max(before, 0), max(after, 0)) for before, after in pairs])
+    if mode == "circular":  # it wraps around what is kept, while the other modes look at the whole input
+        return padding_ops.extend.apply(_cropped(x, pairs), widths=added, mode=mode)
+    return _cropped(padding_ops.extend.apply(x, widths=added, mode=mode), pairs).clone()
 
 
 _LINEAR_MODES = "linear", "bilinear", "trilinear"
@@ -192,10 +174,9 @@ def pixel_shuffle(input: Any, upscale_factor: int) -> Tensor:
     *leading, channels, height, width = x.shape
     if channels % (r * r):
         raise ValueError(f"the {channels} channels must be a multiple of {r * r}")
-    blocks = x.reshape(*leading, channels // (r * r), r, r, height, width).movedim((-4, -3), (-3, -1))
-    return blocks.clone(memory_format=ag.contiguous_format).reshape(
-        *leading, channels // (r * r), height * r, width * r
-    )
+    parts = math.prod(leading), channels // (r * r), r, r, height, width
+    shape = *leading, channels // (r * r), height * r, width * r
+    return layout.rearrange.apply(x, parts=parts, dims=(0, 1, 4, 2, 5, 3), shape=shape)
 
 
 @explained
@@ -205,7 +186,6 @@ def pixel_unshuffle(input: Any, downscale_factor: int) -> Tensor:
     *leading, channels, height, width = x.shape
     if height % r or width % r:
         raise ValueError(f"the height and width must be multiples of {r}")
-    blocks = x.reshape(*leading, channels, height // r, r, width // r, r).movedim((-3, -1), (-4, -3))
-    return blocks.clone(memory_format=ag.contiguous_format).reshape(
-        *leading, channels * r * r, height // r, width // r
-    )
+    parts = math.prod(leading), channels, height // r, r, width // r, r
+    shape = *leading, channels * r * r, height // r, width // r
+    return layout.rearrange.apply(x, parts=parts, dims=(0, 1, 3, 5, 2, 4), shape=shape)

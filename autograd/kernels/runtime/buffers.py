@@ -12,7 +12,7 @@ import math
 import mmap
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -166,6 +166,13 @@ def empty_in_order(shape: Sequence[int], dtype: npt.DTypeLike, order: Sequence[i
     """An uninitialised array whose axes lie in memory in the given order."""
     inverse = [order.index(axis) for axis in range(len(shape))]
     return empty([shape[axis] for axis in order], dtype).transpose(inverse)
+
+
+def allocator(shape: Sequence[int], dtype: np.dtype, order: Sequence[int]) -> Callable[[], np.ndarray]:
+    """`empty_in_order`, with all but the allocation done beforehand."""
+    make = functools.partial(empty, tuple([shape[axis] for axis in order]), dtype)
+    axes = tuple(map(order.index, range(len(order))))
+    return make if axes == tuple(sorted(axes)) else lambda: make().transpose(axes)
 
 
 def empty_like(array: np.ndarray, dtype: npt.DTypeLike | None = None) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""A launch of a numba kernel, recorded so that a list of launches can repeat it on other memory.
+"""A launch of a kernel that was written by hand, recorded so that it can be repeated on other memory.
 
-The kernel is called with a stand-in for the team, which copies its block of arguments and runs nothing. The
-words of that block that point to arrays are noted. At each replay they are filled in afresh.
+A numba kernel is called with a stand-in for the team, which copies its block of arguments and runs nothing.
+The words of that block that point to arrays are noted. At each replay they are filled in afresh.
 """
 
 import ctypes
@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from autograd.kernels.runtime.launches import CONTENTS, TASK_FUNCTION, Launch, word_at
+from autograd.kernels.runtime.launches import CONTENTS, TASK_FUNCTION, Launch, sequence, word_at
 from autograd.kernels.runtime.machine_code import address_of
+from autograd.kernels.runtime.taping import current_tape, tapes
 from autograd.kernels.vectors.emit import WORD, emit_loop
 
 _LAUNCH = ctypes.CFUNCTYPE(None, *[ctypes.c_ssize_t] * 5)
@@ -89,3 +90,49 @@ def _emit_replay(name: str, _: None) -> ir.Module:
     builder.call(builder.inttoptr(kernel, TASK_FUNCTION.as_pointer()), [block, *task])
     builder.ret_void()
     return function.module
+
+
+class Rebased(NamedTuple):
+    """The launch of an emitted kernel, which finds its operands by their numbers."""
+
+    original: Launch
+
+    def launch(self, homes: Sequence[tuple[int, int]]) -> Launch:
+        """The launch, with each of its operands at an (operand, offset)."""
+        words = [self.original.function, len(homes), *[word for home in homes for word in home]]
+        return self.original._replace(function=address_of(_emit_rebase), words=[*words, *self.original.words])
+
+
+def _emit_rebase(name: str, _: None) -> ir.Module:
+    function = ir.Function(ir.Module(), TASK_FUNCTION, name)
+    builder, (outer, *task) = ir.IRBuilder(function.append_basic_block()), function.args
+
+    def read(address: ir.Value, index: ir.Value | int) -> ir.Value:
+        return builder.load(word_at(builder, address, index))
+
+    words, bases = read(outer, 0), read(outer, 1)
+    kernel, count = read(words, 0), read(words, 1)
+    frame, own = (builder.ptrtoint(builder.alloca(WORD, size), WORD) for size in (2, count))
+
+    def home(i: ir.Value) -> ir.Value:
+        return builder.add(words, builder.mul(builder.add(i, WORD(1)), WORD(16)))
+
+    with emit_loop(builder, WORD(0), count) as i:
+        builder.store(builder.add(read(bases, read(home(i), 0)), read(home(i), 1)), word_at(builder, own, i))
+    builder.store(home(count), word_at(builder, frame, 0))
+    builder.store(own, word_at(builder, frame, 1))
+    builder.call(builder.inttoptr(kernel, TASK_FUNCTION.as_pointer()), [frame, *task])
+    builder.ret_void()
+    return function.module
+
+
+def replayable(launches: Sequence[Launch]) -> Callable[..., int]:
+    """`sequence`, for a plan of kernels that were emitted by hand. A tape hears of its launches."""
+    run = sequence(launches)
+
+    def run_and_tell(*operands: Any) -> int:
+        if tapes and (tape := current_tape()):
+            tape.launches(launches, operands)
+        return run(*operands)
+
+    return run_and_tell
