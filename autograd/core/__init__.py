@@ -4,7 +4,6 @@ from autograd.core.backward import after_backward
 from autograd.core.facts import Facts, Role
 from autograd.core.fused import Fused
 from autograd.core.op import Kind, Op, OpError
-from autograd.core.rules import with_kernel
 from autograd.core.shortcuts import elementwise
 from autograd.core.tensor_base import array_of, as_tensor, share, wrap
 from autograd.core.views.writes import writable
@@ -21,7 +20,6 @@ __all__ = [
     "as_tensor",
     "elementwise",
     "share",
-    "with_kernel",
     "wrap",
     "writable",
 ]

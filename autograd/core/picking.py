@@ -26,7 +26,7 @@ def _for_numpy(shape: Sequence[int], index: Pattern, arrays: Sequence[np.ndarray
             parts[dim] = positions = next(remaining)
             if not wraps and np.count_nonzero(wrong := positions.astype(np.uint64) >= shape[dim]):
                 raise IndexError(
-                    f"index {positions[wrong][0]} is out of range for dimension {dim}, of size {shape[dim]}"
+                    f"index {positions[wrong][0]} is out of range for dimension {dim} of shape {shape}"
                 )
     return tuple(parts)
 

@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 import inspect
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
-
-import numpy as np
-
-from autograd.core.tensor_base import TensorBase
 
 
 class Rule:
@@ -42,22 +37,3 @@ def _bind(function: Callable[..., Any], needs: tuple[str, ...]) -> Callable[[Any
         return lambda grad, saved: function(grad, saved[first], saved[second])
     pick = operator.itemgetter(*needs)
     return lambda grad, saved: function(grad, *pick(saved))
-
-
-def with_kernel(
-    rule: Callable[..., Any], kernel: Callable[..., Any], smallest: int = 0
-) -> Callable[..., Any]:
-    """`rule`, computed by `kernel` when given only arrays, the first of at least `smallest` elements."""
-
-    @functools.wraps(rule)
-    def choose(*args: Any) -> Any:
-        first = args[0]
-        if type(first) is np.ndarray and first.size >= smallest:
-            for x in args:
-                if isinstance(x, TensorBase):
-                    break
-            else:
-                return kernel(*args)
-        return rule(*args)
-
-    return choose

@@ -31,9 +31,6 @@ if TYPE_CHECKING:
     )
     from autograd.kernels.recurrence import recur, recur_grad
 
-# Where NumPy can do the job, an array with fewer elements than this is not worth a kernel.
-SMALL = 1 << 14
-
 _KERNELS = {
     "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
     "copies": "copy",

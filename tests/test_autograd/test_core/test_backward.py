@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import autograd as ag
-from autograd import kernels
 from autograd.core import Op, after_backward
+from autograd.kernels.dispatch import SMALL
 from tests.test_autograd.test_core.helpers import check, leaf, random_leaf
 
 
@@ -40,7 +40,7 @@ def test_two_layer_network_descends_to_the_worked_loss():
     assert loss.item() == pytest.approx(1.173e-10, rel=1e-3)
 
 
-@pytest.mark.parametrize("size", [2, kernels.SMALL])
+@pytest.mark.parametrize("size", [2, 16 * SMALL])
 def test_a_grad_shares_memory_with_nothing(size):
     a, b, seed = leaf(np.ones(size)), leaf(np.ones(size)), ag.ones(1, size, dtype=ag.float64)
     ((a.view(1, size) + b.view(1, size)) * 2).sum().backward()
@@ -51,7 +51,7 @@ def test_a_grad_shares_memory_with_nothing(size):
     check(seed, np.ones((1, size)))
 
 
-@pytest.mark.parametrize("size", [2, kernels.SMALL])
+@pytest.mark.parametrize("size", [2, 16 * SMALL])
 def test_returned_gradients_share_memory_with_nothing(size):
     a, b, seed = leaf(np.ones(size)), leaf(np.ones(size)), np.ones(size)
     middle = a * 1
@@ -312,7 +312,7 @@ def test_backward_into_no_inputs_is_an_error():
         (leaf(1.0) * 2).backward(inputs=iter([]))
 
 
-@pytest.mark.parametrize("size", [2, kernels.SMALL])
+@pytest.mark.parametrize("size", [2, 16 * SMALL])
 def test_one_array_that_a_rule_gives_to_two_inputs_is_not_shared(size):
     twice = Op("twice", lambda x, y: 2 * (x + y), joint=lambda grad, wanted: [2 * grad] * 2)
     x, y = leaf(np.ones(size)), leaf(np.ones(size))

@@ -8,11 +8,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import autograd as ag
 import nn.functional as F
-from autograd import kernels
+from autograd.kernels.dispatch import SMALL
 
 inf, nan = math.inf, math.nan
 # Each size is on another side of the line between NumPy and the kernels.
-both_paths = pytest.mark.parametrize("copies", [1, kernels.SMALL])
+both_paths = pytest.mark.parametrize("copies", [1, 16 * SMALL])
 
 
 def leaf(values):

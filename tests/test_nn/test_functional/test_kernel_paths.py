@@ -9,10 +9,11 @@ from numpy.testing import assert_allclose
 
 import autograd as ag
 import nn.functional as F
-from autograd import func, kernels
+from autograd import func
 from autograd.core import array_of
 from autograd.core import transforms as levels
 from autograd.core.node import ancestors
+from autograd.kernels.dispatch import SMALL
 
 SHAPE = 9, 7, 19, 15
 LABELS = np.random.default_rng(0).integers(0, 7, (9, 19, 15))
@@ -54,7 +55,7 @@ def test_kernels_agree_with_the_definition(name, dtype, tolerance):
     function, *shapes = LAYERS[name]
     rng = np.random.default_rng(1)
     arrays = [rng.normal(size=shape).astype(dtype) for shape in (SHAPE, *shapes)]
-    assert arrays[0].size >= kernels.SMALL
+    assert arrays[0].size >= 16 * SMALL
     found = value_and_gradients(function, arrays)
 
     # A transform runs definitions and rules on tensors, in place of the kernels.
