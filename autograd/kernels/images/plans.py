@@ -12,6 +12,7 @@ from autograd.kernels.images.bands import Axes, Band, place_dtype
 from autograd.kernels.images.sweeps import DIVISORS, LARGEST, SUM, TO_WINNERS, WEIGHTS, Sweep, emit_sweep
 from autograd.kernels.runtime import buffers, launches
 from autograd.kernels.runtime.machine_code import address_of
+from autograd.kernels.runtime.recorded import replayable
 from autograd.kernels.runtime.threads import split
 from autograd.kernels.vectors.target import REGISTERS, lane_count
 
@@ -90,7 +91,7 @@ class _Sweeping:
         rows = images * sizes[0]
         tasks, each = split(rows, math.prod(sizes[1:]) * max(channels, 8) * math.prod(taps))
         words = each, rows, channels, *sizes, *shape[2:], *[band.step for band in spelled]
-        self.run = launches.sequence([launches.Launch(address_of(emit_sweep, sweep), tasks, words)])
+        self.run = replayable([launches.Launch(address_of(emit_sweep, sweep), tasks, words)])
         self.recipe = bands, job, sum_dtype
         self.tables = _tables(*self.recipe) if sum(sizes) + sum(shape[2:]) < _LONG_TABLE else None
         self.dtype, self.winners_dtype = dtype, places if job == LARGEST else None
