@@ -148,7 +148,8 @@ class Update:
 
     def run(self, group: Group, states: dict[Any, State]) -> None:
         """Update each of the group's parameters that has a gradient."""
-        first, later = [], []
+        first: list[list[Any]] = []
+        later: list[list[Any]] = []
         for p in group["params"]:
             if (grad := p.grad) is not None:
                 row, is_first = self.row(group, p, grad, states[p])

@@ -78,7 +78,7 @@ class Effect(Op):
         for observer in reversed(observers):
             observer.after(self, inputs, settings, (), None)
 
-    def each(self, rows: Iterable[Sequence[Operand]], *shared: Operand) -> None:
+    def each(self, rows: Iterable[Sequence[Any]], *shared: Operand) -> None:
         """`apply(*row, *shared)` for each row in turn, with the chores for the shared inputs done once."""
         if state.observers or not all(_is_direct(x, False) for x in shared):
             for row in rows:
@@ -86,7 +86,8 @@ class Effect(Op):
             return
         attempt, writes = self.forward.ending_with(_arrays(shared, 0)), self.writes
         for row in rows:
-            arrays, layouts = [], []
+            arrays: list[Any] = []
+            layouts: list[Any] = []
             for x in row:
                 if isinstance(x, TensorBase):
                     if x._view is not None or x._level is not None:

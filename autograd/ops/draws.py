@@ -143,7 +143,7 @@ wide_randint = Op("randint", _wide_integers, constants=["seed"])
 randperm = Op(
     "randperm", lambda seed, *, n: np.random.default_rng(int(seed)).permutation(n), constants=["seed"]
 )
-multinomial_weights = Op(
+multinomial_weights: Op = Op(
     "multinomial",
     _usable_weights,
     batch=lambda _, weights, **settings: multinomial_weights.apply(weights, **settings),
@@ -160,7 +160,7 @@ def _dropout(x: Any, seed: Any, p: Any, *, shape: Shape) -> Any:
     return x * np.where(_unit(_bits(seed, counts)) < p, 0, (1 / (1 - p)).astype(x.dtype))
 
 
-dropout = Op(
+dropout: Op = Op(
     "dropout",
     _dropout,
     lambda grad, seed, p, shape: dropout(grad, seed, p, shape=shape),

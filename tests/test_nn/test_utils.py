@@ -67,3 +67,14 @@ def test_a_used_up_generator_is_not_taken_for_no_parameters(use):
     with pytest.raises(ValueError, match="used up"):
         use(parameters)
     assert use(nn.ReLU().parameters()).item() == 0
+
+
+def test_clipping_reads_no_value_so_each_example_can_be_clipped():
+    def clipped(grad):
+        p = ag.zeros(2)
+        p.grad = grad.clone()
+        return nn.utils.clip_grad_norm_(p, 1.0), p.grad
+
+    norms, grads = ag.func.vmap(clipped)(ag.tensor([[3.0, 4.0], [0.3, -0.4]]))
+    assert norms.tolist() == pytest.approx([5, 0.5])
+    assert grads.flatten().tolist() == pytest.approx([0.6, 0.8, 0.3, -0.4])
