@@ -10,8 +10,7 @@ import numpy as np
 from autograd.core import Fused, elementwise
 from autograd.core.facts import Facts, Role
 from autograd.core.primitives import where
-from autograd.kernels.dispatch import SMALL
-from autograd.ops.arithmetic import abs, square
+from autograd.ops.arithmetic import FEW, abs, square
 from autograd.ops.transcendental import erfc, exp, sigmoid
 
 leaky_relu = elementwise(
@@ -45,6 +44,7 @@ selu = elementwise(
     lambda x: _SELU_SCALE * _elu(x, alpha=_SELU_ALPHA),
     lambda grad, x: _elu_rule(_SELU_SCALE * grad, x, _SELU_ALPHA),
     floating=True,
+    smallest=FEW,
 )
 hardtanh = elementwise(
     "hardtanh",
@@ -61,7 +61,7 @@ relu6 = elementwise(
 )
 hardsigmoid = elementwise(
     "hardsigmoid",
-    lambda x: relu6.reference(x + 3) / 6,
+    lambda x: relu6.reference(x + 3) * (1 / 6),
     lambda grad, x: where(abs(x) >= 3, 0, grad * (1 / 6)),
     floating=True,
 )
@@ -70,6 +70,7 @@ hardswish = elementwise(
     lambda x: np.maximum(x, -3) * hardsigmoid.reference(x),
     lambda grad, x: where(x <= -3, 0, where(x >= 3, grad, grad * (x * (1 / 3) + 0.5))),
     floating=True,
+    smallest=FEW,
 )
 
 
@@ -90,6 +91,7 @@ softplus = elementwise(
     lambda x, *, beta, threshold: np.where(x * beta > threshold, x, logsigmoid(-(x * beta)) / -beta),
     lambda grad, x, beta, threshold: grad * where(x * beta > threshold, 1, sigmoid(x * beta)),
     floating=True,
+    smallest=FEW,
 )
 step = elementwise("step", lambda x: np.heaviside(x, 0), lambda grad: where(False, grad, 0), floating=True)
 
@@ -115,7 +117,11 @@ def _gated_slope(x: Any, gate: Any, gate_slope: Any = None) -> Any:
 
 
 silu = elementwise(
-    "silu", lambda x: _gated(x, sigmoid(x)), lambda grad, x: grad * _gated_slope(x, x), floating=True
+    "silu",
+    lambda x: _gated(x, sigmoid(x)),
+    lambda grad, x: grad * _gated_slope(x, x),
+    floating=True,
+    smallest=FEW,
 )
 
 
@@ -133,7 +139,7 @@ def _mish_rule(grad: Any, x: Any) -> Any:
     return grad * (opening + _gated(x, slope))
 
 
-mish = elementwise("mish", lambda x: _gated(x, _mish_gate(x)[0]), _mish_rule, floating=True)
+mish = elementwise("mish", lambda x: _gated(x, _mish_gate(x)[0]), _mish_rule, floating=True, smallest=FEW)
 
 
 def _halves(x: Any, dim: int) -> tuple[Any, Any]:
@@ -155,7 +161,7 @@ def _glu_backward(grad: Any, wanted: list[bool], x: Any, dim: int) -> list[Any]:
     return [to_x]
 
 
-glu = Fused("glu", _glu, _glu_backward, floating=True, smallest=SMALL)
+glu = Fused("glu", _glu, _glu_backward, floating=True, smallest=FEW)
 
 
 def _normal_cdf(x: Any) -> Any:
@@ -171,6 +177,7 @@ gelu = elementwise(
     lambda x: _gated(x, _normal_cdf(x)),
     lambda grad, x: grad * (_normal_cdf(x) + _gated(x, _normal_density(x))),
     floating=True,
+    smallest=FEW,
 )
 
 # The tanh approximation, written with (1 + tanh(u)) / 2 = sigmoid(2u).
@@ -187,4 +194,5 @@ gelu_tanh = elementwise(
     lambda x: _gated(x, sigmoid(_gelu_gate(x))),
     lambda grad, x: grad * _gated_slope(x, _gelu_gate(x), _LINEAR + 3 * _CUBIC * x * x),
     floating=True,
+    smallest=FEW,
 )

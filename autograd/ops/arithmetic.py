@@ -14,6 +14,9 @@ from autograd.core.primitives import where
 from autograd.kernels.codegen.symbols import holds
 from autograd.ops.logic import isfinite
 
+# The `smallest` of a long formula. NumPy takes a microsecond for each step, and a kernel three for them all.
+FEW = 8
+
 
 def _flat(grad: Any) -> Any:
     """The rule of a step function. Unlike `0 * grad`, it is 0 for an infinite gradient too."""

@@ -14,14 +14,16 @@ from autograd.core.dtypes import int64
 from autograd.core.facts import Facts, Role
 from autograd.core.primitives import cast, expand, reshape, total, where
 from autograd.core.rules import Rule
-from autograd.kernels.codegen.symbols import holds, positions
+from autograd.core.tensor_base import TensorBase
+from autograd.core.views.writes import detach
+from autograd.kernels.codegen.symbols import holds
 from autograd.ops import reductions
 from autograd.ops.activations import both_sigmoids, hardtanh, logsigmoid
-from autograd.ops.arithmetic import abs, sign, square
+from autograd.ops.arithmetic import FEW, abs, sign, square
 from autograd.ops.logic import isfinite
 from autograd.ops.lookup import checked_index
 from autograd.ops.normalization import per_channel
-from autograd.ops.softmax import log_softmax, softmax
+from autograd.ops.reductions import along
 from autograd.ops.transcendental import exp, log, log1p
 
 _SCORES = Facts(role=Role.SCORES)
@@ -53,7 +55,8 @@ class Summed(Op):
             return part if part.shape == x_shape else expand(part, shape=x_shape)
 
         rules = [rule for rule in term.rules if rule]
-        options: dict[str, Any] = {"floating": True, "generated": True, "facts": Facts(role=term.facts.role)}
+        options: dict[str, Any] = {"floating": True, "generated": True, "smallest": FEW}
+        options |= {"facts": Facts(role=term.facts.role)}
         super().__init__(term.name, reference, *[x.function for x in rules], inputs=term.inputs, **options)
         self.term, self.definition = term, reference
         self.rules = tuple(
@@ -208,12 +211,20 @@ class _Targets:
         self.scores, self.target, self.weight = scores, target, per_channel(weight, scores)
         self.ignore_index, self.smoothing = ignore_index, smoothing
         self.are_classes, self.count = target.dtype.kind != "f", scores.shape[1]
-        self.are_plain = self.are_classes and weight is None and not smoothing
+        self.add_up_to_one = self.are_classes and weight is None
+        self.are_plain = self.add_up_to_one and not smoothing
+
+    def checked(self) -> _Targets:
+        """These targets, unless a class is out of range."""
+        if self.are_classes:
+            checked_index(self.target, count=self.count, ignore_index=self.ignore_index)
+        return self
 
     def is_class(self) -> Any:
         """Whether each score is that of its sample's class."""
-        places = positions(self.count, self.scores).reshape(self.count, *(1,) * (len(self.scores.shape) - 2))
-        return self.target[:, None] == places
+        dtype = np.dtype(np.int32 if self.count < 2**31 else int64)  # narrow lanes compare sooner
+        places = along(self.scores, 1, dtype)
+        return cast(self.target[:, None], dtype=dtype) == places
 
     def counted(self, x: Any) -> Any:
         """`x`, which has the dimensions of the scores, with 0 for the samples that are ignored."""
@@ -239,85 +250,122 @@ class _Targets:
             return cast(sum_all(self._is_counted()), dtype=self.scores.dtype)
         return sum_all(self.counted(_over_classes(where(self.is_class(), self.weight, 0))))
 
-    def log_softmax(self) -> Any:
-        """A sample that adds nothing may hold anything, such as -inf alone: 0 times its NaN would be NaN."""
+    def below_peak(self) -> tuple[Any, Any]:
+        """The scores less each sample's highest, and that.
+
+        A sample that adds nothing may hold anything, such as -inf alone. It gets zeros: 0 times NaN is NaN.
+        """
         scores = self.scores
-        if self.count and (self.weight is not None or not self.are_classes):
-            adds = reductions.any(self.shares() != 0, dims=(1,), keepdim=True)
-            scores = where(adds | isfinite(reductions.amax(scores, dims=(1,), keepdim=True)), scores, 0)
-        return log_softmax(self.counted(scores), dim=1)
+        peak = _constant(
+            reductions.amax(scores, dims=(1,), keepdim=True) if self.count else _over_classes(scores)
+        )
+        shifted = scores - peak
+        if not self.add_up_to_one:
+            shifted = where(
+                reductions.any(self.shares() != 0, dims=(1,), keepdim=True) | isfinite(peak), shifted, 0
+            )
+        return self.counted(shifted), peak
 
     def read(self, log_p: Any) -> Any:
         """The log-probabilities that have a share, and 0 for the rest."""
         return where(self.is_class(), log_p, 0) if self.are_classes and not self.smoothing else log_p
 
-    def loss(self, log_p: Any, reduction: str) -> Any:
-        """The samples' losses, or their reduction."""
-        if self.are_classes:
-            checked_index(self.target, count=self.count, ignore_index=self.ignore_index)
-        terms = self.read(log_p) if self.are_plain else weigh(self.shares(), self.read(log_p))
-        losses = self.counted(-_over_classes(terms))
+    def loss(self, scores: Any, log_total: Any, reduction: str) -> Any:
+        """The samples' losses, or their reduction. The log-probabilities are `scores - log_total`."""
+        losses = -_over_classes(
+            self.read(scores) if self.are_plain else weigh(self.shares(), self.read(scores))
+        )
+        if log_total is not None:
+            losses = losses + (
+                log_total if self.add_up_to_one else weigh(_over_classes(self.shares()), log_total)
+            )
+        losses = self.counted(losses)
         if reduction == "none":
             return reshape(losses, shape=(losses.shape[0], *losses.shape[2:]))
         return sum_all(losses) / self.divisor() if reduction == "mean" else sum_all(losses)
+
+    def to_samples(self, grad: Any, reduction: str) -> Any:
+        """The gradient of each sample's loss, from that of their reduction."""
+        return grad / self.divisor() if reduction == "mean" else grad if reduction == "sum" else grad[:, None]
 
     def to_log_p(self, grad: Any) -> Any:
         """The gradient of the log-probabilities, from that of each sample's loss."""
         return where(self.is_class(), -grad, 0) if self.are_plain else weigh(self.shares(), -grad)
 
-    def to_logits(self, grad: Any) -> Any:
-        """The same, taken on through `log_softmax`."""
-        if self.are_classes and self.weight is None:  # the shares add up to 1
-            return (softmax(self.scores, dim=1) - self.shares()) * grad
-        mass = _over_classes(self.shares())
-        return where(mass == 0, 0, softmax(self.scores, dim=1) * (mass * grad)) + self.to_log_p(grad)
+    def to_target_and_weight(self, grad: Any, wanted: list[bool], log_p: Any, reduction: str) -> list[Any]:
+        """Likewise, their own gradients."""
+        to_shares, to_target, to_weight = weigh(-grad, self.read(log_p)), None, None
+        if wanted[1]:
+            to_target = weigh((1 - self.smoothing) * (1 if self.weight is None else self.weight), to_shares)
+        if wanted[2]:
+            terms = weigh(self.unweighted_shares(), to_shares)
+            if self.are_classes and reduction == "mean":  # the weights are in the divisor too
+                terms = terms - where(self.is_class(), grad * self.loss(log_p, None, reduction), 0)
+            to_weight = total(self.counted(terms), dims=(0, *range(2, log_p.ndim)))
+        return [to_target, to_weight]
 
 
 def _over_classes(x: Any) -> Any:
     return total(x, dims=(1,), keepdim=True)
 
 
-def _by_class(name: str, of_logits: bool, **options: Any) -> Fused:
-    def definition(
-        scores: Any, target: Any, weight: Any, *, ignore_index: int, smoothing: float, reduction: str
-    ) -> Any:
-        targets = _Targets(scores, target, weight, ignore_index, smoothing)
-        return targets.loss(targets.log_softmax() if of_logits else scores, reduction)
-
-    def backward(
-        grad: Any,
-        wanted: list[bool],
-        scores: Any,
-        target: Any,
-        weight: Any,
-        ignore_index: int,
-        smoothing: float,
-        reduction: str,
-    ) -> list[Any]:
-        targets = _Targets(scores, target, weight, ignore_index, smoothing)
-        grad = (
-            grad / targets.divisor() if reduction == "mean" else grad if reduction == "sum" else grad[:, None]
-        )
-        to_scores = targets.counted(targets.to_logits(grad) if of_logits else targets.to_log_p(grad))
-        if not (wanted[1] or wanted[2]):
-            return [to_scores, None, None]
-
-        log_p = targets.log_softmax() if of_logits else scores
-        to_shares = weigh(-grad, targets.read(log_p))
-        to_weight = weigh(targets.unweighted_shares(), to_shares)
-        if targets.are_classes and reduction == "mean":  # the weights are in the divisor too
-            to_weight = to_weight - where(targets.is_class(), grad * targets.loss(log_p, reduction), 0)
-        return [
-            to_scores,
-            weigh((1 - smoothing) * (1 if weight is None else targets.weight), to_shares)
-            if wanted[1]
-            else None,
-            total(targets.counted(to_weight), dims=(0, *range(2, scores.ndim))) if wanted[2] else None,
-        ]
-
-    return Fused(name, definition, backward, floating=True, **options)
+def _constant(x: Any) -> Any:
+    return detach(x) if isinstance(x, TensorBase) else x
 
 
-nll = _by_class("nll_loss", False, constants=["target"])
-cross_entropy = _by_class("cross_entropy", True, constants=["target"], facts=_SCORES)
-soft_cross_entropy = _by_class("cross_entropy", True, facts=_SCORES)
+def _nll(log_p: Any, target: Any, weight: Any, *, ignore_index: int, reduction: str) -> Any:
+    return _Targets(log_p, target, weight, ignore_index, 0).checked().loss(log_p, None, reduction)
+
+
+def _nll_backward(
+    grad: Any, wanted: list[bool], log_p: Any, target: Any, weight: Any, ignore_index: int, reduction: str
+) -> list[Any]:
+    targets = _Targets(log_p, target, weight, ignore_index, 0)
+    grad = targets.to_samples(grad, reduction)
+    others = targets.to_target_and_weight(grad, wanted, log_p, reduction) if wanted[2] else [None, None]
+    return [targets.counted(targets.to_log_p(grad)), *others]
+
+
+nll = Fused("nll_loss", _nll, _nll_backward, constants=["target"], floating=True)
+
+
+def _cross_entropy(
+    logits: Any, target: Any, weight: Any, *, ignore_index: int, smoothing: float, reduction: str
+) -> tuple[Any, Any, Any]:
+    targets = _Targets(logits, target, weight, ignore_index, smoothing).checked()
+    shifted, peak = targets.below_peak()
+    sums = _over_classes(exp(shifted))
+    return targets.loss(shifted, log(sums), reduction), peak, _constant(sums)
+
+
+def _cross_entropy_backward(
+    grad: Any,
+    wanted: list[bool],
+    logits: Any,
+    target: Any,
+    weight: Any,
+    peak: Any,
+    sums: Any,
+    ignore_index: int,
+    smoothing: float,
+    reduction: str,
+) -> list[Any]:
+    """The logits get their softmax, times all the shares together, less their own share."""
+    targets = _Targets(logits, target, weight, ignore_index, smoothing)
+    grad, odds, others = targets.to_samples(grad, reduction), exp(logits - peak), [None, None]
+    if targets.add_up_to_one:
+        to_logits = (odds * (1 / sums) - targets.shares()) * grad
+    else:
+        mass = _over_classes(targets.shares())
+        to_logits = where(mass == 0, 0, odds * (mass * grad / sums)) + targets.to_log_p(grad)
+    if wanted[1] or wanted[2]:
+        others = targets.to_target_and_weight(grad, wanted, targets.below_peak()[0] - log(sums), reduction)
+    return [targets.counted(to_logits), *others]
+
+
+# The first takes classes, and the second probabilities, which may have a gradient too.
+_OF_LOGITS: dict[str, Any] = {"outputs": ("out", "peak", "sums"), "floating": True, "facts": _SCORES}
+cross_entropy = Fused(
+    "cross_entropy", _cross_entropy, _cross_entropy_backward, constants=["target"], **_OF_LOGITS
+)
+soft_cross_entropy = Fused("cross_entropy", _cross_entropy, _cross_entropy_backward, **_OF_LOGITS)

@@ -12,8 +12,8 @@ from autograd.core import Fused, Kind, Op, elementwise
 from autograd.core.dtypes import float64
 from autograd.core.primitives import cast, kept, spread, total, where
 from autograd.core.shortcuts import Linear
-from autograd.kernels.codegen.symbols import positions
-from autograd.ops.arithmetic import abs, clamp, sign
+from autograd.kernels.codegen.symbols import Symbol, positions
+from autograd.ops.arithmetic import FEW, abs, clamp, sign
 from autograd.ops.logic import isfinite
 from autograd.ops.transcendental import exp, pow
 
@@ -65,6 +65,7 @@ nanmean = reduction(
         _nansum(x, dims=dims, keepdim=True) / _numbers_in(x, dims), dims, keepdim
     ),
     lambda grad, x, dims: where(x == x, kept(grad, x.shape, dims) / _numbers_in(x, dims), 0),
+    smallest=FEW,
     selects=True,
 )
 
@@ -115,11 +116,12 @@ def _zero_as_inf(divisor: Any) -> Any:
     return where(divisor == 0, math.inf, divisor)
 
 
-var = reduction("var", _var, _var_rule)
+var = reduction("var", _var, _var_rule, smallest=FEW)
 std = reduction(
     "std",
     _std,
     lambda grad, x, out, dims, correction: _var_rule(grad / _zero_as_inf(2 * out), x, dims, correction),
+    smallest=FEW,
 )
 
 
@@ -148,7 +150,7 @@ def _norm_rule(grad: Any, x: Any, out: Any, dims: Dims, p: float) -> Any:
     return where(corner, 0, grad * sign(x) * pow(where(corner, 1, abs(x) / where(out == 0, 1, out)), p - 1))
 
 
-norm = reduction("norm", _norm, _norm_rule)
+norm = reduction("norm", _norm, _norm_rule, smallest=FEW)
 
 
 def _pairwise_distance(x: Any, y: Any, *, dims: Dims, keepdim: bool, p: float, eps: float) -> Any:
@@ -220,7 +222,7 @@ def _logsumexp_rule(grad: Any, x: Any, out: Any, dims: Dims) -> Any:
     return exp(x - kept(out, x.shape, dims)) * kept(grad, x.shape, dims)
 
 
-logsumexp = reduction("logsumexp", _logsumexp, _logsumexp_rule, floating=True)
+logsumexp = reduction("logsumexp", _logsumexp, _logsumexp_rule, floating=True, smallest=FEW)
 
 
 def _check_not_empty(x: np.ndarray, dims: Dims) -> None:
@@ -243,13 +245,23 @@ def shared_by_ties(grad: Any, x: Any, out: Any, dims: Dims) -> Any:
     return where(tied, kept(grad, x.shape, dims) / ties, 0)
 
 
-amax = reduction("max", _extreme(np.maximum), shared_by_ties, selects=True)
-amin = reduction("min", _extreme(np.minimum), shared_by_ties, selects=True)
+amax = reduction("max", _extreme(np.maximum), shared_by_ties, selects=True, smallest=FEW)
+amin = reduction("min", _extreme(np.minimum), shared_by_ties, selects=True, smallest=FEW)
 
 
 def _along(x: Any, dim: int, shape: Dims) -> Any:
     """Each element's position along one dimension."""
     return positions(shape[dim], x).reshape(shape[dim], *(1,) * (len(shape) - 1 - dim))
+
+
+def along(x: Any, dim: int, dtype: Any) -> Any:
+    """The same for the elements of `x`. Beside a symbol it lies in its order, so that no kernel turns it."""
+    places = positions(x.shape[dim], x, dtype).reshape(x.shape[dim], *(1,) * (len(x.shape) - 1 - dim))
+    if type(x) is not Symbol:
+        return places
+    everywhere = np.empty_like(x, dtype)  # type: ignore[call-overload]
+    everywhere[...] = places
+    return everywhere
 
 
 def _with_position(extreme: np.ufunc) -> Callable[..., Any]:
@@ -260,7 +272,7 @@ def _with_position(extreme: np.ufunc) -> Callable[..., Any]:
         if type(x) is np.ndarray:
             first = (x.argmax if extreme is np.maximum else x.argmin)(dim, keepdims=True)
         else:  # a symbol has no argmax, but the same is the least position that holds the best value
-            places = np.where((x == best) | (x != x), _along(x, dim, x.shape), x.shape[dim])
+            places = np.where((x == best) | (x != x), along(x, dim, np.int64), x.shape[dim])
             first = np.minimum.reduce(places, dim, keepdims=True)
         return _dropped(best, dims, keepdim), _dropped(first, dims, keepdim)
 

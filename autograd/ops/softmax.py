@@ -19,7 +19,7 @@ def _below_peak(x: np.ndarray, dim: int) -> np.ndarray:
 
 def _softmax(x: np.ndarray, *, dim: int) -> np.ndarray:
     terms = np.exp(_below_peak(x, dim))
-    return terms / np.add.reduce(terms, dim, keepdims=True)
+    return terms * (1 / np.add.reduce(terms, dim, keepdims=True))
 
 
 def _log_softmax(x: np.ndarray, *, dim: int) -> np.ndarray:

@@ -11,22 +11,20 @@ import numpy as np
 
 from autograd.core import elementwise
 from autograd.core.elementwise_op import Elementwise
-from autograd.core.facts import NO_FACTS, POWER, Facts, Infix
+from autograd.core.facts import POWER, Facts, Infix
 from autograd.core.primitives import where
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.codegen.symbols import from_math
 from autograd.kernels.codegen.trace import Untraceable
-from autograd.ops.arithmetic import hypot, rsqrt, sqrt
+from autograd.ops.arithmetic import FEW, hypot, rsqrt, sqrt
 from autograd.ops.logic import isinf
 
 _WITHIN_ONE = "Try {0}.clamp(-1 + 1e-6, 1 - 1e-6)."
 
 
-def real(
-    name: str, reference: Callable[..., Any], *rules: Callable[..., Any], facts: Facts = NO_FACTS
-) -> Elementwise:
+def real(name: str, reference: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Elementwise:
     """An elementwise function of real numbers: integers become floats first."""
-    return elementwise(name, reference, *rules, floating=True, facts=facts)
+    return elementwise(name, reference, *rules, floating=True, **options)
 
 
 exp = real(
@@ -126,6 +124,7 @@ atan2 = real(
     np.arctan2,
     lambda grad, x, y: grad * _over_squared_radius(y, x),
     lambda grad, x, y: -grad * _over_squared_radius(x, y),
+    smallest=FEW,
     facts=Facts(
         textbook=[
             lambda grad, x, y: grad * y / (x * x + y * y),
@@ -145,6 +144,7 @@ logaddexp = real(
     np.logaddexp,
     lambda grad, x, y: grad * sigmoid(_lead(x, y)),
     lambda grad, x, y: grad * sigmoid(_lead(y, x)),
+    smallest=FEW,
     facts=Facts(
         textbook=[lambda grad, x, out: grad * exp(x - out), lambda grad, y, out: grad * exp(y - out)]
     ),

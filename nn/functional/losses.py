@@ -125,7 +125,13 @@ def _classes(target: Tensor, scores: Tensor, batched: bool) -> Tensor:
 
 
 def _by_class(
-    op: Fused, input: Tensor, target: Tensor, weight: Any, ignore_index: int, reduction: str, smoothing: float
+    op: Fused,
+    input: Tensor,
+    target: Tensor,
+    weight: Any,
+    ignore_index: int,
+    reduction: str,
+    **settings: float,
 ) -> Tensor:
     if not input.ndim:
         raise ValueError("the input must be (C,), (N, C) or (N, C, ...)")
@@ -139,9 +145,8 @@ def _by_class(
     else:
         target = _classes(target, scores, batched)
         over = Classes(scores, target, weight, ignore_index)
-    loss = op.apply(
-        scores, target, weight, ignore_index=ignore_index, smoothing=smoothing, reduction=reduction
-    )
+    result = op.apply(scores, target, weight, ignore_index=ignore_index, reduction=reduction, **settings)
+    loss = result if op is ops.nll else result[0]
     return reported(loss if batched else loss.reshape(()), reduction, over)
 
 
@@ -157,7 +162,7 @@ def nll_loss(
 ) -> Tensor:
     """Minus the log-probability (N, C, ...) of each sample's class (N, ...). See `cross_entropy`."""
     reduction = _reduction(reduction, size_average, reduce)
-    return _by_class(ops.nll, as_tensor(input), as_tensor(target), weight, ignore_index, reduction, 0.0)
+    return _by_class(ops.nll, as_tensor(input), as_tensor(target), weight, ignore_index, reduction)
 
 
 @explained
@@ -185,7 +190,7 @@ def cross_entropy(
         if ignore_index >= 0:
             raise ValueError("ignore_index needs a target of classes, not of probabilities")
         op = ops.soft_cross_entropy
-    return _by_class(op, input, target, weight, ignore_index, reduction, float(label_smoothing))
+    return _by_class(op, input, target, weight, ignore_index, reduction, smoothing=float(label_smoothing))
 
 
 @explained
