@@ -192,7 +192,7 @@ def pinn(torch: Any, rng: Generator, points: int, width: int) -> Task:
         return (residual**2).mean() + ((net(boundary) - known) ** 2).mean()
 
     x, t = rng.random((2, points, 1), np.float32)
-    boundary = rng.random((points // 8, 2), np.float32) * np.float32([2, 0]) - np.float32([1, 0])
+    boundary = rng.uniform([-1, 0], [1, 0], (points // 8, 2)).astype(np.float32)
     return Task(net, [2 * x - 1, t, boundary, -np.sin(np.pi * boundary[:, :1])], {"": loss})
 
 

@@ -75,6 +75,8 @@ def _training(task: Task, losses: Any, weights: Any, batch: Any, orders: Mapping
             states[name], loss = _adam(partial(loss_of, name), states[name], task)
         return states, loss
 
+    states = {name: fresh(weights[name] if name else weights) for name in task.losses}
+
     def step() -> Any:
         nonlocal states
         states, loss = update(states, *batch)
@@ -85,7 +87,6 @@ def _training(task: Task, losses: Any, weights: Any, batch: Any, orders: Mapping
         found = {name: np.asarray(reduce(dict.__getitem__, _path(name), means)) for name in sorted(orders)}
         return [mean.transpose(np.argsort(orders[name])) for name, mean in found.items()]
 
-    states = {name: fresh(weights[name] if name else weights) for name in task.losses}
     return started(step, mean_gradients)
 
 
