@@ -85,15 +85,12 @@ class Compiled:
         """The latest program: its kernels, its memory and its guards. Or else why there is none."""
         if not self._replays:
             return f"{self._name} runs plain: {self._refusal or 'it has not been called yet'}"
-        replay = self._replays[0]
-        lines = []
-        for group, step in zip(replay.forward.groups, replay.forward.steps, strict=True):
-            labels = dict.fromkeys(replay.labels.get(x, "") for x in group.written)
-            lines.append(
-                f"{type(step).__name__} {group.statements[0].function} {getattr(step, 'tasks', '')} "
-                f"{group.size} {group.pattern or ''} {', '.join(labels)}"
-            )
-        return "\n".join(lines)
+        from autograd.compiler.explanation import describe, kernels_of
+
+        replay, lines = self._replays[0], []
+        for title, program in (self._name, replay.forward), ("its backward pass", replay.backward):
+            lines += describe(title, program, kernels_of(program, replay.labels, {})) if program else []
+        return "\n".join([*lines, "guards:", *[f"  {reason}" for reason in dict.fromkeys(replay.guards)]])
 
     def _observed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """Recording, anomaly detection and transforms need to see each op."""

@@ -6,12 +6,14 @@ is addressed by its distance from the anchor. What only passes between kernels l
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from autograd.compiler.chains import Chain, batch_size, chained
 from autograd.compiler.tape import KernelCall, Memory, Place, PythonCall
 from autograd.core.op import quiet
 from autograd.kernels import copies
@@ -65,6 +67,25 @@ class _Callback:
         return 0
 
 
+def _groups_of(part: Group | Chain) -> list[Group]:
+    return part.groups if isinstance(part, Chain) else [part]
+
+
+def _step(
+    part: Group | Chain, stored: set[Buffer], homes: Mapping[Buffer, Home]
+) -> launches.Launch | _Callback:
+    if isinstance(part, Chain):
+        return part.launch(
+            [launch_of(x, stored, homes.__getitem__, part.rows, part.block) for x in part.groups]
+        )
+    work = part.statements[0].detail
+    if type(work) is KernelCall:
+        return work.recorded.launch(
+            [(homes[x.buffer][0], homes[x.buffer][1] + x.offset) for x in work.places]
+        )
+    return _Callback(work, homes) if type(work) is PythonCall else launch_of(part, stored, homes.__getitem__)
+
+
 def _in_turn(parts: Sequence[Callable[..., int]], *operands: Any) -> int:
     return any(part(*operands) for part in parts)
 
@@ -79,28 +100,35 @@ class Program:
 
     def __init__(self, statements: Sequence[Statement], homes: Mapping[Buffer, Home]) -> None:
         homes = dict(homes)
-        self.groups = fuse(statements, set(homes))
+        rows = batch_size(statements)
+        groups = fuse(statements, set(homes), by_rows=rows is not None)
+        self.parts = chained(groups, rows) if rows else list(groups)
+        self.groups = [group for part in self.parts for group in _groups_of(part)]
         self.read = {x for group in self.groups for x in group.read}
         self.written = {x for group in self.groups for x in group.written}
         self.constants = [x.constant for x in self.read if x.constant is not None]
         homes |= {x: fixed_home(x.constant) for x in self.read if x.constant is not None}
-        lives = {x: life for x, life in lifetimes(self.groups).items() if x not in homes}
-        offsets, self.arena_bytes = arena.lay_out(lives)
-        self.unshared_bytes = sum(size for _, _, size in lives.values())
-        homes |= {x: (ARENA, offset) for x, offset in offsets.items()}
-
-        stored, self.steps = set(homes), []
-        self.steps: list[launches.Launch | _Callback]
-        for group in self.groups:
-            work = group.statements[0].detail
-            if type(work) is KernelCall:
-                places = [(homes[x.buffer][0], homes[x.buffer][1] + x.offset) for x in work.places]
-                self.steps.append(work.recorded.launch(places))
-            elif type(work) is PythonCall:
-                self.steps.append(_Callback(work, homes))
-            else:
-                self.steps.append(launch_of(group, stored, homes.__getitem__))
+        homes |= self._lay_out({x: life for x, life in lifetimes(self.groups).items() if x not in homes})
+        stored = set(homes)
+        self.steps = [_step(part, stored, homes) for part in self.parts]
         self.run = self._runner()
+
+    def _lay_out(self, lives: dict[Buffer, tuple[int, int, int]]) -> dict[Buffer, Home]:
+        """Homes in the arena. All the groups of a chain run at once, so they count as one step."""
+        part_of = [i for i, part in enumerate(self.parts) for _ in _groups_of(part)]
+        inner: dict[int, dict[Buffer, tuple[int, int, int]]] = collections.defaultdict(dict)
+        for x, life in lives.items():
+            if part_of[life[0]] == part_of[life[1]]:
+                inner[part_of[life[0]]][x] = life
+        slots = {x: slot for i, own in inner.items() for x, slot in self.parts[i].slots(own).items()}  # type: ignore[union-attr]
+        owners = {
+            x: (part_of[first], part_of[last], size)
+            for x, (first, last, size) in lives.items()
+            if slots.get(x, x) is x
+        }
+        offsets, self.arena_bytes = arena.lay_out(owners)
+        self.unshared_bytes = sum(size for _, _, size in lives.values())
+        return {x: (ARENA, offsets[slots.get(x, x)]) for x in lives}
 
     def _runner(self) -> Callable[..., int]:
         parts: list[Callable[..., int]] = []

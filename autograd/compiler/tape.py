@@ -27,6 +27,7 @@ from autograd.core.origins import Origin
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import Buffer, Statement, Trace, Untraceable, View, dense
 from autograd.kernels.dispatch import TRACING_ERRORS, Dispatcher
+from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.taping import tapes
 
 OUTSIDE = -1  # the slot of a buffer from outside, until the program gives it one
@@ -97,6 +98,16 @@ def _changed(dispatcher: Dispatcher, operands: Sequence[Any], result: Any) -> li
     arrays = [x for x in operands[: dispatcher.writes if result is None else None] if type(x) is np.ndarray]
     roots = {id(root_of(x)) for x in _leaves(result) if type(x) is np.ndarray}
     return [x for x in arrays if result is None or id(root_of(x)) in roots]
+
+
+def _in_order_of(array: np.ndarray, view: View) -> np.ndarray:
+    """A result in the memory order that the kernels would give it, which NumPy may not have."""
+    order = buffers.order_of(view.shape, view.strides)
+    if buffers.memory_order(array) == order:
+        return array
+    twin = np.empty([array.shape[axis] for axis in order], array.dtype).transpose(np.argsort(order))
+    twin[...] = array
+    return twin
 
 
 def _as_arrays(result: Any) -> Any:
@@ -259,8 +270,8 @@ class Tape(Trace, Observer):
         super().add(statement)
         self._note_writes(statement.written)
 
-    def _note_writes(self, buffers: Sequence[Buffer]) -> None:
-        for buffer in buffers:
+    def _note_writes(self, changed: Sequence[Buffer]) -> None:
+        for buffer in changed:
             self.labels.setdefault(buffer, self.label)
             self._turned.pop(buffer, None)
             self.written.add(buffer)
@@ -310,10 +321,12 @@ class Tape(Trace, Observer):
         if symbols is NotImplemented:
             return NotImplemented
         result = self._run(dispatcher, operands, settings)
-        for symbol, array in zip(_leaves(symbols), _leaves(result), strict=True):
-            if type(symbol) is Symbol and array.size and not self._known(root := root_of(array)):
-                self._hold_result(symbol.place, array, root)
-        return result
+        arrays = _leaves(result)
+        for i, (symbol, array) in enumerate(zip(_leaves(symbols), arrays, strict=True)):
+            if type(symbol) is Symbol and array.size and not self._known(root_of(array)):
+                arrays[i] = array = _in_order_of(array, symbol.place)
+                self._hold_result(symbol.place, array, root_of(array))
+        return type(result)(arrays) if type(result) in (tuple, list) else arrays[0]
 
     def _hold_result(self, view: View, array: np.ndarray, root: np.ndarray) -> None:
         """From now on `array` means what the statements left in `view`."""

@@ -7,6 +7,7 @@ import numpy as np
 from autograd.core import Op
 from autograd.core.facts import Facts
 from autograd.core.primitives import total
+from autograd.kernels.codegen.symbols import in_long_rows
 from autograd.ops.transcendental import exp
 
 _FACTS = Facts(advice="A row that is −inf throughout has no softmax: leave one entry of each row unmasked.")
@@ -14,6 +15,7 @@ _FACTS = Facts(advice="A row that is −inf throughout has no softmax: leave one
 
 def _below_peak(x: np.ndarray, dim: int) -> np.ndarray:
     """`x` less its maximum, which leaves the softmax as it is and keeps `exp` from overflowing."""
+    x = in_long_rows(x)
     return x - np.maximum.reduce(x, dim, keepdims=True, initial=-np.inf)
 
 

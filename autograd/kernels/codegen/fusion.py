@@ -7,12 +7,14 @@ import collections
 import math
 from collections.abc import Sequence
 
+from autograd.kernels.codegen.primitives import COSTLY
+from autograd.kernels.codegen.recomputing import recomputed
 from autograd.kernels.codegen.trace import CHECK, OPAQUE, PRODUCT, UNFUSED, Access, Buffer, Statement
 from autograd.kernels.codegen.walks import Pattern, boundaries, common_counts, merged, over_pattern
 
 _MOST_STATEMENTS = 160  # compile time grows faster than a kernel's length
 _LOOK_BACK = 8  # the recent groups that a statement may join without depending on them
-_SHORT_LOOP, _LONG_GROUP = 16, 4096
+_SHORT_LOOP, _LONG_ROW, _LONG_GROUP = 16, 256, 4096
 
 
 class Group:
@@ -103,6 +105,13 @@ class Group:
             or statement.size != math.prod([n for n, gone in pattern if not gone])
         ):
             return None
+        if (
+            statement.function in COSTLY
+            and pattern[-1][1]
+            and self.size < _LONG_ROW * statement.size
+            and statement.size > 1
+        ):
+            return None  # here it would take one lane at a time
         operands = []
         for x in statement.target, *statement.operands:
             if type(x) is Access:
@@ -155,8 +164,15 @@ def _bundles(statements: Sequence[Statement], wanted: set[Buffer]) -> list[list[
     return [bundles[root] for root in sorted(bundles)]
 
 
-def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
-    """Groups, in order, that leave in the `wanted` buffers what the statements do."""
+def _mixes_rows(pattern: Pattern | None) -> bool:
+    return pattern is not None and pattern[0][1]
+
+
+def fuse(statements: Sequence[Statement], wanted: set[Buffer], by_rows: bool = False) -> list[Group]:
+    """Groups, in order, that leave in the `wanted` buffers what the statements do.
+
+    With `by_rows`, what reduces the outermost loop stays apart from what could be cut along it.
+    """
     groups: list[Group] = []
     last_write: dict[Buffer, int] = {}
     last_use: dict[Buffer, int] = {}
@@ -175,6 +191,8 @@ def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
             *range(max(earliest + 1, len(groups) - _LOOK_BACK), len(groups))
         ]:
             is_related = not (shared.isdisjoint(groups[i].read) and shared.isdisjoint(groups[i].written))
+            if by_rows and bundle[-1].size == groups[i].size:
+                is_related &= _mixes_rows(bundle[-1].pattern) == _mixes_rows(groups[i].pattern)
             if is_related and (group := groups[i].joined_by(bundle)):
                 groups[i] = group
                 break
@@ -188,7 +206,7 @@ def fuse(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Group]:
         last_use.update({x: max(i, last_use.get(x, 0)) for x in read | written})
         return True
 
-    for bundle in _bundles(_live(statements, wanted), wanted):
+    for bundle in _bundles(_live(recomputed(statements), wanted), wanted):
         if not place(bundle):
             for statement in bundle:
                 place([statement])

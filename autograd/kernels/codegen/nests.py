@@ -16,7 +16,6 @@ from autograd.kernels.codegen.fusion import Group
 from autograd.kernels.codegen.primitives import COSTLY
 from autograd.kernels.codegen.trace import COPY, PRODUCT, Access, Buffer, Depth, Positions
 from autograd.kernels.codegen.walks import common_counts, strides_along
-from autograd.kernels.runtime.threads import TASK_ELEMENTS
 from autograd.kernels.vectors.target import REGISTERS, lane_count
 
 ONCE, EACH_ROW, EACH_ELEMENT = range(3)  # how often a value changes; a row is all that one result reduces
@@ -25,7 +24,9 @@ SOURCES = LOAD, POSITION, NUMBER, LITERAL, PRODUCT  # the steps whose operands a
 ANY_STRIDE = 2
 
 _LITERALS = "0.0", "1.0", "0", "1", "False", "True"  # common, and LLVM can make something of them
-_TASK_MULTIPLY_ADDS = 1 << 18
+TASK_WORK = (
+    650_000  # in the time of multiply-adds: a few microseconds, which repay moving data to another core
+)
 _UNIT = 64  # cuts along the vectors' loop fall on multiples of this, whatever the CPU
 
 Locate = Callable[[Buffer], tuple[int, int]]  # which operand of the call holds a buffer, and at which byte
@@ -109,6 +110,16 @@ class _Builder:
         level = EACH_ELEMENT if varies_in_row else EACH_ROW if any(strides) else ONCE
         return Stream(access.buffer.dtype, level, strides[-1] if abs(strides[-1]) < 2 else ANY_STRIDE)
 
+    def costly_steps(self) -> int:
+        """How many long formulas each element goes through."""
+        innermost = ((self.counts[-1], 0),)
+        return sum(x.function in COSTLY and x.target.walk[-1:] != innermost for x in self.group.statements)
+
+    def tasks(self, multiply_adds: int = 0) -> int:
+        """How many parts of the group are each worth another core's while."""
+        each = multiply_adds + 8 * len(self.streams) + 3 * len(self.steps) + 60 * self.costly_steps()
+        return max(1, self.group.size * each // TASK_WORK)
+
     def words(self, locate: Locate, has_extra_loop: bool, chunk: int) -> list[int]:
         """For each stream its operand, its start and its strides, in bytes. Then the numbers."""
         words: list[int] = []
@@ -139,27 +150,24 @@ class _Builder:
         return tuple((self.stream(x), step) for x, step in self.values.items() if x.buffer in stored)
 
 
-def _tile(depth: Depth, dtype: np.dtype) -> tuple[int, int]:
+def _tile(depth: Depth, dtype: np.dtype, block: int) -> tuple[int, int]:
     """The rows and the vectors of sums that fit the registers, and waste least at the edges."""
 
     def cycles(tile: tuple[int, int]) -> int:
         rows, vectors = tile
-        each = (
-            max(rows * vectors, rows + vectors, 8) + 1
-        )  # multiply-adds, loads, or the wait for the last sum
+        each = max(rows * vectors, rows + vectors, 8) + 1  # multiply-adds, loads, or a sum's delay
         return -(-depth.rows // rows) * -(-depth.columns // (vectors * lane_count(dtype))) * each
 
-    tiles = [
-        (rows, vectors) for vectors in (4, 2, 1) for rows in (8, 6, 5, 4, 2, 1) if rows <= max(depth.rows, 1)
-    ]
+    heights = [rows for rows in (8, 6, 5, 4, 2, 1) if rows <= depth.rows and not block % rows]
+    tiles = [(rows, vectors) for vectors in (4, 2, 1) for rows in heights]
     return min([(rows, vectors) for rows, vectors in tiles if (rows + 1) * vectors < REGISTERS], key=cycles)
 
 
-def _product_nest(build: _Builder, stores: tuple, locate: Locate) -> tuple[Nest, int, list[int]]:
+def _product_nest(build: _Builder, stores: tuple, locate: Locate, block: int) -> tuple[Nest, int, list[int]]:
     """Its items are the tiles of each matrix in turn."""
     product = build.group.statements[0]
     depth, dtype = product.detail, product.dtypes[0]
-    rows, vectors = _tile(depth, dtype)
+    rows, vectors = _tile(depth, dtype, block)
     if depth.rows == 1:
         build.counts = [*build.counts[:-1], 1, build.counts[-1]]
         build.kept.append(len(build.kept))
@@ -168,8 +176,8 @@ def _product_nest(build: _Builder, stores: tuple, locate: Locate) -> tuple[Nest,
         * -(-depth.rows // rows)
         * -(-depth.columns // (vectors * lane_count(dtype)))
     )
-    work = product.size * (depth.count + 16 * len(build.steps))
-    each = -(-items // max(1, min(items, work // _TASK_MULTIPLY_ADDS)))
+    each = -(-items // min(items, build.tasks(depth.count)))
+    each = items // -(-depth.rows // rows) * (block // rows) if block else each
     words = [each, items, depth.count, *build.counts, *build.words(locate, False, 0)]
     words += [stride * dtype.itemsize for stride in depth.strides]
     streams = tuple(map(build.describe, build.streams))
@@ -180,12 +188,14 @@ def _product_nest(build: _Builder, stores: tuple, locate: Locate) -> tuple[Nest,
     )
 
 
-def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, int, list[int]]:
-    """A group's nest, tasks and words."""
+def nest_of(
+    group: Group, stored: set[Buffer], locate: Locate, rows: int = 0, block: int = 0
+) -> tuple[Nest, int, list[int]]:
+    """A group's nest, tasks and words. If its outermost loop has `rows`, a task can be a `block` of them."""
     build = _Builder(group)
     stores = build.statements(stored)
     if group.statements[0].function == PRODUCT:
-        return _product_nest(build, stores, locate)
+        return _product_nest(build, stores, locate, block)
 
     counts, kept, reduced, chunks = build.counts, build.kept, build.reduced, group.chunks
     along_rows = bool(reduced) and reduced[-1] == len(counts) - 1
@@ -195,19 +205,14 @@ def nest_of(group: Group, stored: set[Buffer], locate: Locate) -> tuple[Nest, in
     has_extra_loop = chunks > 1 or not kept
     kept_counts = [chunks] * has_extra_loop + [counts[i] for i in kept]
     items = math.prod(kept_counts)
-    is_costly = any(step.function in COSTLY for step in build.steps)
-    # Cheap steps are not worth another core as soon as costly ones are.
-    each = max(
-        1, TASK_ELEMENTS * items // group.size // (4 if is_costly else 2 if len(build.steps) > 12 else 1)
-    )
-    each = each if along_rows else -(-each // _UNIT) * _UNIT
-    tasks = max(1, items // each)
+    tasks = min(items, build.tasks())
     each = -(-items // tasks) if along_rows else -(-items // (tasks * _UNIT)) * _UNIT
+    each = items // rows * block if block else each
 
     words = [each, items, chunk, *kept_counts, *[counts[i] for i in reduced]]
     words += build.words(locate, has_extra_loop, chunk)
     streams = tuple(map(build.describe, build.streams))
-    vectors = 2 if is_costly and counts[-1] >= 2 * _UNIT else 1
+    vectors = 2 if build.costly_steps() and counts[-1] >= 2 * _UNIT else 1
     nest = Nest(
         len(kept_counts), len(reduced), along_rows, chunks > 1, vectors, streams, tuple(build.steps), stores
     )

@@ -22,15 +22,15 @@ from autograd.kernels.runtime.launches import Launch
 from autograd.kernels.runtime.machine_code import address_of
 
 
-def launch_of(group: Group, stored: set[Buffer], locate: Locate) -> Launch:
-    """The launch that runs a group."""
+def launch_of(group: Group, stored: set[Buffer], locate: Locate, rows: int = 0, block: int = 0) -> Launch:
+    """The launch that runs a group. See `nest_of`."""
     first = group.statements[0]
     if first.function == CHECK:
         slot, start = locate(first.reads[0].buffer)
         return Launch(launches.CHECK, 1, [slot, start + first.reads[0].offset])
     if first.function == TRANSPOSE:
         return transposition(first, locate)
-    nest, tasks, words = nest_of(group, stored, locate)
+    nest, tasks, words = nest_of(group, stored, locate, rows, block)
     return Launch(address_of(emit_tiles if nest.tile_rows else emit_loops, nest), tasks, words)
 
 

@@ -21,6 +21,7 @@ from autograd.kernels.codegen.trace import (
     View,
     dense,
     result_order,
+    with_long_rows,
 )
 from autograd.kernels.runtime.taping import current_tape
 
@@ -224,6 +225,8 @@ def _matmul(x: Symbol, y: Symbol) -> Symbol:
             return _matmul(x.reshape(-1, depth, copy=False), y).reshape(*x.shape[:-1], columns)
     if columns == 1 or (rows == 1 and y.place.strides[-1] != 1):  # there is nothing to use twice
         return np.add.reduce(x[..., None] * y[..., None, :, :], -2)  # type: ignore[return-value]
+    if 2 * columns <= min(rows, 16) and x.place.strides[-2] == 1:  # the longer side fills the vectors
+        return _matmul(y.mT, x.mT).mT
     return Symbol(x.trace, x.trace.product(x.place, y.place))
 
 
@@ -297,6 +300,15 @@ def positions(count: int, like: Any, dtype: Any = np.int64) -> Any:
     if type(like) is not Symbol:
         return np.arange(count, dtype=dtype)
     return Symbol(like.trace, View(Positions(np.dtype(dtype), count), 0, (count,), (1,)))
+
+
+def in_long_rows(x: Any) -> Any:
+    """`x` for a formula that passes over short rows several times. A kernel first turns it."""
+    if type(x) is not Symbol:
+        return x
+    order = result_order(x.shape, [x.place])
+    better = with_long_rows(x.shape, order)
+    return x if better == order else Symbol(x.trace, x.trace.copy(x.place, dense(x.dtype, x.shape, better)))
 
 
 def as_number(x: Any) -> Any:

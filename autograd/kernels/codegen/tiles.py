@@ -9,7 +9,14 @@ from llvmlite import ir
 from autograd.kernels.codegen.loops import Kernel, smaller
 from autograd.kernels.codegen.nests import EACH_ELEMENT, NUMBER, ONCE, Nest
 from autograd.kernels.runtime.launches import word_at
-from autograd.kernels.vectors.emit import WORD, emit_fma, emit_load, emit_loop, emit_splat, emit_variable
+from autograd.kernels.vectors.emit import (
+    WORD,
+    emit_fma,
+    emit_load,
+    emit_loop,
+    emit_splat,
+    emit_variable,
+)
 from autograd.kernels.vectors.lanes import Lanes, element_type
 from autograd.kernels.vectors.target import lane_count
 

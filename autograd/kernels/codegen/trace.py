@@ -22,6 +22,8 @@ UNFUSED = TRANSPOSE, CHECK, OPAQUE = "transpose", "check", "opaque"
 _FLOAT64 = np.dtype(np.float64)
 _ROWS_IN_CACHE = 64  # down a column, a task reads this many rows side by side
 _WORTH_TRANSPOSING = 256
+_SHORT_ROW = 16
+_SHORT_SUM = 64  # this many terms in a lane of float32 round no worse than a pairwise sum of thousands
 
 
 class Untraceable(Exception):
@@ -116,18 +118,35 @@ def dense(dtype: np.dtype, shape: Shape, order: Sequence[int]) -> View:
 
 def result_order(shape: Shape, operands: Sequence[Any]) -> Shape:
     """The memory order for a result: its largest operands'. Another wins over C's, so channels stay last."""
-    layouts = [(x.shape, x.strides) for x in operands if type(x) is View and len(x.shape) == len(shape)]
-    return _leading_order(len(shape), *layouts)
+    views, ndim = [x for x in operands if type(x) is View and len(x.shape) <= len(shape)], len(shape)
+    layouts = [(_padded(x.shape, ndim, 1), _padded(x.strides, ndim, 0)) for x in views]
+    return _leading_order(shape, *layouts)
 
 
 @functools.lru_cache(1024)
-def _leading_order(ndim: int, *layouts: tuple[Shape, Shape]) -> Shape:
-    plain = tuple(range(ndim))
+def _leading_order(shape: Shape, *layouts: tuple[Shape, Shape]) -> Shape:
+    plain = tuple(range(len(shape)))
     sizes = [
         math.prod([count for count, stride in zip(*layout, strict=True) if stride]) for layout in layouts
     ]
     orders = [order_of(*layout) for layout, size in zip(layouts, sizes, strict=True) if size == max(sizes)]
-    return next((order for order in orders if order != plain), plain)
+    order = next((order for order in orders if order != plain), plain)
+    lengths = [shape[axis] for axis in order if shape[axis] > 1]
+    # What broadcasting makes, as between all pairs of points, is free to have long rows.
+    return (
+        with_long_rows(shape, order)
+        if len(lengths) > 2 and max(sizes, default=0) < math.prod(shape) and sizes
+        else order
+    )
+
+
+def with_long_rows(shape: Shape, order: Shape) -> Shape:
+    """A memory order whose innermost axis fills vectors: this one, or else one that ends in the longest."""
+    lengths = [shape[axis] for axis in order if shape[axis] > 1]
+    if not lengths or not lengths[-1] < _SHORT_ROW or max(lengths) < 2 * _SHORT_ROW:
+        return order
+    longest = max(reversed(order), key=shape.__getitem__)
+    return (*[axis for axis in order if axis != longest], longest)
 
 
 def _chunks(pattern: Pattern) -> int:
@@ -180,8 +199,10 @@ class Trace:
         written = target.walk(shape, order)
         read = [x.walk(shape, order) if type(x) is View else x for x in operands]
         for i, (x, access) in enumerate(zip(operands, read, strict=True)):
-            if type(x) is View and _lies_across(access):
-                is_direct = function == COPY and x.buffer.dtype == target.buffer.dtype
+            if type(x) is View and (_lies_across(access) or _is_gathered_often(access)):
+                is_direct = (
+                    _lies_across(access) and function == COPY and x.buffer.dtype == target.buffer.dtype
+                )
                 if is_direct and written.walk[-1][1] == 1:
                     function = TRANSPOSE
                 else:
@@ -201,7 +222,7 @@ class Trace:
         return self.map(COPY, [source], [target.buffer.dtype], target)
 
     def reduce(self, function: str, x: View, axes: Sequence[int], dtype: np.dtype) -> View:
-        """Add a reduction, whose result keeps its axes. Floats are added and multiplied in float64."""
+        """Add a reduction, whose result keeps its axes. Long sums, and products, are taken in float64."""
         if 0 in x.shape:
             raise Untraceable("an array is empty")
         order = order_of(x.shape, x.strides)
@@ -212,7 +233,9 @@ class Trace:
             return self.copy(x, target)
 
         wide = _FLOAT64 if dtype.kind == "f" and function in ("add", "multiply") else dtype
-        chunks = _chunks(pattern)
+        chunks, terms = _chunks(pattern), math.prod(x.shape[axis] for axis in axes)
+        if function == "add" and terms <= _SHORT_SUM * (min(pattern[-1][0], 4) if pattern[-1][1] else 1):
+            wide = dtype
         if chunks > 1:
             target = dense(wide, (chunks, *target.shape), (0, *(axis + 1 for axis in order)))
         part = target._replace(shape=target.shape[chunks > 1 :], strides=target.strides[chunks > 1 :])
@@ -262,3 +285,10 @@ def _lies_across(access: Access) -> bool:
         return False
     elements = math.prod([count for count, stride in walk if stride])
     return elements >= _WORTH_TRANSPOSING and any(stride == 1 for _, stride in walk)
+
+
+def _is_gathered_often(access: Access) -> bool:
+    """Whether a broadcast operand has gaps between the lanes of a vector, which one copy would close."""
+    walk = access.walk
+    repeats = math.prod([count for count, stride in walk if not stride])
+    return repeats >= 4 and walk[-1][1] not in (-1, 0, 1) and type(access.buffer) is not Positions
