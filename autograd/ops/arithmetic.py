@@ -145,6 +145,9 @@ def _round(x: Any, *, decimals: int) -> Any:
 
 sign = elementwise("sign", _sign, _flat)
 abs = elementwise("abs", np.abs, lambda grad, x: grad * sign(x))
+copysign = elementwise(
+    "copysign", np.copysign, lambda grad, x, out: grad * (sign(x) * sign(out)), _flat, floating=True
+)
 floor = elementwise("floor", _rounding(np.floor), _flat)
 ceil = elementwise("ceil", _rounding(np.ceil), _flat)
 trunc = elementwise("trunc", _rounding(np.trunc), _flat)

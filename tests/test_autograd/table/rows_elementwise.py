@@ -187,6 +187,7 @@ ROWS = [
         "round", np.round, more=[S(SPECIAL), S(INTEGERS), S(T(5), decimals=1), S(T(5, high=99), decimals=-1)]
     ),
     binary("atan2", np.arctan2, more=[S(At([0.0, 1.0, 0.0]), At([1.0, 0.0, -1.0]))]),
+    binary("copysign", np.copysign, numbers="right", more=[S(At([-1, 0, 2]), At(-0.0)), S(INTEGERS, -1)]),
     binary("hypot", np.hypot),
     binary(
         "logaddexp",
