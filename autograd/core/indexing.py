@@ -15,6 +15,8 @@ import numpy as np
 from autograd import kernels
 from autograd.core import picking
 from autograd.core.facts import Facts, Role
+from autograd.core.modes import state
+from autograd.core.node import Node
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import (
     add,
@@ -23,16 +25,14 @@ from autograd.core.primitives import (
     assign,
     batch_all,
     clone,
-    copy_array,
     move_dim,
     reshape,
     where,
 )
 from autograd.core.shortcuts import Linear
-from autograd.core.tensor_base import TensorBase, array_of, as_tensor, wrap
-from autograd.kernels.dispatch import composed
+from autograd.core.tensor_base import TensorBase, array_of, as_tensor, current, wrap
+from autograd.kernels.dispatch import SMALL, composed
 from autograd.kernels.indexing.patterns import ALL, ARRAY, SAME, Pattern
-from autograd.kernels.runtime import buffers
 
 _PLAIN = (int, type(None))
 
@@ -58,23 +58,11 @@ class Scattered(NamedTuple):
         if not self.arrays:
             add_in_place(buffer[self.pattern], self.values)
         elif self.values.size:
-            picking.add_at(buffer, buffer, self.values, *self.arrays, index=self.pattern, in_place=True)
+            picking.add(buffer, self.values, *self.arrays, index=self.pattern, in_place=True)
 
     def dense(self) -> np.ndarray:
         """The whole gradient."""
-        return scatter.forward(self.values, *self.arrays, index=self.pattern, shape=self.shape)
-
-
-def _scatter(
-    x: np.ndarray, *arrays: np.ndarray, index: Pattern, shape: tuple[int, ...], wraps: bool = True
-) -> np.ndarray:
-    out = picking.empty_around(x, shape)
-    if arrays:
-        picking.add_at(out, None, x, *arrays, index=index, wraps=wraps)
-    else:
-        assign(out, 0)
-        assign(out[index], x)
-    return out
+        return picking.scatter(self.values, *self.arrays, index=self.pattern, shape=self.shape)
 
 
 def scatter_back(grad: Any, x_shape: tuple[int, ...], index: Pattern, arrays: Sequence[Any] = ()) -> Any:
@@ -137,17 +125,75 @@ select: Op = Linear(
 )
 
 
-def reading(name: str) -> Op:
+class _Reading(Op):
+    """A short cut past `Op.apply`, like those of `shortcuts.py`, for a float tensor and one index array."""
+
+    def apply(self, x: Any, *arrays: Any, **settings: Any) -> Any:  # type: ignore[override]
+        index = arrays[0]
+        if (
+            len(arrays) > 1
+            or not (isinstance(x, TensorBase) and isinstance(index, TensorBase))
+            or state.observers
+        ):
+            return super().apply(x, *arrays, **settings)
+        if x._view is not None or index._view is not None:
+            current(x), current(index)
+        table, memory = x._data, index._memory
+        if x._level or index._level or table.dtype.kind != "f" or memory.borrowed:
+            return super().apply(x, index, **settings)
+        try:
+            array = np.asarray(self.forward(table, index._data, **settings))
+        except (ValueError, IndexError) as error:
+            raise self.explain(error, (x, index)) from None
+        if x._node is None or not state.grad_enabled:
+            return wrap(array)
+        settings["x_shape"], settings["arrays"] = table.shape, (index._data,)
+        return wrap(
+            array, Node(self, (x._node, None), settings, [(memory, memory.version)], array.shape, array.dtype)
+        )
+
+
+def reading(name: str, smallest: int = 1) -> Op:
     """An op that copies the elements at an index that has arrays."""
-    plan = kernels.planner("plan_take")
-    return Op(name, picking.taken, scatter_back, kind=Kind.MOVES, selects=True, batch=_batch_take, plan=plan)
+    options: dict[str, Any] = {
+        "batch": _batch_take,
+        "plan": kernels.planner("plan_take"),
+        "smallest": smallest,
+    }
+    return _Reading(name, picking.taken, scatter_back, kind=Kind.MOVES, selects=True, **options)
 
 
-take = reading("index")
+def _merged(shape: tuple[int, ...], dims: int) -> tuple[tuple[int, ...], Pattern]:
+    return (math.prod(shape[:dims]), *shape[dims:]), (ARRAY, *[ALL] * (len(shape) - dims))
+
+
+def _take_flat(x: Any, *arrays: Any, dims: int) -> Any:
+    shape, index = _merged(x.shape, dims)
+    return take(reshape(x, shape=shape), *arrays, index=index)
+
+
+def _scatter_flat(grad: Any, x_shape: tuple[int, ...], arrays: Sequence[Any], dims: int) -> Any:
+    shape, index = _merged(x_shape, dims)
+    return reshape(scatter(grad, *arrays, index=index, shape=shape), shape=x_shape)
+
+
+def _batch_take_flat(batched: Sequence[bool], x: Any, positions: Any, dims: int) -> Any:
+    shape, index = _merged(x.shape[batched[0] :], dims)
+    return _batch_take(batched, reshape(x, shape=(*x.shape[: batched[0]], *shape)), positions, index=index)
+
+
+def reading_flat(name: str) -> Op:
+    """An op that reads at positions which count through the first `dims` dimensions together."""
+    options: dict[str, Any] = {"inputs": ("x", "*arrays"), "batch": _batch_take_flat}
+    return _Reading(name, composed(_take_flat), _scatter_flat, kind=Kind.MOVES, selects=True, **options)
+
+
+take = reading("index", SMALL)
+_take_masked = reading_flat("index")
 # The transpose of both: zeros, with `x` (of the shape that the index reads) added at the index.
 scatter = Op(
     "scatter",
-    composed(_scatter),
+    composed(picking.scatter),
     lambda grad, arrays, index: read(grad, index, arrays),
     inputs=("x", "*arrays"),
     kind=Kind.MOVES,
@@ -158,11 +204,6 @@ scatter = Op(
 def read(x: Any, index: Pattern, arrays: Sequence[Any]) -> Any:
     """`x` at a parsed index."""
     return take(x, *arrays, index=index) if arrays else select(x, index=index)
-
-
-def _added(x: np.ndarray, values: np.ndarray, *arrays: np.ndarray, index: Pattern, wraps: bool = True) -> Any:
-    picking.add_at(out := buffers.empty_like(x), x, values, *arrays, index=index, wraps=wraps)
-    return out
 
 
 def _batch_added(batched: Sequence[bool], x: Any, *others: Any, **settings: Any) -> Any:
@@ -178,26 +219,13 @@ def adding(name: str) -> Op:
     rules = lambda grad: grad, lambda grad, arrays, index: read(grad, index, arrays)
     return Op(
         name,
-        composed(_added),
+        picking.add,
         *rules,
         inputs=("x", "values", "*arrays"),
         kind=Kind.MOVES,
         batch=_batch_added,
         facts=Facts(role=Role.COMBINES),
     )
-
-
-def _put(
-    x: np.ndarray,
-    values: np.ndarray,
-    *arrays: np.ndarray,
-    index: Pattern,
-    wraps: bool = True,
-    in_place: bool = False,
-) -> np.ndarray:
-    out = x if in_place else copy_array(x)
-    picking.write(out, values, arrays, index, wraps, in_place)
-    return out
 
 
 last_writes = Op("last_writes", picking.last_writes, constants=["arrays"])
@@ -231,7 +259,7 @@ def writing(name: str) -> Op:
     """An op that gives `x` with other values at an index. Of two writes to one place, the last wins."""
     return Op(
         name,
-        composed(_put),
+        composed(picking.put),
         inputs=("x", "values", "*arrays"),
         joint=_put_back,
         constants=["arrays"],
@@ -327,11 +355,11 @@ def getitem(x: Any, index: Any) -> Any:
     """`x[index]`: a view if the index holds no arrays, and otherwise a copy."""
     if type(index) is int or type(index) is slice:
         return select.apply(x, index=(_parse_part(index), ...))
-    is_mask = isinstance(index, TensorBase) and index.dtype.kind == "b"
-    if is_mask and len(index.shape) > 1 and index.shape == x.shape[: len(index.shape)]:
-        rest = x.shape[len(index.shape) :]  # flattened, the mask gives one array of positions and not several
-        rows = reshape(x, shape=(math.prod(index.shape), *rest))
-        return take(rows, wrap(np.flatnonzero(array_of(index))), index=(ARRAY, *[ALL] * len(rest)))
+    if isinstance(index, TensorBase) and (shape := index.shape) and x.shape:  # it needs no parsing
+        if index.dtype.kind == "i":
+            return take.apply(x, index, index=(ARRAY, *[ALL] * (len(x.shape) - 1)))
+        if index.dtype.kind == "b" and shape == x.shape[: len(shape)]:
+            return _take_masked.apply(x, wrap(array_of(index).ravel().nonzero()[0]), dims=len(shape))
     return read(*parse(x, index))
 
 

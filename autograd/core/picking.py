@@ -36,27 +36,37 @@ def taken(x: np.ndarray, *arrays: np.ndarray, index: Pattern, wraps: bool = True
     return x[_for_numpy(x.shape, index, arrays, wraps)]
 
 
-def _write(x: np.ndarray, values: Any, *arrays: np.ndarray, index: Pattern, wraps: bool, **_: bool) -> None:
+def _write(
+    x: np.ndarray, values: Any, *arrays: np.ndarray, index: Pattern, wraps: bool, in_place: bool
+) -> np.ndarray:
+    out = x if in_place else x.copy("K")
     # NumPy writes in the memory order of the index arrays, and the last write must win.
     ordered = np.broadcast_arrays(*arrays) if len(arrays) > 1 else arrays
-    x[_for_numpy(x.shape, index, [np.array(array, order="C", copy=None) for array in ordered], wraps)] = (
+    out[_for_numpy(x.shape, index, [np.array(array, order="C", copy=None) for array in ordered], wraps)] = (
         values
     )
+    return out
 
 
 _write_at = Dispatcher(_write, kernels.planner("plan_put"))
 
 
-def write(
-    x: np.ndarray, values: Any, arrays: Sequence[np.ndarray], index: Pattern, wraps: bool, in_place: bool
-) -> None:
-    """`x[index] = values`. An `x` that is written `in_place` may be an operand too, and outlives an error."""
+def put(
+    x: np.ndarray,
+    values: np.ndarray,
+    *arrays: np.ndarray,
+    index: Pattern,
+    wraps: bool = True,
+    in_place: bool = False,
+) -> np.ndarray:
+    """`x`, or a copy, after `x[index] = values`."""
     if in_place:
-        values, *arrays = [copy_array(y) if np.may_share_memory(x, y) else y for y in (values, *arrays)]
+        values, *arrays = [copy_array(y) if np.may_share_memory(x, y) else y for y in (values, *arrays)]  # type: ignore[assignment]
     if arrays:
-        _write_at(x, values, *arrays, index=index, wraps=wraps, in_place=in_place)
-    else:
-        assign(x[index], values)
+        return _write_at(x, values, *arrays, index=index, wraps=wraps, in_place=in_place)
+    out = x if in_place else copy_array(x)
+    assign(out[index], values)
+    return out
 
 
 def last_writes(*arrays: np.ndarray, index: Pattern, shape: tuple[int, ...]) -> np.ndarray:
@@ -64,7 +74,7 @@ def last_writes(*arrays: np.ndarray, index: Pattern, shape: tuple[int, ...]) -> 
     stamps = np.empty(shape, np.intp)  # of which only the named places are ever touched
     turns = np.asarray(taken(stamps, *arrays, index=index))
     turns = np.arange(turns.size).reshape(turns.shape)
-    _write(stamps, turns, *arrays, index=index, wraps=True)
+    _write(stamps, turns, *arrays, index=index, wraps=True, in_place=True)
     return taken(stamps, *arrays, index=index) == turns
 
 
@@ -75,33 +85,43 @@ def _drain(x: np.ndarray, *arrays: np.ndarray, index: Pattern) -> tuple[np.ndarr
 
 
 # A write backwards: `x`, cleared at the index, and what each written element had left there.
-drain = Dispatcher(_drain, kernels.planner("plan_drain"))
+drain = Dispatcher(_drain, kernels.planner("plan_drain"), smallest=1)
 
 
 def _add(
-    out: np.ndarray,
-    start: Any,
-    values: Any,
+    x: np.ndarray,
+    values: np.ndarray,
     *arrays: np.ndarray,
     index: Pattern,
     wraps: bool = True,
-    **_: bool,
-) -> None:
-    sums = np.zeros(
-        out.shape, np.promote_types(out.dtype, np.float64) if out.dtype.kind == "f" else out.dtype
-    )
-    if start is not None:
-        sums[...] = start
-    np.add.at(sums, _for_numpy(out.shape, index, arrays, wraps), values.astype(sums.dtype))
+    in_place: bool = False,
+) -> np.ndarray:
+    sums = x.astype(np.promote_types(x.dtype, np.float64) if x.dtype.kind == "f" else x.dtype)
+    np.add.at(sums, _for_numpy(x.shape, index, arrays, wraps), values.astype(sums.dtype))
+    out = x if in_place else np.empty_like(x)
     out[...] = sums
+    return out
 
 
-# `out` becomes `start` (None for zeros), plus the values at the index. Long sums of float32 do not drift.
-add_at = Dispatcher(_add, kernels.planner("plan_add"))
+# `x`, or a copy, plus the values at the index. Long sums of float32 do not drift.
+add = Dispatcher(_add, kernels.planner("plan_add"), smallest=1)
+_add_to_zeros = Dispatcher(
+    lambda x, *arrays, shape, **settings: _add(np.zeros(shape, x.dtype), x, *arrays, **settings),
+    kernels.planner("plan_scatter"),
+    smallest=1,
+)
 
 
-def empty_around(part: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
-    """An uninitialised array, in the memory order of a part of it. So an image's channels stay last."""
-    if part.flags.c_contiguous or part.ndim != len(shape):
-        return buffers.empty(shape, part.dtype)
-    return buffers.empty_in_order(shape, part.dtype, buffers.memory_order(part))
+def scatter(
+    x: np.ndarray, *arrays: np.ndarray, index: Pattern, shape: tuple[int, ...], **settings: bool
+) -> np.ndarray:
+    """Zeros, plus `x` at the index. They lie in memory as `x` does, so an image's channels stay last."""
+    if arrays:
+        return _add_to_zeros(x, *arrays, index=index, shape=shape, **settings)
+    if x.flags.c_contiguous or x.ndim != len(shape):
+        out = buffers.empty(shape, x.dtype)
+    else:
+        out = buffers.empty_in_order(shape, x.dtype, buffers.memory_order(x))
+    assign(out, 0)
+    assign(out[index], x)
+    return out

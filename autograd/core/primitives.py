@@ -13,6 +13,7 @@ from autograd.core.op import Kind, Op
 from autograd.core.shortcuts import Linear, elementwise
 from autograd.kernels.dispatch import Dispatcher, composed
 from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
 
 _MOST_IN_ONE_PLAN = 8
 
@@ -52,10 +53,12 @@ copy_array = clone.forward  # in the same memory order
 in_c_order = Dispatcher(lambda x: x.copy("C"))
 
 
-@Dispatcher
-def assign(out: np.ndarray, values: Any) -> None:
-    """`out[...] = values`, which must not overlap."""
+def _assign(out: np.ndarray, values: Any) -> None:
     out[...] = values
+
+
+# `out[...] = values`, which must not overlap. NumPy copies as fast as a kernel that has no second thread.
+assign = Dispatcher(_assign, smallest=4 * TASK_ELEMENTS)
 
 
 @Dispatcher

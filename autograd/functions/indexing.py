@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
-from autograd.core.indexing import ARRAY, Pattern
+from autograd.core.indexing import Pattern
 from autograd.core.tensor_base import NUMBERS, current
 from autograd.core.views.strides import in_c_order
 from autograd.functions.arguments import Shape, broadcast_shape, dim_of, in_dtype, numpy_names, ordered_like
@@ -40,6 +40,8 @@ def _mask(name: str, mask: Any) -> Any:
 
 
 def _values(values: Any, dtype: np.dtype) -> Tensor:
+    if type(values) is float and dtype.kind == "f" and abs(values) < 6e4:  # which fits every float
+        return wrap(np.array(values, dtype))
     return full((), values, dtype=dtype) if isinstance(values, NUMBERS) else in_dtype(values, dtype)
 
 
@@ -101,15 +103,14 @@ def _check_fit(name: str, shape: Shape, dim: int, index: Shape) -> None:
 def gather(input: Any, dim: int, index: Any, *, sparse_grad: bool = False) -> Tensor:
     """For `dim` 1, `out[i, j] = input[i, index[i, j]]`, and likewise for others."""
     input = as_tensor(input)
-    dim, index = dim_of("gather", dim, input.shape), _positions("gather", index, input.shape)
-    if 0 in index.shape:
+    shape = input.shape
+    dim, index = dim_of("gather", dim, shape), _positions("gather", index, shape)
+    if 0 in (picked := index.shape):
         return take(input, index)
-    picks = at_least_1d(index)
-    _check_fit("gather", input.shape, dim, picks.shape)
-    out = gathering.gather.apply(
-        at_least_1d(input), picks, index=elements_along(dim, picks.ndim), wraps=False
-    )
-    return out if picks is index else view(out, ())
+    _check_fit("gather", shape, dim, picked or (1,))
+    if not (shape and picked):
+        return view(gather(at_least_1d(input), 0, at_least_1d(index)), picked)
+    return gathering.gather.apply(input, index, index=elements_along(dim, len(shape)), wraps=False)
 
 
 @numpy_names
@@ -135,8 +136,8 @@ def take_along_dim(input: Any, indices: Any, dim: int | None = None) -> Tensor:
 
 def take(input: Any, index: Any) -> Tensor:
     """The elements at `index` in the flattened input."""
-    input = flatten(input)
-    return gathering.take_flat.apply(input, _positions("take", index, input.shape), index=(ARRAY,))
+    input = as_tensor(input)
+    return gathering.take_flat.apply(input, _positions("take", index, input.shape), dims=input.ndim)
 
 
 def _scattering(name: str, input: Tensor, dim: int, index: Any, src: Any) -> tuple[Tensor, Tensor, Pattern]:

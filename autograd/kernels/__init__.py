@@ -38,7 +38,7 @@ _KERNELS = {
     "indexing.moves": "plan_drain plan_put plan_take",
     "indexing.scans": "plan_cumprod plan_cumprod_grad plan_cumsum",
     "indexing.sorting": "plan_ranks",
-    "indexing.sums": "plan_add",
+    "indexing.sums": "plan_add plan_scatter",
     "gemm.products": "matmul plan_product",
     "linalg.crossing": "plan_cross",
     "linalg.distances": "plan_distances plan_distances_grad",

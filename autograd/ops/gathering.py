@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import functools
 
-from autograd.core.indexing import ALL, ARRAY, SAME, Pattern, adding, reading, writing
+from autograd.core.indexing import ALL, ARRAY, SAME, Pattern, adding, reading, reading_flat, writing
 
-gather, index_select, take_along_dim, take_flat = map(
-    reading, ("gather", "index_select", "take_along_dim", "take")
-)
+gather, index_select, take_along_dim = map(reading, ("gather", "index_select", "take_along_dim"))
+take_flat = reading_flat("take")
 scatter_over, index_copy, index_fill = map(writing, ("scatter", "index_copy", "index_fill"))
 scatter_add, index_add = map(adding, ("scatter_add", "index_add"))
 

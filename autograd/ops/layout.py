@@ -111,7 +111,9 @@ def _triangle(name: str, keeps: np.ufunc) -> Op:
     def again(grad: Any, offset: int) -> Any:
         return op(grad, offset=offset)
 
-    op = _copying(name, reference, again, selects=True, batch=lambda _, x, offset: again(x, offset))
+    op = _copying(
+        name, reference, again, selects=True, smallest=1, batch=lambda _, x, offset: again(x, offset)
+    )
     return op
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from autograd.core.indexing import ALL
 from autograd.core.op import Kind, Op
+from autograd.core.shortcuts import Linear
 
 Widths = tuple[tuple[int, int], ...]
 Box = tuple[slice, ...]
@@ -53,7 +54,7 @@ def _padding(name: str, reference: Any, rule: Any, **options: Any) -> Op:
     def batch(_: Any, x: Any, widths: Widths, **settings: Any) -> Any:
         return op(x, widths=((0, 0), *widths), **settings)
 
-    op = Op(name, reference, rule, batch=batch, generated=True, **options)
+    op = (Linear if "kind" in options else Op)(name, reference, rule, batch=batch, generated=True, **options)
     return op
 
 
@@ -109,8 +110,16 @@ def _fold_in(x: np.ndarray, *, widths: Widths, mode: str) -> np.ndarray:
 
 # The `mode` is "reflect", "replicate" or "circular", and no width is negative. Each is the other's transpose.
 extend: Op = _padding(
-    "pad", _extend, lambda grad, widths, mode: fold_in(grad, widths=widths, mode=mode), kind=Kind.MOVES
+    "pad",
+    _extend,
+    lambda grad, widths, mode: fold_in(grad, widths=widths, mode=mode),
+    kind=Kind.MOVES,
+    smallest=1,
 )
 fold_in: Op = _padding(
-    "pad_grad", _fold_in, lambda grad, widths, mode: extend(grad, widths=widths, mode=mode), kind=Kind.MOVES
+    "pad_grad",
+    _fold_in,
+    lambda grad, widths, mode: extend(grad, widths=widths, mode=mode),
+    kind=Kind.MOVES,
+    smallest=1,
 )

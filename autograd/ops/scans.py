@@ -131,7 +131,7 @@ def _by_division(grad: np.ndarray, x: np.ndarray, *, dims: Dims) -> np.ndarray:
     return (grad * others).astype(x.dtype)
 
 
-_prod_grad = Dispatcher(_by_division)
+_prod_grad = Dispatcher(_by_division, smallest=1)
 
 
 def _prod_rule(grad: Any, x: Any, dims: Dims) -> Any:
@@ -141,4 +141,4 @@ def _prod_rule(grad: Any, x: Any, dims: Dims) -> Any:
     return _prod_grad(grad, x, dims=dims)
 
 
-prod = reduction("prod", _prod, _prod_rule)
+prod = reduction("prod", _prod, _prod_rule, smallest=1)

@@ -113,14 +113,14 @@ def writable(tensor: Any) -> np.ndarray:
 def setitem(tensor: Any, index: Any, values: Any) -> None:
     """`tensor[index] = values`."""
     values = _converted(values, tensor.dtype)
-    if (
-        isinstance(index, TensorBase)
-        and index._level is not None
-        and index.dtype.kind == "b"
-        and not values.shape
-    ):
-        # Under vmap each example's mask has its own count, so it cannot become positions.
-        mask = reshape(index, shape=index.shape + (1,) * (tensor.ndim - index.ndim))
+    is_mask = isinstance(index, TensorBase) and index.dtype.kind == "b" and not values.shape
+    if is_mask and (index._level is not None or (index.shape == tensor.shape and tensor._view is None)):
+        # That needs no positions, which take time to find. Under vmap each example would have its own count.
+        mask = (
+            reshape(index, shape=index.shape + (1,) * (tensor.ndim - index.ndim))
+            if index.shape != tensor.shape
+            else index
+        )
         update(tensor, lambda old: where(mask, values, old))
     else:
         target, pattern, arrays = indexing.parse(tensor, index)

@@ -17,7 +17,8 @@ from autograd.kernels.runtime.launches import Launch
 from autograd.kernels.vectors.emit import WORD
 from autograd.kernels.vectors.target import lane_count
 
-TAKE, PUT, ADD, DRAIN, CHECK = "take", "put", "add", "drain", "check"  # to drain is to take, and leave 0
+# To drain is to take, and leave 0.
+TAKE, PUT, ADD, DRAIN, CLEAR, CHECK = "take", "put", "add", "drain", "clear", "check"
 
 _INT64 = np.dtype(np.int64)
 
@@ -46,10 +47,10 @@ def _emit_move(name: str, description: tuple[Any, ...]) -> ir.Module:
         with walker.loop(depth - 1, outer, width) as at:
             place = at[0] if in_rows else emit_place(walker, at, limits, dtypes, wraps)
             if action in (TAKE, DRAIN):
-                walker.store(at[1], found := walker.load(place, in_table, width))
-                if action == DRAIN:
-                    walker.store(place, found.like(0))
-            elif action != CHECK:
+                walker.store(at[1], walker.load(place, in_table, width))
+            if action in (DRAIN, CLEAR):
+                walker.store(place, walker.constant(0, in_table, width))
+            if action in (PUT, ADD):
                 new = walker.load(at[1], in_values, 1 if repeats else width).spread(width).to(in_table)
                 walker.store(place, new + walker.load(place, in_table, width) if action == ADD else new)
     return walker.finish()
@@ -65,9 +66,9 @@ def loops_over(picks: Picks, values: Strides, writes: bool) -> list[Loop]:
     return merged([once, *[Loop(picks.shape[axis], strides[axis], axis not in bound) for axis in order]])
 
 
-def streams_of(picks: Picks) -> list[Stream]:
-    """For a call with the table, the values and the arrays."""
-    return [(0, picks.start), *[(slot, 0) for slot in range(1, 2 + len(picks.arrays))]]
+def streams_of(picks: Picks, table: int = 0) -> list[Stream]:
+    """For a call with the table (unless that is another operand), the values and the arrays."""
+    return [(table, picks.start), *[(slot, 0) for slot in range(1, 2 + len(picks.arrays))]]
 
 
 def is_row(loop: Loop, table_size: int, value_size: int) -> bool:
@@ -82,9 +83,10 @@ def move(
     dtypes: tuple[np.dtype, np.dtype],
     arrays: Sequence[np.ndarray],
     wraps: bool,
+    table: int = 0,
 ) -> Launch:
     """A launch on the table and the values, which have `dtypes`, and the arrays."""
-    loops, streams = loops_over(picks, values, action not in (TAKE, CHECK)), streams_of(picks)
+    loops, streams = loops_over(picks, values, action not in (TAKE, CHECK)), streams_of(picks, table)
     if action == CHECK:
         loops = [loop for loop in loops if any(loop.strides[2:])] or [loops[0]._replace(length=1)]
     if action == DRAIN:  # the last write to a place comes first, and gets all that is there
@@ -97,6 +99,17 @@ def move(
     in_rows = action != ADD and is_row(loops[-1], dtypes[0].itemsize, dtypes[1].itemsize)
     details = *dtypes, tuple([array.dtype for array in arrays]), wraps, in_rows, not loops[-1].strides[1]
     return launch(_emit_move, (action, *details), streams, loops, picks.limits)
+
+
+def fill(target: np.ndarray, source: np.ndarray | None, slots: tuple[int, int]) -> Launch:
+    """A launch that copies one operand into another of its shape and order, or else clears that."""
+    action, source = (CLEAR, target) if source is None else (PUT, source)
+    picks = Picks(target.shape, buffers.memory_order(target), 0, target.strides, [], [])
+    loops = loops_over(picks, source.strides, writes=False)
+    in_rows = is_row(loops[-1], target.itemsize, source.itemsize)
+    dtypes = _bits(target) if target.dtype == source.dtype else (target.dtype, source.dtype)
+    details = action, *dtypes, (), False, in_rows, not loops[-1].strides[1]
+    return launch(_emit_move, details, [(slot, 0) for slot in slots], loops)
 
 
 def _bits(array: np.ndarray) -> tuple[np.dtype, np.dtype]:
@@ -129,14 +142,23 @@ def plan_drain(table: np.ndarray, *arrays: np.ndarray, index: Pattern) -> Plan |
 
 
 def plan_put(
-    table: np.ndarray, values: np.ndarray, *arrays: np.ndarray, index: Pattern, wraps: bool, in_place: bool
+    x: np.ndarray, values: np.ndarray, *arrays: np.ndarray, index: Pattern, wraps: bool, in_place: bool
 ) -> Plan | None:
-    """`table[index] = values`. A table that is written `in_place` stays whole if a position is wrong."""
-    picks = picks_of(table, arrays, index)
-    if picks is None or values.dtype != table.dtype:
+    """`x`, or a copy, after `x[index] = values`. If a position is wrong, `x` stays whole."""
+    allocate = buffers.allocator(x.shape, x.dtype, buffers.memory_order(x))
+    picks = picks_of(table := x if in_place else allocate(), arrays, index)
+    if (
+        picks is None
+        or values.dtype != x.dtype
+        or (strides := broadcast_strides(values, picks.shape)) is None
+    ):
         return None
-    if (strides := broadcast_strides(values, picks.shape)) is None:
-        return None
-    actions = [CHECK] * in_place + [PUT]
-    run = checked(*[move(action, picks, strides, _bits(table), arrays, wraps) for action in actions])
-    return lambda table, *others: None if table.flags.writeable and run(table, *others) else NotImplemented
+    first = (
+        move(CHECK, picks, strides, _bits(x), arrays, wraps)
+        if in_place
+        else fill(table, x, (0, 2 + len(arrays)))
+    )
+    run = checked(first, move(PUT, picks, strides, _bits(x), arrays, wraps))
+    if in_place:
+        return lambda x, *others: x if x.flags.writeable and run(x, *others) else NotImplemented
+    return lambda x, *others: out if run(out := allocate(), *others, x) else NotImplemented

@@ -36,7 +36,7 @@ def _emit_scan(name: str, description: tuple[Any, ...]) -> ir.Module:
     builder, wide = walker.builder, FLOAT64 if result.kind == "f" else _INT64
     width = lane_count(FLOAT32) if across else 1
     with walker.loops(range(depth - 1 - across), walker.starts) as line, contextlib.ExitStack() as loops:
-        start = walker.load(line[0], dtypes[0]).to(wide).like(first).spread(width)
+        start = walker.constant(first, wide, width)
         held = emit_variable(builder, start.value.type, start.value)
         at = loops.enter_context(walker.loop(depth - 1 - across, line))
         if across:

@@ -1,29 +1,32 @@
 """Adding at an index. Each place's terms meet in float64, in an order that no number of threads changes.
 
-Single elements are added into a float64 copy of the table. That copy would cost too much where whole rows
-are added, or only a few elements. There the terms of each place are first linked into a chain, which is then
-summed in registers.
+Single elements are added into a float64 copy of the table, or of one line at a time if they stay in it.
+The copy would cost too much where whole rows are added, or only a few elements. There the terms of each place
+are first linked into a chain, which is then summed in registers.
 """
 
+import contextlib
 import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 
-from autograd.kernels import copies
 from autograd.kernels.dispatch import Plan
-from autograd.kernels.indexing.moves import ADD, emit_place, is_row, loops_over, move, streams_of
-from autograd.kernels.indexing.patterns import Pattern, Picks, broadcast_strides, picks_of
+from autograd.kernels.indexing.moves import ADD, emit_place, fill, is_row, loops_over, move, streams_of
+from autograd.kernels.indexing.patterns import Pattern, Picks, Strides, broadcast_strides, picks_of
 from autograd.kernels.indexing.walker import Loop, Walker, checked, launch
 from autograd.kernels.runtime import buffers
-from autograd.kernels.runtime.launches import word_at
+from autograd.kernels.runtime.launches import Launch, word_at
+from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.vectors.emit import WORD, emit_loop, emit_variable
 from autograd.kernels.vectors.target import lane_count
 
 _NEXT, _PLACE, _TERM = range(3)  # the words of a link: the next one's address or 0, and two more addresses
 _GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio, which spreads evenly spaced addresses evenly
 _SHORTEST_ROW = 8
+_GAP = 256  # bytes between two threads' scratch memory, so that they share no cache line
 _FEW = 8  # places in the table for each term
 
 
@@ -96,68 +99,138 @@ def _emit_chain_sums(name: str, description: tuple[Any, ...]) -> ir.Module:
     return walker.finish()
 
 
-def _start_from(start: Any, table: np.ndarray) -> None:
-    copies.fill(table, 0) if start is None else copies.copy(start, table)
+def _emit_line_sums(name: str, description: tuple[Any, ...]) -> ir.Module:
+    """The last loop adds to one line of the table. Each thread has room for a wide copy of it."""
+    streams, depth, dtype, dtypes, wraps, has_start = description
+    walker, wide, width = Walker(name, streams, depth), _wide(dtype), lane_count(dtype)
+    builder, size, step = walker.builder, next(walker.numbers), WORD(wide.itemsize)
+    line = builder.add(walker.starts[-1], builder.mul(builder.function.args[3], next(walker.numbers)))
+
+    @contextlib.contextmanager
+    def along(row: ir.Value) -> Iterator[tuple[ir.Value, ir.Value]]:
+        with emit_loop(builder, WORD(0), size, width) as i:
+            walker.left = builder.sub(size, i)
+            yield (
+                builder.add(row, builder.mul(i, WORD(dtype.itemsize))),
+                builder.add(line, builder.mul(i, step)),
+            )
+
+    with walker.loops(range(depth - 1), walker.starts) as outer:
+        with along(outer[-2]) as (start, copy):
+            walker.store(
+                copy,
+                walker.load(start, dtype, width).to(wide) if has_start else walker.constant(0, wide, width),
+            )
+        with walker.loop(depth - 1, outer) as at:
+            place = emit_place(walker, [line, *at[1:-2]], [size, step], dtypes, wraps)
+            walker.store(place, walker.load(place, wide) + walker.load(at[1], dtype).to(wide))
+        with along(outer[0]) as (target, copy):
+            walker.store(target, walker.load(copy, wide, width).to(dtype))
+    return walker.finish()
 
 
-def _by_chains(
-    table: np.ndarray, picks: Picks, loops: list[Loop], arrays: Any, wraps: bool, in_place: bool
-) -> Plan:
-    whole = [loop for loop in loops if loop.is_free and not any(loop.strides[2:])]  # the slices' own loops
-    once = Loop(1, (0,) * len(loops[0].strides))
-    linked = [
-        Loop(loop.length, (*loop.strides, 0), False)
-        for loop in [x for x in loops if x not in whole] or [once]
-    ]
-    terms, each = (math.prod([loop.length for loop in some]) for some in (linked, whole))
-    bits, scratch = min(terms, table.size // each).bit_length() + 1, (2 + len(arrays), 0)
-    dtypes, inner = tuple([array.dtype for array in arrays]), (whole or [once])[-1]
-    summed = [Loop(1 << bits, (0, 0, 8)), *[Loop(x.length, (*x.strides[:2], 0)) for x in whole or [once]]]
-    details = table.dtype, is_row(inner, table.itemsize, table.itemsize), not inner.strides[1]
-    run = checked(
-        launch(_emit_links, (dtypes, wraps), [*streams_of(picks), scratch], linked, [bits, *picks.limits]),
-        launch(_emit_chain_sums, details, [scratch] * 3, summed, work=terms * each),
-    )
-    words = (1 << bits) + 3 * terms
+class _Sum:
+    """The ways to add at one index. Each gives launches, and the bytes of scratch memory that they need.
 
-    def plan(table: np.ndarray, start: Any, *others: np.ndarray) -> Any:
-        if not in_place:
-            _start_from(start, table)
-        return None if run(table, *others, buffers.empty(words, np.int64)) else NotImplemented
+    Their operands are the table, the values, the arrays, what the table starts from, and that memory.
+    """
 
-    return plan
+    def __init__(
+        self, table: np.ndarray, start: np.ndarray | None, arrays: Sequence[np.ndarray], wraps: bool
+    ) -> None:
+        self.table, self.start, self.arrays, self.wraps = table, start, arrays, wraps
+        self.dtypes = tuple([array.dtype for array in arrays])
+        self.start_slot, self.scratch = 2 + len(arrays), 3 + len(arrays)
+
+    def by_chains(self, picks: Picks, loops: list[Loop]) -> tuple[list[Launch], int]:
+        table, scratch, once = self.table, (self.scratch, 0), Loop(1, (0,) * len(loops[0].strides))
+        whole = [x for x in loops if x.is_free and not any(x.strides[2:])]  # the slices' own loops
+        linked = [
+            Loop(x.length, (*x.strides, 0), False) for x in [x for x in loops if x not in whole] or [once]
+        ]
+        terms, each = (math.prod([loop.length for loop in some]) for some in (linked, whole))
+        bits, inner = min(terms, table.size // each).bit_length() + 1, (whole or [once])[-1]
+        summed = [Loop(1 << bits, (0, 0, 8)), *[Loop(x.length, (*x.strides[:2], 0)) for x in whole or [once]]]
+        details = table.dtype, is_row(inner, table.itemsize, table.itemsize), not inner.strides[1]
+        steps = [] if self.start is table else [fill(table, self.start, (0, self.start_slot))]
+        streams = [*streams_of(picks), scratch]
+        steps.append(launch(_emit_links, (self.dtypes, self.wraps), streams, linked, [bits, *picks.limits]))
+        steps.append(launch(_emit_chain_sums, details, [scratch] * 3, summed, work=terms * each))
+        return steps, 8 * ((1 << bits) + 3 * terms)
+
+    def by_lines(self, picks: Picks, loops: list[Loop]) -> tuple[list[Launch], int] | None:
+        """None unless the outer loops visit each of the table's lines once, and the last stays in one."""
+        table, (*outer, inner), (size, stride, *others) = self.table, loops, picks.limits
+        if others or stride != table.itemsize or inner.is_free or not all(loop.is_free for loop in outer):
+            return None
+        if size * math.prod([loop.length for loop in outer]) != table.size:
+            return None
+        if self.start is not None and self.start.strides != table.strides:
+            return None
+        streams = [*streams_of(picks), (self.start_slot, picks.start), (self.scratch, 0)]
+        loops = [loop._replace(strides=(*loop.strides, loop.strides[0], 0)) for loop in loops]
+        details, pitch = (table.dtype, self.dtypes, self.wraps, self.start is not None), 8 * size + _GAP
+        step = launch(_emit_line_sums, details, streams, loops, [size, pitch])
+        threads = min(step.tasks, get_num_threads())
+        return [step._replace(most_threads=threads)], threads * pitch
+
+    def by_copy(self, values: Strides, index: Pattern) -> tuple[list[Launch], int]:
+        table, scratch = self.table, self.scratch
+        sums = buffers.empty_like(table, _wide(table.dtype))
+        picks = picks_of(sums, self.arrays, index)
+        assert picks is not None
+        add = move(ADD, picks, values, (sums.dtype, table.dtype), self.arrays, self.wraps, scratch)
+        return [
+            fill(sums, self.start, (scratch, self.start_slot)),
+            add,
+            fill(table, sums, (0, scratch)),
+        ], sums.nbytes
+
+
+def _plan_sum(
+    table: np.ndarray,
+    start: np.ndarray | None,
+    values: np.ndarray,
+    arrays: Sequence[np.ndarray],
+    index: Pattern,
+    wraps: bool,
+) -> Plan | None:
+    """A plan of (table, values, *arrays, start). `start` is None for zeros, and may be the table itself."""
+    picks = picks_of(table, arrays, index)
+    if picks is None or values.dtype != table.dtype or table.dtype.char in "?e":
+        return None
+    if (strides := broadcast_strides(values, picks.shape)) is None:
+        return None
+    loops, ways = loops_over(picks, strides, writes=True), _Sum(table, start, arrays, wraps)
+    has_rows = loops[-1].length >= _SHORTEST_ROW and is_row(loops[-1], table.itemsize, table.itemsize)
+    if has_rows or _FEW * math.prod(picks.shape) < table.size:
+        steps, size = ways.by_chains(picks, loops)
+    else:
+        steps, size = ways.by_lines(picks, loops) or ways.by_copy(strides, index)
+    run = checked(*steps)
+    scratch = buffers.allocator([size], np.dtype(np.uint8), [0])
+    return lambda table, *others: table if run(table, *others, scratch()) else NotImplemented
+
+
+def plan_scatter(
+    values: np.ndarray, *arrays: np.ndarray, index: Pattern, shape: tuple[int, ...], wraps: bool = True
+) -> Plan | None:
+    """Zeros of that shape, plus the values at the index."""
+    order = buffers.memory_order(values) if values.ndim == len(shape) else tuple(range(len(shape)))
+    allocate = buffers.allocator(shape, values.dtype, order)
+    plan = _plan_sum(allocate(), None, values, arrays, index, wraps)
+    return plan and (lambda *operands: plan(allocate(), *operands, None))
 
 
 def plan_add(
-    table: np.ndarray,
-    start: np.ndarray | None,
+    x: np.ndarray,
     values: np.ndarray,
     *arrays: np.ndarray,
     index: Pattern,
     wraps: bool = True,
     in_place: bool = False,
 ) -> Plan | None:
-    """`table` becomes `start` (None for zeros, or itself if `in_place`), plus the values at the index."""
-    picks = picks_of(table, arrays, index)
-    if picks is None or values.dtype != table.dtype or table.dtype.char in "?e":
-        return None
-    if (strides := broadcast_strides(values, picks.shape)) is None:
-        return None
-    loops = loops_over(picks, strides, writes=True)
-    has_rows = loops[-1].length >= _SHORTEST_ROW and is_row(loops[-1], table.itemsize, table.itemsize)
-    if has_rows or _FEW * math.prod(picks.shape) < table.size:
-        return _by_chains(table, picks, loops, arrays, wraps, in_place)
-
-    allocate = buffers.allocator(table.shape, wide := _wide(table.dtype), buffers.memory_order(table))
-    picks = picks_of(allocate(), arrays, index)
-    assert picks is not None
-    run = checked(move(ADD, picks, strides, (wide, values.dtype), arrays, wraps))
-
-    def plan(table: np.ndarray, start: Any, *others: np.ndarray) -> Any:
-        _start_from(start, sums := allocate())
-        if not run(sums, *others):
-            return NotImplemented
-        copies.copy(sums, table)
-        return None
-
-    return plan
+    """`x`, or a copy, plus the values at the index."""
+    allocate = buffers.allocator(x.shape, x.dtype, buffers.memory_order(x))
+    plan = _plan_sum(x if in_place else allocate(), x, values, arrays, index, wraps)
+    return plan and (lambda x, *others: plan(x if in_place else allocate(), *others, x))

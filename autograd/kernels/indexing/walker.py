@@ -19,7 +19,7 @@ from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.recorded import replayable
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
 from autograd.kernels.vectors.emit import WORD, emit_load, emit_loop, emit_splat, emit_store
-from autograd.kernels.vectors.lanes import Lanes, element_type
+from autograd.kernels.vectors.lanes import BOOL, Lanes, element_type
 
 Addresses = list[ir.Value]
 Stream = tuple[int, int]  # which operand of the call, and from which byte of it
@@ -109,6 +109,10 @@ class Walker:
             return Lanes(builder, emit_splat(builder, builder.load(pointer, align=1), 1), dtype)
         return Lanes(builder, emit_load(builder, pointer, ir.VectorType(element, width), self.left), dtype)
 
+    def constant(self, number: float, dtype: np.dtype, width: int = 1) -> Lanes:
+        """A number in each of `width` lanes."""
+        return Lanes(self.builder, ir.VectorType(element_type(dtype), width)(None), dtype).like(number)
+
     def store(self, address: ir.Value, lanes: Lanes) -> None:
         """The reverse of `load`."""
         pointer = self.builder.inttoptr(address, lanes.value.type.element.as_pointer())
@@ -161,4 +165,5 @@ def checked(*steps: Launch) -> Callable[..., bool]:
     check = Launch(launches.CHECK, 1, [0, 0])
     first = Launch(address_of(_emit_all_is_well), 1, [])
     run = replayable([first, *[each for step in steps for each in (step, check)]])
-    return lambda *operands: not run(buffers.empty(1, bool), *operands)
+    flag = buffers.allocator([1], BOOL, [0])
+    return lambda *operands: not run(flag(), *operands)

@@ -170,8 +170,12 @@ def empty_in_order(shape: Sequence[int], dtype: npt.DTypeLike, order: Sequence[i
 
 def allocator(shape: Sequence[int], dtype: np.dtype, order: Sequence[int]) -> Callable[[], np.ndarray]:
     """`empty_in_order`, with all but the allocation done beforehand."""
-    make = functools.partial(empty, tuple([shape[axis] for axis in order]), dtype)
-    axes = tuple(map(order.index, range(len(order))))
+    stored, axes = tuple([shape[axis] for axis in order]), tuple(map(order.index, range(len(order))))
+    is_pooled = math.prod(shape) * dtype.itemsize >= POOLED_BYTES
+
+    def make() -> np.ndarray:
+        return (empty if is_pooled or tapes else np.empty)(stored, dtype)
+
     return make if axes == tuple(sorted(axes)) else lambda: make().transpose(axes)
 
 

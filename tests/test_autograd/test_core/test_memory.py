@@ -13,7 +13,7 @@ import autograd as ag
 import nn
 import nn.functional as F
 import optim
-from autograd.core import array_of, indexing
+from autograd.core import array_of, indexing, picking
 from tests.test_autograd.test_core.helpers import check, leaf
 
 
@@ -93,9 +93,9 @@ def test_an_intermediate_that_no_rule_needs_goes_at_once():
 
 def test_loops_over_rows_make_no_whole_array_for_each_row(monkeypatch):
     whole_arrays = []
-    dense, copy = indexing.Scattered.dense, indexing.copy_array
+    dense, copy = indexing.Scattered.dense, picking.copy_array
     monkeypatch.setattr(indexing.Scattered, "dense", lambda s: whole_arrays.append(1) or dense(s))
-    for module in "indexing", "backward":
+    for module in "picking", "backward":
         monkeypatch.setattr(f"autograd.core.{module}.copy_array", lambda x: whole_arrays.append(1) or copy(x))
     x, out = leaf(np.ones((1000, 4))), ag.zeros(1000, 4)
     hidden = x * 2
