@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from benchmarks.peers import OURS, Job
+from benchmarks.peers import INDUCTOR, OURS, Job
 from benchmarks.worker import BenchmarkError, Crash, Worker
 
 MOST_ROUNDS = 15
@@ -103,7 +103,8 @@ class Harness:
         key = entrant.label, copy
         if key not in self.workers:
             self.workers[key] = Worker(entrant.label, self.threads, entrant.peer == OURS)
-        self.workers[key].patience = None if entrant.peer == OURS else self.patience
+        # `torch.compile` can take minutes, and leaving it out would flatter us.
+        self.workers[key].patience = None if entrant.peer in (OURS, INDUCTOR) else self.patience
         start, results = time.perf_counter(), self.workers[key].ask("prepare", entrant.build)
         if entrant.peer == OURS:
             self.patience = LEAST_PATIENCE + PATIENCE_RATIO * (time.perf_counter() - start)
