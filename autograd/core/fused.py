@@ -52,18 +52,19 @@ class Fused(Op):
     def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
         wanted = [parent is not None for parent in parents]
         inputs = [saved[name] for name in self.inputs]
-        if not any(isinstance(x, TensorBase) for x in (grad, *inputs)):
+        given = grad if type(grad) is dict else {0: grad}
+        if not any(isinstance(x, TensorBase) for x in (*given.values(), *inputs)):
             return self._kernel.function(grad, wanted, *self._kernel.pick(saved))
 
         def define(*varied: Any) -> list[Any]:
-            given = iter(varied)
+            each = iter(varied)
             tensors = [
-                next(given) if w else x if x is None else as_tensor(x)
+                next(each) if w else x if x is None else as_tensor(x)
                 for x, w in zip(inputs, wanted, strict=True)
             ]
             result = self.definition(*tensors, **{name: saved[name] for name in self._settings})  # type: ignore[misc]
-            return [result[0] if type(result) is tuple else result]
+            return [result[i] for i in given] if type(result) is tuple else [result]
 
         _, pull = pullback(define, [as_tensor(x) for x, wants in zip(inputs, wanted, strict=True) if wants])
-        grads = iter(pull([as_tensor(grad)]))
+        grads = iter(pull([as_tensor(x) for x in given.values()]))
         return [next(grads) if wants else None for wants in wanted]

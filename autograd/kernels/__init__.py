@@ -29,7 +29,7 @@ if TYPE_CHECKING:
         plan_solve,
         plan_solve_transposed,
     )
-    from autograd.kernels.recurrence import recur, recur_grad
+    from autograd.kernels.recurrence import panels, scan, times_panels
 
 _KERNELS = {
     "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
@@ -44,7 +44,7 @@ _KERNELS = {
     "linalg.distances": "plan_distances plan_distances_grad",
     "linalg.plans": "plan_cholesky plan_cholesky_grad plan_cofactors plan_det plan_slogdet plan_solve"
     " plan_solve_transposed",
-    "recurrence": "recur recur_grad",
+    "recurrence": "panels scan times_panels",
 }
 
 

@@ -1,291 +1,196 @@
-"""The steps of a recurrent layer, forwards and backwards in time.
+"""`scan`: a formula applied along a sequence, with its kernels generated once and repeated natively.
 
-A piece multiplies some rows of the state by the weights of a block of units, on the register tile, and
-puts the products through those units' gates while they are still in its cache. The weights are packed into
-panels once for the whole sequence. Examples do not depend on each other, so a thread can take its own through
-all the steps. If they are too few or the weights too large for that, each step is a launch of its own.
+Examples do not depend on each other, so a thread takes its own rows through all the steps, and waits for no
+other. If the constants are large, or the rows too few and a step long, the threads share each step instead.
 """
 
 import functools
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
-from autograd.kernels.copies import copy, packed
-from autograd.kernels.gemm import tuning
-from autograd.kernels.gemm.blocking import Cut, ceil_div, part
-from autograd.kernels.gemm.tile import multiply
-from autograd.kernels.runtime import buffers
-from autograd.kernels.runtime.addressing import addresses_in, handles_of, on_stack, pointer
-from autograd.kernels.runtime.jit import helper, kernel
-from autograd.kernels.runtime.operands import check_dtypes, check_shape, checked_bias
+from autograd.kernels.codegen.loops import task_function
+from autograd.kernels.codegen.programs import Program
+from autograd.kernels.codegen.symbols import Symbol
+from autograd.kernels.codegen.trace import Trace, Untraceable
+from autograd.kernels.copies import copy
+from autograd.kernels.dispatch import Dispatcher, Plan
+from autograd.kernels.runtime import buffers, launches
+from autograd.kernels.runtime.launches import TASK_FUNCTION, Launch, word_at
+from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.threads import get_num_threads
-from autograd.kernels.vectors import vecmath
-from autograd.kernels.vectors.simd import lane_count, lanes, load, maximum, on_vectors, select, splat, store
+from autograd.kernels.vectors.emit import WORD, emit_loop
 
 Array = np.ndarray
-Trace = tuple[Array, Array, Array]  # the gates at every step; h and the extra before and after every step
-_MOST_ROWS, _ROW_UNIT, _MOST_GATES = 48, 4, 4
-_PRODUCTS_SIZE = _MOST_ROWS * _MOST_GATES * tuning.MAX_VECTORS * lane_count(np.float32)
+Step = Callable[..., Sequence[Sequence[Any]]]
 
-tanh, sigmoid = on_vectors(vecmath.tanh), on_vectors(lambda x: 1 / (1 + vecmath.exp(-x)))
-
-# The cells work on one vector of `n` units of one example. Those of the next gate lie `size` further on.
-# Going forwards, `gates` holds the input's share of each gate, and is left holding the gate's value. `extra`
-# is an LSTM's c, or h's share of a GRU's candidate. It and `h` are read at 0, and written at `ahead`.
+_PANEL_BYTES = 128
+_FEWEST_ROWS, _MOST_ROWS = 8, 48  # of a task: enough to fill a tile, and few enough to stay in the cache
+_LONG_STEP = 1 << 17  # constants, each read in every step
+_FITS_A_CACHE = 3 << 19  # bytes of constants that each thread can afford to read whole
 
 
-@helper
-def _lstm(gates: Any, size: int, products: Any, width: int, h: Any, extra: Any, ahead: int, n: int) -> None:
-    for gate in range(4):
-        total = load(gates, gate * size, n) + load(products, gate * width, n)
-        store(gates, gate * size, tanh(total) if gate == 2 else sigmoid(total), n)
-    c = load(gates, size, n) * load(extra, 0, n) + load(gates, 0, n) * load(gates, 2 * size, n)
-    store(extra, ahead, c, n)
-    store(h, ahead, load(gates, 3 * size, n) * tanh(c), n)
-
-
-@helper
-def _gru(gates: Any, size: int, products: Any, width: int, h: Any, extra: Any, ahead: int, n: int) -> None:
-    for gate in range(2):
-        store(gates, gate * size, sigmoid(load(gates, gate * size, n) + load(products, gate * width, n)), n)
-    h_new = load(products, 2 * width, n)
-    candidate = tanh(load(gates, 2 * size, n) + load(gates, 0, n) * h_new)
-    store(gates, 2 * size, candidate, n)
-    store(extra, ahead, h_new, n)
-    store(h, ahead, candidate + load(gates, size, n) * (load(h, 0, n) - candidate), n)
-
-
-@helper
-def _tanh(gates: Any, size: int, products: Any, width: int, h: Any, extra: Any, ahead: int, n: int) -> None:
-    store(h, ahead, tanh(load(gates, 0, n) + load(products, 0, n)), n)
-
-
-@helper
-def _relu(gates: Any, size: int, products: Any, width: int, h: Any, extra: Any, ahead: int, n: int) -> None:
-    store(h, ahead, maximum(load(gates, 0, n) + load(products, 0, n), 0), n)
-
-
-# Going backwards, a cell gets the gradient of its h, and writes those of the input's and of h's share of each
-# gate. It returns what reaches the earlier h other than through the weights, and moves `to_c` one step back.
-
-
-@helper
-def _lstm_back(grad: Any, seen: tuple, to_input: Any, to_hidden: Any, to_c: Any, n: int) -> Any:
-    gates, size, _, c, ahead = seen
-    write, keep, candidate = load(gates, 0, n), load(gates, size, n), load(gates, 2 * size, n)
-    read, squashed = load(gates, 3 * size, n), tanh(load(c, ahead, n))
-    to_new_c = load(to_c, 0, n) + grad * read * (1 - squashed * squashed)
-    store(to_input, 0, to_new_c * candidate * (write * (1 - write)), n)
-    store(to_input, size, to_new_c * load(c, 0, n) * (keep * (1 - keep)), n)
-    store(to_input, 2 * size, to_new_c * write * (1 - candidate * candidate), n)
-    store(to_input, 3 * size, grad * squashed * (read * (1 - read)), n)
-    store(to_c, 0, to_new_c * keep, n)
-    return splat(grad, 0)
-
-
-@helper
-def _gru_back(grad: Any, seen: tuple, to_input: Any, to_hidden: Any, to_c: Any, n: int) -> Any:
-    gates, size, h, h_new, ahead = seen
-    reset, keep, candidate = load(gates, 0, n), load(gates, size, n), load(gates, 2 * size, n)
-    to_new = grad * (1 - keep) * (1 - candidate * candidate)
-    to_reset = to_new * load(h_new, ahead, n) * (reset * (1 - reset))
-    to_keep = grad * (load(h, 0, n) - candidate) * (keep * (1 - keep))
-    for target in to_input, to_hidden:
-        store(target, 0, to_reset, n)
-        store(target, size, to_keep, n)
-    store(to_input, 2 * size, to_new, n)
-    store(to_hidden, 2 * size, to_new * reset, n)
-    return grad * keep
-
-
-@helper
-def _tanh_back(grad: Any, seen: tuple, to_input: Any, to_hidden: Any, to_c: Any, n: int) -> Any:
-    out = load(seen[2], seen[4], n)
-    store(to_input, 0, grad * (1 - out * out), n)
-    return splat(grad, 0)
-
-
-@helper
-def _relu_back(grad: Any, seen: tuple, to_input: Any, to_hidden: Any, to_c: Any, n: int) -> Any:
-    store(to_input, 0, select(load(seen[2], seen[4], n) <= 0, 0, grad), n)
-    return splat(grad, 0)
-
-
-_CELLS = {
-    "lstm": (4, _lstm, _lstm_back),
-    "gru": (3, _gru, _gru_back),
-    "rnn_tanh": (1, _tanh, _tanh_back),
-    "rnn_relu": (1, _relu, _relu_back),
-}
-
-
-@helper
-def _place(piece: int, sizes: tuple, width: int) -> tuple[int, int, int, int, int]:
-    """How many steps into its launch a piece is; its first row and number of rows; the same of its units."""
-    batch, size, row_parts, task_steps, task_blocks = sizes
-    task, turn = divmod(piece, task_steps * task_blocks)
-    row, rows = part(Cut(batch, _ROW_UNIT, row_parts), task % row_parts)
-    unit = (task // row_parts + turn % task_blocks) * width
-    return turn // task_blocks, row, rows, unit, min(width, size - unit)
-
-
-@helper
-def _row_offsets(table: Any, pitch: int) -> Any:
-    for row in range(_MOST_ROWS):
-        table[row] = row * pitch
-    return table
-
-
-@functools.cache
-def _kernels_for(kind: str) -> tuple[Callable[..., None], Callable[..., None]]:
-    count, cell, cell_back = _CELLS[kind]
-
-    @kernel
-    def step(lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, handles: tuple) -> None:
-        ramp, panels, bias, gates, hs, extras = addresses_in(handles)
-        products, (batch, size, _, task_steps, task_blocks) = on_stack(zero, _PRODUCTS_SIZE), sizes
-        width, ahead = tuning.MAX_VECTORS * lanes(products), batch * size
-        h_rows = _row_offsets(on_stack(0, _MOST_ROWS), size)
-        product_rows = _row_offsets(on_stack(0, _MOST_ROWS), count * width)
-        for piece in range(lo * task_steps * task_blocks, hi * task_steps * task_blocks):
-            done, row, rows, unit, units = _place(piece, sizes, width)
-            t = first + done
-            left = pointer(zero, hs) + (t * batch + row) * size, h_rows, pointer(0, ramp)
-            for gate in range(count):
-                panel = pointer(zero, panels) + (unit * count + gate * width) * size, width
-                start = pointer(zero, bias) + (gate * size + unit if bias else 0)
-                multiply((*left, *panel, products + gate * width, product_rows, rows, size, units, start, 0))
-            for r in range(rows):
-                example = t * batch + row + r
-                for u in range(0, units, lanes(products)):
-                    at, n = example * size + unit + u, units - u
-                    h, extra = pointer(zero, hs) + at, pointer(zero, extras) + at
-                    if running[example]:
-                        own = pointer(zero, gates) + (example * count * size + unit + u)
-                        cell(own, size, products + (product_rows[r] + u), width, h, extra, ahead, n)
-                    else:
-                        store(h, ahead, load(h, 0, n), n)
-                        store(extra, ahead, load(extra, 0, n), n)
-
-    @kernel
-    def step_back(
-        lo: int, hi: int, first: int, zero: float, sizes: tuple, running: Any, handles: tuple
-    ) -> None:
-        ramp, panels, grad, gates, hs, extras, to_inputs, to_hiddens, to_h, to_c = addresses_in(handles)
-        batch, size, _, task_steps, task_blocks = sizes
-        gate_rows = _row_offsets(on_stack(0, _MOST_ROWS), count * size)
-        h_rows, carried = _row_offsets(on_stack(0, _MOST_ROWS), size), pointer(zero, to_h)
-        width, depth = tuning.MAX_VECTORS * lanes(carried), count * size
-        for piece in range(lo * task_steps * task_blocks, hi * task_steps * task_blocks):
-            done, row, rows, unit, units = _place(piece, sizes, width)
-            t = first - done
-            if (t + 1) * batch < len(running):  # what the next step's gates send back through the weights
-                left = (
-                    pointer(zero, to_hiddens) + ((t + 1) * batch + row) * depth,
-                    gate_rows,
-                    pointer(0, ramp),
-                )
-                panel, target = pointer(zero, panels) + unit * depth, carried + (row * size + unit)
-                multiply((*left, panel, width, target, h_rows, rows, depth, units, pointer(zero, 0), 1))
-            for r in range(row, row + rows if t >= 0 else row):
-                example = t * batch + r
-                for u in range(unit, unit + units, lanes(carried)):
-                    at, own, here, n = example * size + u, example * depth + u, r * size + u, size - u
-                    total = load(carried, here, n) + load(pointer(zero, grad), at, n)
-                    to_input, to_hidden = pointer(zero, to_inputs) + own, pointer(zero, to_hiddens) + own
-                    if running[example]:
-                        h, extra = pointer(zero, hs) + at, pointer(zero, extras) + at
-                        seen = pointer(zero, gates) + own, size, h, extra, batch * size
-                        total = cell_back(total, seen, to_input, to_hidden, pointer(zero, to_c) + here, n)
-                    else:
-                        for gate in range(count):
-                            store(to_input, gate * size, splat(total, 0), n)
-                            store(to_hidden, gate * size, splat(total, 0), n)
-                    store(carried, here, total, n)
-
-    return step, step_back
-
-
-def _panels(matrices: Array) -> Array:
-    """Matrices (count, depth, units) as the tile reads them: (blocks of units, count, depth, width)."""
-    (count, depth, units), width = matrices.shape, tuning.MAX_VECTORS * lane_count(matrices.dtype)
-    whole, rest = divmod(units, width)
-    panels = buffers.empty((whole + (rest > 0), count, depth, width), matrices.dtype)
-    if whole:
-        blocks = matrices[..., : whole * width].reshape(count, depth, whole, width)
-        copy(blocks.transpose(2, 0, 1, 3), panels[:whole])
+@Dispatcher
+def panels(matrix: Array) -> Array:
+    """A matrix in strips of a few columns, each in one piece of memory: (strips, depth, width)."""
+    depth, columns = matrix.shape
+    width = min(columns, _PANEL_BYTES // matrix.itemsize)
+    whole, rest = divmod(columns, width)
+    out = np.empty_like(matrix, order="C", shape=(whole + (rest > 0), depth, width))
+    out[:whole] = matrix[:, : whole * width].reshape(depth, whole, width).transpose(1, 0, 2)
     if rest:
-        panels[-1, ..., rest:] = 0
-        copy(matrices[..., -rest:], panels[-1, ..., :rest])
-    return panels
+        out[-1, :, :rest], out[-1, :, rest:] = matrix[:, -rest:], 0
+    return out
 
 
-def _divide(steps: int, batch: int, size: int, panels: Array) -> tuple[int, int, tuple[int, ...]]:
-    """The tasks of a launch, the steps that it takes, and the sizes by which pieces find their place."""
-    threads, blocks = get_num_threads(), len(panels)
-    fewest, most = ceil_div(batch, _MOST_ROWS), batch // (2 * _ROW_UNIT)
-    if most >= threads and panels.nbytes <= tuning.CACHE_BYTES:
-        row_parts = min(most, ceil_div(fewest, threads) * threads)
-        return row_parts, steps, (batch, size, row_parts, steps, blocks)
-    row_parts = max(fewest, min(most, ceil_div(threads, blocks)))
-    return blocks * row_parts, 1, (batch, size, row_parts, 1, 1)
+def times_panels(rows: Any, strips: Any, columns: int) -> Any:
+    """`rows @ matrix`, for the `panels` of a matrix with that many columns."""
+    return (rows @ strips).transpose(1, 0, 2).reshape(len(rows), len(strips) * strips.shape[2])[:, :columns]
 
 
-def _flags(kind: str, running: Array | None, steps: int, batch: int) -> Array:
-    check_shape(kind, "running", running, (steps, batch))
-    return np.ones(steps * batch, bool) if running is None else running.astype(bool, "C").ravel()
+def _at(index: Any, sequences: Sequence[Any]) -> list[Any]:
+    return [x if x is None else x[index] for x in sequences]
 
 
-def recur(
-    kind: str,
-    from_inputs: Array,
-    h: Array,
-    c: Array | None,
-    weight: Array,
-    bias: Array | None,
-    running: Array | None,
-) -> Trace:
-    """Run a cell from the state (h, c) of shape (batch, size). Where `running` is false, it stands still.
+def _loop(*operands: Any, step: Step, carried: int, stepped: int, reverse: bool) -> list[Array]:
+    """Apply `step(*state, *inputs, *constants)` for each time of the sequences, and keep all its results.
 
-    `from_inputs`, the input's share of the gates, is (steps, batch, gates x size). It is overwritten.
+    The operands are `carried` arrays of state (batch, size), `stepped` sequences (time, batch, size), and
+    constants. Any sequence but the first may be None. Each result of `step` is a list of parts, to be joined
+    side by side. The first results are the next state, and their history begins with the given one.
     """
-    (batch, size), count, steps, dtype = h.shape, _CELLS[kind][0], len(from_inputs), h.dtype
-    check_dtypes(kind, dtype, from_inputs.dtype, weight.dtype)
-    check_shape(kind, "the input's share", from_inputs, (steps, batch, count * size))
-    check_shape(kind, "the recurrent weight", weight, (count * size, size))
-    bias, flags = checked_bias(kind, bias, count * size, dtype), _flags(kind, running, steps, batch)
-    gates, hs = packed(from_inputs, from_inputs.dtype), buffers.empty((steps + 1, batch, size), dtype)
-    extras = buffers.empty_like(hs) if count > 1 else hs
-    extras[0] = 0 if c is None else c
-    hs[0] = h
-    ramp, panels = np.arange(size), _panels(weight.reshape(count, size, size).mT)
-    tasks, at_once, sizes = _divide(steps, batch, size, panels)
-    step, zero = _kernels_for(kind)[0], dtype.type(0)
-    handles = handles_of(ramp, panels, bias, gates, hs, extras)
-    for t in range(0, steps, at_once or 1):
-        step(tasks, t, zero, sizes, flags, handles)
-    return gates.reshape(from_inputs.shape), hs, extras
+    state, sequences, constants = (
+        operands[:carried],
+        operands[carried:][:stepped],
+        operands[carried + stepped :],
+    )
+    way, histories = -1 if reverse else 1, []
+    for t in range(len(sequences[0]))[::way]:
+        histories.append([np.concatenate(parts, 1) for parts in step(*state, *_at(t, sequences), *constants)])
+        state = tuple(histories[-1][:carried])
+    starts = itertools.chain([[first] for first in operands[:carried]], itertools.repeat([]))
+    return [
+        np.stack([*start, *rest][::way])
+        for start, rest in zip(starts, zip(*histories, strict=True), strict=False)
+    ]
 
 
-def recur_grad(
-    kind: str, grad: Array, to_last_c: Array | None, trace: Trace, weight: Array, running: Array | None
-) -> tuple[Array, Array, Array, Array]:
-    """From the gradient of each step's h: those of the input's and h's shares of the gates, of h and of c."""
-    (steps, batch, depth), size, dtype = trace[0].shape, trace[1].shape[-1], trace[1].dtype
-    check_dtypes(kind, dtype, grad.dtype, weight.dtype)
-    check_shape(kind, "the gradient", grad, (steps, batch, size))
-    check_shape(kind, "the recurrent weight", weight, (depth, size))
-    to_inputs, (to_h, to_c) = buffers.empty_like(trace[0]), buffers.zeros((2, batch, size), dtype)
-    to_hiddens = buffers.empty_like(to_inputs) if kind == "gru" else to_inputs
-    if to_last_c is not None:
-        to_c[...] = to_last_c
-    ramp, panels, flags = np.arange(depth), _panels(weight[None]), _flags(kind, running, steps, batch)
-    tasks, at_once, sizes = _divide(steps + 1, batch, size, panels)
-    step, zero = _kernels_for(kind)[1], dtype.type(0)
-    arrays = ramp, panels, packed(grad, grad.dtype), *trace, to_inputs, to_hiddens, to_h, to_c
-    handles = handles_of(*arrays)
-    for t in range(steps - 1, -2, -at_once):  # step -1 only finishes the first h's gradient
-        step(tasks, t, zero, sizes, flags, handles)
-    return to_inputs, to_hiddens, to_h, to_c
+def _emit_repeat(name: str, _: None) -> ir.Module:
+    """Each task runs its own launches for every step, and moves the operands on between steps.
+
+    The words: the steps, the operands, each operand's bytes per step, and where each task's words are. Those
+    are each operand's start, and a number of launches, each with its function, its tasks and its words.
+    """
+    builder, words, bases = task_function(name)
+
+    def read(address: ir.Value, index: ir.Value | int) -> ir.Value:
+        return builder.load(word_at(builder, address, index))
+
+    def after(address: ir.Value, count: ir.Value | int) -> ir.Value:
+        return builder.ptrtoint(word_at(builder, address, count), WORD)
+
+    steps, count, strides = read(words, 0), read(words, 1), after(words, 2)
+    moved, frame = (builder.ptrtoint(builder.alloca(WORD, size), WORD) for size in (count, 2))
+    builder.store(moved, word_at(builder, frame, 1))
+    with emit_loop(builder, *builder.function.args[1:3]) as task, emit_loop(builder, WORD(0), steps) as t:
+        starts = after(words, read(after(strides, count), task))
+        with emit_loop(builder, WORD(0), count) as i:
+            offset = builder.add(read(starts, i), builder.mul(t, read(strides, i)))
+            builder.store(builder.add(read(bases, i), offset), word_at(builder, moved, i))
+        listed = after(starts, count)
+        with emit_loop(builder, WORD(0), builder.mul(read(listed, 0), WORD(3)), 3) as i:
+            function, tasks, own = (read(after(listed, i), field) for field in (1, 2, 3))
+            builder.store(after(words, own), word_at(builder, frame))
+            builder.call(
+                builder.inttoptr(function, TASK_FUNCTION.as_pointer()), [frame, WORD(0), tasks, WORD(0)]
+            )
+    builder.ret_void()
+    return builder.module
+
+
+def _repeated(steps: int, strides: list[int], tasks: list[tuple[list[int], list[Launch]]]) -> Launch:
+    words = [steps, len(strides), *strides, *[0] * len(tasks)]
+    for task, (starts, own) in enumerate(tasks):
+        entries = []
+        for launch in own:
+            entries += launch.function, launch.tasks, len(words)
+            words += launch.words
+        words[2 + len(strides) + task] = len(words)
+        words += *starts, len(own), *entries
+    return Launch(address_of(_emit_repeat), len(tasks), words)
+
+
+class _Scan:
+    """The plan of `_loop`. A step reads views of the histories, and writes each part to one of its own."""
+
+    def __init__(
+        self, operands: Sequence[Any], step: Step, carried: int, stepped: int, reverse: bool
+    ) -> None:
+        self.step, self.carried, self.given, self.way = step, carried, carried + stepped, -1 if reverse else 1
+        self.steps, self.batch = operands[carried].shape[:2]
+        first = *operands[:carried], *_at(0, operands[carried : self.given]), *operands[self.given :]
+        trace = Trace()
+        results = step(*[x if x is None else Symbol.of(trace, x, slot) for slot, x in enumerate(first)])
+        self.cuts = [list(itertools.accumulate([0, *[part.shape[1] for part in parts]])) for parts in results]
+        self.shapes = [(self.steps + (i < carried), self.batch, cuts[-1]) for i, cuts in enumerate(self.cuts)]
+        self.dtype, self.constants = results[0][0].dtype, len(operands) - self.given
+        self.runs: dict[int, Callable[..., Any]] = {}  # by the number of threads
+
+    def write(self, *operands: Any) -> None:
+        """One step, on the sequences at one time and then the constants."""
+        end = len(operands) - self.constants
+        results = self.step(*operands[: self.given], *operands[end:])
+        for target, part in zip(operands[self.given : end], itertools.chain(*results), strict=True):
+            target[...] = part
+
+    def prepare(self, sequences: list[Any], constants: Sequence[Any], threads: int) -> Callable[..., Any]:
+        parts = max(1, min(-(-self.batch // (_MOST_ROWS * threads)) * threads, self.batch // _FEWEST_ROWS))
+        size = sum(x.size for x in constants if x is not None)
+        if size >= _LONG_STEP and (parts < threads or size * self.dtype.itemsize > _FITS_A_CACHE):
+            shared = Program(self.write, [*_at(0, sequences), *constants], {})
+            count = len(sequences)
+            return lambda *xs: [shared(*_at(t, xs[:count]), *xs[count:]) for t in range(self.steps)]
+
+        @functools.cache
+        def program(rows: int) -> Program:
+            return Program(self.write, [*_at((0, slice(rows)), sequences), *constants], {})
+
+        bounds = list(itertools.pairwise([self.batch * part // parts for part in range(parts + 1)]))
+        programs = [program(end - first) for first, end in bounds]
+        room = max(own.scratch_bytes for own in programs)
+        strides = [(0, 0) if x is None else x.strides for x in sequences] + [(0, 0)] * len(constants)
+        tasks = [
+            ([first * stride[1] for stride in strides] + [task * room], own.launches)
+            for task, ((first, _), own) in enumerate(zip(bounds, programs, strict=True))
+        ]
+        run = launches.sequence([_repeated(self.steps, [stride[0] for stride in strides] + [0], tasks)])
+        return lambda *xs: run(*xs, buffers.empty(parts * room, np.uint8))
+
+    def __call__(self, *operands: Any) -> list[Array]:
+        histories, way = (
+            [buffers.empty(shape, self.dtype) for shape in self.shapes],
+            slice(None, None, self.way),
+        )
+        ordered, constants = _at(way, histories), operands[self.given :]
+        sequences = _at(slice(-1), ordered[: self.carried]) + _at(way, operands[self.carried : self.given])
+        for history, cuts in zip(ordered, self.cuts, strict=True):
+            sequences += [history[-self.steps :, :, start:end] for start, end in itertools.pairwise(cuts)]
+        for first, history in zip(operands[: self.carried], ordered, strict=False):
+            copy(first, history[0])
+        if (threads := get_num_threads()) not in self.runs:
+            self.runs[threads] = self.prepare(sequences, constants, threads)
+        self.runs[threads](*sequences, *constants)
+        return histories
+
+
+def _plan(*operands: Any, **settings: Any) -> Plan | None:
+    try:
+        return _Scan(operands, **settings)
+    except Untraceable:  # an empty batch, or a dtype that has no kernels
+        return None
+
+
+scan = Dispatcher(_loop, _plan, smallest=1)

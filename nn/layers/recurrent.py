@@ -8,6 +8,7 @@ import autograd as ag
 import nn.functional as F
 from autograd import Tensor
 from autograd.ops import recurrence
+from autograd.ops.cells import CELLS, lstm_update
 from nn import init
 from nn.layers.convolution import Conv2d, Sizes
 from nn.module import Module
@@ -17,7 +18,6 @@ from nn.utils.rnn import PackedSequence, pad_packed_sequence
 State = tuple[Tensor, ...]  # (h,), or an LSTM's (h, c)
 
 _WRONG_STATE = "the hidden state's shapes must be {}, not {}"
-_GATES = {"rnn_tanh": 1, "rnn_relu": 1, "lstm": 4, "gru": 3}  # for each of `recurrence.UPDATES`
 
 
 class _Recurrence(Module):
@@ -40,7 +40,7 @@ class _Recurrence(Module):
 def _add_weights(
     layer: _Recurrence, rule: str, suffix: str, inputs: int, projected: int, device: Any, dtype: Any
 ) -> None:
-    rows = _GATES[rule] * layer.hidden_size
+    rows = CELLS[rule].gates * layer.hidden_size
     for name, shape in {
         "weight_ih": (rows, inputs),
         "weight_hh": (rows, projected or layer.hidden_size),
@@ -162,7 +162,7 @@ class RNNBase(_Recurrence):
     ) -> None:
         super().__init__(input_size, hidden_size, bias)
         name = type(self).__name__
-        if mode not in (modes := [rule.upper() for rule in _GATES]):
+        if mode not in (modes := [rule.upper() for rule in CELLS]):
             raise ValueError(f"{name}: mode must be one of {modes}, not {mode!r}")
         if num_layers < 1 or not 0 <= dropout <= 1:
             raise ValueError(
@@ -284,11 +284,7 @@ class RNNBase(_Recurrence):
     ) -> tuple[Tensor, State]:
         rule, names = self.mode.lower(), ("weight_ih", "bias_ih", "weight_hh", "bias_hh", "weight_hr")
         *weights, projection = (getattr(self, name + suffix, None) for name in names)
-        if not suffix.endswith("reverse"):
-            return recurrence.run(rule, sequence, state, weights, running, projection)
-        running = None if running is None else running[::-1]
-        outputs, state = recurrence.run(rule, sequence[::-1], state, weights, running, projection)
-        return outputs[::-1], state
+        return recurrence.run(rule, sequence, state, weights, running, suffix.endswith("reverse"), projection)
 
 
 def _suffixes(rnn: RNNBase, layer: int) -> list[str]:
@@ -364,7 +360,7 @@ class ConvLSTMCell(Module):
             raise RuntimeError(
                 f"ConvLSTM: h and c must be {shape}, not {tuple(h.shape)} and {tuple(c.shape)}"
             )
-        return recurrence.lstm_update(self.conv(ag.cat([input, h], 1)), c)
+        return lstm_update(self.conv(ag.cat([input, h], 1)).chunk(4, 1), c)
 
 
 class ConvLSTM(Module):

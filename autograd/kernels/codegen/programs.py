@@ -105,7 +105,8 @@ class Program:
         constants = {x: x.constant for group in self.groups for x in group.read if x.constant is not None}
         homes |= {x: (slot, 0) for slot, x in enumerate(constants, len(operands) + len(self.allocators))}
         self.constants, stored = list(constants.values()), set(homes)
-        self.run = launches.sequence([launch_of(group, stored, homes.__getitem__) for group in self.groups])
+        self.launches = [launch_of(group, stored, homes.__getitem__) for group in self.groups]
+        self.run, self.scratch_bytes = launches.sequence(self.launches), size
 
     def suits(self, operands: Sequence[Any]) -> bool:
         """Whether the numbers that the formula looked at are the same."""

@@ -1,43 +1,50 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
-from autograd.kernels.recurrence import recur, recur_grad
-
-
-def sigmoid(x):
-    return 1 / (1 + np.exp(-x))
-
-
-def lstm(from_inputs, h, c, weight, bias):
-    """Every step's h, and then the last c."""
-    hs = []
-    for from_input in from_inputs:
-        i, f, g, o = np.split(from_input + h @ weight.T + bias, 4, 1)
-        c = sigmoid(f) * c + sigmoid(i) * np.tanh(g)
-        h = sigmoid(o) * np.tanh(c)
-        hs.append(h)
-    return np.stack([*hs, c])
+import autograd as ag
+from autograd.kernels.recurrence import panels, scan, times_panels
+from tests.test_autograd.test_kernels.layouts import assert_close, dtypes, guarded, layouts, normal
 
 
-@pytest.mark.parametrize(
-    ("steps", "batch", "size"), [(3, 1, 1), (2, 49, 5), (4, 18, 64), (3, 101, 131), (2, 50, 230)]
+def decay(h, x, nothing, strips):
+    """The next h, and beside it x and the earlier h in one array."""
+    return [[np.tanh(times_panels(h, strips, h.shape[1]) + x)], [x, h]]
+
+
+def assert_scans(x, reverse):
+    (_, batch, size), way = x.shape, -1 if reverse else 1
+    hs, weight = [normal((batch, size), x.dtype, 1)], normal((size, size), x.dtype, 2) / size
+    with guarded():
+        history, both = scan(
+            hs[0], x, None, panels(weight), step=decay, carried=1, stepped=2, reverse=reverse
+        )
+    for row in x[::way]:
+        hs.append(np.tanh(hs[-1].astype(np.float64) @ weight + row))
+    assert_close(history[::way], np.stack(hs), x.dtype, slack=2)
+    np.testing.assert_array_equal(both[::way], np.concatenate([x[::way], history[::way][:-1]], 2))
+    return history
+
+
+@settings(max_examples=25)
+@given(
+    st.tuples(st.integers(1, 4), st.sampled_from([0, 1, 7, 17, 101]), st.sampled_from([1, 5, 32, 70])),
+    dtypes,
+    layouts,
+    st.booleans(),
 )
-def test_an_lstm_and_its_gradients_with_ragged_rows_and_units(steps, batch, size):
-    rng = np.random.default_rng(0)
-    shapes = (steps, batch, 4 * size), (batch, size), (batch, size), (4 * size, size), (4 * size,)
-    inputs = [rng.standard_normal(shape, np.float32) for shape in shapes]
-    inputs[3] /= size**0.5
-    exact, seed = (
-        [x.astype(np.float64) for x in inputs],
-        rng.standard_normal((steps + 1, batch, size), np.float32),
-    )
+def test_a_scan_is_a_loop(shape, dtype, layout, reverse):
+    assert_scans(layout(normal(shape, dtype)), reverse)
 
-    _, hs, cs = trace = recur("lstm", *inputs, None)
-    np.testing.assert_allclose([*hs[1:], cs[-1]], lstm(*exact), atol=1e-5)
 
-    to_inputs, _, to_h, to_c = recur_grad("lstm", seed[:-1], seed[-1], trace, inputs[3], None)
-    for i, grad in enumerate([to_inputs, to_h, to_c]):
-        nudge = rng.standard_normal(grad.shape) * 1e-6
-        up, down = (lstm(*exact[:i], exact[i] + way, *exact[i + 1 :]) for way in (nudge, -nudge))
-        error = (grad * nudge).sum() - ((up - down) / 2 * seed).sum()
-        assert abs(error) < 1e-5 * np.linalg.norm(grad) * 1e-6
+@pytest.mark.parametrize(("batch", "size"), [(25, 40), (17, 370), (3, 700)])
+def test_the_bits_do_not_depend_on_how_threads_share_the_work(batch, size):
+    before, results = ag.get_num_threads(), set()
+    try:
+        for threads in 1, 2, 3:
+            ag.set_num_threads(threads)
+            results.add(assert_scans(normal((3, batch, size)), False).tobytes())
+    finally:
+        ag.set_num_threads(before)
+    assert len(results) == 1

@@ -1,4 +1,4 @@
-"""A large recurrent layer is one op. Inside `ag.record()` it unrolls into the plain ops that define it."""
+"""A recurrent layer is one op. Inside `ag.record()` it unrolls into the plain ops that define it."""
 
 import contextlib
 
@@ -35,7 +35,7 @@ def assert_fused_as_unrolled(kind, layer, x, batch):
     dtype = layer.weight_hh_l0.dtype
     state = tuple(ag.randn(shape, dtype=dtype, requires_grad=True) for _ in range(1 + (kind == "lstm")))
     fused, plain = results(layer, x, state, False), results(layer, x, state, True)
-    assert kind in op_names(fused[0]) - op_names(plain[0])
+    assert {kind, f"{kind}_cell"} & (op_names(fused[0]) - op_names(plain[0]))
     for got, expected in zip(fused, plain, strict=True):
         assert (got - expected).abs().max() <= (1e-5 if dtype == ag.float32 else 1e-12) * expected.abs().max()
 
@@ -122,3 +122,26 @@ def test_a_cell_in_a_loop(cell_type):
         plain = run()
     for got, expected in zip(run(), plain, strict=True):
         assert ag.allclose(got, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("steps", [1, 3])
+@pytest.mark.parametrize("kind", ["lstm", "gru", "rnn_tanh"])
+@pytest.mark.parametrize("level", [-20.0, 20.0])
+def test_gates_that_level_off_keep_their_slopes(kind, steps, level):
+    layer = LAYERS[kind](1, 1)
+    for parameter in layer.parameters():
+        nn.init.zeros_(parameter)
+    nn.init.constant_(layer.bias_ih_l0, level)
+    state = tuple(ag.full((1, 1, 1), 0.5, requires_grad=True) for _ in range(1 + (kind == "lstm")))
+    x = ag.zeros(steps, 1, 1, requires_grad=True)
+    fused = results(layer, x, state, False)[-2]
+    exact = results(layer.double(), x.double(), tuple(part.double() for part in state), True)[-2]
+    assert exact.abs().max() < 1e-7 and exact.any()
+    assert ag.allclose(fused.double(), exact, rtol=1e-4, atol=1e-37)
+
+
+def test_an_empty_batch():
+    layer, x = nn.LSTM(3, 4), ag.zeros(5, 0, 3, requires_grad=True)
+    out, (_, c) = layer(x)
+    (out.sum() + c.sum()).backward()
+    assert out.shape == (5, 0, 4) and x.grad.shape == x.shape and not layer.weight_hh_l0.grad.any()
