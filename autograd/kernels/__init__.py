@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from autograd.kernels.copies import copy
     from autograd.kernels.gemm.products import matmul, plan_product
     from autograd.kernels.images.plans import plan_blend, plan_largest, plan_to_winners
+    from autograd.kernels.images.ranks import plan_conv, plan_input_grad, plan_weight_grad
     from autograd.kernels.linalg.crossing import plan_cross
     from autograd.kernels.linalg.distances import plan_distances, plan_distances_grad
     from autograd.kernels.linalg.plans import (
@@ -35,6 +36,7 @@ _KERNELS = {
     "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
     "copies": "copy",
     "images.plans": "plan_blend plan_largest plan_to_winners",
+    "images.ranks": "plan_conv plan_input_grad plan_weight_grad",
     "indexing.moves": "plan_drain plan_put plan_take",
     "indexing.scans": "plan_cumprod plan_cumprod_grad plan_cumsum",
     "indexing.sorting": "plan_ranks",

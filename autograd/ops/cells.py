@@ -4,7 +4,7 @@ Going forwards, a cell gets linear functions of the input and of h, their gates 
 It gives the next state, and what it has `seen`: the parts that its gradient needs.
 
 Going backwards, it gets the next state's gradient, those parts, and the state. It gives the parts of the two
-linear functions' gradients, and what reaches the state other than through them.
+linear functions' gradients, and what reaches the state other than through them, or None.
 """
 
 from __future__ import annotations
@@ -71,7 +71,7 @@ def _lstm_back(grads: State, seen: Parts, state: State) -> tuple[Parts, Parts, S
         to_c * write * sech2(new),
         to_h * tanh(new_c) * read_slope,
     ]
-    return to_gates, to_gates, (np.zeros_like(to_h), to_c * keep)
+    return to_gates, to_gates, (None, to_c * keep)
 
 
 def _gru(from_input: Any, from_hidden: Any, state: State) -> tuple[State, Parts]:
@@ -97,7 +97,7 @@ def _elman(activation: Callable[[Any], Any], rule: Callable[[Any, Any], Any]) ->
 
     def backward(grads: State, seen: Parts, state: State) -> tuple[Parts, Parts, State]:
         to_total = [rule(*grads, *seen)]
-        return to_total, to_total, (np.zeros_like(seen[0]),)
+        return to_total, to_total, (None,)
 
     return Cell(1, forward, backward)
 

@@ -1,7 +1,7 @@
 """Convolution and its two gradients: three bilinear ops, of which each one's derivatives are the other two.
 
-Images are (N, C, H, W) and weights (out, in / groups, height, width). All three ops share a `ConvGeometry`.
-The two that make images also add a bias, which may be None.
+Images are (N, C, ...) and weights (out, in / groups, ...), with one to three spatial dimensions. The ops
+share a `ConvGeometry`, which has an entry for each of those. The two that make images add a bias, or None.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ from autograd import kernels
 from autograd.core.facts import Facts, Shape
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import add_in_place, batch_all, move_dim, reshape, total
+from autograd.kernels.dispatch import Plan, Planner
 from autograd.kernels.geometry import ConvGeometry
 from autograd.ops.image_batching import merge_leading, split_leading
 
@@ -57,16 +58,30 @@ def _batch_correlate(batched: Sequence[bool], x: Any, y: Any, *, geometry: ConvG
 
 
 def _to_bias(grad: Any) -> Any:
-    return total(grad, dims=(0, 2, 3))
+    return total(grad, dims=(0, *range(2, len(grad.shape))))
 
 
-def _transpose(
-    y: np.ndarray, weight: np.ndarray, bias: Any, *, geometry: ConvGeometry, size: Any
-) -> np.ndarray:
-    out = kernels.conv2d_input_grad(y, weight, geometry, size)
-    if bias is not None:
-        add_in_place(out, bias[:, None, None])
-    return out
+def _plan_transpose(
+    y: np.ndarray, weight: np.ndarray, bias: Any, *, geometry: ConvGeometry, size: Shape
+) -> Plan:
+    input_grad = kernels.plan_input_grad(y, weight, geometry=geometry, size=size)
+
+    def transpose(y: np.ndarray, weight: np.ndarray, bias: Any) -> np.ndarray:
+        out = input_grad(y, weight)
+        if bias is not None:
+            add_in_place(out, bias[:, *[None] * len(size)])
+        return out
+
+    return transpose
+
+
+def _kernel_op(name: str, planner: Planner, *rules: Any, **options: Any) -> Op:
+    """An op that has only kernels: at no size would NumPy be faster."""
+
+    def reference(*arrays: Any, **settings: Any) -> Any:
+        return planner(*arrays, **settings)(*arrays)  # type: ignore[misc]
+
+    return Op(name, reference, *rules, plan=planner, smallest=0, **options)
 
 
 def _multiply_adds(y_shape: Shape, weight_shape: Shape) -> int:
@@ -74,9 +89,9 @@ def _multiply_adds(y_shape: Shape, weight_shape: Shape) -> int:
     return math.prod(y_shape) * math.prod(weight_shape[1:])
 
 
-conv: Op = Op(
+conv: Op = _kernel_op(
     "conv2d",
-    lambda x, weight, bias, *, geometry: kernels.conv2d(x, weight, bias, geometry),
+    lambda *arrays, **settings: kernels.plan_conv(*arrays, **settings),
     lambda grad, weight, x_shape, geometry: conv_transpose(
         grad, weight, None, geometry=geometry, size=x_shape[2:]
     ),
@@ -84,29 +99,32 @@ conv: Op = Op(
         x, grad, geometry=geometry, size=weight_shape[2:]
     ),
     _to_bias,
+    inputs=("x", "weight", "bias"),
     floating=True,
     batch=lambda *inputs, **settings: _batch_filter(conv, *inputs, **settings),
     facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(out, inputs[1]), unit_axis=1),
 )
 # The gradient of images of `size`, when `y` is that of the convolution's result.
-conv_transpose: Op = Op(
+conv_transpose: Op = _kernel_op(
     "conv_transpose2d",
-    _transpose,
+    _plan_transpose,
     lambda grad, weight, geometry: conv(grad, weight, None, geometry=geometry),
     lambda grad, y, weight_shape, geometry: conv_weight_grad(
         grad, y, geometry=geometry, size=weight_shape[2:]
     ),
     _to_bias,
+    inputs=("y", "weight", "bias"),
     floating=True,
     batch=lambda *inputs, **settings: _batch_filter(conv_transpose, *inputs, **settings),
     facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(inputs[0], inputs[1]), unit_axis=1),
 )
 # The gradient of a weight whose kernels have `size`.
-conv_weight_grad: Op = Op(
+conv_weight_grad: Op = _kernel_op(
     "conv2d_weight_grad",
-    lambda x, y, *, geometry, size: kernels.conv2d_weight_grad(x, y, geometry, size),
+    lambda *arrays, **settings: kernels.plan_weight_grad(*arrays, **settings),
     lambda grad, y, x_shape, geometry: conv_transpose(y, grad, None, geometry=geometry, size=x_shape[2:]),
     lambda grad, x, geometry: conv(x, grad, None, geometry=geometry),
+    inputs=("x", "y"),
     kind=Kind.MULTILINEAR,
     batch=_batch_correlate,
     facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(inputs[1], out)),

@@ -57,7 +57,7 @@ _STEPS = {
         f"{kind}_cell",
         _define_step,
         lambda grad, wanted, from_input, from_hidden, h, c, kind: _step_gradients(
-            from_input, from_hidden, h, c, *_gradients(grad, _state(h, c)), kind=kind
+            from_input, from_hidden, h, c, *_gradients(grad, [h] if c is None else [c, c]), kind=kind
         ),
         outputs=("next_h", "next_c")[: 1 + (kind == "lstm")],
         differentiable=1 + (kind == "lstm"),
@@ -132,6 +132,7 @@ def _scanned(kind: str) -> tuple[Callable[..., list[Parts]], ...]:
         *to_gates, to_state = cell.backward(
             tuple(grads), split(seen, seen.shape[1] // h.shape[1]), _state(h, c)
         )
+        to_state = [np.zeros_like(h) if x is None else x for x in to_state]
         to_input, to_hidden = (_where_running(running, parts, [0] * cell.gates) for parts in to_gates)
         carried = [to_hidden, *[[x] for x in _where_running(running, to_state, grads)]]
         return carried if cell.only_adds else [*carried, to_input]

@@ -1,15 +1,14 @@
-"""Convolution in one, two and three dimensions, all on the two-dimensional ops, and its transpose."""
+"""Convolution in one, two and three dimensions, and its transpose."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from autograd import Tensor
-from autograd.core import Op, as_tensor
-from autograd.core.primitives import stack
+from autograd.core import as_tensor
 from autograd.kernels.geometry import ConvGeometry
 from autograd.ops import convolution as ops
-from autograd.ops.padding import Widths, pad
+from autograd.ops.padding import Widths
 from nn.functional.arguments import Sizes, check_choice, explained, per_axis, remembered, shaped, with_batch
 
 Shape = tuple[int, ...]
@@ -27,13 +26,6 @@ def _symmetric(padding: Any, rank: int) -> Widths:
     return tuple(zip(widths, widths, strict=True))
 
 
-def _geometry(stride: Any, padding: Any, dilation: Any, groups: int) -> ConvGeometry:
-    """The geometry of the last two dimensions. A line is an image of height 1."""
-    if len(stride) == 1:
-        return ConvGeometry((1, stride[0]), ((0, 0), padding[0]), (1, dilation[0]), groups)
-    return ConvGeometry(stride[-2:], padding[-2:], dilation[-2:], groups)
-
-
 def _steps(rank: int, weight: Shape, stride: Any, dilation: Any, groups: int) -> tuple[Shape, Shape, int]:
     """The stride, dilation and groups, checked along with the weight's shape."""
     (groups,) = per_axis("groups", groups, 1)
@@ -45,10 +37,7 @@ def _steps(rank: int, weight: Shape, stride: Any, dilation: Any, groups: int) ->
 
 
 @remembered
-def _plan(
-    x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int
-) -> tuple[ConvGeometry, tuple[Any, ...]]:
-    """The geometry, and the (taps, stride, padding, dilation) of the first spatial dimension."""
+def _plan(x: Shape, weight: Shape, stride: Any, padding: Any, dilation: Any, groups: int) -> ConvGeometry:
     rank = len(x) - 2
     stride, dilation, groups = _steps(rank, weight, stride, dilation, groups)
     if x[1] != weight[1] * groups:
@@ -58,7 +47,7 @@ def _plan(
         widths = same_padding(x[2:], weight[2:], stride, dilation) if padding == "same" else ((0, 0),) * rank
     else:
         widths = _symmetric(padding, rank)
-    return _geometry(stride, widths, dilation, groups), (weight[2], stride[0], widths[0], dilation[0])
+    return ConvGeometry(stride, widths, dilation, groups)  # type: ignore[arg-type]
 
 
 @remembered
@@ -81,37 +70,14 @@ def _plan_transposed(
         widths.append((width, width - more))  # the extra outputs take the place of padding
     if min(*sizes, *y[2:]) < 1:
         raise ValueError(f"an input of size {y[2:]} would give an output of size {tuple(sizes)}")
-    return _geometry(stride, tuple(widths), dilation, groups), (1, *sizes)[-2:]
-
-
-def _on_images(op: Op, x: Tensor, weight: Tensor, *bias: Any, **settings: Any) -> Tensor:
-    if len(x.shape) == 4:
-        return op.apply(x, weight, *bias, **settings)
-    return op.apply(x.unsqueeze(2), weight.unsqueeze(2), *bias, **settings).squeeze(2)
-
-
-def _stack_depth(x: Tensor, taps: int, stride: int, padding: tuple[int, int], dilation: int) -> Tensor:
-    """Volumes (N, C, D, H, W) as (N, D', C * taps, H, W): the slices that each output slice sees."""
-    if any(padding):
-        x = pad.apply(x, widths=((0, 0), (0, 0), padding, (0, 0), (0, 0)))
-    span = (taps - 1) * dilation + 1
-    if x.shape[2] < span:
-        raise ValueError(f"the kernel spans a depth of {span}, more than the padded input's {x.shape[2]}")
-    starts, by_depth = x.shape[2] - span + 1, x.transpose(1, 2)
-    seen = [by_depth[:, tap * dilation : tap * dilation + starts : stride] for tap in range(taps)]
-    return stack(*seen, dim=3).flatten(2, 3)
+    return ConvGeometry(stride, tuple(widths), dilation, groups), tuple(sizes)  # type: ignore[arg-type]
 
 
 def _convolve(rank: int, input: Any, weight: Any, bias: Any, *settings: Any) -> Tensor:
     (x, batched), weight = with_batch(input, rank), as_tensor(weight)
-    geometry, depth = _plan(x.shape, weight.shape, *settings)
+    geometry = _plan(x.shape, weight.shape, *settings)
     bias = shaped("the bias", bias, weight.shape[:1])
-    if rank < 3:
-        out = _on_images(ops.conv, x, weight, bias, geometry=geometry)
-    else:
-        slabs = _stack_depth(x, *depth)
-        out = ops.conv.apply(slabs.flatten(0, 1), weight.flatten(1, 2), bias, geometry=geometry)
-        out = out.unflatten(0, slabs.shape[:2]).transpose(1, 2).contiguous()
+    out = ops.conv.apply(x, weight, bias, geometry=geometry)
     return out if batched else out.squeeze(0)
 
 
@@ -119,7 +85,7 @@ def _convolve_transposed(rank: int, input: Any, weight: Any, bias: Any, *setting
     (x, batched), weight = with_batch(input, rank), as_tensor(weight)
     geometry, size = _plan_transposed(x.shape, weight.shape, *settings)
     bias = shaped("the bias", bias, (weight.shape[1] * geometry.groups,))
-    out = _on_images(ops.conv_transpose, x, weight, bias, geometry=geometry, size=size)
+    out = ops.conv_transpose.apply(x, weight, bias, geometry=geometry, size=size)
     return out if batched else out.squeeze(0)
 
 

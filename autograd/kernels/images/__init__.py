@@ -1,1 +1,1 @@
-"""Pooling and resampling of channels-last images."""
+"""Pooling, resizing and convolution of lines, images and volumes, whose channels lie last."""
