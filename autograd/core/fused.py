@@ -39,7 +39,7 @@ class Fused(Op):
         self._backward = (
             backward if isinstance(backward, Dispatcher) else Dispatcher(backward, no_plan, sys.maxsize)
         )
-        code = self.reference.__code__
+        code = definition.__code__
         self._settings = code.co_varnames[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
         self.joint = Rule(
             backward, needs=list(dict.fromkeys([*self._kernel.needs, *self.inputs, *self._settings]))

@@ -12,7 +12,7 @@ from autograd import kernels
 from autograd.core import Fused
 from autograd.core.modes import state as thread_state
 from autograd.core.primitives import add, copy_array, stack, total, where
-from autograd.kernels.dispatch import Dispatcher
+from autograd.kernels.dispatch import Dispatcher, composed
 from autograd.ops.cells import CELLS, Parts, State, split
 from autograd.ops.products import linear, matmul, weight_gradient
 
@@ -222,7 +222,8 @@ _SEQUENCES = {
         kind,
         _define,
         _backward,
-        _forward,
+        composed(_forward),
+        inputs=("x", "h", "c", "running", "w_ih", "b_ih", "w_hh", "b_hh"),
         outputs=("out", "last_h", *["last_c"] * (kind == "lstm"), "seen", "hs", "cs"),
         differentiable=2 + (kind == "lstm"),
         constants=["running"],
