@@ -18,9 +18,10 @@ from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import Trace, Untraceable
 from autograd.kernels.copies import copy
 from autograd.kernels.dispatch import Dispatcher, Plan
-from autograd.kernels.runtime import buffers, launches
+from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.launches import TASK_FUNCTION, Launch, word_at
 from autograd.kernels.runtime.machine_code import address_of
+from autograd.kernels.runtime.recorded import replayable
 from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.vectors.emit import WORD, emit_loop
 
@@ -146,13 +147,19 @@ class _Scan:
         for target, part in zip(operands[self.given : end], itertools.chain(*results), strict=True):
             target[...] = part
 
+    def step_by_step(self, run: Callable[..., int], room: int, *operands: Any) -> None:
+        """Each launch of each step is a job for all the threads."""
+        end, scratch = len(operands) - self.constants, buffers.empty(room, np.uint8)
+        for t in range(self.steps):
+            run(*_at(t, operands[:end]), *operands[end:], scratch)
+
     def prepare(self, sequences: list[Any], constants: Sequence[Any], threads: int) -> Callable[..., Any]:
+        """What runs all the steps, given the sequences and the constants."""
         parts = max(1, min(-(-self.batch // (_MOST_ROWS * threads)) * threads, self.batch // _FEWEST_ROWS))
         size = sum(x.size for x in constants if x is not None)
         if size >= _LONG_STEP and (parts < threads or size * self.dtype.itemsize > _FITS_A_CACHE):
             shared = Program(self.write, [*_at(0, sequences), *constants], {})
-            count = len(sequences)
-            return lambda *xs: [shared(*_at(t, xs[:count]), *xs[count:]) for t in range(self.steps)]
+            return functools.partial(self.step_by_step, replayable(shared.launches), shared.scratch_bytes)
 
         @functools.cache
         def program(rows: int) -> Program:
@@ -166,7 +173,7 @@ class _Scan:
             ([first * stride[1] for stride in strides] + [task * room], own.launches)
             for task, ((first, _), own) in enumerate(zip(bounds, programs, strict=True))
         ]
-        run = launches.sequence([_repeated(self.steps, [stride[0] for stride in strides] + [0], tasks)])
+        run = replayable([_repeated(self.steps, [stride[0] for stride in strides] + [0], tasks)])
         return lambda *xs: run(*xs, buffers.empty(parts * room, np.uint8))
 
     def __call__(self, *operands: Any) -> list[Array]:

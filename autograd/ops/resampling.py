@@ -49,10 +49,10 @@ def _banded(name: str, floating: bool = True) -> Op:
     )
     back: Op = image_op(
         f"{name}_grad",
-        lambda y, *, axes: _blend(y, [axis.band().transposed() for axis in axes]),
+        lambda x, *, axes: _blend(x, [axis.band().transposed() for axis in axes]),
         lambda grad, axes: op(grad, axes=axes),
         kind=Kind.LINEAR,
-        plan=lambda y, *, axes: kernels.plan_blend(y, axes, transposed=True),
+        plan=lambda x, *, axes: kernels.plan_blend(x, axes, transposed=True),
     )
     return op
 

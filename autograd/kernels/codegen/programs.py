@@ -14,7 +14,7 @@ from autograd.kernels.codegen.loops import emit_loops
 from autograd.kernels.codegen.nests import Locate, nest_of
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.tiles import emit_tiles
-from autograd.kernels.codegen.trace import CHECK, TRANSPOSE, Buffer, Positions, Trace, View
+from autograd.kernels.codegen.trace import CHECK, OPAQUE, TRANSPOSE, Buffer, Positions, Trace, View
 from autograd.kernels.codegen.transposes import transposition
 from autograd.kernels.codegen.walks import merged
 from autograd.kernels.runtime import buffers, launches
@@ -35,14 +35,16 @@ def launch_of(group: Group, stored: set[Buffer], locate: Locate, rows: int = 0, 
 
 
 def lifetimes(groups: Sequence[Group]) -> dict[Buffer, tuple[int, int, int]]:
-    """The first and last group, and the bytes, of each buffer that more than one group uses."""
+    """The first and last group, and the bytes, of each buffer that cannot stay in one group's registers."""
     first: dict[Buffer, int] = {}
     last: dict[Buffer, int] = {}
     for i, group in enumerate(groups):
         for buffer in *group.read, *group.written:
             first.setdefault(buffer, i)
             last[buffer] = i
-    return {x: (first[x], last[x], x.size * x.dtype.itemsize) for x in first if first[x] < last[x]}
+    scratch = {x for group in groups if group.statements[0].function == OPAQUE for x in group.written}
+    kept = [x for x in first if first[x] < last[x] or x in scratch]
+    return {x: (first[x], last[x], x.size * x.dtype.itemsize) for x in kept}
 
 
 def _fills_its_buffer(place: View) -> bool:

@@ -3,20 +3,33 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from autograd.kernels.codegen.programs import Program
-from autograd.kernels.dispatch import Plan
+from autograd.kernels.copies import copy
+from autograd.kernels.dispatch import Dispatcher, Plan
 from autograd.kernels.images.bands import Axes, Band, place_dtype
-from autograd.kernels.images.sweeps import DIVISORS, LARGEST, SUM, TO_WINNERS, WEIGHTS, Sweep, emit_sweep
-from autograd.kernels.runtime import buffers, launches
+from autograd.kernels.images.sweeps import (
+    DIVISORS,
+    LARGEST,
+    SOURCE,
+    SUM,
+    TO_WINNERS,
+    WEIGHTS,
+    Sweep,
+    emit_sweep,
+)
+from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.launches import Launch
 from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.recorded import replayable
 from autograd.kernels.runtime.threads import split
 from autograd.kernels.vectors.target import REGISTERS, lane_count
 
 Array = np.ndarray
+Shape = Sequence[int]
 Bands = Callable[[], Sequence[Band]]
 
 _MOST_VECTORS = REGISTERS // 8  # side by side, to share the cost of the loops around them
@@ -27,16 +40,21 @@ _PASS = 8  # the taps that another pass over memory is worth
 
 
 def _is_supported(*arrays: Array) -> bool:
-    return all(
-        x.size and x.flags.aligned and x.dtype.isnative and x.dtype.char in "bhilqBHILQfd" for x in arrays
-    )
+    kinds = "bhilqBHILQfd"
+    return all(x.size and x.flags.aligned and x.dtype.isnative and x.dtype.char in kinds for x in arrays)
 
 
-def _channels_last(x: Array) -> Callable[[Array], Array] | None:
-    """What copies arrays like `x` so that they lie channels-last, or None if they do."""
-    if np.moveaxis(x, 1, -1).flags.c_contiguous:
-        return None
-    return Program(lambda x: np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1), [x], {})
+def _lies_in(x: Array, order: Shape) -> bool:
+    return x.transpose(order).flags.c_contiguous
+
+
+def _order_for(x: Array) -> Shape:
+    """Channels last. Where that leaves lanes empty and a copy pays, all the images lie side by side."""
+    (images, channels), spatial, lanes = x.shape[:2], range(2, x.ndim), lane_count(x.dtype)
+    apart, side_by_side = (0, *spatial, 1), (*spatial, 0, 1)
+    if _lies_in(x, apart):
+        return side_by_side if channels == 1 and images >= lanes else apart
+    return side_by_side if channels < lanes or _lies_in(x, side_by_side) else apart
 
 
 def _numbers(band: Band, job: str) -> tuple[str | None, Array | None]:
@@ -49,73 +67,61 @@ def _tables(bands: Bands, job: str, dtype: np.dtype) -> list[Array | None]:
     tables: list[Array | None] = []
     for band in bands():
         numbers, starts = _numbers(band, job)[1], band.firsts if band.starts is None else band.starts
-        tables += (
-            np.stack([band.firsts, band.counts, starts], 1),
-            None if numbers is None else numbers.astype(dtype),
-        )
+        tables.append(np.stack([band.firsts, band.counts, starts], 1))
+        tables.append(None if numbers is None else numbers.astype(dtype))
     return tables
 
 
 _long_tables = functools.lru_cache(16)(_tables)  # signals of many lengths must not each keep theirs
 
 
-class _Sweeping:
-    """One launch, with the tables and the memory that it needs. It takes images that lie channels-last."""
-
-    def __init__(
-        self, job: str, shape: Sequence[int], dtype: np.dtype, bands: Bands, places: np.dtype | None
-    ):
-        (images, channels), spelled = shape[:2], bands()
-        sizes, taps = [len(band.counts) for band in spelled], [int(band.counts.max()) for band in spelled]
-        is_long = job != LARGEST and dtype.kind == "f" and max(taps) > _LONG_SUM
-        sum_dtype = np.dtype(np.float64) if is_long else dtype
-        lanes = lane_count(np.promote_types(sum_dtype, np.uint8 if dtype.itemsize > 2 else np.float32))
-        width = min(1 << (channels - 1).bit_length(), _MOST_VECTORS * lanes)
-        unrolled = [
-            most if band.counts.min() == most <= _MOST_UNROLLED else 0
-            for band, most in zip(spelled, taps, strict=True)
-        ]
-        numbers = tuple(_numbers(band, job)[0] for band in spelled)
-        sweep = Sweep(
-            job,
-            dtype,
-            sum_dtype,
-            places,
-            width,
-            channels % width > 0,
-            channels <= width,
-            tuple(unrolled),
-            numbers,
-        )
-
-        rows = images * sizes[0]
-        tasks, each = split(rows, math.prod(sizes[1:]) * max(channels, 8) * math.prod(taps))
-        words = each, rows, channels, *sizes, *shape[2:], *[band.step for band in spelled]
-        self.run = replayable([launches.Launch(address_of(emit_sweep, sweep), tasks, words)])
-        self.recipe = bands, job, sum_dtype
-        self.tables = _tables(*self.recipe) if sum(sizes) + sum(shape[2:]) < _LONG_TABLE else None
-        self.dtype, self.winners_dtype = dtype, places if job == LARGEST else None
-        self.shape, self.stored_shape = (images, channels, *sizes), (images, *sizes, channels)
-        self.order = 0, len(shape) - 1, *range(1, len(shape) - 1)
-
-    def __call__(self, x: Array, winners: Array | None = None) -> Array | tuple[Array, Array]:
-        out, tables = buffers.empty(self.stored_shape, self.dtype), self.tables or _long_tables(*self.recipe)
-        if self.winners_dtype is None:
-            self.run(x, out, winners, *tables)
-            return out.transpose(self.order)
-        winners = buffers.empty(self.stored_shape, self.winners_dtype)
-        self.run(x, out, winners, *tables)
-        return out.transpose(self.order), winners.transpose(self.order)
-
-
-def _in_turn(*plans: Plan | None) -> Plan:
-    steps = [plan for plan in plans if plan]
-    return (
-        steps[0] if len(steps) == 1 else functools.partial(functools.reduce, lambda x, step: step(x), steps)
+def _sweep_for(job: str, dtype: np.dtype, channels: int, bands: Sequence[Band], places: np.dtype) -> Sweep:
+    taps = [(int(band.counts.min()), int(band.counts.max())) for band in bands]
+    is_long = job != LARGEST and dtype.kind == "f" and any(most > _LONG_SUM for _, most in taps)
+    sum_dtype = np.dtype(np.float64) if is_long else dtype
+    lanes = lane_count(np.float64 if sum_dtype.itemsize == 8 else np.float32)
+    width = min(1 << (channels - 1).bit_length(), _MOST_VECTORS * lanes)
+    unrolled = tuple(most if fewest == most <= _MOST_UNROLLED else 0 for fewest, most in taps)
+    numbers = tuple(_numbers(band, job)[0] for band in bands)
+    return Sweep(
+        job, dtype, sum_dtype, places, width, channels % width > 0, channels <= width, unrolled, numbers
     )
 
 
-def _only(axis: int, shape: Sequence[int], bands: Bands) -> list[Band]:
+def _copy_last_to_source(*operands: Any) -> None:
+    operands[SOURCE][...] = operands[-1]
+
+
+class _Sweeping:
+    """A sweep over arrays like `x`, which are first copied if they do not lie in `order`, as winners must."""
+
+    def __init__(self, job: str, x: Array, order: Shape, bands: Bands, places: Any = np.int32) -> None:
+        spelled, places = bands(), np.dtype(places)
+        images, channels = x.shape[:2] if order[0] == 0 else (1, x.shape[0] * x.shape[1])
+        sweep, sizes = _sweep_for(job, x.dtype, channels, spelled, places), [len(y.counts) for y in spelled]
+        taps_in_row = math.prod(sizes[1:]) * math.prod(int(band.counts.max()) for band in spelled)
+        tasks, each = split(images * sizes[0], taps_in_row * max(channels, 8))
+        words = each, images * sizes[0], channels, *sizes, *x.shape[2:], *[band.step for band in spelled]
+        launches = [Launch(address_of(emit_sweep, sweep), tasks, words)]
+
+        shape, self.recipe = (*x.shape[:2], *sizes), (bands, job, sweep.sum_dtype)
+        self.tables = _tables(*self.recipe) if sum(sizes) + sum(x.shape[2:]) < _LONG_TABLE else None
+        self.new_result = buffers.allocator(shape, x.dtype, order)
+        self.new_winners = buffers.allocator(shape, places, order) if job == LARGEST else None
+        self.new_source = None if _lies_in(x, order) else buffers.allocator(x.shape, x.dtype, order)
+        if self.new_source:
+            operands = self.new_source(), *[None] * (2 + 2 * len(sizes)), x
+            launches[:0] = Program(_copy_last_to_source, operands, {}).launches
+        self.run = replayable(launches)
+
+    def __call__(self, x: Array, winners: Array | None = None) -> Any:
+        source, out = self.new_source() if self.new_source else x, self.new_result()
+        winners = self.new_winners() if self.new_winners else winners
+        self.run(source, out, winners, *(self.tables or _long_tables(*self.recipe)), x)
+        return (out, winners) if self.new_winners else out
+
+
+def _only(axis: int, shape: Shape, bands: Bands) -> list[Band]:
     """One of the bands, among others that leave their axes as they are."""
     same = [Band(size, np.arange(size), np.ones(size, np.int64)) for size in shape[2:]]
     return [*same[:axis], bands()[axis], *same[axis + 1 :]]
@@ -132,6 +138,11 @@ def _is_cheaper_by_axis(bands: Sequence[Band]) -> bool:
     return sum(passes) < math.prod(taps)
 
 
+@functools.partial(Dispatcher, smallest=1)
+def _means(x: Array, divisor: float) -> Array:
+    return (np.sum(x, tuple(range(2, x.ndim)), dtype=np.float64, keepdims=True) / divisor).astype(x.dtype)
+
+
 def plan_blend(x: Array, axes: Axes, transposed: bool) -> Plan | None:
     """Multiply by each axis's band, or by its transpose."""
 
@@ -140,35 +151,36 @@ def plan_blend(x: Array, axes: Axes, transposed: bool) -> Plan | None:
 
     if not _is_supported(x):
         return None
-    spelled = bands()
-    if all(band.divisors is not None and band.counts.tolist() == [band.size] for band in spelled):
-        dims, divisor = tuple(range(2, x.ndim)), math.prod(float(band.divisors[0]) for band in spelled)  # type: ignore[index]
-        return Program(
-            lambda x: (np.sum(x, dims, dtype=np.float64, keepdims=True) / divisor).astype(x.dtype), [x], {}
-        )
+    spelled, order = bands(), _order_for(x)
+    divisors = [y.divisors[0] for y in spelled if y.divisors is not None and y.counts.tolist() == [y.size]]
+    if len(divisors) == len(axes) and (math.prod(x.shape[2:]) > 2 * _LONG_SUM or not _lies_in(x, order)):
+        divisor = math.prod(
+            map(float, divisors)
+        )  # one window needs no copy, and threads can share a long one
+        return lambda x: _means(x, divisor)
     if not _is_cheaper_by_axis(spelled):
-        return _in_turn(_channels_last(x), _Sweeping(SUM, x.shape, x.dtype, bands, None))
-    passes, shape = [], x.shape
+        return _Sweeping(SUM, x, order, bands)
+    passes = []
     for axis in range(len(axes)):
-        passes.append(_Sweeping(SUM, shape, x.dtype, functools.partial(_only, axis, shape, bands), None))
-        shape = passes[-1].shape
-    return _in_turn(_channels_last(x), *passes)
+        passes.append(_Sweeping(SUM, x, order, functools.partial(_only, axis, x.shape, bands)))
+        x = passes[-1].new_result()
+    return lambda x: functools.reduce(lambda y, sweep: sweep(y), passes, x)
 
 
 def plan_largest(x: Array, axes: Axes) -> Plan | None:
     """Each window's largest value, and its place."""
     if not _is_supported(x):
         return None
-    sweep = _Sweeping(LARGEST, x.shape, x.dtype, lambda: [axis.band() for axis in axes], place_dtype(axes))
-    return _in_turn(_channels_last(x), sweep)
+    return _Sweeping(LARGEST, x, _order_for(x), lambda: [axis.band() for axis in axes], place_dtype(axes))
 
 
 def plan_to_winners(x: Array, winners: Array, axes: Axes) -> Plan | None:
     """Add each window's value at the place of its winner."""
     if not _is_supported(x, winners):
         return None
-    sweep = _Sweeping(
-        TO_WINNERS, x.shape, x.dtype, lambda: [axis.band().readers() for axis in axes], winners.dtype
-    )
-    first, second = _channels_last(x), _channels_last(winners)
-    return lambda x, winners: sweep(first(x) if first else x, second(winners) if second else winners)
+    order = _order_for(winners)
+    sweep = _Sweeping(TO_WINNERS, x, order, lambda: [axis.band().readers() for axis in axes], winners.dtype)
+    if _lies_in(winners, order):
+        return sweep
+    allocate = buffers.allocator(winners.shape, winners.dtype, order)
+    return lambda x, winners: sweep(x, copy(winners, allocate()))

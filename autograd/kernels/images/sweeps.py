@@ -46,7 +46,7 @@ class Sweep(NamedTuple):
     job: str
     dtype: np.dtype
     sum_dtype: np.dtype
-    place_dtype: np.dtype | None
+    place_dtype: np.dtype
     width: int
     is_ragged: bool  # the last vector of a pixel is not full
     is_single: bool  # it is also the first

@@ -25,7 +25,7 @@ from tests.test_autograd.test_kernels.layouts import (
 @st.composite
 def images(draw):
     sizes = draw(st.lists(st.integers(7, 11), min_size=1, max_size=3))
-    shape = draw(st.sampled_from([0, 1, 2, 5])), draw(channel_counts), *sizes
+    shape = draw(st.sampled_from([0, 1, 2, 17])), draw(channel_counts), *sizes
     return draw(layouts)(normal(shape, draw(dtypes)))
 
 
