@@ -20,7 +20,8 @@ class Fused(Op):
         name: what errors and drawings call it.
         definition: the op written with other ops, with named positional inputs and keyword-only settings.
         backward: `backward(grad, wanted, *needs)` gives the inputs' gradients. It is not differentiated
-            again, so it may use by-products.
+            again, so it may use by-products. If several outputs have gradients, it must do all its computing
+            through ops and dispatchers.
         reference: the op on arrays, if that is not the definition. It then has no generated kernels.
         options: as for `Op`. NumPy would need many calls, so by default the smallest arrays get kernels too.
     """
@@ -46,8 +47,9 @@ class Fused(Op):
         )
 
     def backward_kernels(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
-        """`backward`, as one call that a tape can see."""
-        return self._backward(grad, tuple(x is not None for x in parents), *self._kernel.pick(saved))
+        """`backward`, as one call that a tape can see. It would not see into a dict of several gradients."""
+        backward = self._kernel.function if type(grad) is dict else self._backward
+        return backward(grad, tuple(x is not None for x in parents), *self._kernel.pick(saved))
 
     def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
         wanted = [parent is not None for parent in parents]

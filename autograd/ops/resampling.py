@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from autograd import kernels
 from autograd.core.op import Kind, Op
+from autograd.core.primitives import expand
 from autograd.kernels.geometry import ConvGeometry, Pair
-from autograd.kernels.images.bands import Band
+from autograd.kernels.images.bands import Adaptive, Axes, Band
 from autograd.ops.image_batching import image_op
 
 
@@ -39,10 +41,16 @@ def _blend(x: np.ndarray, bands: list[Band]) -> np.ndarray:
 
 def _banded(name: str, floating: bool = True) -> Op:
     """The op that multiplies each spatial axis by its band."""
+
+    def rule(grad: Any, x_shape: tuple[int, ...], axes: Axes) -> Any:
+        if type(axes[0]) is Adaptive and math.prod(grad.shape[2:]) == 1:  # all pixels share one gradient
+            return expand(grad / math.prod(x_shape[2:]), shape=x_shape)
+        return back(grad, axes=axes)
+
     op: Op = image_op(
         name,
         lambda x, *, axes: _blend(x, [axis.band() for axis in axes]),
-        lambda grad, axes: back(grad, axes=axes),
+        rule,
         kind=Kind.LINEAR,
         floating=floating,
         plan=lambda x, *, axes: kernels.plan_blend(x, axes, transposed=False),

@@ -50,7 +50,7 @@ def times(x, matrices):
 
 
 def gradient(op, grad, axes):
-    return op.rules[0].run(grad, {"axes": axes})
+    return op.rules[0].run(grad, {"axes": axes, "x_shape": (*grad.shape[:2], *[axis.size for axis in axes])})
 
 
 def assert_is_linear_map(op, x, axes, matrices):

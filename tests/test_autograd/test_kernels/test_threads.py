@@ -9,7 +9,7 @@ import pytest
 import autograd as ag
 import nn.functional as F
 from autograd import kernels
-from autograd.kernels.runtime import launches, team, threads
+from autograd.kernels.runtime import launches, recorded, team, threads
 from autograd.kernels.runtime.jit import kernel
 from tests.test_autograd.test_kernels.layouts import LAYOUTS, normal
 
@@ -95,9 +95,10 @@ def a_pass_of_many_kernels(x):
 
 def test_one_image_gives_work_to_64_threads(monkeypatch):
     jobs, sequence = [], launches.sequence
-    monkeypatch.setattr(
-        launches, "sequence", lambda each: jobs.append(max(x.tasks for x in each)) or sequence(each)
-    )
+    for module in launches, recorded:
+        monkeypatch.setattr(
+            module, "sequence", lambda each: jobs.append(max(x.tasks for x in each)) or sequence(each)
+        )
     x = LAYOUTS["channels last"](np.zeros((1, 64, 224, 223), np.float32))
     F.max_pool2d(x, 3, 2)
     F.avg_pool2d(x, 2)

@@ -145,3 +145,17 @@ def test_an_empty_batch():
     out, (_, c) = layer(x)
     (out.sum() + c.sum()).backward()
     assert out.shape == (5, 0, 4) and x.grad.shape == x.shape and not layer.weight_hh_l0.grad.any()
+
+
+@pytest.mark.parametrize("kind", ["lstm", "gru"])
+@pytest.mark.parametrize(("steps", "batch", "size"), [(1, 7, 9), (4, 17, 9), (3, 1, 230)])
+def test_a_compiled_step_follows_its_input(kind, steps, batch, size):
+    layer = LAYERS[kind](5, size, bidirectional=True)
+
+    def gradients(x):
+        return ag.grad(layer(x)[0].square().sum(), list(layer.parameters()))
+
+    compiled = ag.compile(gradients)
+    for x in ag.randn(3, steps, batch, 5):
+        for got, expected in zip(compiled(x.clone()), gradients(x), strict=True):
+            assert ag.allclose(got, expected, atol=1e-5)
