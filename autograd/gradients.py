@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -28,9 +27,10 @@ from autograd.core.tensor_base import (
 from autograd.core.views.windows import is_window
 from autograd.core.views.writes import writable
 from autograd.kernels.runtime.buffers import memory_order
+from autograd.kernels.runtime.taping import current_tape, lock_for_one_process, tapes
 
 _Seeds = list[tuple[Any, Any]]  # the nodes that a pass starts from, each with its gradient
-_storing = threading.RLock()  # threads may run backward into the same leaves
+storing = lock_for_one_process()  # threads may run backward into the same leaves
 
 
 def backward(
@@ -250,8 +250,10 @@ def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
     tracked = type(grad) is not np.ndarray and isinstance(grad, TensorBase)
     if tracked and grad._level is not None:
         raise RuntimeError("backward() cannot store a transform's tensor in .grad: use ag.grad")
-    with _storing:
+    with storing:
         so_far = tensor._grad
+        if tapes and so_far is not None and (tape := current_tape()) and not tape.varies(so_far):
+            tape.refuse("it adds to a gradient that it cannot follow", "set gradients to None")
         if so_far is None:
             tensor._grad = grad.clone() if tracked else wrap(_to_keep(grad, owned, tensor._data))
         elif tracked or current(so_far)._node is not None:

@@ -31,6 +31,7 @@ from nn.members import (
     walk,
 )
 from nn.parameter import Parameter
+from nn.twins import twin_of
 
 _thread = modes.state
 
@@ -44,6 +45,7 @@ class Module(Holder):
     training = True
     call_super_init = False  # whether `__init__` goes on to a second base class
     _version = 1  # goes into a state dict's metadata, for `_load_from_state_dict`
+    _compiled_call_impl: Callable[..., Any] | None = None
     __hooks__: list[Hook]
     __shown__: tuple[str, ...] = ()  # the attributes that `extra_repr` prints
 
@@ -66,20 +68,16 @@ class Module(Holder):
     def __copy__(self) -> Self:
         twin = Module.__new__(type(self))
         vars(twin).update(vars(self), __kinds__=dict(self.__kinds__))
+        vars(twin).pop("_compiled_call_impl", None)  # which would call this module
         return twin
 
     def __with_call__(self, call: Callable[..., Any]) -> Self:
         """For `ag.compile`: the same module, with all its state shared, that is called another way."""
-        members = {
-            "__call__": staticmethod(call),
-            "__reduce_ex__": lambda _, protocol: (type(self).__with_call__, (self, call)),
-            "__module__": __name__,
-            "_orig_mod": property(lambda _: self),
-            "explain": staticmethod(call.explain),  # type: ignore[attr-defined]
-        }
-        twin = object.__new__(type(self).__class__(type(self).__name__, (type(self),), members))
-        object.__setattr__(twin, "__dict__", vars(self))
-        return twin
+        return twin_of(self, call)
+
+    def compile(self, **options: Any) -> None:
+        """Have this module's calls compiled from now on. The options are those of `ag.compile`."""
+        self._compiled_call_impl = ag.compile(self._call_impl, **options)
 
     if TYPE_CHECKING:
         forward: Callable[..., Any]
@@ -93,6 +91,8 @@ class Module(Holder):
             raise NotImplementedError(f"{type(self).__name__} does not define forward()")
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._compiled_call_impl is not None:
+            return self._compiled_call_impl(*args, **kwargs)
         if _thread.observers or self.__hooks__ or type(self)._call_impl is not _plain_call:
             return self._call_impl(*args, **kwargs)
         return self.forward(*args, **kwargs)

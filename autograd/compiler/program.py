@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from autograd.compiler.chains import Chain, batch_size, chained
-from autograd.compiler.tape import KernelCall, Memory, Place, PythonCall
+from autograd.compiler.places import Memory, Place
+from autograd.compiler.tape import KernelCall, PythonCall
 from autograd.core.op import quiet
 from autograd.kernels import copies
 from autograd.kernels.codegen import arena

@@ -2,89 +2,78 @@
 
 from __future__ import annotations
 
+import collections
+import contextvars
+import enum
+import re
 import types
 from typing import Any
 
 import numpy as np
 
-from autograd.compiler.refusal import is_background, is_our_class, is_ours, package_of
+from autograd.compiler.authors import acts_for_the_user, package_of, package_running
 
-_PURE_MODULES = {
-    "builtins",
-    "math",
-    "cmath",
-    "_operator",
-    "itertools",
-    "_functools",
-    "numpy",
-    "_abc",
-    "_typing",
-}
-_IMPURE_BUILTINS = {"print", "input", "open", "eval", "exec", "globals", "breakpoint"}
-_IMPURE_NUMPY = ("numpy.random", "numpy.lib._npyio_impl")
-# A change to one of these is seen by comparing it afterwards.
-_WATCHED = (
-    list,
-    dict,
-    set,
-    frozenset,
-    tuple,
-    str,
-    bytes,
-    int,
-    float,
-    complex,
-    slice,
-    range,
-    type,
-    types.GeneratorType,
-    np.ndarray,
-    np.generic,
-    np.ufunc,
-)
+_PURE_MODULES = {"builtins", "math", "cmath", "_operator", "itertools", "_functools", "numpy", "_abc"}
+_PURE_MODULES |= {"_typing", "_bisect", "_heapq", "_sre"}
+_IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "breakpoint", "fromfile", "tofile"}
+_IMPURE_PYTHON = "numpy.random", "numpy.lib._npyio_impl", "json"
 _WRITTEN_IN_C = 1 << 8  # CPython's flag for a type that cannot be changed
 
-
-def _acts_for_the_user(frame: types.FrameType | None) -> bool:
-    while frame is not None and is_background(frame):
-        frame = frame.f_back
-    return frame is not None and not is_ours(frame.f_code)
+# A guard compares these by value.
+COMPARED = bool, int, float, complex, str, bytes, np.generic, np.dtype, range, slice, frozenset
+# These hold nothing that could change. A context variable is watched where it is read.
+INERT = (
+    *(type(None), type(...), type(NotImplemented), type(np.sum), np.ufunc, enum.Enum, re.Pattern),
+    *(types.GenericAlias, types.UnionType, types.WrapperDescriptorType, types.MethodDescriptorType),
+    *(types.GetSetDescriptorType, types.MemberDescriptorType, contextvars.ContextVar),
+)
+# The methods of these change only their own object. If that is from outside, the watch sees it.
+_SELF_CONTAINED = (
+    *COMPARED,
+    *(list, dict, set, tuple, collections.deque, types.GeneratorType, types.MappingProxyType),
+    *(np.ndarray, np.ufunc, re.Pattern, re.Match, contextvars.ContextVar),
+)
 
 
 def impurity_of_frame(frame: types.FrameType) -> str | None:
-    """What a function that is starting does that cannot be replayed, if that is known by its name."""
+    """The name of a function that is starting, if it is known to do what cannot be replayed."""
     module = str(frame.f_globals.get("__name__"))
-    if module.startswith(_IMPURE_NUMPY) and _acts_for_the_user(frame):
-        return f"it calls {module.partition('._')[0]}.{frame.f_code.co_name}"
+    if module.startswith(_IMPURE_PYTHON) and acts_for_the_user(frame):
+        return f"{module.partition('._')[0]}.{frame.f_code.co_name}"
     return None
 
 
 def impurity_of_call(function: Any, frame: types.FrameType) -> str | None:
-    """The same for a function of C's, which is taken for impure unless it is known not to be."""
+    """The same for a function of C's that a frame calls."""
+    name = impurity_of(function)
+    return name if name and package_running(frame) != "numpy" and acts_for_the_user(frame) else None
+
+
+def impurity_of(function: Any) -> str | None:
+    """The name of a function of C's, unless it is known to be pure."""
     owner, name = getattr(function, "__self__", None), getattr(function, "__name__", "")
     if owner is None or isinstance(owner, types.ModuleType):
-        module = package_of(getattr(function, "__module__", None) or getattr(owner, "__name__", ""))
-        is_pure = module in _PURE_MODULES and name not in _IMPURE_BUILTINS
-        name = name if module in ("builtins", "io", "_io") else f"{module}.{name}"
+        home = package_of(getattr(function, "__module__", None) or getattr(owner, "__name__", ""))
+        is_pure = home in _PURE_MODULES
+    elif isinstance(owner, type):
+        home = owner.__name__
+        is_pure = name.startswith("__") or owner is type or issubclass(owner, _SELF_CONTAINED)
     else:
-        is_pure = isinstance(owner, _WATCHED) or name.startswith("__") and is_plain_object(owner)
-        name = f"{type(owner).__name__}.{name}"
-    if is_pure or package_of(frame.f_globals.get("__name__")) == "numpy" or not _acts_for_the_user(frame):
+        home = type(owner).__name__
+        is_pure = isinstance(owner, _SELF_CONTAINED) or (name.startswith("__") and is_plain_object(owner))
+    if is_pure and name not in _IMPURE_NAMES:
         return None
-    return f"it calls {name}"
+    return name if home in ("builtins", "io", "_io") else f"{home}.{name}"
+
+
+def is_engines(value: Any) -> bool:
+    """Whether an object is one of the engine's own, which look after their state themselves."""
+    return package_of(type(value).__module__) == "autograd"
 
 
 def is_plain_object(value: Any) -> bool:
-    """Whether all of an object's state is in attributes. The engine's own objects look after theirs."""
-    classes = type(value).__mro__[:-1]
-    if (
-        not classes
-        or isinstance(value, type)
-        or (
-            is_our_class(classes[0])
-            and package_of(classes[0].__module__) == "autograd"
-            and not hasattr(value, "__wrapped__")
-        )
-    ):
+    """Whether all of an object's state is in attributes."""
+    if isinstance(value, type) or is_engines(value):
         return False
+    classes = type(value).__mro__[:-1]
     return all(cls is types.SimpleNamespace or not cls.__flags__ & _WRITTEN_IN_C for cls in classes)

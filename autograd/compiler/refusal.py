@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import functools
-import os
 import sys
-from pathlib import Path
-from types import CodeType, FrameType
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
-_ROOT = Path(__file__).parents[2]
-_LIBRARY = tuple(f"{_ROOT / package}{os.sep}" for package in ("autograd", "nn", "numbagrad", "optim"))
-_LIBRARY_MODULES = frozenset({"autograd", "nn", "numbagrad", "optim"})
-BACKGROUND = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
+from autograd.compiler.authors import is_ours, is_users
 
 
 class CompileError(RuntimeError):
@@ -23,25 +17,8 @@ class CompileWarning(UserWarning):
     """A compiled function cannot be captured, and runs plain."""
 
 
-def is_ours(code: CodeType) -> bool:
-    """Whether this code is numbagrad's."""
-    return code.co_filename.startswith(_LIBRARY)
-
-
-@functools.cache
-def is_our_class(cls: type) -> bool:
-    """Whether numbagrad defines this very class."""
-    return package_of(cls.__module__) in _LIBRARY_MODULES
-
-
-def package_of(module: object) -> str:
-    """The first part of a module's name."""
-    return str(module).partition(".")[0]
-
-
-def is_background(frame: FrameType) -> bool:
-    """Whether a frame runs Python's own library or NumPy, which act for whoever called them."""
-    return package_of(frame.f_globals.get("__name__")) in BACKGROUND
+class Unsupported(Exception):
+    """The cause and the remedy, for a call that has ended and turns out not to be replayable."""
 
 
 class Refusal(NamedTuple):
@@ -56,9 +33,17 @@ class Refusal(NamedTuple):
     def here(cause: str, remedy: str) -> Refusal:
         """At the line of the user's code that is running."""
         frame = sys._getframe()
-        while frame.f_back and (is_ours(frame.f_code) or is_background(frame)):
+        while frame.f_back and not is_users(frame):
             frame = frame.f_back
         return Refusal(cause, remedy, frame.f_code.co_filename, frame.f_lineno)
+
+    @staticmethod
+    def at_definition(function: Callable[..., Any], cause: str, remedy: str) -> Refusal:
+        """At the first line of a function or a `forward`, or at its call if it is not the user's."""
+        code = getattr(getattr(function, "forward", function), "__code__", None)
+        if code is None or is_ours(code):
+            return Refusal.here(cause, remedy)
+        return Refusal(cause, remedy, code.co_filename, code.co_firstlineno)
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}: {self.cause}: {self.remedy}"

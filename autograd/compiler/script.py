@@ -2,35 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 MISS = object()  # what a replay returns if it does not suit the call. It has then changed nothing.
 
 
-class Script:
-    """Lines of Python that read what a call depends on, and test it.
+def same(x: Any, y: Any) -> bool:
+    """Whether two plain values cannot be told apart: 1 is not 1.0, 0.0 is not -0.0, and NaN is NaN."""
+    return type(x) is type(y) and (x == y if x and x == x else repr(x) == repr(y))
 
-    Every variable also has the value that it had in the traced call, so an expression can be tried out.
-    """
+
+class Script:
+    """Lines of Python that read what a call depends on, and test it."""
 
     def __init__(self) -> None:
         self.lines: list[str | Callable[[], list[str]]] = []  # a function, if it depends on how the call ends
-        self.values: dict[str, Any] = {"MISS": MISS}
-        self.constants: dict[int, str] = {}
-        self.reasons: list[str] = []
+        self.reasons: list[str] = []  # each guard, in words
+        self._constants: dict[int, tuple[str, Any]] = {}
+        self._count = itertools.count()
+
+    def new_name(self, prefix: str) -> str:
+        """A name that nothing else has."""
+        return f"{prefix}{next(self._count)}"
 
     def constant(self, value: Any) -> str:
         """The name of an object that the script holds."""
-        if id(value) not in self.constants:
-            self.constants[id(value)] = name = f"c{len(self.values)}"
-            self.values[name] = value
-        return self.constants[id(value)]
+        if id(value) not in self._constants:
+            self._constants[id(value)] = self.new_name("c"), value
+        return self._constants[id(value)][0]
 
-    def variable(self, expression: str, value: Any) -> str:
+    def call(self, function: Callable[..., Any], *arguments: object) -> str:
+        """The expression that calls a function on other expressions."""
+        return f"{self.constant(function)}({', '.join(map(str, arguments))})"
+
+    def variable(self, expression: str) -> str:
         """The name of what an expression gives in each call."""
-        name = f"v{len(self.values)}"
-        self.values[name] = value
+        name = self.new_name("v")
         self.lines.append(f"{name} = {expression}")
         return name
 
@@ -43,18 +52,15 @@ class Script:
         """Add a guard."""
         self.lines.append(self.guard(condition, reason))
 
-    def evaluate(self, expression: str) -> Any:
-        """What an expression gives now, with the traced call's variables."""
-        return eval(expression, self.values)
+    def require_value(self, expression: str, value: Any, reason: str) -> None:
+        """Add a guard that an expression gives this plain value."""
+        name = self.constant(value)
+        self.require(f"{expression} is {name} or {self.call(same, expression, name)}", reason)
 
-    def assign(self, expression: str, value: Any) -> None:
-        """Store a value in the place that an expression names."""
-        exec(f"{expression} = value", self.values, {"value": value})
-
-    def function(self, body: list[str]) -> Callable[[Any, Any], Any]:
+    def function(self, body: Sequence[str]) -> Callable[[Any, Any], Any]:
         """`function(args, kwargs)`: the guards, and then `body`. It holds the constants, and nothing else."""
-        self.lines = [x for line in self.lines for x in ([line] if isinstance(line, str) else line())]
-        guards = ["try:", " pass", *[f" {line}" for line in self.lines], "except Exception: return MISS"]
-        names = {name: self.values[name] for name in ("MISS", *self.constants.values())}
-        exec("\n ".join(["def replay(args, kwargs):", *guards, *body]), names)
+        guards = [line for x in self.lines for line in ([x] if isinstance(x, str) else x())]
+        attempt = ["try:", *[f" {line}" for line in guards], "except Exception: return MISS"]
+        names = {"MISS": MISS, **dict(self._constants.values())}
+        exec("\n ".join(["def replay(args, kwargs):", *attempt, *body]), names)
         return names.pop("replay")

@@ -7,7 +7,7 @@ import functools
 import inspect
 import operator
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 from autograd.core.blocks import Reversible, Step, in_turn, restorer
@@ -50,7 +50,6 @@ class _State(threading.local):
         self.scope: tuple[Any, ...] = ()  # the modules being called, outermost first; kept only if observed
         self.levels: tuple[Any, ...] = ()  # the transforms being run, outermost first
         self.at_end_of_backward: list[Callable[[], None]] | None = None
-        self.seeds: Iterator[Any] | None = None  # to use again, in place of new ones
         self.origins_met = 0  # how often backward has gone through a gradient; see `origins.py`
 
 

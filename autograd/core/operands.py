@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import dtypes
-from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, as_tensor, current, wrap
+from autograd.core.tensor_base import (
+    NUMBERS,
+    TensorBase,
+    ValueBase,
+    array_of_number,
+    as_tensor,
+    current,
+    wrap,
+)
 from autograd.core.views.strides import follow_operands
 from autograd.kernels.dispatch import Dispatcher
 
@@ -72,7 +80,7 @@ def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
             dtype = x._data.dtype
     if uniform and dtype is not None and dtype.kind == "f":
         for i in numbers:  # which never widen a float tensor
-            tensors[i] = wrap(np.array(inputs[i], dtype))
+            tensors[i] = wrap(array_of_number(inputs[i], dtype))
         return tensors
     if uniform and not numbers and not (op.floating and dtype is not None):
         return tensors
@@ -107,7 +115,7 @@ def _dtype_and_say(given: Any, tensor: Any) -> tuple[np.dtype, int]:
 
 def _convert(x: Any, dtype: np.dtype) -> Any:
     if not isinstance(x, TensorBase):
-        return wrap(np.array(x, dtype))
+        return wrap(array_of_number(x, dtype))
     if x.dtype == dtype:
         return x
     if x._level is not None:

@@ -38,6 +38,7 @@ class Generator:
 
     def initial_seed(self) -> int:
         """The seed that the stream started from."""
+        refuse("it reads a generator's state")
         return self._seed
 
     def get_state(self) -> Tensor:
@@ -60,10 +61,13 @@ class Generator:
             ) from None
         return self
 
-    def _take_back_seed(self) -> None:
+    def _next_seeds(self, count: int) -> np.ndarray:
+        return self._stream().bit_generator.random_raw(count)
+
+    def _take_back_seeds(self, count: int) -> None:
         bits = self._stream().bit_generator
         half_used = bits.state  # moving drops the half of a word that is kept for a 32-bit draw
-        bits.state = half_used | {"state": bits.advance(-1).state["state"]}  # type: ignore[attr-defined]
+        bits.state = half_used | {"state": bits.advance(-count).state["state"]}  # type: ignore[attr-defined]
 
     def _stream(self) -> np.random.Generator:
         if self._numpy is None:

@@ -181,6 +181,13 @@ def wrap(data: Any, node: Any = None, memory: Memory | None = None, level: Any =
     return tensor
 
 
+def array_of_number(number: Any, dtype: np.dtype) -> np.ndarray:
+    """A number as an array. In a call that is being compiled, the number may vary."""
+    if tapes and (tape := current_tape()):
+        return tape.array_of_number(number, dtype)
+    return np.array(number, dtype)
+
+
 def borrow(array: np.ndarray, node: Any = None) -> Tensor:
     """A tensor around an array that someone else may change."""
     tensor = wrap(array, node)

@@ -14,6 +14,7 @@ from autograd.core.modes import state
 from autograd.core.tensor_base import TensorBase
 from autograd.core.views.strides import copy_strides
 from autograd.functions.arguments import in_dtype, ordered_like
+from autograd.kernels.runtime.taping import current_tape, tapes
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -79,6 +80,8 @@ def numpy(input: Tensor, *, force: bool = False) -> np.ndarray:
 
 def item(input: Tensor) -> Any:
     """The only element, as a Python number."""
+    if tapes and (tape := current_tape()) and (number := tape.item(input)) is not None:
+        return number
     array = array_of(input)
     if array.size != 1:
         raise OpError(f"a tensor of shape {input.shape} is not a single number: reduce it, or use .tolist()")

@@ -10,6 +10,7 @@ import numpy as np
 from autograd.core import OpError, dtypes, tensor_base, wrap
 from autograd.core.modes import state
 from autograd.core.op import quiet
+from autograd.core.primitives import assign
 from autograd.core.tensor_base import TensorBase, ValueBase, array_of
 from autograd.core.views.strides import adopt_strides
 from autograd.core.views.writes import detach
@@ -17,6 +18,7 @@ from autograd.devices import check_device, preserve_format, strided
 from autograd.functions.arguments import Size, in_dtype, ordered_like, sizes
 from autograd.functions.capsules import array_in_capsule
 from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.taping import is_stand_in, tapes
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -64,6 +66,8 @@ def tensor(data: Any, dtype: Any = None, **options: Any) -> Tensor:
     """
     if isinstance(data, (TensorBase, ValueBase)):
         return with_options(in_dtype(detach(tensor_base.as_tensor(data)), dtype).clone(), **options)
+    if is_stand_in(data):
+        return full((), data, dtype=dtype_or(dtype, dtypes.to_array(data.value).dtype), **options)
     try:
         array = dtypes.to_array(data) if dtype is None else np.asarray(data)
     except RuntimeError:  # a tensor in a list refused to become an array
@@ -123,12 +127,21 @@ def from_dlpack(ext_tensor: Any, *, device: Any = None, copy: bool | None = None
     return from_numpy(array.copy("K") if copy else array)
 
 
+def _fill(array: np.ndarray, number: Any) -> None:
+    if tapes and type(number) is np.ndarray:  # in a call that is being compiled, the number may vary
+        assign(array, number)
+    elif is_stand_in(number):
+        assign(array, tensor_base.array_of_number(number, array.dtype))
+    else:
+        array.fill(number)
+
+
 def full(size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Tensor:
     """A tensor with `fill_value` everywhere. By default its dtype follows that number's type."""
     number = number_of(fill_value)
     array = buffers.empty(sizes("full", (size,)), dtype_or(dtype, dtypes.dtype_of_number(number)))
     try:
-        quiet().run(array.fill, number)
+        quiet().run(_fill, array, number)
     except (OverflowError, ValueError):
         raise OpError(f"full: {number!r} does not fit a tensor of {array.dtype}") from None
     return with_options(wrap(array), **options)
@@ -157,7 +170,7 @@ def full_like(input: Any, fill_value: Any, *, dtype: Any = None, **options: Any)
         return result if options.get("memory_format") else ordered_like(result, input)
     # In the input's memory order, since the two are likely to meet in an elementwise op.
     array = buffers.empty_like(tensor_base.current(input)._data, dtype_or(dtype, input.dtype))
-    array[...] = array_of(full((), fill_value, dtype=array.dtype))
+    _fill(array, full((), fill_value, dtype=array.dtype)._data)
     return with_options(ordered_like(wrap(array), input), **options)
 
 

@@ -70,7 +70,7 @@ def copy_(input: Tensor, src: Any, non_blocking: bool = False) -> Tensor:
 
 def fill_(input: Tensor, value: Any) -> Tensor:
     """Overwrite every element with a number or a 0-d tensor."""
-    if as_tensor(value).shape:
+    if not isinstance(value, (float, int)) and as_tensor(value).shape:
         raise OpError(f"fill_ takes one number, not a tensor of shape {as_tensor(value).shape}: use copy_")
     return copy_(input, value if hasattr(value, "shape") else full((), value, dtype=input.dtype))
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from autograd import Tensor
 from autograd.core import Kind, Op, array_of
+from autograd.kernels.runtime.taping import refuse
 from nn.parallel.job import current_job
 
 _T = TypeVar("_T")
@@ -38,6 +39,8 @@ _all_sum: Op = Op("all_sum", _sum_over_ranks, lambda grad: _all_sum(grad), kind=
 
 def all_sum(x: Any) -> Any:
     """The sum over all ranks of a number, an array or a tensor. A tensor's is differentiable."""
+    if current_job():  # a replay might run the op twice, or not at all
+        refuse("it talks to other ranks")
     if isinstance(x, (Tensor, np.ndarray)):
         return _all_sum(x)
     total = _sum_over_ranks(np.asarray(float(x)))  # in one dtype, though one rank has 0 and another 0.5

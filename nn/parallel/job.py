@@ -18,6 +18,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from autograd import kernels
+from autograd.kernels.runtime.taping import refuse
 from autograd.kernels.runtime.threads import usable_cores
 from nn.parallel.joining import EarlyWitness, killed_after
 from nn.parallel.witness import Witness, has_own_process_group, is_launched_process, kill_rank
@@ -179,6 +180,7 @@ class Job:
 
     def wait(self, exchange: Any, channel: str = "main") -> None:
         """Return when an exchange is complete, or end the job if it never can be."""
+        refuse("it talks to other ranks")
         if _poll(exchange.Test, PATIENCE):
             return
         if channel == "gradients":

@@ -148,7 +148,8 @@ def misfit(scheduler: LRScheduler, why: str) -> ValueError:
 
 def rates_of(optimizer: Optimizer) -> list[float]:
     """Each group's rate now."""
-    return [float(group["lr"]) for group in optimizer.param_groups]
+    rates = [group["lr"] for group in optimizer.param_groups]
+    return [rate if rate.__class__ is float else float(rate) for rate in rates]  # which may vary, if compiled
 
 
 def set_rates(scheduler: LRScheduler, rates: Sequence[float]) -> None:

@@ -23,6 +23,7 @@ from autograd.core.tensor_base import (
     Memory,
     TensorBase,
     aliasing,
+    array_of_number,
     as_tensor,
     become,
     copied,
@@ -227,7 +228,7 @@ def _same_layout(a: Any, b: Any) -> bool:
 
 def _converted(values: Any, dtype: np.dtype) -> Any:
     if isinstance(values, (*NUMBERS, list, tuple)):
-        return wrap(quiet().run(np.array, values, dtype))
+        return wrap(quiet().run(array_of_number, values, dtype))
     values = current(as_tensor(values))
     return values if values.dtype == dtype else cast.apply(values, dtype=dtype)
 
