@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from autograd.core.op import Op
-from autograd.core.tensor_base import TensorBase
+from autograd.core.tensor_base import TensorBase, classes
 from autograd.core.value_op import ValueOp, are_scalars
 
 _MOST_LOWERED = 64  # for one record; a setting that changes with each call is not worth tracing
@@ -65,5 +65,6 @@ class ValueMethod:
             function = functools.update_wrapper(function, self.like)
         for owner in cls.__mro__:
             for name in [name for name, member in vars(owner).items() if member is self]:
+                function.__module__, function.__qualname__ = classes.value.__module__, f"Value.{name}"
                 setattr(owner, name, function)
         return function.__get__(value, cls)

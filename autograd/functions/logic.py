@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from autograd.core import array_of, as_tensor
+from autograd.functions.elementwise import *  # noqa: F403  (pickles of 0.1.0 seek `gt` and its kin here)
 from autograd.functions.elementwise import eq, isclose
 
 

@@ -264,3 +264,9 @@ def test_threads_that_share_a_graph_get_their_own_gradients():
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(slopes, range(4))) == [{3000.0 * scale} for scale in range(4)]
+
+
+def test_functions_and_methods_can_be_pickled():
+    functions = [Value.tanh, Value.arccos, Value.acos, Value.__neg__, Value.clamp, ag.tanh, ag.Tensor.less]
+    assert pickle.loads(pickle.dumps(functions)) == functions
+    assert pickle.loads(b"cautograd.functions.logic\ngt\n.") is ag.gt  # as 0.1.0 wrote it
