@@ -155,8 +155,8 @@ def norm(input: Any, p: Any = "fro", dim: Dims = None, keepdim: bool = False, *,
         raise OpError(f'norm of shape {input.shape}: the order must be a number or "fro", not {p!r}')
     if p == 0:
         return sum(input.sign().abs(), dim, keepdim)
-    if p in (math.inf, -math.inf):
-        return (amax if p > 0 else amin)(input.abs(), dim, keepdim)
+    if p in (1, math.inf, -math.inf):
+        return (sum if p == 1 else amax if p > 0 else amin)(input.abs(), dim, keepdim)
     return reduce(ops.norm, input, dim, keepdim, p=float(p))
 
 
