@@ -75,16 +75,12 @@ class Sums(NamedTuple):
 def forward_sums(problem: Problem) -> Sums:
     """Rows are pixels, and the depth is a window."""
     x, w, y, (stride, ((top, _), (left, _)), dilation, _), _, _ = problem
-    rows = Index(
-        *(y.shape[0], Steps(a=x.steps[0], other=y.steps[0])),
-        *(y.shape[2], Steps(down=stride[0], other=y.steps[2])),
-        *(y.shape[3], Steps(across=stride[1], other=y.steps[3])),
-    )
-    depth = Index(
-        *(w.shape[3], Steps(down=dilation[0], other=w.steps[3])),
-        *(w.shape[4], Steps(across=dilation[1], other=w.steps[4])),
-        *(w.shape[2], Steps(a=x.steps[1], other=w.steps[2])),
-    )
+    images = y.shape[0], Steps(a=x.steps[0], other=y.steps[0])
+    lines = y.shape[2], Steps(down=stride[0], other=y.steps[2])
+    rows = Index(*images, *lines, y.shape[3], Steps(across=stride[1], other=y.steps[3]))
+    taps_down = w.shape[3], Steps(down=dilation[0], other=w.steps[3])
+    taps_across = w.shape[4], Steps(across=dilation[1], other=w.steps[4])
+    depth = Index(*taps_down, *taps_across, w.shape[2], Steps(a=x.steps[1], other=w.steps[2]))
     sums = Sums(rows, depth, w.shape[1], w.steps[1], *x.shape[2:], top, left, *x.steps[2:])
     group = Steps(a=w.shape[2] * x.steps[1], other=w.shape[1])
     return sums._replace(groups=w.shape[0], group=group, b_group_step=w.steps[0])
@@ -98,10 +94,18 @@ def input_grad_sums(problem: Problem) -> Sums:
     return sums._replace(is_transposed=1, spacing_down=stride[0], spacing_across=stride[1])
 
 
+def _rotated(index: Index) -> Index:
+    """The same loops, with the outermost innermost."""
+    return Index(*index[2:], *index[:2])
+
+
 def weight_grad_sums(problem: Problem) -> Sums:
     """Rows are (input channel, tap y, tap x), and the depth is all pixels. There is one group."""
     sums = forward_sums(problem)
-    return sums._replace(rows=Index(*sums.depth[4:], *sums.depth[:4]), depth=sums.rows, column_step=1)
+    pixels = sums.rows
+    if pixels.outer_length > pixels.inner_length:  # the innermost loop should be a long one
+        pixels = _rotated(pixels)
+    return sums._replace(rows=_rotated(_rotated(sums.depth)), depth=pixels, column_step=1)
 
 
 def length_of(index: Index) -> int:
@@ -164,10 +168,12 @@ def _direct_sum(sums: Sums, row: Steps, a: Pointer, b: Pointer) -> float:
     depth, inner, total = sums.depth, sums.depth.inner, 0.0
     for i in range(depth.outer_length):
         for j in range(depth.middle_length):
-            start = place_at(depth, i, j, 0)
-            y, y_off = divmod(row.down + start.down - sums.top, sums.spacing_down)
-            x, x_off = divmod(row.across + start.across - sums.left, sums.spacing_across)
-            width = sums.width * ((y >= 0) & (y < sums.height) & (y_off + x_off == 0))
+            start = place_at(depth, i, j, np.intp(0))
+            y, x, between = row.down + start.down - sums.top, row.across + start.across - sums.left, 0
+            if sums.is_transposed:
+                between = y % sums.spacing_down + x % sums.spacing_across
+                y, x = y // sums.spacing_down, x // sums.spacing_across
+            width = sums.width * ((y >= 0) & (y < sums.height) & (between == 0))
             line = a + (row.a + start.a + y * sums.row_step)
             for k in range(depth.inner_length):
                 factor = np.float64(b[start.other + k * inner.other])

@@ -39,5 +39,5 @@ TASK = 400  # to start one
 LAUNCH = 15_000  # a kernel call and the Python around it
 CACHE_BYTES = 800 << 10  # what a task may count on in a core's own cache
 CHUNKING_GAIN = 1.04  # from reading the operands of a long sum once, in order
-PREFETCH_BURST = 32  # the vectors that can be asked for at once, and arrive in time
+WINOGRAD_BYTES = 1600 << 10  # of a task's planes, beyond which fetching them again starts to cost
 TRANSFORM = 5.5  # for each vector in Winograd's domain that a transform writes or reads

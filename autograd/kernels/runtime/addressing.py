@@ -17,7 +17,7 @@ from numba.extending import intrinsic, lower_builtin, type_callable
 from autograd.kernels.gemm.tuning import MAX_DEPTH, MAX_ROWS
 from autograd.kernels.runtime.compiler import helper
 from autograd.kernels.runtime.taping import current_tape, tapes
-from autograd.kernels.vectors.simd import emit_prefetch, emit_splat, emit_store
+from autograd.kernels.vectors.simd import emit_splat, emit_store
 
 CACHE_LINE = 64
 Pointer = Any  # inside a kernel: `p[i]` is an element, and `p + n` points n elements further on
@@ -118,18 +118,6 @@ def on_stack(typing: Any, like: Any, count: Any) -> Any:
     return types.CPointer(element)(like, count), codegen
 
 
-@intrinsic
-def _prefetch(typing: Any, start: Any, count: Any) -> Any:
-    """Prefetch `count` adjacent elements."""
-
-    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        step = args[1].type(CACHE_LINE * 8 // start.dtype.bitwidth)
-        with cgutils.for_range_slice(builder, args[1].type(0), args[1], step) as (offset, _):
-            emit_prefetch(builder, builder.gep(args[0], [offset]))
-
-    return types.void(start, types.intp), codegen
-
-
 class Nest(NamedTuple):
     """One index that runs through three nested loops, such as (image, row, column), and their steps."""
 
@@ -195,20 +183,6 @@ def fill_offsets(table: Pointer, loops: Nest, first: int, count: int) -> None:
         table, count, inner, middle = table + length, count - length, 0, middle + 1
         if middle == loops.middle:
             middle, outer = 0, outer + 1
-
-
-@helper
-def fetch(memory: tuple, turn: int, turns: int) -> None:
-    """Prefetch one of `turns` equal shares of some runs of adjacent elements.
-
-    `memory` is (a pointer, the nest of the runs' offsets from it, the first run, how many, their length).
-    """
-    base, loops, first, count, length = memory
-    table, each = on_stack(0, TABLE_SIZE), min(-(-count // turns), MAX_ROWS)
-    count = min(each, count - turn * each)
-    fill_offsets(table, loops, first + turn * each, count)
-    for i in range(count):
-        _prefetch(base + table[i], length)
 
 
 def _leaves(record: tuple) -> Iterator[int]:

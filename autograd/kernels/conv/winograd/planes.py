@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd.kernels.conv.winograd.transforms import transform
 from autograd.kernels.gemm.packing import copy_block
-from autograd.kernels.runtime.addressing import Layout, Nest, Pointer, pointer
+from autograd.kernels.runtime.addressing import Layout, Pointer, pointer
 from autograd.kernels.runtime.compiler import helper
 
 Block = tuple[int, int, int, int]
@@ -62,12 +62,13 @@ class Planes(NamedTuple):
 
 
 @helper
-def _locate(stack: Stack, item: int) -> tuple[int, int, int]:
-    """The image of an item, and the y and x of its corner."""
+def _locate(stack: Stack, item: int, steps: tuple[int, int, int]) -> tuple[int, int, int, int]:
+    """The image of an item, and the y, x and offset of its corner."""
     line, across = divmod(item, stack.across)
     image, down = divmod(line, stack.down)
     y = down * stack.stride - down % stack.dilation * (stack.stride - 1) - stack.top
-    return image, y, across * stack.stride - across % stack.dilation * (stack.stride - 1) - stack.left
+    x = across * stack.stride - across % stack.dilation * (stack.stride - 1) - stack.left
+    return image, y, x, image * steps[0] + y * steps[1] + x * steps[2]
 
 
 @helper
@@ -91,12 +92,16 @@ def sweep_in(
         pixels, first = room, 0
         image_step, row_step, column_step = planes.width, stack.width * tap_size, tap_size
 
+    following = _locate(stack, first, (image_step, row_step, column_step))
     for item in range(items):
-        image, y, x = _locate(stack, first + item)
-        corner = pixels + (image * image_step + y * row_step + x * column_step)
+        (_, y, x, offset), following = (
+            following,
+            _locate(stack, first + item + 1, (image_step, row_step, column_step)),
+        )
+        corner, ahead = pixels + offset, following[3] - offset
         place = target + item * planes.width
         for c in range(0, channels, planes.width):
-            window = corner + c, row_step, column_step, stack.dilation, y, x, stack.height, stack.width
+            window = corner + c, row_step, column_step, stack.dilation, y, x, stack.height, stack.width, ahead
             count = min(planes.width, channels - c)
             transform(stack.transform, (*window, place, planes.plane_step, count, room, room, room, room))
             place = place + planes.panel_step
@@ -113,31 +118,16 @@ def sweep_out(
     """
     (first, items, channel, channels), (bias, row_sizes, column_sizes, to_sizes, marks) = block, extras
     count = min(channels, stack.channels - channel)
+    steps = stack.image_step, stack.row_step, stack.column_step
+    following = _locate(stack, first, steps)
     for item in range(items):
-        image, y, x = _locate(stack, first + item)
-        corner = pixels + (image * stack.image_step + y * stack.row_step + x * stack.column_step + channel)
+        (image, y, x, offset), following = following, _locate(stack, first + item + 1, steps)
+        corner, ahead = pixels + (offset + channel), following[3] - offset
         window = corner, stack.row_step, stack.column_step, stack.dilation, y, x, stack.height, stack.width
         sizes = corner + to_sizes if to_sizes else pointer(source[0], 0)
         place, judging = source + item * planes.width, (row_sizes + item * planes.width, column_sizes, sizes)
-        doubts = transform(stack.transform, (*window, place, planes.plane_step, count, bias, *judging))
+        doubts = transform(stack.transform, (*window, ahead, place, planes.plane_step, count, bias, *judging))
         for bit in range(stack.side**2 if doubts and marks else 0):
             i, j = y + bit // stack.side * stack.dilation, x + bit % stack.side * stack.dilation
             if (doubts >> bit) & (i < stack.height) & (j < stack.width):
                 pointer(np.uint8(0), marks)[(image * stack.height + i) * stack.width + j] = 1
-
-
-@helper
-def memory_of(stack: Stack, pixels: Pointer, block: Block) -> tuple:
-    """Roughly where a block lies, in the form that `fetch` takes."""
-    first, items, channel, channels = block
-    items, channels = min(items, stack.items - first), min(channels, stack.channels - channel)
-    within = stack.height, stack.row_step, stack.width, stack.column_step
-    if stack.channel_step != 1:
-        taps = stack.height * stack.width
-        return pixels + first, Nest(stack.channel_step, *within), channel * taps, channels * taps, items
-    image, down = divmod(first // stack.across, stack.down)
-    end_image, end_down = divmod(-(-(first + items) // stack.across), stack.down)
-    line = image * stack.height + down * stack.stride
-    lines = end_image * stack.height + end_down * stack.stride + stack.top * (end_down > 0) - line
-    loops = Nest(stack.image_step, *within)
-    return pixels + channel, loops, line * stack.width, lines * stack.width, channels

@@ -7,7 +7,7 @@ plane of (items, channels), and a matrix product of its own:
     forward          out[tile, output]  = sum over inputs of a[tile, input] * b[input, output]
     weight gradient  out[input, output] = sum over tiles  of a[tile, input] * b[tile, output]
 
-A task carries a block through all three steps in its own cache. An operand that many tasks need can be
+A task carries a block through all three steps in its own cache. If many tasks need the same `b`, it can be
 `shared` instead: transformed once, beforehand.
 """
 
@@ -19,7 +19,7 @@ import numpy as np
 
 from autograd.kernels.conv.direct import Problem
 from autograd.kernels.conv.winograd.doubts import judged
-from autograd.kernels.conv.winograd.planes import Block, Planes, Stack, memory_of, sweep_in, sweep_out
+from autograd.kernels.conv.winograd.planes import Planes, Stack, sweep_in, sweep_out
 from autograd.kernels.conv.winograd.repair import Repair
 from autograd.kernels.conv.winograd.schedules import Product, Schedule, choose_schedule
 from autograd.kernels.conv.winograd.transforms import FILTERINGS, Filtering, Role, compile_transform
@@ -37,7 +37,6 @@ from autograd.kernels.runtime.addressing import (
     Pointer,
     addresses_in,
     as_words,
-    fetch,
     fill_offsets,
     handles_of,
     nest,
@@ -73,27 +72,22 @@ class _Job(NamedTuple):
 _read_job = reader(_Job)
 _A, _B, _OUT, _BIAS, _SCRATCH, _MARKS, _IS_SPECIAL = range(7)  # the order of the handles
 _WIDEST = MAX_VECTORS * lane_count(np.float32)
-_ROW_SIZES = max(WINOGRAD_ROWS) * _WIDEST
+_MOST_ROWS = max(WINOGRAD_ROWS)
+_ROW_SIZES = _MOST_ROWS * _WIDEST
 
 
 @kernel
-def _share(lo: int, hi: int, thread: int, words: np.ndarray, of_b: bool, zero: float, handles: tuple) -> None:
-    """Transform the whole of an operand, for all tasks to read."""
+def _share(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, handles: tuple) -> None:
+    """Transform the whole of b, for all tasks to read."""
     addresses = addresses_in(handles)
     job, scratch = _read_job(words), pointer(zero, addresses[_SCRATCH])
-    stack, planes = (job.b, job.b_planes) if of_b else (job.a, job.a_planes)
-    pixels = pointer(zero, addresses[_B if of_b else _A])
+    stack, planes, pixels = job.b, job.b_planes, pointer(zero, addresses[_B])
     own = scratch + (job.shared_size + thread * job.thread_size)
     for task in range(lo, hi):
         group, panel = divmod(task, -(-stack.channels // planes.width))
         block = group * SHARING_ITEMS, SHARING_ITEMS, panel * planes.width, planes.width
         target = scratch + (planes.start + panel * planes.panel_step + block[0] * planes.width)
         sweep_in(stack, pixels, planes, target, block, own)
-
-
-@helper
-def _block_of_a(job: _Job, row: int, rows: int, start: int, depth: int) -> Block:
-    return (start, depth, row, rows) if job.sums_tiles else (row, rows, start, depth)
 
 
 @helper
@@ -115,17 +109,17 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
     a, b, out = pointer(zero, addresses[_A]), pointer(zero, addresses[_B]), pointer(zero, addresses[_OUT])
     if pointer(np.uint8(0), addresses[_IS_SPECIAL])[0]:
         return
-    shared, row_sizes, ones = (
-        pointer(zero, addresses[_SCRATCH]),
-        on_stack(zero, _ROW_SIZES),
-        on_stack(zero, _WIDEST),
-    )
+    shared = pointer(zero, addresses[_SCRATCH])
+    row_sizes, ones = on_stack(zero, _ROW_SIZES), on_stack(zero, _WIDEST)
     store(ones, 0, splat(ones, 1))
     own = shared + (job.shared_size + thread * job.thread_size)
     a_planes, b_planes, out_planes, width = job.a_planes, job.b_planes, job.out_planes, job.b_planes.width
     by_rows, by_columns, by_depth = job.blocking
     a_rows, out_rows, a_depths = on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
-    left = (shared if a_planes.shared else own) + a_planes.start
+    fill_offsets(a_rows, job.a_rows, 0, _MOST_ROWS)
+    fill_offsets(a_depths, job.a_depth, 0, job.block_depth)
+    fill_offsets(out_rows, Nest(0, 1, 0, ENDLESS, width), 0, _MOST_ROWS)
+    left = own + a_planes.start
     for task in range(lo, hi):
         rest, column_part = divmod(task, by_columns.parts)
         depth_part, row_part = divmod(rest, by_rows.parts)
@@ -133,23 +127,16 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
         first_column, task_columns = part(by_columns, column_part)
         first, task_depth = part(by_depth, depth_part)
         target, panels = out + depth_part * job.out_size, -(-task_columns // width)
-        fill_offsets(a_rows, job.a_rows, row if a_planes.shared else 0, rows)
-        fill_offsets(out_rows, Nest(0, 1, 0, ENDLESS, width), 0, rows)
 
         blocks = Cut(task_depth, by_depth.unit, -(-task_depth // job.block_depth))
         for block in range(blocks.parts):
             start, depth = part(blocks, block)
             start, is_last = first + start, block == blocks.parts - 1
-            fill_offsets(a_depths, job.a_depth, start if a_planes.shared else 0, depth)
-            if not a_planes.shared:
-                sweep_in(job.a, a, a_planes, left, _block_of_a(job, row, rows, start, depth), own)
-            next_start = first if is_last else start + depth
-            next_row = row + rows if is_last and column_part == by_columns.parts - 1 else row
-            next_a = memory_of(job.a, a, _block_of_a(job, next_row, rows, next_start, depth))
-            squares, shape = left + job.planes * a_planes.plane_step, (rows, depth, lanes(ones))
-            multiply(
-                (squares, a_rows, a_depths, ones, 0 * width, row_sizes, out_rows, *shape, nothing, block)
-            )
+            block_of_a = (start, depth, row, rows) if job.sums_tiles else (row, rows, start, depth)
+            sweep_in(job.a, a, a_planes, left, block_of_a, own)
+            # A row's squared size is the sum of its squares: their product with a panel of ones.
+            squares = left + job.planes * a_planes.plane_step, a_rows, a_depths, ones, 0
+            multiply((*squares, row_sizes, out_rows, rows, depth, lanes(ones), nothing, block))
 
             for panel in range(panels):
                 column, right = first_column + panel * width, own + b_planes.start
@@ -157,23 +144,9 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
                     right = shared + (b_planes.start + column // width * b_planes.panel_step + start * width)
                 else:
                     sweep_in(job.b, b, b_planes, right, (start, depth, column, width), own)
-                next_block = start, depth, column + width, width
-                if panel == panels - 1:
-                    next_task_column = column + width if column_part < by_columns.parts - 1 else 0
-                    next_block = next_start, depth, next_task_column if is_last else first_column, width
-                out_block = row, rows, column, width
-                next_b, next_out = memory_of(job.b, b, next_block), memory_of(job.out, target, out_block)
-
                 sums = own + (out_planes.start + panel * out_planes.panel_step)
                 shape = rows, depth, min(width, -(-(job.b.channels - column) // lanes(sums)) * lanes(sums))
                 for plane in range(job.planes):
-                    # The products read nothing from afar, so what the next transforms need travels meanwhile.
-                    if not a_planes.shared:
-                        fetch(next_a, panel * job.planes + plane, panels * job.planes)
-                    if not b_planes.shared:
-                        fetch(next_b, plane, job.planes)
-                    if is_last:
-                        fetch(next_out, plane, job.planes)
                     x, y = left + plane * a_planes.plane_step, right + plane * b_planes.plane_step
                     z = sums + plane * out_planes.plane_step
                     multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
@@ -183,7 +156,7 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
                 if is_last:
                     bias = pointer(zero, addresses[_BIAS]) + column if addresses[_BIAS] else nothing
                     extras = bias, row_sizes, column_sizes, job.to_sizes, addresses[_MARKS]
-                    sweep_out(job.out, target, out_planes, sums, out_block, extras)
+                    sweep_out(job.out, target, out_planes, sums, (row, rows, column, width), extras)
 
 
 @kernel
@@ -209,7 +182,7 @@ def _stacks(problem: Problem, filtering: Filtering, sums_tiles: bool) -> tuple[S
 
 def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Schedule) -> _Job:
     """Give each operand's planes their place in the scratch memory."""
-    (a, b, out), ((by_rows, by_columns, by_depth), block_depth, share_a, share_b) = stacks, schedule
+    (a, b, out), ((by_rows, by_columns, by_depth), block_depth, share_b) = stacks, schedule
     lanes, width = product.lanes, by_columns.unit
     # The elements taken so far, by each thread and by all together.
     used = {False: product.transposes_b * product.taps * max(block_depth, SHARING_ITEMS) * width, True: 0}
@@ -220,10 +193,11 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
         used[shared] += ceil_div(channels, width) * planes.panel_step
         return planes
 
-    a_block = (block_depth, by_rows.longest) if product.sums_tiles else (by_rows.longest, block_depth)
-    a_items, a_channels = (a.items, a.channels) if share_a else a_block
+    a_items, a_channels = (
+        (block_depth, by_rows.longest) if product.sums_tiles else (by_rows.longest, block_depth)
+    )
     a_width = Cut.evenly(ceil_div(a_channels, lanes), 1, MAX_VECTORS).longest * lanes
-    a_planes = place(share_a, a_items, a_channels, a_width)
+    a_planes = place(False, a_items, a_channels, a_width)
     b_planes = place(share_b, *((b.items, b.channels) if share_b else (block_depth, width)), width)
     if by_depth.longest > block_depth:
         out_planes = place(False, by_rows.longest, by_columns.longest, width)
@@ -292,13 +266,11 @@ class Tiles:
         x, target = self.order(x), self.partial_sums.buffer() if self.partial_sums else out
         scratch = empty(self.scratch_size, self.dtype)
         zero, handles = self.dtype.type(0), handles_of(x, b, target, bias, scratch, marks, is_special)
-        for of_b, stack, planes in (
-            (False, self.job.a, self.job.a_planes),
-            (True, self.job.b, self.job.b_planes),
-        ):
-            if planes.shared:
-                tasks = ceil_div(stack.items, SHARING_ITEMS) * ceil_div(stack.channels, planes.width)
-                _share(tasks, self.threads, self.words, of_b, zero, handles)
+        if self.job.b_planes.shared:
+            tasks = ceil_div(self.job.b.items, SHARING_ITEMS) * ceil_div(
+                self.job.b.channels, self.job.b_planes.width
+            )
+            _share(tasks, self.threads, self.words, zero, handles)
         _convolve(self.tasks, self.threads, self.words, zero, handles)
         if self.partial_sums:
             summed = empty(self.job.out_size, self.dtype)

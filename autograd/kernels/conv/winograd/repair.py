@@ -135,10 +135,8 @@ def _count_doubts(results: Pointer, columns: int) -> tuple[int, bool]:
     counts, has_nan = splat(results, 0), False
     for column in range(0, columns, lanes(results)):
         values = load(results, column, columns - column)
-        counts, has_nan = (
-            select(0.0 * values != 0.0, counts + 1.0, counts),
-            has_nan | any_lane(values != values),
-        )
+        counts = select(0.0 * values != 0.0, counts + 1.0, counts)
+        has_nan |= any_lane(values != values)
     return int(sum_lanes(counts)), has_nan
 
 
@@ -177,12 +175,12 @@ def _redo_rows(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, ha
     shares, is_special = windows + _SLOTS * REDONE_DEPTH, pointer(np.uint8(0), verdict)[0] != 0
     totals = pointer(0.0, all_totals) + thread * REDONE_ROWS * columns
     for task in range(lo, hi):
-        (first, rows), count, zeros_matter = part(job.tasks, task), 0, is_special  # as a factor of inf or NaN
+        (first, rows), count = part(job.tasks, task), 0
+        zeros_matter = is_special  # they do as factors of inf and NaN
         for number in range(first, first + rows):
             if is_marked[number]:
-                doubts, has_nan = _count_doubts(
-                    pointer(zero, out) + place_of(sums.rows, number).other, columns
-                )
+                results = pointer(zero, out) + place_of(sums.rows, number).other
+                doubts, has_nan = _count_doubts(results, columns)
                 is_chosen = is_special | (doubts >= job.many_doubts)
                 chosen[count], is_marked[number] = number, (doubts > 0) & ~is_chosen
                 count, zeros_matter = count + is_chosen, zeros_matter | has_nan
@@ -200,30 +198,15 @@ def _redo_rows(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, ha
                 has_ink = _gather(sums, pointer(zero, a), row, start, depth, window)
                 slots[i], used = used * has_ink, used + has_ink
             for column in range(0, columns if used > 1 or zeros_matter else 0, job.width):
-                shape, right = (
-                    (used, depth, min(job.width, columns - column)),
-                    pointer(zero, b) + column * sums.column_step,
-                )
-                width = -(-shape[2] // lanes(panel)) * lanes(panel)
-                pack_panel(right, job.b_depth, sums.column_step, (start, depth, shape[2]), panel, width)
-                multiply(
-                    (
-                        windows,
-                        a_rows,
-                        a_depths,
-                        panel,
-                        width,
-                        shares,
-                        out_rows,
-                        *shape,
-                        pointer(zero, 0),
-                        0 * used,
-                    )
-                )
+                length, right = min(job.width, columns - column), pointer(zero, b) + column * sums.column_step
+                width = -(-length // lanes(panel)) * lanes(panel)
+                pack_panel(right, job.b_depth, sums.column_step, (start, depth, length), panel, width)
+                factors = windows, a_rows, a_depths, panel, width
+                multiply((*factors, shares, out_rows, used, depth, length, pointer(zero, 0), 0))
                 for i in range(count):
                     total, share = totals + (i * columns + column), shares + slots[i] * job.width
-                    for c in range(0, shape[2], lanes(total)):
-                        left = shape[2] - c
+                    for c in range(0, length, lanes(total)):
+                        left = length - c
                         store(total, c, load(total, c, left) + load_as(total, share, c, left), left)
 
         for i in range(count):

@@ -37,7 +37,6 @@ class Schedule(NamedTuple):
 
     blocking: Blocking
     block_depth: int
-    share_a: bool
     share_b: bool
 
 
@@ -61,20 +60,17 @@ def _blockings(product: Product, block_depth: int, threads: int) -> Iterator[Blo
 def schedules(product: Product, threads: int) -> Iterator[Schedule]:
     """The schedules worth trying."""
     lanes, limit = product.lanes, tuning.MAX_SHARED_BYTES // VECTOR_BYTES
-    a_fits, b_fits = (
-        product.planes * product.depth * n <= limit * lanes for n in (product.rows, product.columns)
-    )
+    b_fits = product.planes * product.depth * product.columns <= limit * lanes
     vectors = ceil_div(product.depth, lanes)
     for block_depth in {Cut.evenly(vectors, 1, n // lanes).longest * lanes for n in tuning.WINOGRAD_DEPTHS}:
         for blocking in set(_blockings(product, block_depth, threads)):
-            sharing_a = {False, a_fits and blocking.columns.parts > 1}
-            for share_a, share_b in itertools.product(sharing_a, {False, b_fits and blocking.rows.parts > 1}):
-                yield Schedule(blocking, block_depth, share_a, share_b)
+            for share_b in {False, b_fits and blocking.rows.parts > 1}:
+                yield Schedule(blocking, block_depth, share_b)
 
 
 def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float:
     """The estimated time of a schedule."""
-    (by_rows, by_columns, by_depth), block_depth, share_a, share_b = schedule
+    (by_rows, by_columns, by_depth), block_depth, share_b = schedule
     rows, columns, depth, planes, taps, lanes, sums_tiles, transposes_b = product
     tasks, blocks = by_rows.parts * by_columns.parts * by_depth.parts, ceil_div(by_depth.longest, block_depth)
     width, vectors = by_columns.unit // lanes, ceil_div(columns, lanes)
@@ -86,21 +82,16 @@ def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float
     a, b = whole_a * by_columns.parts / tasks, whole_b * by_rows.parts / tasks
     out, panels = rows * vectors * by_depth.parts / tasks, ceil_div(vectors, width) / by_columns.parts
     held = a / blocks + (b if share_b else b / blocks / panels) + (out if blocks > 1 else out / panels)
-    spilt = max(0, 1 - tuning.CACHE_BYTES / (held * planes * VECTOR_BYTES))
+    spilt = max(0, 1 - tuning.WINOGRAD_BYTES / (held * planes * VECTOR_BYTES))
 
     one_panel = tile_cycles(rows / by_rows.parts, width, depth // by_depth.parts, blocks)
     products = one_panel * vectors / by_columns.parts / width + panels * blocks * tuning.TILE_CALL
-    transforms = (a * (not share_a) + out) * tuning.TRANSFORM + b * (not share_b) * b_transform
-    far = a * share_a / 2 + spilt * (a * (panels + (not share_a)) + (b / 3 if share_b else b))
-    if not (sums_tiles or share_b):  # weights come from afar, in a burst of prefetches for each plane
-        late = max(0, 1 - tuning.PREFETCH_BURST * planes / (min(block_depth, depth) * width * taps))
-        transforms += late * b * taps / planes * tuning.COLD_VECTOR
+    transforms = (a + out) * tuning.TRANSFORM + b * (not share_b) * b_transform
+    far = spilt * (a * (panels + 1) + (b / 3 if share_b else b))
     mean = planes * (products + transforms + far * tuning.FAR_VECTOR)
     skew = by_rows.longest * by_columns.longest * by_depth.longest * tasks / (rows * columns * depth)
 
-    sharing = share_a * whole_a * (tuning.TRANSFORM + tuning.COLD_VECTOR)
-    sharing += share_b * whole_b * (b_transform + tuning.COLD_VECTOR)
-    sharing = planes * sharing / threads + (share_a + share_b) * tuning.LAUNCH
+    sharing = share_b * (planes * whole_b * (b_transform + tuning.COLD_VECTOR) / threads + tuning.LAUNCH)
     summing = summing_cycles(by_depth.parts, taps * rows * vectors, threads)
     setting_up = 2 * tuning.LAUNCH  # scratch memory, and more code to bring into the caches
     return makespan(tasks, mean * skew, mean, threads) + setting_up + sharing + summing

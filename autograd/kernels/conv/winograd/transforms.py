@@ -27,7 +27,7 @@ from autograd.kernels.conv.winograd.doubts import Judge, Least, Squares, emit_an
 from autograd.kernels.gemm.tile import rolled_loop
 from autograd.kernels.gemm.tuning import MAX_VECTORS
 from autograd.kernels.runtime.compiler import callback
-from autograd.kernels.vectors.simd import emit_fma, emit_load, emit_splat, emit_store, vector_of
+from autograd.kernels.vectors.simd import emit_call, emit_fma, emit_load, emit_splat, emit_store, vector_of
 
 _WORD = cgutils.intp_t
 
@@ -135,6 +135,7 @@ class _Window(NamedTuple):
     x: ir.Value
     height: ir.Value
     width: ir.Value
+    ahead: ir.Value  # how far on the pixels of the next square lie, which are prefetched meanwhile
     planes: ir.Value  # the first of the planes, one for each pair of points
     plane_step: ir.Value
     channels: ir.Value  # at most a panel's
@@ -197,12 +198,21 @@ class _Transform:
     def write(self, pixel: ir.Value, value: ir.Value) -> None:
         emit_store(self.builder, self.builder.gep(pixel, [self.channel]), value, self.count)
 
+    def prefetched(self, pixel: ir.Value) -> ir.Value:
+        """A pixel, after asking for its counterpart in the next square."""
+        later = self.builder.gep(self.builder.gep(pixel, [self.channel]), [self.window.ahead])
+        to_read, nearest_cache, as_data = map(ir.IntType(32), (0, 3, 1))
+        line = self.builder.bitcast(later, cgutils.voidptr_t)
+        emit_call(self.builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, nearest_cache, as_data)
+        return pixel
+
     def inward(self) -> None:
         builder, pixels = self.builder, _pixel_addresses(self.builder, self.window, self.side, self.zeros)
         with self.each_vector():
             squares = Squares(builder, self.vector)
             half = [
-                self.arithmetic.evaluate([squares.add(self.read(pixel)) for pixel in row]) for row in pixels
+                self.arithmetic.evaluate([squares.add(self.read(self.prefetched(pixel))) for pixel in row])
+                for row in pixels
             ]
             emit_store(builder, self.plane(self.size, 0), squares.bound())
             for j, column in enumerate(zip(*half, strict=True)):
@@ -233,7 +243,9 @@ class _Transform:
             rows = (self.arithmetic.interpolate(list(row)) for row in zip(*half, strict=True))
             for k, value in enumerate(itertools.chain.from_iterable(rows)):
                 builder.store(plain.add(value), builder.gep(values, [_WORD(k)]))
-                self.write(pixels[k], shifted.add(builder.fadd(value, shift)) if has_bias else value)
+                self.write(
+                    self.prefetched(pixels[k]), shifted.add(builder.fadd(value, shift)) if has_bias else value
+                )
 
             with builder.if_else(cgutils.is_null(builder, window.sizes)) as (if_final, if_partial):
                 with if_partial:
@@ -275,7 +287,7 @@ def _inline_transform(typing: Any, number: Any, role: Any, window: Any) -> Any:
 def compile_transform(filtering: Filtering, role: Role, dtype: np.dtype) -> int:
     """The address of one transform's code. Each is compiled when a convolution first needs it."""
     number, step, memory = FILTERINGS.index(filtering), int(role), types.CPointer(from_dtype(dtype))
-    window = types.Tuple([memory, *[types.intp] * 7, memory, types.intp, types.intp, *[memory] * 4])
+    window = types.Tuple([memory, *[types.intp] * 8, memory, types.intp, types.intp, *[memory] * 4])
 
     def transform_square(arguments: Any) -> int:
         return _inline_transform(number, step, arguments[0])
