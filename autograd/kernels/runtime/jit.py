@@ -52,6 +52,8 @@ def _emit_task_function(body: ir.Function, block: ir.Type, wants_thread: bool) -
     )
     own = function.args[1 : 4 if wants_thread else 3]
     arguments[_LO : _LO + len(own)] = own
+    # The result goes to a place of our own, since a recorded block outlives its caller's stack.
+    arguments[:_LO] = [builder.bitcast(builder.alloca(_WORD), x.type) for x in arguments[:_LO]]
     builder.call(body, arguments)
     builder.ret_void()
     return function
