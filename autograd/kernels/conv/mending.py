@@ -81,7 +81,8 @@ def forward_sums(problem: Problem) -> Sums:
     taps_down = w.shape[3], Steps(down=dilation[0], other=w.steps[3])
     taps_across = w.shape[4], Steps(across=dilation[1], other=w.steps[4])
     depth = Index(*taps_down, *taps_across, w.shape[2], Steps(a=x.steps[1], other=w.steps[2]))
-    sums = Sums(rows, depth, w.shape[1], w.steps[1], *x.shape[2:], top, left, *x.steps[2:])
+    image = x.shape[2], x.shape[3], top, left, x.steps[2], x.steps[3]
+    sums = Sums(rows, depth, w.shape[1], w.steps[1], *image)
     group = Steps(a=w.shape[2] * x.steps[1], other=w.shape[1])
     return sums._replace(groups=w.shape[0], group=group, b_group_step=w.steps[0])
 
