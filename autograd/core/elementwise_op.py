@@ -4,13 +4,26 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autograd.core.op import Op
-from autograd.core.tensor_base import TensorBase, classes
-from autograd.core.value_op import ValueOp, are_scalars
+from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, classes
+
+if TYPE_CHECKING:
+    from autograd.core.value_op import ValueOp
 
 _MOST_LOWERED = 64  # for one record; a setting that changes with each call is not worth tracing
+
+
+def are_scalars(inputs: Sequence[Any]) -> bool:
+    """Whether there is a `Value` among the inputs, and nothing but numbers and None beside it."""
+    has_value = False
+    for x in inputs:
+        if isinstance(x, ValueBase):
+            has_value = True
+        elif not (x is None or isinstance(x, NUMBERS)):
+            return False
+    return has_value
 
 
 class Elementwise(Op):
@@ -38,6 +51,8 @@ class Elementwise(Op):
             lower = False
         except KeyError:
             lower = len(self._on_values) < _MOST_LOWERED
+        from autograd.core.value_op import ValueOp  # which work on tensors alone never needs
+
         value_op = ValueOp(self, present, settings, lower and self.generated)
         if lower:
             self._on_values[key] = value_op

@@ -16,7 +16,9 @@ import numpy as np
 from autograd.core.backward import tell_arrival
 from autograd.core.shortcuts import elementwise
 from autograd.core.tensor_base import TensorBase, ValueBase
-from autograd.core.value_op import NOTHING
+
+# The gradient of a `Value` that nothing has selected yet. Any sum with it is the other term, in a new object.
+NOTHING = float("-0.0")
 
 # The number that an op saw, in the place of a `Value` whose `.data` has been assigned since.
 _as_it_was = elementwise(

@@ -13,14 +13,13 @@ from typing import Any
 import numpy as np
 
 from autograd.core import floats
+from autograd.core.elementwise_op import are_scalars
 from autograd.core.modes import state
 from autograd.core.node import next_number
 from autograd.core.op import Op, quiet
 from autograd.core.tensor_base import NUMBERS, ValueBase, classes
+from autograd.core.value_backward import NOTHING
 from autograd.kernels.codegen.trace import Untraceable
-
-# The gradient of a `Value` that nothing has selected yet. Any sum with it is the other term, in a new object.
-NOTHING = float("-0.0")
 
 # In these, `a` is an argument, `x` its number, and `p` its place among the parents.
 _READ = """
@@ -74,17 +73,6 @@ _SHARE = """
 _ADD = """
     if p{i} is not None{selected}:
         p{i}.pending += part{i}"""
-
-
-def are_scalars(inputs: Sequence[Any]) -> bool:
-    """Whether there is a `Value` among the inputs, and nothing but numbers and None beside it."""
-    has_value = False
-    for x in inputs:
-        if isinstance(x, ValueBase):
-            has_value = True
-        elif not (x is None or isinstance(x, NUMBERS)):
-            return False
-    return has_value
 
 
 class ValueOp:
