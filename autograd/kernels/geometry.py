@@ -19,7 +19,8 @@ SMALL_MATMUL, SMALL_MATRIX = 1 << 18, 1 << 15
 class ConvGeometry(NamedTuple):
     """The settings that a 2-d convolution shares with its two gradients.
 
-    `stride` and `dilation` are (height, width); `padding` is ((top, bottom), (left, right)).
+    `stride` and `dilation` are (height, width); `padding` is ((top, bottom), (left, right)). The ops also
+    take lines and volumes, with one entry or three.
     """
 
     stride: Pair = (1, 1)
@@ -46,9 +47,10 @@ class ConvGeometry(NamedTuple):
 def conv_weight_layout(weight: np.ndarray) -> np.ndarray:
     """A copy of an (out, in, height, width) weight that lies in memory as (height, width, in, out).
 
-    That is the order of its gradient, and the one that the kernels read fastest.
+    That is the order of its gradient, and the one that the kernels read fastest. A depth comes before `in`.
     """
-    copy = empty_in_order(weight.shape, weight.dtype, (2, 3, 1, 0))
+    spatial = list(range(2, weight.ndim))
+    copy = empty_in_order(weight.shape, weight.dtype, (*spatial[-2:], *spatial[:-2], 1, 0))
     copy[...] = weight
     return copy
 

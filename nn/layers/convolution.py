@@ -30,9 +30,8 @@ def per_dimension(name: str, sizes: Sizes, rank: int, least: int = 1) -> tuple[i
 
 
 def _blank_kernel(shape: tuple[int, ...], dtype: np.dtype) -> Parameter:
-    """A weight that lies in memory as the kernels read it. They see other ranks as two dimensions."""
-    planar = np.broadcast_to(dtype.type(0), (*shape[:2], math.prod(shape[2:-1]), shape[-1]))
-    return Parameter(wrap(conv_weight_layout(planar).reshape(shape)))
+    """A weight that lies in memory as the kernels read it."""
+    return Parameter(wrap(conv_weight_layout(np.broadcast_to(dtype.type(0), shape))))
 
 
 def _spans(kernel_size: Sequence[int], dilation: Sequence[int]) -> list[int]:

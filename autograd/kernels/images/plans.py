@@ -36,6 +36,7 @@ _MOST_VECTORS = REGISTERS // 8  # side by side, to share the cost of the loops a
 _MOST_UNROLLED = 3  # taps along one axis
 _LONG_SUM = 128  # a float32 sum of more terms drifts, so it is done in float64
 _LONG_TABLE = 4096
+_TAP = 6  # the elements of a plain loop that one vector of a tap is worth
 _PASS = 8  # the taps that another pass over memory is worth
 
 
@@ -81,6 +82,8 @@ def _sweep_for(job: str, dtype: np.dtype, channels: int, bands: Sequence[Band], 
     sum_dtype = np.dtype(np.float64) if is_long else dtype
     lanes = lane_count(np.float64 if sum_dtype.itemsize == 8 else np.float32)
     width = min(1 << (channels - 1).bit_length(), _MOST_VECTORS * lanes)
+    if job == SUM and channels % (4 * width) == 0:  # sums need few registers, and longer runs read faster
+        width *= 4
     unrolled = tuple(most if fewest == most <= _MOST_UNROLLED else 0 for fewest, most in taps)
     numbers = tuple(_numbers(band, job)[0] for band in bands)
     return Sweep(
@@ -100,7 +103,7 @@ class _Sweeping:
         images, channels = x.shape[:2] if order[0] == 0 else (1, x.shape[0] * x.shape[1])
         sweep, sizes = _sweep_for(job, x.dtype, channels, spelled, places), [len(y.counts) for y in spelled]
         taps_in_row = math.prod(sizes[1:]) * math.prod(int(band.counts.max()) for band in spelled)
-        tasks, each = split(images * sizes[0], taps_in_row * max(channels, 8))
+        tasks, each = split(images * sizes[0], taps_in_row * -(-channels // lane_count(x.dtype)) * _TAP)
         words = each, images * sizes[0], channels, *sizes, *x.shape[2:], *[band.step for band in spelled]
         launches = [Launch(address_of(emit_sweep, sweep), tasks, words)]
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad
+from autograd.kernels.copies import copy
 from autograd.kernels.dispatch import Dispatcher, Plan
 from autograd.kernels.geometry import ConvGeometry
 
@@ -95,16 +96,11 @@ def _added_slabs(images: Any, *, depth: _Depth) -> Any:
     return np.moveaxis(out.reshape(*out.shape[:4], channels), -1, 1)
 
 
-@_generated
-def _for_slabs(weight: Any) -> Any:
+def _for_slabs(weight: Array) -> Array:
     """(out, in, D, H, W) as (out, D * in, H, W), in the order in which the kernels read it."""
-    outputs, inputs, taps, height, width = weight.shape
-    return (
-        weight.transpose(3, 4, 2, 1, 0)
-        .copy()
-        .reshape(height, width, taps * inputs, outputs)
-        .transpose(3, 2, 0, 1)
-    )
+    (outputs, inputs, taps, height, width), stored = weight.shape, weight.transpose(3, 4, 2, 1, 0)
+    stored = stored if stored.flags.c_contiguous else copy(stored)
+    return stored.reshape(height, width, taps * inputs, outputs).transpose(3, 2, 0, 1)
 
 
 def plan_conv(x: Array, weight: Array, bias: Array | None, *, geometry: ConvGeometry) -> Plan:

@@ -130,8 +130,9 @@ def test_avg_pool(x, data, count_padding, divisor):
     assert_is_linear_map(avg_pool, x, axes, matrices)
 
 
-def test_large_windows_that_overlap():
-    x, covers = normal((2, 5, 30, 30)), np.tri(20, 30, 10) - np.tri(20, 30, -1)
+@pytest.mark.parametrize("channels", [5, 256])
+def test_large_windows_that_overlap(channels):
+    x, covers = normal((2, channels, 30, 30)), np.tri(20, 30, 10) - np.tri(20, 30, -1)
     assert_is_linear_map(avg_pool, x, (Sliding(30, 11, 1),) * 2, [covers / 11] * 2)
 
 
