@@ -35,10 +35,13 @@ _FITS_A_CACHE = 3 << 19  # bytes of constants that each thread can afford to rea
 
 
 @Dispatcher
-def panels(matrix: Array) -> Array:
-    """A matrix in strips of a few columns, each in one piece of memory: (strips, depth, width)."""
+def panels(matrix: Array, *, rows: int) -> Array:
+    """A matrix in strips of a few columns, each in one piece of memory: (strips, depth, width).
+
+    For a product with few `rows` they are wider, so that enough sums are under way at once.
+    """
     depth, columns = matrix.shape
-    width = min(columns, _PANEL_BYTES // matrix.itemsize)
+    width = min(columns, _PANEL_BYTES * (1 + (rows < _FEWEST_ROWS)) // matrix.itemsize)
     whole, rest = divmod(columns, width)
     out = np.empty_like(matrix, order="C", shape=(whole + (rest > 0), depth, width))
     out[:whole] = matrix[:, : whole * width].reshape(depth, whole, width).transpose(1, 0, 2)

@@ -161,7 +161,7 @@ def _forward(
     *histories, seen, out = kernels.scan(
         *state,
         *sequences,
-        kernels.panels(w_hh.T),
+        kernels.panels(w_hh.T, rows=len(h)),
         b_hh,
         step=_scanned(kind)[0],
         carried=len(state),
@@ -194,7 +194,7 @@ def _backward(
         none_later,
         *to_last,
         *sequences,
-        kernels.panels(w_hh),
+        kernels.panels(w_hh, rows=hs.shape[1]),
         step=_scanned(kind)[1],
         carried=1 + len(to_last),
         stepped=len(sequences),

@@ -176,7 +176,8 @@ def _product_nest(build: _Builder, stores: tuple, locate: Locate, block: int) ->
         * -(-depth.rows // rows)
         * -(-depth.columns // (vectors * lane_count(dtype)))
     )
-    each = -(-items // min(items, build.tasks(depth.count)))
+    cost = depth.count * max(1, 8 // depth.rows)  # few rows wait for the right operand's memory
+    each = -(-items // min(items, build.tasks(cost)))
     each = items // -(-depth.rows // rows) * (block // rows) if block else each
     words = [each, items, depth.count, *build.counts, *build.words(locate, False, 0)]
     words += [stride * dtype.itemsize for stride in depth.strides]

@@ -18,7 +18,7 @@ def assert_scans(x, reverse):
     hs, weight = [normal((batch, size), x.dtype, 1)], normal((size, size), x.dtype, 2) / size
     with guarded():
         history, both = scan(
-            hs[0], x, None, panels(weight), step=decay, carried=1, stepped=2, reverse=reverse
+            hs[0], x, None, panels(weight, rows=batch), step=decay, carried=1, stepped=2, reverse=reverse
         )
     for row in x[::way]:
         hs.append(np.tanh(hs[-1].astype(np.float64) @ weight + row))
