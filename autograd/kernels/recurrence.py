@@ -118,7 +118,7 @@ def _emit_repeat(name: str, _: None) -> ir.Module:
 def _repeated(steps: int, strides: list[int], tasks: list[tuple[list[int], list[Launch]]]) -> Launch:
     words = [steps, len(strides), *strides, *[0] * len(tasks)]
     for task, (starts, own) in enumerate(tasks):
-        entries = []
+        entries: list[int] = []
         for launch in own:
             entries += launch.function, launch.tasks, len(words)
             words += launch.words

@@ -48,8 +48,8 @@ def _step_gradients(from_input: Any, from_hidden: Any, h: Any, c: Any, *grads: A
     to_input, to_hidden, to_state = cell.backward(
         grads, cell.forward(from_input, from_hidden, state)[1], state
     )
-    to_input = np.concatenate(to_input, 1)
-    return [to_input, to_input if cell.only_adds else np.concatenate(to_hidden, 1), *to_state, None][:4]
+    joined = np.concatenate(to_input, 1)
+    return [joined, joined if cell.only_adds else np.concatenate(to_hidden, 1), *to_state, None][:4]
 
 
 _STEPS = {
@@ -129,10 +129,8 @@ def _scanned(kind: str) -> tuple[Callable[..., list[Parts]], ...]:
         """It carries the gradient of the later step's gates, and what reaches the state past them."""
         *grads, grad, seen, h, c, running, weight = operands
         grads[0] = kernels.times_panels(later, weight, h.shape[1]) + grads[0] + grad
-        *to_gates, to_state = cell.backward(
-            tuple(grads), split(seen, seen.shape[1] // h.shape[1]), _state(h, c)
-        )
-        to_state = [np.zeros_like(h) if x is None else x for x in to_state]
+        *to_gates, past = cell.backward(tuple(grads), split(seen, seen.shape[1] // h.shape[1]), _state(h, c))
+        to_state = [np.zeros_like(h) if x is None else x for x in past]
         to_input, to_hidden = (_where_running(running, parts, [0] * cell.gates) for parts in to_gates)
         carried = [to_hidden, *[[x] for x in _where_running(running, to_state, grads)]]
         return carried if cell.only_adds else [*carried, to_input]

@@ -85,7 +85,7 @@ def _unfold(x: Any, *, kernel: Pair, geometry: ConvGeometry) -> Any:
         padded, inside = _with_border(x, x.shape, geometry)
         inside[...], x = x, padded
     spans = [(taps - 1) * gap + 1 for taps, gap in zip(kernel, geometry.dilation, strict=True)]
-    steps = [slice(None, None, step) for step in geometry.stride + geometry.dilation]
+    steps: Any = [slice(None, None, step) for step in geometry.stride + geometry.dilation]
     patches = sliding_window_view(x, spans, (2, 3))[..., *steps].transpose(0, 1, 4, 5, 2, 3)
     return patches.copy().reshape(images, channels * kernel[0] * kernel[1], counts[0] * counts[1])
 

@@ -40,10 +40,8 @@ def _sliding(
     if divisor == 0:
         raise ValueError("divisor_override must not be 0")
     divisors = [None] * rank if divisor is None else [divisor] + [1] * (rank - 1)
-    return tuple(
-        Sliding(*axis, bool(ceil), bool(count_padding), own)
-        for *axis, own in zip(spatial_sizes(shape), *settings, divisors, strict=True)
-    )
+    axes = zip(spatial_sizes(shape), *settings, divisors, strict=True)
+    return tuple(Sliding._make([*axis, bool(ceil), bool(count_padding), own]) for *axis, own in axes)
 
 
 @remembered
@@ -70,7 +68,8 @@ def _maxima(out: Tensor, argmax: Tensor, batched: bool, return_indices: bool) ->
 
 def _max_pool(rank: int, input: Any, indices: bool, *window: Any) -> Any:
     x, batched = with_batch(input, rank)
-    return _maxima(*pooling.max_pool.apply(x, axes=_sliding(x.shape, *window)), batched, indices)
+    out, argmax = pooling.max_pool.apply(x, axes=_sliding(x.shape, *window))
+    return _maxima(out, argmax, batched, indices)
 
 
 def _adaptive_max_pool(rank: int, input: Any, output_size: Any, indices: bool) -> Any:

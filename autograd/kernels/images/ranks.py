@@ -13,11 +13,15 @@ import numpy as np
 from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad
 from autograd.kernels.copies import copy
 from autograd.kernels.dispatch import Dispatcher, Plan
-from autograd.kernels.geometry import ConvGeometry
+from autograd.kernels.geometry import ConvGeometry, Pair
 
 Array = np.ndarray
 
 _generated = functools.partial(Dispatcher, smallest=1)
+
+
+def _plane(size: tuple[int, ...]) -> Pair:
+    return (1, *size)[-2], size[-1]
 
 
 def _of_planes(geometry: ConvGeometry) -> ConvGeometry:
@@ -119,7 +123,7 @@ def plan_conv(x: Array, weight: Array, bias: Array | None, *, geometry: ConvGeom
 
 def plan_input_grad(y: Array, weight: Array, *, geometry: ConvGeometry, size: tuple[int, ...]) -> Plan:
     """The gradient of an input with these spatial sizes."""
-    planes, plane = _of_planes(geometry), (1, *size)[-2:]
+    planes, plane = _of_planes(geometry), _plane(size)
     if y.ndim == 3:
         return lambda y, weight: conv2d_input_grad(y[:, :, None], weight[:, :, None], planes, plane)[:, :, 0]
     if y.ndim == 4:
@@ -132,7 +136,7 @@ def plan_input_grad(y: Array, weight: Array, *, geometry: ConvGeometry, size: tu
 
 def plan_weight_grad(x: Array, y: Array, *, geometry: ConvGeometry, size: tuple[int, ...]) -> Plan:
     """The gradient of a weight whose kernels have these sizes."""
-    planes, plane = _of_planes(geometry), (1, *size)[-2:]
+    planes, plane = _of_planes(geometry), _plane(size)
     if x.ndim == 3:
         return lambda x, y: conv2d_weight_grad(x[:, :, None], y[:, :, None], planes, plane)[:, :, 0]
     if x.ndim == 4:
