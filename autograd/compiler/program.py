@@ -119,7 +119,7 @@ class Program:
         part_of = [i for i, part in enumerate(self.parts) for _ in _groups_of(part)]
         inner: dict[int, dict[Buffer, tuple[int, int, int]]] = collections.defaultdict(dict)
         for x, life in lives.items():
-            if part_of[life[0]] == part_of[life[1]]:
+            if life[0] < life[1] and part_of[life[0]] == part_of[life[1]]:
                 inner[part_of[life[0]]][x] = life
         slots = {x: slot for i, own in inner.items() for x, slot in self.parts[i].slots(own).items()}  # type: ignore[union-attr]
         owners = {
