@@ -126,31 +126,26 @@ select: Op = Linear(
 
 
 class _Reading(Op):
-    """A short cut past `Op.apply`, like those of `shortcuts.py`, for a float tensor and one index array."""
+    """A short cut past `Op.apply`, like those of `shortcuts.py`, for plain tensors."""
 
     def apply(self, x: Any, *arrays: Any, **settings: Any) -> Any:  # type: ignore[override]
-        index = arrays[0]
-        if (
-            len(arrays) > 1
-            or not (isinstance(x, TensorBase) and isinstance(index, TensorBase))
-            or state.observers
-        ):
+        if not isinstance(x, TensorBase) or current(x)._level or x._data.dtype.kind != "f" or state.observers:
             return super().apply(x, *arrays, **settings)
-        if x._view is not None or index._view is not None:
-            current(x), current(index)
-        table, memory = x._data, index._memory
-        if x._level or index._level or table.dtype.kind != "f" or memory.borrowed:
-            return super().apply(x, index, **settings)
+        table, positions, checks = x._data, [], []
+        for index in arrays:
+            if not isinstance(index, TensorBase) or current(index)._level or index._memory.borrowed:
+                return super().apply(x, *arrays, **settings)
+            positions.append(index._data)
+            checks.append((index._memory, index._memory.version))
         try:
-            array = np.asarray(self.forward(table, index._data, **settings))
+            array = np.asarray(self.forward(table, *positions, **settings))
         except (ValueError, IndexError) as error:
-            raise self.explain(error, (x, index)) from None
+            raise self.explain(error, (x, *arrays)) from None
         if x._node is None or not state.grad_enabled:
             return wrap(array)
-        settings["x_shape"], settings["arrays"] = table.shape, (index._data,)
-        return wrap(
-            array, Node(self, (x._node, None), settings, [(memory, memory.version)], array.shape, array.dtype)
-        )
+        settings["x_shape"], settings["arrays"] = table.shape, tuple(positions)
+        parents = (x._node,) + (None,) * len(arrays)
+        return wrap(array, Node(self, parents, settings, checks, array.shape, array.dtype))
 
 
 def reading(name: str, smallest: int = 1) -> Op:
@@ -351,15 +346,23 @@ def _positions(mask: Any, shape: tuple[int, ...], dim: int) -> list[Any]:
     return [wrap(positions) for positions in np.atleast_1d(array_of(mask)).nonzero()]
 
 
+def _are_positions(part: Any) -> bool:
+    return isinstance(part, TensorBase) and part.dtype.kind == "i" and part.shape != ()
+
+
 def getitem(x: Any, index: Any) -> Any:
     """`x[index]`: a view if the index holds no arrays, and otherwise a copy."""
     if type(index) is int or type(index) is slice:
         return select.apply(x, index=(_parse_part(index), ...))
-    if isinstance(index, TensorBase) and (shape := index.shape) and x.shape:  # it needs no parsing
-        if index.dtype.kind == "i":
-            return take.apply(x, index, index=(ARRAY, *[ALL] * (len(x.shape) - 1)))
-        if index.dtype.kind == "b" and shape == x.shape[: len(shape)]:
-            return _take_masked.apply(x, wrap(array_of(index).ravel().nonzero()[0]), dims=len(shape))
+    if (
+        isinstance(index, TensorBase)
+        and index.dtype.kind == "b"
+        and x.shape[: len(index.shape)] == index.shape != ()
+    ):
+        return _take_masked.apply(x, wrap(array_of(index).ravel().nonzero()[0]), dims=len(index.shape))
+    parts = index if type(index) is tuple else (index,)
+    if 0 < len(parts) <= len(x.shape) and all(map(_are_positions, parts)):  # which need no parsing
+        return take.apply(x, *parts, index=(ARRAY,) * len(parts) + (ALL,) * (len(x.shape) - len(parts)))
     return read(*parse(x, index))
 
 

@@ -72,11 +72,21 @@ def add_in_place(total: np.ndarray, addend: Any) -> None:
 
 
 @Dispatcher
-def copy_like(x: np.ndarray, model: np.ndarray) -> np.ndarray:
-    """A copy of `x` in the memory order of another array."""
+def _reordered(x: np.ndarray, model: np.ndarray) -> np.ndarray:
     out = np.empty_like(model, x.dtype)
     out[...] = x
     return out
+
+
+_as_it_lies = Dispatcher(np.copy, smallest=2 * TASK_ELEMENTS)
+
+
+def copy_like(x: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """A copy of `x` in the memory order of another array."""
+    is_alike = (
+        type(x) is np.ndarray and x.flags.c_contiguous and model.flags.c_contiguous and x.shape == model.shape
+    )
+    return _as_it_lies(x) if is_alike else _reordered(x, model)
 
 
 def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
@@ -181,9 +191,7 @@ def _broadcast_dims(small: tuple[int, ...], large: tuple[int, ...]) -> tuple[int
     return tuple(dim for dim, size in enumerate(large) if dim < extra or size != small[dim - extra])
 
 
-@Dispatcher
-def _cat_few(*xs: np.ndarray, dim: int) -> np.ndarray:
-    return np.concatenate(xs, dim)
+_cat_few = Dispatcher(lambda *xs, dim: np.concatenate(xs, dim), smallest=4 * TASK_ELEMENTS)
 
 
 def _cat(*xs: np.ndarray, dim: int) -> np.ndarray:

@@ -20,7 +20,6 @@ from autograd.functions.indexing import every_element, index_select
 from autograd.functions.shapes import (
     along_dim,
     at_least_1d,
-    diagonal,
     flatten,
     movedim,
     narrow,
@@ -215,7 +214,11 @@ def diag(input: Any, diagonal: int = 0) -> Tensor:
     input = as_tensor(input)
     if input.ndim not in (1, 2):
         raise OpError(f"diag takes a vector or a matrix, not shape {input.shape}")
-    return diag_embed(input, diagonal) if input.ndim == 1 else clone(input.diagonal(diagonal))
+    return (
+        diag_embed(input, diagonal)
+        if input.ndim == 1
+        else layout.diag.apply(input, offset=operator.index(diagonal))
+    )
 
 
 def trace(input: Any) -> Tensor:
@@ -223,4 +226,4 @@ def trace(input: Any) -> Tensor:
     input = as_tensor(input)
     if input.ndim != 2:
         raise OpError(f"trace takes a matrix, not shape {input.shape}")
-    return diagonal(input).sum()
+    return layout.trace.apply(input)

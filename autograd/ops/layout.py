@@ -11,13 +11,14 @@ import numpy as np
 
 from autograd.core import Kind, Op
 from autograd.core.indexing import ALL
-from autograd.core.primitives import assign, reshape, total
+from autograd.core.primitives import assign, reshape, spread, total
 from autograd.core.shortcuts import Linear
 from autograd.kernels.codegen.symbols import positions
-from autograd.kernels.dispatch import composed
+from autograd.kernels.dispatch import SMALL, composed
 from autograd.kernels.runtime import buffers
 
 Sizes = tuple[int, ...]
+_MOSTLY_UNREAD = SMALL**2  # the elements of a matrix whose diagonal is worth a kernel
 
 
 def _copying(name: str, reference: Callable[..., Any], rule: Callable[..., Any], **options: Any) -> Op:
@@ -137,12 +138,39 @@ on_diagonal: Op = Linear(
     kind=Kind.MOVES,
     batch=lambda _, x, **settings: on_diagonal(x, **settings),
 )
+
+
+def _off_diagonal(grad: Any, x_shape: Sizes, offset: int) -> Any:
+    return on_diagonal(grad, sides=x_shape[-2:], offset=offset)
+
+
+def _trace_rule(grad: Any, x_shape: Sizes) -> Any:
+    shape = *x_shape[:-2], min(x_shape[-2:])
+    return _off_diagonal(spread(grad, shape, [len(shape) - 1]), x_shape, 0)
+
+
 diagonal: Op = Linear(
     "diagonal",
     lambda x, *, offset: x.diagonal(offset, -2, -1),
-    lambda grad, x_shape, offset: on_diagonal(grad, sides=x_shape[-2:], offset=offset),
+    _off_diagonal,
     kind=Kind.MOVES,
     selects=True,
     view=True,
     batch=lambda _, x, offset: diagonal(x, offset=offset),
+)
+diag: Op = _copying(
+    "diag",
+    lambda x, *, offset: np.diagonal(x, offset, -2, -1).copy(),
+    _off_diagonal,
+    selects=True,
+    smallest=_MOSTLY_UNREAD,
+    batch=lambda _, x, offset: diag(x, offset=offset),
+)
+trace: Op = _copying(
+    "trace",
+    lambda x: total.reference(np.diagonal(x, 0, -2, -1), dims=(x.ndim - 2,)),
+    _trace_rule,
+    selects=True,
+    smallest=_MOSTLY_UNREAD,
+    batch=lambda _, x: trace(x),
 )

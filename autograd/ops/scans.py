@@ -60,6 +60,7 @@ cumsum: Op = along_lines(
     lambda grad, dim, reverse: cumsum(grad, dim=dim, reverse=not reverse),
     kind=Kind.MOVES,
     plan=kernels.planner("plan_cumsum"),
+    smallest=1,
 )
 
 

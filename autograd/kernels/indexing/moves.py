@@ -14,7 +14,7 @@ from autograd.kernels.indexing.patterns import Pattern, Picks, Strides, broadcas
 from autograd.kernels.indexing.walker import Addresses, Loop, Stream, Walker, checked, launch, merged
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.launches import Launch
-from autograd.kernels.vectors.emit import WORD
+from autograd.kernels.vectors.emit import WORD, emit_variable
 from autograd.kernels.vectors.target import lane_count
 
 # To drain is to take, and leave 0.
@@ -29,11 +29,12 @@ def emit_place(
     """The address in the table. `at` has those of the table, the values and each index array."""
     builder, place = walker.builder, at[0]
     for address, dtype, size, stride in zip(at[2:], dtypes, limits[::2], limits[1::2], strict=True):
-        position = walker.load(address, dtype).to(_INT64).first()
-        if wraps:
-            position = builder.add(position, builder.and_(builder.ashr(position, WORD(63)), size))
-        walker.give_up_if(builder.icmp_unsigned(">=", position, size))
-        place = builder.add(place, builder.mul(position, stride))
+        given = walker.load(address, dtype).to(_INT64).first()
+        position = emit_variable(builder, WORD, given)
+        with builder.if_then(builder.icmp_unsigned(">=", given, size), likely=False):
+            builder.store(builder.add(given, size if wraps else WORD(0)), position)
+            walker.give_up_if(builder.icmp_unsigned(">=", builder.load(position), size))
+        place = builder.add(place, builder.mul(builder.load(position), stride))
     return place
 
 

@@ -34,34 +34,47 @@ def _wide(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float64) if dtype.kind == "f" else dtype
 
 
+def _emit_search(walker: Walker, heads: ir.Value, bits: ir.Value, place: ir.Value) -> ir.Value:
+    """The slot of a hash table that holds a place's chain, or else is free for it."""
+    builder = walker.builder
+    first = builder.lshr(builder.mul(place, WORD(_GOLDEN)), builder.sub(WORD(64), bits))
+    slot, last = emit_variable(builder, WORD, first), builder.sub(builder.shl(WORD(1), bits), WORD(1))
+    look, compare, found = (builder.append_basic_block() for _ in range(3))
+    builder.branch(look)
+    builder.position_at_end(look)
+    home = word_at(builder, heads, builder.and_(builder.load(slot), last))
+    builder.cbranch(walker.is_zero(head := builder.load(home)), found, compare)
+    builder.position_at_end(compare)
+    builder.store(builder.add(builder.load(slot), WORD(1)), slot)
+    builder.cbranch(
+        builder.icmp_signed("==", builder.load(word_at(builder, head, _PLACE)), place), found, look
+    )
+    builder.position_at_end(found)
+    return home
+
+
 def _emit_links(name: str, description: tuple[Any, ...]) -> ir.Module:
-    """Fills a hash table from places to their chains. The links lie after it."""
-    streams, depth, dtypes, wraps = description
+    """Fills the heads of the chains: a hash table, or one for every slice. The links lie after them."""
+    streams, depth, dtypes, wraps, is_hashed = description
     walker = Walker(name, streams, depth)
-    builder, (bits, *limits) = walker.builder, [next(walker.numbers) for _ in range(1 + 2 * len(dtypes))]
-    heads, size = walker.starts[-1], builder.shl(WORD(1), bits)
+    builder, (size, bits, *limits) = (
+        walker.builder,
+        [next(walker.numbers) for _ in range(2 + 2 * len(dtypes))],
+    )
+    heads = walker.starts[-1]
     with emit_loop(builder, WORD(0), size) as i:
         builder.store(WORD(0), word_at(builder, heads, i))
     unused = emit_variable(builder, WORD, builder.add(heads, builder.mul(size, WORD(8))))
     with walker.loops(range(depth), walker.starts) as at:
-        place = emit_place(walker, at[:-1], limits, dtypes, wraps)
-        slot = emit_variable(
-            builder, WORD, builder.lshr(builder.mul(place, WORD(_GOLDEN)), builder.sub(WORD(64), bits))
-        )
-        look, compare, found = (builder.append_basic_block() for _ in range(3))
-        builder.branch(look)
-        builder.position_at_end(look)
-        home = word_at(builder, heads, builder.and_(builder.load(slot), builder.sub(size, WORD(1))))
-        head = builder.load(home)
-        builder.cbranch(walker.is_zero(head), found, compare)
-        builder.position_at_end(compare)
-        builder.store(builder.add(builder.load(slot), WORD(1)), slot)
-        builder.cbranch(
-            builder.icmp_signed("==", builder.load(word_at(builder, head, _PLACE)), place), found, look
-        )
-        builder.position_at_end(found)
+        if is_hashed:
+            home = _emit_search(
+                walker, heads, bits, place := emit_place(walker, at[:-1], limits, dtypes, wraps)
+            )
+        else:
+            place = emit_place(walker, [heads, *at[1:-1]], [size, WORD(8)], dtypes, wraps)
+            home = word_at(builder, place)
         link = builder.load(unused)
-        for field, word in (_NEXT, head), (_PLACE, place), (_TERM, at[1]):
+        for field, word in (_NEXT, builder.load(home)), (_PLACE, place), (_TERM, at[1]):
             builder.store(word, word_at(builder, link, field))
         builder.store(link, home)
         builder.store(builder.add(link, WORD(24)), unused)
@@ -69,33 +82,30 @@ def _emit_links(name: str, description: tuple[Any, ...]) -> ir.Module:
 
 
 def _emit_chain_sums(name: str, description: tuple[Any, ...]) -> ir.Module:
-    """The first loop runs through the hash table, and the others through the slice at each place."""
-    streams, depth, dtype, in_rows, repeats = description
+    """The first loop runs through the heads, and the others through the slice at each place."""
+    streams, depth, dtype, in_rows, repeats, is_hashed, has_start = description
     walker, width, wide = Walker(name, streams, depth), 2 * lane_count(dtype) if in_rows else 1, _wide(dtype)
     builder = walker.builder
-    with walker.loop(0, walker.starts) as (_, _, slot):
+    with contextlib.ExitStack() as inside:
+        place, _, start, slot = inside.enter_context(walker.loop(0, walker.starts))
         head = builder.load(word_at(builder, slot))
-        with builder.if_then(builder.not_(walker.is_zero(head))):
-            corner = [builder.load(word_at(builder, head, _PLACE)), WORD(0), slot]
-            with (
-                walker.loops(range(1, depth - 1), corner) as outer,
-                walker.loop(depth - 1, outer, width) as at,
-            ):
-                old = walker.load(at[0], dtype, width).to(wide)
-                total, link = (
-                    emit_variable(builder, old.value.type, old.value),
-                    emit_variable(builder, WORD, head),
-                )
-                again, done = builder.append_basic_block(), builder.append_basic_block()
-                builder.branch(again)
-                builder.position_at_end(again)
-                address = builder.add(builder.load(word_at(builder, builder.load(link), _TERM)), at[1])
-                term = walker.load(address, dtype, 1 if repeats else width).spread(width).to(wide)
-                builder.store((term + term.holding(builder.load(total))).value, total)
-                builder.store(builder.load(word_at(builder, builder.load(link), _NEXT)), link)
-                builder.cbranch(walker.is_zero(builder.load(link)), done, again)
-                builder.position_at_end(done)
-                walker.store(at[0], old.holding(builder.load(total)).to(dtype))
+        if is_hashed:
+            inside.enter_context(builder.if_then(builder.not_(walker.is_zero(head))))
+            place = start = builder.load(word_at(builder, head, _PLACE))
+        outer = inside.enter_context(walker.loops(range(1, depth - 1), [place, WORD(0), start, slot]))
+        place, offset, start, _ = inside.enter_context(walker.loop(depth - 1, outer, width))
+        old = walker.load(start, dtype, width).to(wide) if has_start else walker.constant(0, wide, width)
+        total, link = emit_variable(builder, old.value.type, old.value), emit_variable(builder, WORD, head)
+        again, done = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(walker.is_zero(head), done, again)
+        builder.position_at_end(again)
+        address = builder.add(builder.load(word_at(builder, builder.load(link), _TERM)), offset)
+        term = walker.load(address, dtype, 1 if repeats else width).spread(width).to(wide)
+        builder.store((term + term.holding(builder.load(total))).value, total)
+        builder.store(builder.load(word_at(builder, builder.load(link), _NEXT)), link)
+        builder.cbranch(walker.is_zero(builder.load(link)), done, again)
+        builder.position_at_end(done)
+        walker.store(place, old.holding(builder.load(total)).to(dtype))
     return walker.finish()
 
 
@@ -150,13 +160,27 @@ class _Sum:
         ]
         terms, each = (math.prod([loop.length for loop in some]) for some in (linked, whole))
         bits, inner = min(terms, table.size // each).bit_length() + 1, (whole or [once])[-1]
-        summed = [Loop(1 << bits, (0, 0, 8)), *[Loop(x.length, (*x.strides[:2], 0)) for x in whole or [once]]]
-        details = table.dtype, is_row(inner, table.itemsize, table.itemsize), not inner.strides[1]
-        steps = [] if self.start is table else [fill(table, self.start, (0, self.start_slot))]
-        streams = [*streams_of(picks), scratch]
-        steps.append(launch(_emit_links, (self.dtypes, self.wraps), streams, linked, [bits, *picks.limits]))
-        steps.append(launch(_emit_chain_sums, details, [scratch] * 3, summed, work=terms * each))
-        return steps, 8 * ((1 << bits) + 3 * terms)
+        # A new table is written in one pass through all its slices. Else only those with terms are visited.
+        size, stride, *others = picks.limits
+        is_alike = self.start is None or (self.start is not table and self.start.strides == table.strides)
+        is_hashed = bool(others) or not is_alike or not whole or size * each != table.size
+        heads, stride = (1 << bits, 0) if is_hashed else (size, stride)
+
+        steps = (
+            [fill(table, self.start, (0, self.start_slot))] if is_hashed and self.start is not table else []
+        )
+        streams, numbers = [*streams_of(picks), scratch], [heads, bits, *picks.limits]
+        steps.append(launch(_emit_links, (self.dtypes, self.wraps, is_hashed), streams, linked, numbers))
+        summed = [Loop(x.length, (*x.strides[:2], x.strides[0], 0)) for x in whole or [once]]
+        summed.insert(0, Loop(heads, (stride, 0, stride, 8)))
+        in_rows, has_start = (
+            is_row(inner, table.itemsize, table.itemsize),
+            is_hashed or self.start is not None,
+        )
+        details = table.dtype, in_rows, not inner.strides[1], is_hashed, has_start
+        streams = [(0, picks.start), scratch, (self.start_slot, picks.start), scratch]
+        steps.append(launch(_emit_chain_sums, details, streams, summed, work=max(terms, heads // 4) * each))
+        return steps, 8 * (heads + 3 * terms)
 
     def by_lines(self, picks: Picks, loops: list[Loop]) -> tuple[list[Launch], int] | None:
         """None unless the outer loops visit each of the table's lines once, and the last stays in one."""
