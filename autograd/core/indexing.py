@@ -24,7 +24,7 @@ from autograd.core.primitives import (
     align,
     assign,
     batch_all,
-    clone,
+    copy_array,
     move_dim,
     reshape,
     where,
@@ -227,19 +227,19 @@ last_writes = Op("last_writes", picking.last_writes, constants=["arrays"])
 
 
 def _put_back(grad: Any, wanted: list[bool], arrays: Sequence[Any], index: Pattern) -> list[Any]:
-    plain = type(grad) is np.ndarray and not has_tensor(*arrays)
-    if plain and arrays and wanted[1]:
-        to_x, to_values = picking.drain(grad, *arrays, index=index)
-        return [to_x if wanted[0] else None, to_values]
     to_x = to_values = None
-    if wanted[1]:
-        found = read(grad, index, arrays)
-        to_values = (
-            where(last_writes(*arrays, index=index, shape=grad.shape), found, 0) if arrays else clone(found)
-        )
-    if wanted[0]:
-        to_x = put(grad, np.zeros((), grad.dtype), *arrays, index=index, in_place=plain)
-    return [to_x, to_values]
+    zero = np.zeros((), grad.dtype)
+    if type(grad) is not np.ndarray or has_tensor(*arrays):
+        if wanted[1]:
+            survives = last_writes(*arrays, index=index, shape=grad.shape) if arrays else True
+            to_values = where(survives, read(grad, index, arrays), 0)
+        return [put(grad, zero, *arrays, index=index) if wanted[0] else None, to_values]
+    if wanted[1] and arrays:
+        to_x, to_values = picking.drain(grad, *arrays, index=index)
+    else:
+        to_values = copy_array(grad[index]) if wanted[1] else None
+        to_x = picking.put(grad, zero, *arrays, index=index, in_place=True)
+    return [to_x if wanted[0] else None, to_values]
 
 
 def _batch_put(batched: Sequence[bool], x: Any, values: Any, *arrays: Any, index: Pattern, **_: Any) -> Any:

@@ -48,7 +48,7 @@ def _write(
     return out
 
 
-_write_at = Dispatcher(_write, kernels.planner("plan_put"))
+_write_at = Dispatcher(_write, kernels.planner("plan_put"), smallest=1)
 
 
 def put(

@@ -11,6 +11,7 @@ import numpy as np
 
 from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
+from autograd.core.indexing import ALL
 from autograd.core.tensor_base import current
 from autograd.core.views import writes
 from autograd.core.views.strides import stand_in
@@ -22,7 +23,6 @@ from autograd.functions.shapes import (
     at_least_1d,
     flatten,
     movedim,
-    narrow,
     unsqueeze,
     view,
 )
@@ -69,7 +69,10 @@ def _several(name: str, tensors: Iterable[Any]) -> list[Tensor]:
 @numpy_names
 def cat(tensors: Iterable[Any], dim: int = 0) -> Tensor:
     """Join tensors along a dimension that they have. One of shape (0,) fits beside any."""
-    parts = _several("cat", tensors)
+    return _cat(_several("cat", tensors), dim)
+
+
+def _cat(parts: list[Tensor], dim: int) -> Tensor:
     shapes = [x.shape for x in parts]
     if (0,) in shapes:
         shape = max(shapes, key=len)
@@ -89,19 +92,18 @@ def stack(tensors: Iterable[Any], dim: int = 0) -> Tensor:
 def hstack(tensors: Iterable[Any]) -> Tensor:
     """Join side by side: vectors end to end, and others along dimension 1."""
     parts = [at_least_1d(x) for x in _several("hstack", tensors)]
-    return cat(parts, 0 if parts[0].ndim == 1 else 1)
+    return _cat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 def vstack(tensors: Iterable[Any]) -> Tensor:
     """Join one below another. A vector is a row."""
-    return cat([x if x.ndim > 1 else unsqueeze(at_least_1d(x), 0) for x in _several("vstack", tensors)])
+    return _cat([x if x.ndim > 1 else unsqueeze(at_least_1d(x), 0) for x in _several("vstack", tensors)], 0)
 
 
 def column_stack(tensors: Iterable[Any]) -> Tensor:
     """Join side by side. A vector is a column."""
-    return hstack(
-        [x if x.ndim > 1 else unsqueeze(at_least_1d(x), 1) for x in _several("column_stack", tensors)]
-    )
+    parts = _several("column_stack", tensors)
+    return _cat([x if x.ndim > 1 else unsqueeze(at_least_1d(x), 1) for x in parts], 1)
 
 
 def repeat(input: Any, *counts: Any, repeats: Any = None) -> Tensor:
@@ -177,10 +179,10 @@ def diff(input: Any, n: int = 1, dim: int = -1, prepend: Any = None, append: Any
     else:
         out = input if n and size else clone(input)
     for _ in range(min(n, out.shape[dim])):
-        length = out.shape[dim] - 1
-        out = (ops.ne if out.dtype.kind == "b" else ops.sub)(
-            narrow(out, dim, 1, length), narrow(out, dim, 0, length)
+        later, earlier = (
+            ops.select.apply(out, index=(*(ALL,) * dim, part)) for part in (slice(1, None), slice(-1))
         )
+        out = (ops.ne if out.dtype.kind == "b" else ops.sub).apply(later, earlier)
     return out
 
 

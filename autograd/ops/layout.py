@@ -57,6 +57,7 @@ roll: Op = _copying(
     _roll,
     lambda grad, shifts: roll(grad, shifts=tuple([-shift for shift in shifts])),
     batch=lambda _, x, shifts: roll(x, shifts=(0, *shifts)),
+    smallest=1,
 )
 
 

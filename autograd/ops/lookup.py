@@ -56,6 +56,7 @@ embedding: Op = Op(
     "embedding",
     _embedding,
     _to_table,
+    smallest=1,
     plan=lambda weight, indices, padding_idx: _plan_take(weight, indices, index=_ROWS, wraps=False),
     batch=lambda batched, *inputs, **settings: (
         NotImplemented if batched[0] else embedding(*inputs, **settings)
