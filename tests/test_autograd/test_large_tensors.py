@@ -1,11 +1,14 @@
 """Large tensors leave NumPy for kernels. Raising the threshold gives the plain path to compare them with."""
 
+import sys
+
 import numpy as np
 import pytest
 
 import autograd as ag
 import nn.functional as F
-from autograd import func, kernels
+from autograd import func
+from tests.test_autograd.table.test_both_sides import kernels_from
 
 SHAPE = (6, 70, 45)
 rng = np.random.default_rng(0)
@@ -51,10 +54,11 @@ def derivatives(expression, by_rules=False):
 
 
 @pytest.mark.parametrize("name", EXPRESSIONS)
-def test_kernels_agree_with_the_plain_path(name, monkeypatch):
+def test_kernels_agree_with_the_plain_path(name):
     fast = derivatives(EXPRESSIONS[name])
-    monkeypatch.setattr(kernels, "SMALL", 1 << 62)
-    for got, expected in zip(fast, derivatives(EXPRESSIONS[name], by_rules=True), strict=True):
+    with kernels_from(sys.maxsize):
+        plain = derivatives(EXPRESSIONS[name], by_rules=True)
+    for got, expected in zip(fast, plain, strict=True):
         assert got.isfinite().all() and got.dtype == expected.dtype
         assert (got - expected).abs().max() <= 1e-4 * expected.abs().max()
 
