@@ -206,9 +206,9 @@ class Trace:
                 if is_direct and written.walk[-1][1] == 1:
                     function = TRANSPOSE
                 else:
-                    x = x._replace(
-                        shape=_padded(x.shape, len(shape), 1), strides=_padded(x.strides, len(shape), 0)
-                    )
+                    strides = _padded(x.strides, len(shape), 0)  # what repeats is copied only once
+                    sizes = zip(_padded(x.shape, len(shape), 1), strides, strict=True)
+                    x = x._replace(shape=tuple([n if stride else 1 for n, stride in sizes]), strides=strides)
                     read[i] = self.copy(x, dense(x.buffer.dtype, x.shape, order)).walk(shape, order)
         if size:
             self.add(Statement(function, written, tuple(read), tuple(dtypes), size))

@@ -22,3 +22,8 @@ def test_copy_broadcasts_casts_and_survives_overlap():
     for source in x[0], x[:, :1], x[0, 0, ...], x.astype(np.float64):
         np.testing.assert_array_equal(kernels.copy(source, out), np.broadcast_to(source, out.shape))
     np.testing.assert_array_equal(kernels.copy(out.T, out), x.T)
+
+
+def test_copy_of_a_repeated_row_with_gaps():
+    x = np.broadcast_to(normal((600,))[::2], (8, 300))
+    np.testing.assert_array_equal(kernels.copy(x), x)
