@@ -242,7 +242,7 @@ def _clip(x: Any, low: Any = None, high: Any = None) -> Symbol:
 
 def _empty_like(x: Symbol, dtype: Any = None, order: str = "K", shape: Shape | None = None) -> Symbol:
     shape = x.shape if shape is None else tuple(shape)
-    axes = result_order(shape, [x.place] if order == "K" else [])
+    axes = result_order(x.shape, [x.place]) if order == "K" and len(shape) == x.ndim else range(len(shape))
     return Symbol(x.trace, dense(x.dtype if dtype is None else np.dtype(dtype), shape, axes))
 
 
