@@ -213,7 +213,7 @@ class Kernel:
         free = [x for x, i in self.nest.stores if self.passes[i] == last > done and x not in parked.values()]
         for i, value in self.values.items():
             if steps[i].function in primitives.COSTLY and self.levels[i] == EACH_ELEMENT and i not in parked:
-                for stream in [x for x in free if streams[x] == (value.dtype, EACH_ELEMENT, 1)][:1]:
+                for stream in [x for x in free if streams[x][:3] == (value.dtype, EACH_ELEMENT, 1)][:1]:
                     if any(
                         i in step.operands
                         for j, step in enumerate(steps)

@@ -38,6 +38,7 @@ class Stream(NamedTuple):
     dtype: np.dtype
     level: int
     stride: int  # along the vectors: 0, 1, -1 or ANY_STRIDE
+    flows: bool  # in long rows, each of them new
 
 
 class Step(NamedTuple):
@@ -108,7 +109,8 @@ class _Builder:
         strides = strides_along(access.walk, self.counts)
         varies_in_row = any(strides[i] for i in self.reduced) if self.reduced else any(strides)
         level = EACH_ELEMENT if varies_in_row else EACH_ROW if any(strides) else ONCE
-        return Stream(access.buffer.dtype, level, strides[-1] if abs(strides[-1]) < 2 else ANY_STRIDE)
+        stride = strides[-1] if abs(strides[-1]) < 2 else ANY_STRIDE
+        return Stream(access.buffer.dtype, level, stride, all(strides) and self.counts[-1] >= _UNIT)
 
     def costly_steps(self) -> int:
         """How many long formulas each element goes through."""

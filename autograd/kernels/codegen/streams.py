@@ -72,7 +72,7 @@ class Cursor:
         if width == 1 or stride == 0:
             value = emit_splat(self.builder, self.builder.load(self.pointer), 1)
         elif stride == 1:
-            value = emit_load(self.builder, self.pointer, kind, count)
+            value = emit_load(self.builder, self.pointer, kind, count, self.stream.flows)
         else:
             value = self._load_backwards(kind, count) if stride == -1 else self._gather(kind, count)
         return Lanes(self.builder, value, _in_memory(self.stream.dtype)).to(self.stream.dtype)
@@ -83,7 +83,7 @@ class Cursor:
         if lanes.count == 1 or self.stream.stride == 0:
             self.builder.store(lanes.first(), self.pointer)
         elif self.stream.stride == 1:
-            emit_store(self.builder, self.pointer, lanes.value, count)
+            emit_store(self.builder, self.pointer, lanes.value, count, self.stream.flows)
         else:
             ending, pointers, mask = self._lanes(lanes.count, count)
             name = f"llvm.masked.scatter.{ending}"

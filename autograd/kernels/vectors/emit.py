@@ -67,11 +67,11 @@ def emit_first_lanes(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.V
 
 
 def _emit_whole_or_partial(
-    builder: ir.IRBuilder, count: ir.Value, width: int, whole: Any, partial: Any
+    builder: ir.IRBuilder, count: ir.Value, width: int, whole: Any, partial: Any, streams: bool
 ) -> None:
     if count is None:
         whole()
-    elif _HAS_MASKS:
+    elif _HAS_MASKS and not streams:  # from beyond the caches, masked accesses are up to three times as slow
         partial()
     else:
         with builder.if_else(builder.icmp_signed(">=", count, count.type(width)), likely=True) as branches:
@@ -86,8 +86,14 @@ def emit_shuffle(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, picks: Sequenc
     return builder.shuffle_vector(x, y, ir.VectorType(_I32, len(picks))(list(map(_I32, picks))))
 
 
-def emit_load(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType, count: ir.Value = None) -> Any:
-    """Load a vector, or only its first `count` lanes; the others are zero."""
+def emit_load(
+    builder: ir.IRBuilder,
+    address: ir.Value,
+    vector: ir.VectorType,
+    count: ir.Value = None,
+    streams: bool = False,
+) -> Any:
+    """Load a vector, or only its first `count` lanes; the others are zero. A loop over an array `streams`."""
     address = builder.bitcast(address, vector.as_pointer())
     result = emit_variable(builder, vector)
 
@@ -96,7 +102,12 @@ def emit_load(builder: ir.IRBuilder, address: ir.Value, vector: ir.VectorType, c
         builder.store(emit_call(builder, name, vector, address, _I32(1), mask, vector(None)), result)
 
     _emit_whole_or_partial(
-        builder, count, vector.count, lambda: builder.store(builder.load(address, align=1), result), masked
+        builder,
+        count,
+        vector.count,
+        lambda: builder.store(builder.load(address, align=1), result),
+        masked,
+        streams,
     )
     return builder.load(result)
 
@@ -114,7 +125,9 @@ def _emit_store_in_pieces(builder: ir.IRBuilder, address: ir.Value, value: ir.Va
         address, value = builder.gep(address, [step]), builder.select(is_stored, high, low)
 
 
-def emit_store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count: ir.Value = None) -> None:
+def emit_store(
+    builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count: ir.Value = None, streams: bool = False
+) -> None:
     """Store a vector, or only its first `count` lanes."""
     address, width = builder.bitcast(address, value.type.as_pointer()), value.type.count
 
@@ -128,7 +141,9 @@ def emit_store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count:
         else:  # AVX's masked store is slow on AMD's processors, and 128-bit targets have none
             _emit_store_in_pieces(builder, address, value, count)
 
-    _emit_whole_or_partial(builder, count, width, lambda: builder.store(value, address, align=1), partial)
+    _emit_whole_or_partial(
+        builder, count, width, lambda: builder.store(value, address, align=1), partial, streams
+    )
 
 
 def emit_fma(builder: ir.IRBuilder, x: ir.Value, y: ir.Value, z: ir.Value) -> ir.Value:
