@@ -14,7 +14,6 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -32,7 +31,6 @@ from autograd.kernels.vectors.emit import (  # noqa: F401
     emit_transposed,
     suffix,
 )
-from autograd.kernels.vectors.lanes import Lanes
 from autograd.kernels.vectors.target import REGISTERS, VECTOR_BYTES, lane_count  # noqa: F401
 
 _I32 = ir.IntType(32)
@@ -271,16 +269,6 @@ def minimum(typing: Any, x: Any, y: Any) -> Any:
 def sqrt(typing: Any, x: Any) -> Any:
     """The square root of each lane."""
     return _lanewise(_llvm("sqrt"), x)
-
-
-def on_vectors(function: Callable[[Lanes], Lanes]) -> Any:
-    """A function of `vecmath.py`, for kernels to call."""
-
-    def typer(typing: Any, x: Any) -> Any:
-        dtype = np.dtype(x.dtype.name)
-        return _lanewise(lambda builder, value: function(Lanes(builder, value, dtype)).value, x)
-
-    return intrinsic(typer)
 
 
 @intrinsic
