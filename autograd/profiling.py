@@ -21,11 +21,11 @@ from autograd.core.node import Listener
 
 
 class Event(NamedTuple):
-    """One run of one op, or of its derivative rules."""
+    """One run of one op, of its derivative rules, or of a launch of a compiled program."""
 
     op: str
-    phase: str  # "forward" or "backward"
-    shapes: tuple[Shape, ...]  # of the op's inputs
+    phase: str  # "forward", "backward" or "compiled"
+    shapes: tuple[Shape, ...]  # of the op's inputs; for a launch, the elements of its largest loop
     start: float  # in seconds since the profile began
     duration: float
     seconds: float  # the duration, less that of the ops that ran inside
@@ -48,6 +48,8 @@ class Row:
 
 class Profile(Observer):
     """What `ag.profile()` measured. It prints as a table."""
+
+    wants_ops = False
 
     def __init__(self) -> None:
         self.events: list[Event] = []
@@ -126,6 +128,11 @@ class Profile(Observer):
         if node is not None:
             node.listeners += (_BackwardTimer(self, shapes, flops),)
 
+    def launched(self, ops: str, elements: int, multiply_adds: int, start: float, seconds: float) -> None:
+        self._counted += seconds
+        labels = ops, "compiled", ((elements,),)
+        self.events.append(Event(*labels, start - self._began, seconds, seconds, 2 * multiply_adds, 0))
+
     def _finish(self, what: Any, labels: tuple[str, str, tuple[Shape, ...]], flops: int, made: Any) -> None:
         now = time.perf_counter()
         started, start, counted = self._running.pop()
@@ -166,5 +173,6 @@ def profile() -> contextlib.AbstractContextManager[Profile]:
     """Measure the time, arithmetic and memory of each op that this thread runs, forward and backward.
 
     Run the code once beforehand, or the first call of each kernel includes loading or compiling it.
+    A compiled function is measured by its launches, each named after the ops that it fuses.
     """
     return observing(Profile)

@@ -18,6 +18,7 @@ from autograd.core.tensor_base import TensorBase
 from autograd.kernels.runtime.taping import current_tape, lock_for_one_process, refuse
 
 if TYPE_CHECKING:
+    from autograd.compiler.explanation import Listing
     from autograd.compiler.replay import Replay
     from autograd.compiler.slots import Habits
     from autograd.compiler.tracing import TracedCall
@@ -73,8 +74,8 @@ class Compiled:
         return Compiled, (self.__wrapped__, self._fullgraph, self._same_bits, self._quiet)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        if state.observers or state.levels:
-            return self._observed(args, kwargs)
+        if not state.replays or ((state.observers or state.levels) and self._must_run_plain()):
+            return self.__wrapped__(*args, **kwargs)
         replays = self._replays
         for replay in replays:
             if (result := replay.run(args, kwargs)) is not MISS:
@@ -87,20 +88,30 @@ class Compiled:
             return result
         return self.__wrapped__(*args, **kwargs)
 
-    def explain(self) -> str:
-        """The latest program: its kernels, its memory and its guards. Or else why there is none."""
+    def explain(self, all_guards: bool = False) -> str:
+        """The latest program: its kernels, its memory and its guards, summed up. Or why there is none."""
         if not self._replays:
             return f"{self._name} runs plain: {self._refusal or 'it has not been called yet'}"
-        from autograd.compiler.explanation import describe, kernels_of
+        from autograd.compiler.explanation import describe
 
-        replay, lines = self._replays[0], []
-        for title, program in (self._name, replay.forward), ("its backward pass", replay.backward):
-            lines += describe(title, program, kernels_of(program, replay.labels, {})) if program else []
-        return "\n".join([*lines, "guards:", *[f"  {reason}" for reason in dict.fromkeys(replay.guards)]])
+        plain = max(self._misses - self._traces, 0)
+        calls = f"Calls: {self._hits:,} replayed, {self._traces:,} traced, {plain:,} plain."
+        lines = describe(self._name, self._replays[0], all_guards)
+        lines += "", f"{calls} Programs: {len(self._replays)}."
+        return "\n".join(lines + [f"The latest trace failed: {self._refusal}"] * bool(self._failures))
 
-    def _observed(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def listings(self) -> list[Listing]:
+        """The latest program as plain data, and that of its backward pass, if it has one."""
+        if not self._replays:
+            raise ValueError(f"there is no program, as {self.explain()}")
+        from autograd.compiler.explanation import listings_of
+
+        return listings_of(self._name, self._replays[0])
+
+    @staticmethod
+    def _must_run_plain() -> bool:
         """Recording, anomaly detection and transforms need to see each op."""
-        return self.__wrapped__(*args, **kwargs)
+        return bool(state.levels) or any(observer.wants_ops for observer in state.observers)
 
     def _is_worth_tracing(self, args: Any, kwargs: Any) -> bool:
         """The first call is. Later, shapes must have come before, so that unique ones cost nothing."""

@@ -1,39 +1,85 @@
-"""A replay as plain data: what `explain`, drawings and profiles show of it."""
+"""A replay as plain data, which drawings and profiles show, and as the text of `explain`."""
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from autograd.compiler.chains import Chain
-from autograd.compiler.program import Program
 from autograd.compiler.tape import KernelCall
-from autograd.kernels.codegen.fusion import Group
 from autograd.kernels.codegen.trace import OPAQUE, PRODUCT, UNFUSED, Buffer
+
+if TYPE_CHECKING:
+    from autograd.compiler.program import Program
+    from autograd.compiler.reach import Reach
+    from autograd.compiler.replay import Replay
+    from autograd.kernels.codegen.fusion import Group
+
+_MOST_ROWS, _MOST_OPS = 40, 6  # of a table, and of its row
+_MOST_GUARDS = 4  # of one kind, that are spelled out
+_BACKWARD = " backward"
+
+# The kinds of guard, by how their reasons end. The last takes all the others.
+_GUARDS = {
+    "shapes and dtypes": r" of shape .*tracked$",
+    "numbers that may change freely": r" is any (float|int)\d*$",
+    "tensors whose values may change freely": r" has the same memory and requires_grad$",
+    "values": r"^(?!there are).* is (?!any |a |the same object|None$|not |written)\S+$",
+    "objects, their code and their members": "",
+}
 
 
 class Kernel(NamedTuple):
     """One fused group."""
 
-    kind: str  # map, reduction, product, transpose, check, kernel (written by hand) or Python
+    kind: str  # map, reduction, product, transpose, check, library (written by hand) or Python
     ops: tuple[str, ...]  # those that it does a part of, in order
     steps: int  # the primitives in it
     elements: int
     multiply_adds: int
     sources: tuple[int, ...]  # the earlier kernels whose results it reads
     inputs: tuple[str, ...]  # the tensors from outside that it reads
+    changes: tuple[str, ...]  # and those that it writes to
     launch: int  # the kernels of a chain share one
     tasks: int
+
+
+class Listing(NamedTuple):
+    """One program."""
+
+    title: str
+    kernels: list[Kernel]
+    arena_bytes: int
+    unshared_bytes: int  # that its intermediate results would take, if none reused another's memory
+
+    @property
+    def launches(self) -> int:
+        """How many there are."""
+        return self.kernels[-1].launch + 1 if self.kernels else 0
+
+
+def names_in(reach: Reach) -> dict[Buffer, str]:
+    """What to call each tensor from outside. A parameter goes by its model, rather than its optimizer."""
+    paths = {key: [x.path] for key, x in reach.tensors.items()}
+    for slot in reach.slots.values():
+        paths.get(id(slot.value), []).append(slot.path)
+
+    def best(own: list[str]) -> str:
+        path = min(own, key=lambda x: (x.startswith("a key of"), "param_groups" in x, len(x)))
+        return re.sub(r"\._(?:modules|parameters|buffers)\['(.*?)'\]", r".\1", path)
+
+    return {x.buffer: best(paths[key]) for key, x in reach.tensors.items()}
 
 
 def _kind(group: Group) -> str:
     first = group.statements[0]
     if first.function == OPAQUE:
-        return "kernel" if type(first.detail) is KernelCall else "Python"
-    return (
-        first.function if first.function in (*UNFUSED, PRODUCT) else "reduction" if group.pattern else "map"
-    )
+        return "library" if type(first.detail) is KernelCall else "Python"
+    if first.function in (*UNFUSED, PRODUCT):
+        return first.function
+    return "reduction" if group.pattern else "map"
 
 
 def kernels_of(program: Program, labels: Mapping[Buffer, str], names: Mapping[Buffer, str]) -> list[Kernel]:
@@ -43,40 +89,106 @@ def kernels_of(program: Program, labels: Mapping[Buffer, str], names: Mapping[Bu
     for launch, (part, step) in enumerate(zip(program.parts, program.steps, strict=True)):
         for group in part.groups if isinstance(part, Chain) else [part]:
             first = group.statements[0]
-            ops = tuple(dict.fromkeys(labels[x] for x in group.written if labels.get(x)))
-            size = group.size or max([x.size for x in group.written], default=0)
-            work = size * first.detail.count if first.function == PRODUCT else 0
-            sources = tuple(sorted({writers[x] for x in group.read if x in writers}))
-            inputs = tuple(names[x] for x in group.read if x in names)
-            tasks = getattr(step, "tasks", 1)
-            kernels.append(
-                Kernel(_kind(group), ops, len(group.statements), size, work, sources, inputs, launch, tasks)
+            made = [x for x in group.written if x not in names] or group.written
+            size = group.size or max([x.size for x in made], default=0)
+            kernel = Kernel(
+                kind=_kind(group),
+                ops=tuple(dict.fromkeys(labels[x] for x in made if labels.get(x))),
+                steps=len(group.statements),
+                elements=size,
+                multiply_adds=size * first.detail.count if first.function == PRODUCT else 0,
+                sources=tuple(sorted({writers[x] for x in group.read if x in writers})),
+                inputs=tuple(names[x] for x in group.read if x in names and x not in writers),
+                changes=tuple(names[x] for x in group.written if x in names),
+                launch=launch,
+                tasks=getattr(step, "tasks", 1),
             )
-            writers.update(dict.fromkeys(group.written, len(kernels) - 1))
+            writers.update(dict.fromkeys(group.written, len(kernels)))
+            kernels.append(kernel)
     return kernels
 
 
-def _size(count: int) -> str:
+def listings_of(name: str, replay: Replay) -> list[Listing]:
+    """The program of a call, and then that of a backward pass from outside, if it has one."""
+    programs = (name, replay.forward), (f"backward through {name}", replay.backward)
+    return [
+        Listing(title, kernels_of(x, replay.labels, replay.names), x.arena_bytes, x.unshared_bytes)
+        for title, x in programs
+        if x is not None
+    ]
+
+
+def name_of(kernels: Iterable[Kernel], most: int = _MOST_OPS) -> str:
+    """The ops of some kernels, such as `linear, relu, ∇relu`, where `∇` marks a derivative."""
+    kernels = list(kernels)
+    ops = dict.fromkeys(op for x in kernels for op in x.ops)
+    names = ["∇" * op.endswith(_BACKWARD) + op.removesuffix(_BACKWARD) for op in ops]
+    if len(names) > most:
+        names[most - 1 :] = [f"{len(names) - most + 1} more"]
+    return ", ".join(names) or ("check" if kernels[0].kind == "check" else "copy")
+
+
+def in_bytes(count: int) -> str:
+    """Such as `1.5 MiB`."""
+    if count < 2**10:
+        return f"{count} bytes"
     return f"{count / 2**20:.1f} MiB" if count >= 2**20 else f"{count / 2**10:.1f} KiB"
 
 
+def _count(n: int, noun: str, ending: str = "s") -> str:
+    return f"{n:,} {noun}{ending * (n != 1)}"
+
+
 def _table(kernels: Sequence[Kernel]) -> list[str]:
-    """Kernels that are alike, as the steps of a loop are, share a line."""
+    """Kernels that are alike, as the steps of a loop are, share a line. A bracket joins those of a chain."""
     sharing = collections.Counter(x.launch for x in kernels)
     rows = collections.Counter(
-        (x.kind, x.elements, x.tasks, sharing[x.launch] > 1, ", ".join(x.ops)) for x in kernels
+        (x.launch if sharing[x.launch] > 1 else None, x.kind, x.elements, x.tasks, name_of([x]))
+        for x in kernels
     )
-    lines = [f"  {'times':>5}  {'kind':<9}  {'elements':>10}  {'tasks':<15}  ops"]
-    for (kind, elements, tasks, is_chained, ops), times in rows.items():
-        lines.append(
-            f"  {times:>5}  {kind:<9}  {elements:>10,}  {f'{tasks}' + ' in a chain' * is_chained:<15}  {ops}"
-        )
+    shown = list(rows)[:_MOST_ROWS]
+    chains = [None, *[row[0] for row in shown], None]
+    lines = [f"    {'kind':<9}  {'elements':>10}  tasks  times  ops"]
+    for i, row in enumerate(shown):
+        chain, kind, elements, tasks, ops = row
+        bracket = " " if chain is None else "╶┌└│"[(chains[i + 2] == chain) + 2 * (chains[i] == chain)]
+        lines.append(f"  {bracket} {kind:<9}  {elements:>10,}  {tasks:>5}  {rows[row]:>5,}  {ops}")
+    if rest := len(kernels) - sum(rows[row] for row in shown):
+        lines.append(f"    and {_count(rest, 'more kernel')}, which ag.draw shows")
+    if any(chain is not None for chain in chains):
+        lines.append("  A bracket is a chain: each task takes its own rows of the batch through all of it.")
     return lines
 
 
-def describe(title: str, program: Program, kernels: Sequence[Kernel]) -> list[str]:
-    """The lines that explain one program."""
-    memory = (
-        f"an arena of {_size(program.arena_bytes)} holds {_size(program.unshared_bytes)} of results in turn"
-    )
-    return [f"{title}: {len(kernels)} kernels in {len(program.steps)} launches; {memory}", *_table(kernels)]
+def _program(listing: Listing) -> list[str]:
+    title, kernels, arena, unshared = listing
+    lines = [f"{title}: {_count(len(kernels), 'kernel')} in {_count(listing.launches, 'launch', 'es')}"]
+    lines += _table(kernels) if kernels else []
+    if unshared:
+        lines.append(
+            f"  Memory: {in_bytes(arena)} hold {in_bytes(unshared)} of intermediate results in turn."
+        )
+    return [*lines, ""]
+
+
+def _guards(reasons: Iterable[str]) -> list[str]:
+    kinds: dict[str, list[str]] = {kind: [] for kind in _GUARDS}
+    for reason in dict.fromkeys(reasons):
+        kinds[next(kind for kind, ending in _GUARDS.items() if re.search(ending, reason))].append(reason)
+    lines = [f"{_count(sum(map(len, kinds.values())), 'guard')}, tested before each replay:"]
+    for kind, found in kinds.items():
+        lines += [f"  {len(found):>5,} on {kind}"] if found else []
+        if "tensors" not in kind and "objects" not in kind:
+            lines += [f"          {reason}" for reason in found[:_MOST_GUARDS]]
+            lines += [f"          and {len(found) - _MOST_GUARDS:,} more"] * (len(found) > _MOST_GUARDS)
+    return lines
+
+
+def describe(name: str, replay: Replay, all_guards: bool) -> list[str]:
+    """The lines that explain a replay."""
+    lines = [line for listing in listings_of(name, replay) for line in _program(listing)]
+    if replay.saved_bytes:
+        lines += [f"Each call keeps {in_bytes(replay.saved_bytes)} for its backward pass.", ""]
+    if all_guards:
+        return [*lines, "Guards:", *[f"  {reason}" for reason in dict.fromkeys(replay.guards)]]
+    return lines + _guards(replay.guards)

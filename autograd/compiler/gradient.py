@@ -19,6 +19,7 @@ from autograd.compiler.reach import Reach
 from autograd.compiler.refusal import Unsupported
 from autograd.compiler.sketch import Run, Sketch
 from autograd.compiler.tape import has_hooks
+from autograd.compiler.timing import Timed
 from autograd.core.backward import Backward
 from autograd.core.modes import setting, state
 from autograd.core.node import Node, ancestors, next_number
@@ -67,6 +68,7 @@ class CompiledOp(Op):
     takes_marks = True
     sketch: Sketch
     program: Program
+    timed: Timed
     seed_layout: np.ndarray  # the shape and the strides that the program expects, with no memory
     allocators: list[Callable[[], np.ndarray]]  # of the arena, and of each parent's gradient
 
@@ -80,7 +82,7 @@ class CompiledOp(Op):
             seed = np.asarray(grad)
             seed = seed if seed.strides == self.seed_layout.strides else copy_like(seed, self.seed_layout)
             arena, *grads = [allocate() for allocate in self.allocators]
-            has_stopped = self.program.run(
+            has_stopped = (self.timed if state.observers else self.program.run)(
                 run.operands[0], arena, *run.operands[FIRST_OPERAND:], seed, *grads
             )
             if not has_stopped and (mark is None or all(np.isfinite(x).all() for x in grads)):
@@ -182,7 +184,7 @@ class Gradient:
 
     def set_program(self, program: Program) -> None:
         """The backward program is ready."""
-        self.op.program = program
+        self.op.program, self.op.timed = program, Timed(program, self.tape.labels)
         self.op.allocators.insert(0, allocator(program.arena_bytes, np.uint8))
 
     def lines(self) -> list[str]:

@@ -9,12 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.compiler import aliasing
+from autograd.compiler.explanation import names_in
 from autograd.compiler.gradient import Gradient
 from autograd.compiler.outputs import Outputs, allocator
 from autograd.compiler.program import ANCHOR, FIRST_OPERAND, Home, Program, fixed_home, may_fail
 from autograd.compiler.reach import Reach
 from autograd.compiler.refusal import Unsupported
 from autograd.compiler.slots import Change
+from autograd.compiler.timing import Timed
+from autograd.core.modes import state
 from autograd.core.random import Generator
 from autograd.gradients import storing
 from autograd.kernels.codegen import arena
@@ -31,6 +34,7 @@ class Replay(NamedTuple):
     backward: Program | None  # for a backward pass from outside
     saved_bytes: int  # that each run keeps for that pass
     labels: dict[Buffer, str]  # the op that made each buffer
+    names: dict[Buffer, str]  # the path of each tensor from outside
     guards: list[str]  # in words
 
 
@@ -86,7 +90,8 @@ class ReplayWriter:
         run = self.script.function(body)
         if self._only_adds_gradients(changes):
             run = _one_at_a_time(run)
-        return Replay(run, forward, backward, saved_bytes, self.tape.labels, self.script.reasons)
+        names = names_in(self.reach)
+        return Replay(run, forward, backward, saved_bytes, self.tape.labels, names, self.script.reasons)
 
     def check_tensors(self) -> None:
         """Raise unless a replay can do the same to the tensors from outside."""
@@ -155,11 +160,13 @@ class ReplayWriter:
         script, anchor = self.script, self.script.constant(ANCHOR)
         script.constant(program)  # which holds the constants
         scratch = script.call(allocator(program.arena_bytes, np.uint8)) if program.arena_bytes else anchor
+        timed, untimed = script.constant(Timed(program, self.tape.labels)), script.constant(program.run)
+        launch = f"({timed} if {script.constant(state)}.observers else {untimed})"
         if keeps_operands:
             lines = [f"operands = {', '.join([anchor, anchor, *self.operands])}"]
-            run = script.call(program.run, anchor, scratch, f"*operands[{FIRST_OPERAND}:]")
+            run = f"{launch}({anchor}, {scratch}, *operands[{FIRST_OPERAND}:])"
         else:
-            lines, run = [], script.call(program.run, anchor, scratch, *self.operands)
+            lines, run = [], f"{launch}({', '.join([anchor, scratch, *self.operands])})"
         if not any(map(may_fail, program.groups)):
             return [*lines, run]
         at_risk = program.written_before_a_failure()

@@ -20,6 +20,7 @@ class Observer:
     """Watches one thread's ops. Recording, profiling and checkpointing are all observers."""
 
     wants_steps = False  # to see each step of a recurrent layer, which otherwise is one op
+    wants_ops = True  # so a compiled function runs plain
 
     def before(self, op: Any) -> None:
         """The op is about to compute."""
@@ -29,6 +30,9 @@ class Observer:
 
         An effect makes none, and has changed its first `op.writes` inputs. Its inputs may be floats.
         """
+
+    def launched(self, ops: str, elements: int, multiply_adds: int, start: float, seconds: float) -> None:
+        """A compiled program has run one of its launches."""
 
     def entering(self, module: Any) -> None:
         """A call of the module begins. It is not yet in `state.scope`."""
@@ -50,6 +54,7 @@ class _State(threading.local):
         self.scope: tuple[Any, ...] = ()  # the modules being called, outermost first; kept only if observed
         self.levels: tuple[Any, ...] = ()  # the transforms being run, outermost first
         self.at_end_of_backward: list[Callable[[], None]] | None = None
+        self.replays = True  # whether `ag.compile`'s functions may, or run plain
         self.origins_met = 0  # how often backward has gone through a gradient; see `origins.py`
 
 

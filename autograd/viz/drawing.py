@@ -11,12 +11,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from autograd.compiler import Compiled
 from autograd.serialization import replacing
 from autograd.viz.diagnosis.checks import examine
 from autograd.viz.recording.graph import Graph
 from autograd.viz.render import layout
 from autograd.viz.render.dot import to_dot
-from autograd.viz.render.page.document import write_page
+from autograd.viz.render.page.document import write_page, write_program_page
 from autograd.viz.scene.arrangement import describe
 from autograd.viz.scene.atlas import Atlas
 from autograd.viz.scene.cards import Cards
@@ -35,10 +36,11 @@ def draw(
     title: str | None = None,
     timeout: float = 30,
 ) -> Drawing:
-    """Draw the graph behind a `Value` or a tensor, before or after `backward()`.
+    """Draw the graph behind a `Value` or a tensor, before or after `backward()`, or a compiled program.
 
     Args:
         root: where the graph ends, usually the loss. Compute it inside `with ag.record():` to see the most.
+            Or what `ag.compile` gave, after a call: then the cards are its latest program's kernels.
         model: the `nn.Module` that names the parameters and the modules.
         depth: how many levels of modules to show. By default, as many as give about 60 cards.
         expand: the paths of modules to open as well, such as "layer1.0".
@@ -47,6 +49,10 @@ def draw(
     """
     if depth is not None and operator.index(depth) < 0:
         raise ValueError(f"depth must be 0 or more, not {depth}")
+    if isinstance(compiled := getattr(root, "__compiled__", getattr(root, "__func__", root)), Compiled):
+        if model is not None or expand:
+            raise ValueError("a compiled program has kernels and no modules: leave out model= and expand=")
+        return ProgramDrawing(compiled, depth, title, timeout)
     return Drawing(
         Graph(root, model), depth, [expand] if isinstance(expand, str) else list(expand), title, timeout
     )
@@ -113,6 +119,22 @@ class Drawing:
 
     def _repr_svg_(self) -> str:
         return self.svg
+
+
+class ProgramDrawing(Drawing):
+    """A compiled function's latest program."""
+
+    def __init__(self, compiled: Compiled, depth: int | None, title: str | None, timeout: float) -> None:
+        from autograd.viz.scene.program import ProgramSheet  # which loads LLVM
+
+        self.findings, self.timeout = [], timeout
+        self._sheet = ProgramSheet(compiled.listings(), depth, title)
+        self.picture = self._sheet.picture()
+
+    @functools.cached_property
+    def html(self) -> str:
+        """The interactive page, as one file that needs no network."""
+        return write_program_page(self._sheet, self.svg)
 
 
 class _Frame:

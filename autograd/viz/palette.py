@@ -92,6 +92,10 @@ LOOKS = {
     "op": Look(OP_BAND, BORDER, INK, GREY, "result of an op"),
     "constant": Look(PAGE, BORDER, GREY, GREY, "needs no gradient"),
     "root": Look(ROOT_BAND, ROOT_BAND, ON_BAND, FAINT_ON_BAND, "backward starts here"),
+    "generated": Look(OP_BAND, BORDER, INK, GREY, "fused loops"),
+    "product": Look(CHIP, RAMP[1], INK, GREY, "matrix product, and what follows it"),
+    "library": Look(LEAF_BAND, LEAF_BORDER, INK, GREY, "library kernel"),
+    "python": Look(TINT, FAULT, INK, GREY, "call of Python"),
     "rest": Look(OP_BAND, BORDER, GREY, GREY),
     "note": Look(PAGE, FAULT, FAULT, GREY),
 }

@@ -117,15 +117,12 @@ def outline(graph: Graph, with_modules: bool, with_repeats: bool, open_model: bo
 
 def _fold_repeats(graph: Graph, members: list[Any]) -> list[Any]:
     signatures = [_signature(member) for member in members]
-    following = [len(members)] * len(members)  # where each member's signature next occurs
-    latest: dict[int, int] = {}
-    for i in reversed(range(len(members))):
-        following[i], latest[signatures[i]] = latest.get(signatures[i], len(members)), i
+    following = next_occurrences(signatures)
 
     folded: list[Any] = []
     i = 0
     while i < len(members):
-        period, length = _longest_run(signatures, following, i)
+        period, length = longest_run(signatures, following, i)
         start = i + _best_phase(graph, members[i : i + length], period)
         chunks = [members[at : at + period] for at in range(start, i + length - period + 1, period)]
         parallel = _are_parallel(graph, chunks)
@@ -153,7 +150,15 @@ def _are_parallel(graph: Graph, chunks: list[list[Any]]) -> bool:
     return 2 * chained < len(spans)
 
 
-def _longest_run(signatures: list[int], following: list[int], start: int) -> tuple[int, int]:
+def next_occurrences(signatures: list[int]) -> list[int]:
+    """Where each signature next occurs."""
+    following, latest = [len(signatures)] * len(signatures), dict[int, int]()
+    for i in reversed(range(len(signatures))):
+        following[i], latest[signatures[i]] = latest.get(signatures[i], len(signatures)), i
+    return following
+
+
+def longest_run(signatures: list[int], following: list[int], start: int) -> tuple[int, int]:
     """The period and the length of the longest stretch from `start` that repeats often enough."""
     best, again = (1, 0), following[start]
     for _ in range(_PERIODS_TRIED):

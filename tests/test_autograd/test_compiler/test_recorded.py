@@ -13,4 +13,4 @@ def test_a_recorded_launch_writes_to_no_stack_but_its_own():
 
     for depth in range(40):
         np.testing.assert_array_equal(at_depth(depth), expected)
-    assert "kernel  " in product.explain()
+    assert "library  " in product.explain()

@@ -8,7 +8,7 @@ import html
 import json
 import string
 from importlib import resources
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autograd.viz.diagnosis.missing import unreached_parameters
 from autograd.viz.palette import Line, Look
@@ -17,22 +17,42 @@ from autograd.viz.render.dot import line_of
 from autograd.viz.render.page import details
 from autograd.viz.render.page.styles import palette_css, themed
 from autograd.viz.scene.atlas import Atlas
-from autograd.viz.scene.picture import Card, Link
+from autograd.viz.scene.picture import Card, Link, Picture
+
+if TYPE_CHECKING:
+    from autograd.viz.scene.program import ProgramSheet
 
 # They are joined into one script, and each uses the names of those before it.
 _SCRIPTS = "atlas.js", "layout.js", "camera.js", "picture.js", "panel.js", "search.js", "controls.js"
 
 
 def write_page(atlas: Atlas, svg: str) -> str:
-    """The page. A browser without JavaScript shows `svg`."""
+    """The page of a graph. A browser without JavaScript shows `svg`."""
+    return _page(atlas.picture, _data(atlas), svg)
+
+
+def write_program_page(sheet: ProgramSheet, svg: str) -> str:
+    """The page of a compiled program, whose vertices are its kernels."""
+    picture, parts = sheet.atlas(), [sheet.top, *sheet.top.descendants()]
+    data = _picture(picture, {}) | {
+        "byModule": False,
+        "members": {part.id: [x.id for x in part.members] for part in parts if part.members or not part.id},
+        "opened": [part.id for part in sheet.opened],
+        "vertices": {index: sheet.details(index) for index in range(len(sheet.kernels))},
+        **{key: [] for key in ("loose", "steps", "findings")},
+    }
+    return _page(picture, data, svg)
+
+
+def _page(picture: Picture, contents: dict[str, Any], svg: str) -> str:
 
     def read(name: str) -> str:
         return resources.files(__package__).joinpath(name).read_text("utf-8")
 
-    data = json.dumps(_data(atlas), separators=(",", ":")).encode()
+    data = json.dumps(contents, separators=(",", ":")).encode()
     page = string.Template(read("page.html")).substitute(
-        title=html.escape(atlas.picture.title),
-        subtitle=html.escape(atlas.picture.subtitle),
+        title=html.escape(picture.title),
+        subtitle=html.escape(picture.subtitle),
         style=palette_css() + read("page.css"),
         script="\n".join(map(read, _SCRIPTS)),
         svg=svg,
@@ -57,19 +77,11 @@ def _data(atlas: Atlas) -> dict[str, Any]:
         numbers[name]: details.of_unreached(name, p, causes.get(name)) for name, p in unreached.items()
     }
 
-    return {
-        "sideways": picture.sideways,
+    return _picture(picture, numbers) | {
         "byModule": atlas.folding.by_module,
-        "cards": {card.id: _card(card, numbers) for card in picture.cards},
-        "links": list(map(_link, picture.links)),
         "members": atlas.members,
-        "frames": {
-            frame.id: {"name": frame.name, "detail": frame.detail, "kind": frame.group.kind}
-            for frame in picture.clusters
-        },
         "opened": atlas.opened,
         "loose": atlas.loose,
-        "legend": [(_sample(x), words) for x, words in legend.of_cards(picture) + legend.of_links(picture)],
         "vertices": vertices,
         "steps": [vertex.index for vertex in graph.steps if vertex.index in vertices],
         "findings": [
@@ -77,6 +89,19 @@ def _data(atlas: Atlas) -> dict[str, Any]:
             for f in findings
         ],
         "omitted": len(graph.vertices) - len(kept),
+    }
+
+
+def _picture(picture: Picture, numbers: dict[str, int]) -> dict[str, Any]:
+    return {
+        "sideways": picture.sideways,
+        "cards": {card.id: _card(card, numbers) for card in picture.cards},
+        "links": list(map(_link, picture.links)),
+        "frames": {
+            frame.id: {"name": frame.name, "detail": frame.detail, "kind": frame.group.kind}
+            for frame in picture.clusters
+        },
+        "legend": [(_sample(x), words) for x, words in legend.of_cards(picture) + legend.of_links(picture)],
     }
 
 

@@ -44,7 +44,7 @@ function describeSelection(id, step, setOpen) {
   const name = card && (data.frames[id]?.name ?? card.name.replace(/^[▸✖ ]+/, ""));
   const parts = [];
   const hasHeading = card && !isRemark(id) && (chosen ? indices.length !== 1 || ops > 1 || name !== data.vertices[indices[0]].name : ops > 1);
-  if (hasHeading) parts.push(make("h2", name), make("p", joined(card.detail, ops > 1 && `${ops.toLocaleString("en")} ops`)));
+  if (hasHeading) parts.push(make("h2", name), make("p", joined(card.detail, ops > 1 && `${ops.toLocaleString("en")} ${card.vertices.length ? "ops" : "kernels"}`)));
 
   const buttons = [];
   if (id in data.frames && !state.opened.has(id)) buttons.push(button(`Open ${name}`, () => setOpen(id, true)));
@@ -56,6 +56,7 @@ function describeSelection(id, step, setOpen) {
   const remarks = data.findings.filter(concerns).slice(0, 3).map((f) => make(`p.finding${f.fault ? ".fault" : ""}`, findingText(f)));
   const described = indices.slice(0, MOST_LISTED).flatMap((index) => describeVertex(index, step, card));
   if (!hasHeading) return [described[0], ...buttons, ...remarks, ...described.slice(1)].filter(Boolean);
+  if (!indices.length && ops > 1) return [...parts, ...buttons];
   const relation = chosen !== id ? "selected, inside it" : ops > 1 ? "its last op" : ops ? "its op" : "in it";
   return [...parts, ...buttons, ...remarks, make("h3", relation), ...described];
 }
@@ -69,6 +70,7 @@ function sumSoFar(index, step, card) {
 
 function describeVertex(index, step, card) {
   const vertex = data.vertices[index];
+  if (vertex.facts) return [make("h2", vertex.name), pairs(vertex.facts)]; // a compiled program's kernel
   const facts = [["op", vertex.op], ["module", vertex.path], ["type", vertex.type]].filter(([, value]) => value);
   const parts = [make("h2", vertex.name)];
   if (vertex.absent) parts.push(make("p.why", vertex.absent));

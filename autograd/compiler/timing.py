@@ -1,0 +1,47 @@
+"""Running a program one launch at a time, so that a profile can time each."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from autograd.compiler.explanation import kernels_of, name_of
+from autograd.compiler.program import Program
+from autograd.core.modes import state
+from autograd.kernels.codegen.trace import Buffer
+from autograd.kernels.runtime import launches
+
+
+class Timed:
+    """What `program.run` does, for a thread that has observers."""
+
+    def __init__(self, program: Program, labels: Mapping[Buffer, str]) -> None:
+        self._program, self._labels = program, labels
+
+    @functools.cached_property
+    def _launches(self) -> list[tuple[Callable[..., int], str, int, int]]:
+        kernels = kernels_of(self._program, self._labels, {})
+        together = [list(same) for _, same in itertools.groupby(kernels, lambda x: x.launch)]
+        return [
+            (
+                step if callable(step) else launches.sequence([step]),
+                name_of(own, 4),
+                max(x.elements for x in own),
+                sum(x.multiply_adds for x in own),
+            )
+            for step, own in zip(self._program.steps, together, strict=True)
+        ]
+
+    def __call__(self, *operands: Any) -> int:
+        for run, *facts in self._launches:
+            start = time.perf_counter()
+            has_stopped = run(*operands)
+            duration = time.perf_counter() - start
+            for observer in state.observers:
+                observer.launched(*facts, start, duration)  # type: ignore[call-arg, arg-type]
+            if has_stopped:
+                return 1
+        return 0
