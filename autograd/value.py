@@ -10,6 +10,7 @@ from autograd.core.modes import state
 from autograd.core.node import next_number
 from autograd.core.tensor_base import NUMBERS, ValueBase, classes
 from autograd.functions.elementwise_methods import ValueMethods
+from autograd.kernels.runtime.taping import current_tape, tapes
 
 
 def _operators(op: Elementwise) -> tuple[ValueMethod, ValueMethod]:
@@ -33,9 +34,11 @@ class Value(ValueBase, ValueMethods):
     __slots__ = ()
 
     def __init__(self, data: Any, name: str | None = None, requires_grad: bool = True) -> None:
-        if type(data) is not float and isinstance(data, (str, bytes)):
-            raise TypeError(f"a Value holds a number, not {type(data).__name__}")
-        self.data, self.grad, self.name = float(data), 0.0, name
+        if type(data) is not float:
+            if isinstance(data, (str, bytes)):
+                raise TypeError(f"a Value holds a number, not {type(data).__name__}")
+            data = tape.values.number_for(self, data) if tapes and (tape := current_tape()) else float(data)
+        self.data, self.grad, self.name = data, 0.0, name
         self.value_op = None
         self.number = next_number() if requires_grad else 0
         self.passed, self.listeners = False, ()
@@ -122,9 +125,9 @@ class Value(ValueBase, ValueMethods):
 
 
 def _number(x: Any) -> Any:
-    return (
-        x.data if isinstance(x, Value) else float(x) if isinstance(x, NUMBERS) and type(x) is not int else x
-    )
+    if isinstance(x, Value):
+        return x.data
+    return float(x) if x.__class__ not in (float, int) and isinstance(x, NUMBERS) else x
 
 
 classes.value = Value

@@ -162,7 +162,8 @@ class Update:
 def _operand(x: Any) -> Any:
     if isinstance(x, TensorBase):
         return x if not x.shape else x.reshape(())  # type: ignore[attr-defined]
-    return float(x.data if isinstance(x, ValueBase) else x)
+    x = x.data if isinstance(x, ValueBase) else x
+    return x if x.__class__ is float else float(x)  # a compiled call's stand-in stays one
 
 
 class ElementwiseOptimizer(Optimizer):

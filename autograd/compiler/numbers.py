@@ -58,6 +58,7 @@ class Numbers:
         self.script = script
         self.thread: int | None = get_ident()  # to other threads, and afterwards, they are plain numbers
         self.late_lines: list[str] = []
+        self.values: Any = None  # which computes with the numbers of `Value`s
         self.pins: dict[Refusal, Any] = {}
         self._made: list[weakref.ref[Varying]] = []
 
@@ -71,8 +72,14 @@ class Numbers:
         """A stand-in for a tensor's element."""
         return self._new(self.script.new_name("item"), value, "item()", is_late=True)
 
+    def late(self, name: str, value: Any, path: str) -> Varying:
+        """A stand-in for a number that only the run computes."""
+        return self._new(name, value, path, is_late=True)
+
     def applied(self, function: Callable[..., Any], operands: tuple[Any, ...], path: str) -> Any:
         """`function(*operands)`, which a replay computes again."""
+        if (result := self.values.computed(function, operands)) is not NotImplemented:
+            return result
         script, result = self.script, function(*plain(operands))
         is_late = any(type(x) is Varying and x.is_late for x in operands)
         if type(result) not in (*NUMBER_TYPES, bool, np.bool_) or (is_late and _may_fail(function, operands)):
@@ -152,7 +159,9 @@ class Varying:
 
     def pinned(self) -> Any:
         """The number itself. The program then holds only for this value."""
-        if is_live(self) and self.is_late:
+        if is_live(self) and self.path == "a Value":
+            refuse("it needs a Value's number as a real float", "use only operators and math, or return it")
+        elif is_live(self) and self.is_late:
             refuse("it computes with what item() gave", "compute with the tensor, or only return the number")
         elif is_live(self):
             self.numbers.pin(self)

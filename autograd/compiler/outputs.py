@@ -67,6 +67,7 @@ class Outputs:
             self.lines.append(f"{name} = {self._array(self.blocks.place_of_result(array))}.item()")
         self.lines += reach.tape.numbers.late_lines
         self.expressions = [self._build(result) for result in results]
+        self.of_values = reach.values.exchange.stores(self._build)
 
     def _tensors_in(self, value: Any, above: set[int]) -> Iterator[Any]:
         if isinstance(value, TensorBase):
@@ -89,6 +90,8 @@ class Outputs:
         script, kind = self.script, type(value)
         if isinstance(value, TensorBase):
             return self._tensor(value)
+        if expression := self.reach.values.exchange.expression(value, self._build):
+            return expression
         if kind is Varying:
             return value.name
         if id(value) in self.reach.names:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograd.compiler.authors import acts_for_the_user, package_of, package_running
+from autograd.core.modes import enable_grad, inference_mode, no_grad, set_grad_enabled
 
 _PURE_MODULES = {"builtins", "math", "cmath", "_operator", "itertools", "_functools", "numpy", "_abc"}
 _PURE_MODULES |= {"_typing", "_bisect", "_heapq", "_sre"}
@@ -58,6 +59,8 @@ def impurity_of(function: Any) -> str | None:
     elif isinstance(owner, type):
         home = owner.__name__
         is_pure = name.startswith("__") or owner is type or issubclass(owner, _SELF_CONTAINED)
+    elif isinstance(owner, (no_grad, enable_grad, inference_mode, set_grad_enabled)):
+        return None  # a built-in `__exit__`, which only restores the mode
     else:
         home = type(owner).__name__
         is_pure = isinstance(owner, _SELF_CONTAINED) or (name.startswith("__") and is_plain_object(owner))

@@ -24,6 +24,7 @@ from autograd.compiler.authors import BACKGROUND, OURS, derives_from_ours, is_ou
 from autograd.compiler.mentions import ANY_NAME, GRADIENT, Agenda, by_library
 from autograd.compiler.numbers import MATH_STAND_INS, NUMBER_TYPES
 from autograd.compiler.purity import COMPARED, INERT, impurity_of, is_engines, is_plain_object
+from autograd.compiler.scalars.values import Values
 from autograd.compiler.slots import ABSENT, Habits, Slot, Summary
 from autograd.compiler.tape import Tape
 from autograd.compiler.tensors import Outside, own_attributes
@@ -41,7 +42,9 @@ _WRAPPERS: list[tuple[Any, tuple[str, ...]]] = [
 
 
 def _is_data(value: Any) -> bool:
-    return isinstance(value, (TensorBase, list, tuple, dict)) or dataclasses.is_dataclass(type(value))
+    return isinstance(value, (TensorBase, ValueBase, list, tuple, dict)) or dataclasses.is_dataclass(
+        type(value)
+    )
 
 
 def _has_parts(value: Any) -> bool:
@@ -71,6 +74,7 @@ class Reach:
         self.slots: dict[tuple[int, Any], Slot] = {}  # by the holder's id, and the key
         self.summaries: list[Summary] = []
         self.tensors: dict[int, Outside] = {}
+        self.values = tape.values = tape.numbers.values = Values(tape, self.tensors)
         self.arrays: dict[str, np.ndarray] = {}  # by path
         self.names: dict[int, str] = {}  # of each object in the script
         self.varying_holders: list[str] = []  # the names of the lists, dicts and objects that vary
@@ -189,10 +193,13 @@ class Reach:
         elif isinstance(value, set):
             members = self.script.constant(set(value))
             self._summarize(path, f"{name} == {members}", "members", lambda: [frozenset(value)])
+            for i, member in enumerate(x for x in value if not isinstance(x, COMPARED)):
+                self.constant(f"a member of {path} ({i})", member)
         elif isinstance(value, np.ndarray):
             self._array(path, name, value)
         elif isinstance(value, ValueBase):
-            self.tape.refuse(f"{path} is a Value", "make it a tensor")
+            self.values.exchange.meet(path, name, value, varies)
+            self.agenda.add_on(["name", ANY_NAME], partial(self._member, f"{path}.name", name, value, "name"))
         elif isinstance(value, types.ModuleType):
             self._module(path, value)
         elif isinstance(value, type):

@@ -74,6 +74,7 @@ class ReplayWriter:
         forward = Program(statements, self.homes)
         backward = self._backward_program(gradient)
         self._guard_aliases(changes)
+        self.reach.values.exchange.run_after_guards(forward.read | forward.written | needed_later.keys())
 
         returned, *stored = outputs.expressions
         targets = [slot.target or slot.expression for slot, _ in changes]
@@ -84,10 +85,11 @@ class ReplayWriter:
             *outputs.lines,
             *gradient.lines(),
             *outputs.views,
+            *outputs.of_values,
             *[f"{target} = {value}" for target, value in zip(targets, stored, strict=True)],
             f"return {returned}",
         ]
-        run = self.script.function(body)
+        run = self.reach.values.exchange.one_pass_at_a_time(self.script.function(body))
         if self._only_adds_gradients(changes):
             run = _one_at_a_time(run)
         names = names_in(self.reach)

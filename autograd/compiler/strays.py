@@ -9,6 +9,7 @@ from typing import Any
 
 from autograd.compiler.numbers import Numbers, plain
 from autograd.compiler.purity import is_plain_object
+from autograd.core.tensor_base import ValueBase
 
 
 def replace_strays(numbers: Numbers) -> None:
@@ -27,6 +28,8 @@ def _replace_in(holder: Any, ids: set[int]) -> None:
         for key, value in list(holder.items() if isinstance(holder, dict) else enumerate(holder)):
             if id(value) in ids:
                 holder[key] = plain(value)
+    elif isinstance(holder, ValueBase):
+        holder.data, holder.grad = plain(holder.data), plain(holder.grad)
     elif isinstance(holder, types.CellType):
         holder.cell_contents = plain(holder.cell_contents)
     elif is_plain_object(holder) and hasattr(holder, "__dict__"):

@@ -122,6 +122,7 @@ class Tape(Trace, Observer):
         self.keeps_originals = keeps_originals  # of what comes from outside, so that the call can be undone
         self.script = Script()
         self.blocks, self.numbers = Blocks(), Numbers(self.script)
+        self.values: Any = None  # which hears of the work on `Value`s (`scalars/values.py`)
         self.first_node = next_number()
         self.outside_nodes: set[Node] = set()  # those of the tensors that the watch has found
         self.refusal: Refusal | None = None

@@ -16,7 +16,7 @@ from autograd.compiler.tape import Tape
 from autograd.compiler.watch import Watch
 from autograd.core import dtypes
 from autograd.core.modes import setting, state
-from autograd.core.tensor_base import TensorBase
+from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.codegen.trace import Untraceable
 from autograd.kernels.runtime.interrupts import deferring_interrupts
 
@@ -106,7 +106,7 @@ def _guard_modes(tape: Tape) -> tuple[Any, ...]:
 def _should_have_varied(change: Change) -> bool:
     """Whether the guard of a slot's old value would never hold again."""
     value = change.slot.value
-    can_vary = type(value) in NUMBER_TYPES or isinstance(value, (TensorBase, tuple, list, dict))
+    can_vary = type(value) in NUMBER_TYPES or isinstance(value, (TensorBase, ValueBase, tuple, list, dict))
     return can_vary and not change.slot.varies
 
 

@@ -134,6 +134,7 @@ class Watch:
     def withdraw_stand_ins(self) -> None:
         """Give the slots their numbers back."""
         self.tape.numbers.thread = None
+        self.reach.values.withdraw_stand_ins()
         for slot in self.reach.slots.values():
             slot.withdraw_stand_ins()
 

@@ -18,6 +18,7 @@ from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, current
 from autograd.core.views.windows import is_window
 from autograd.core.views.writes import assign, count_write, writable
 from autograd.kernels.dispatch import MOST_PLANS, Dispatcher
+from autograd.kernels.runtime.taping import current_tape
 
 Operand = TensorBase | ValueBase | float | None
 
@@ -64,6 +65,8 @@ class Effect(Op):
 
     def apply(self, *inputs: Operand, **settings: Any) -> None:
         """Change the first inputs. Observers see all the inputs, and no outputs."""
+        if isinstance(inputs[0], ValueBase) and (tape := current_tape()):
+            return tape.values.change(self, inputs, settings)
         if not all(_is_direct(x, i < self.writes) for i, x in enumerate(inputs)):
             return self._by_assignment(inputs, settings)
         arrays, observers = _arrays(inputs, self.writes), state.observers

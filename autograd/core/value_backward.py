@@ -16,6 +16,7 @@ import numpy as np
 from autograd.core.backward import tell_arrival
 from autograd.core.shortcuts import elementwise
 from autograd.core.tensor_base import TensorBase, ValueBase
+from autograd.kernels.runtime.taping import current_tape
 
 # The gradient of a `Value` that nothing has selected yet. Any sum with it is the other term, in a new object.
 NOTHING = float("-0.0")
@@ -24,7 +25,7 @@ NOTHING = float("-0.0")
 _as_it_was = elementwise(
     "as_it_was", lambda x, *, number: np.float64(number), lambda grad: grad, generated=False
 )
-_one_pass_at_a_time = threading.RLock()  # a pass keeps its sums in the `Value`s, which threads may share
+one_pass_at_a_time = threading.RLock()  # a pass keeps its sums in the `Value`s, which threads may share
 
 
 @np.errstate(all="ignore")
@@ -36,8 +37,10 @@ def backpropagate(
     Returns those of the `targets`. Without targets, it stores them all.
     A seed of None is a `Value` that no op selected. It passes nothing on, not even 0 times infinity.
     """
-    with _one_pass_at_a_time:
-        results, ends = _reach(seeds, since)
+    with one_pass_at_a_time:
+        if tape := current_tape():
+            return tape.values.backpropagate(seeds, create_graph, targets, since)
+        results, ends = reached_from(seeds, since)
         for value, g in seeds.items():
             if g is not None:
                 value.pending = g if isinstance(g, (TensorBase, ValueBase)) else float(g)
@@ -70,7 +73,7 @@ def backpropagate(
         return found
 
 
-def _reach(seeds: Iterable[Any], since: int) -> tuple[list[Any], list[Any]]:
+def reached_from(seeds: Iterable[Any], since: int) -> tuple[list[Any], list[Any]]:
     """The results whose rules must run, the latest first, and the `Value`s at which the pass ends."""
     this_pass, reached, results, ends = object(), [*seeds], [], []
     for value in reached:

@@ -20,6 +20,7 @@ from autograd.core.op import Op, quiet
 from autograd.core.tensor_base import NUMBERS, ValueBase, classes
 from autograd.core.value_backward import NOTHING
 from autograd.kernels.codegen.trace import Untraceable
+from autograd.kernels.runtime.taping import current_tape
 
 # In these, `a` is an argument, `x` its number, and `p` its place among the parents.
 _READ = """
@@ -38,9 +39,9 @@ _COMPUTE = """
     except EDGES:
         out = op.by_reference({numbers})"""
 _APPLY = """
-def {name}({parameters}):{reading}
+def {name}({parameters}):
     if state.observers:
-        return op.apply_slowly({arguments}){computing}
+        return op.apply_slowly({arguments}){reading}{computing}
     if not state.grad_enabled or {untracked}:
         return {constant}
     value = new(Value)
@@ -86,7 +87,7 @@ class ValueOp:
 
     def __init__(self, record: Op, present: Sequence[bool], settings: dict[str, Any], lower: bool) -> None:
         self.record, self.settings, self.source = record, settings, ""
-        self.arity = len(present)
+        self.present, self.arity = present, len(present)
         self.apply: Callable[..., Any] = lambda *inputs: self.apply_slowly(*inputs)
         self.reflected: Callable[..., Any] = lambda *inputs: self.apply_slowly(*inputs[::-1])
         self.compute: Callable[..., float | bool] = self.by_reference
@@ -99,7 +100,7 @@ class ValueOp:
             return  # symbols lack something, so NumPy runs it, or says what is wrong
         names: dict[str, Any] = floats.NAMES | {"op": self, "Value": classes.value}
         names |= {"new": object.__new__, "state": state, "next_number": next_number, "__name__": __name__}
-        exec(compile(self.source, f"<{record.name} of Values>", "exec"), names)
+        exec(compile(self.source, f"{__file__} ({record.name})", "exec"), names)
         self.apply, self.reflected, self.compute = names["apply"], names["reflected"], names["compute"]
         self.send = names["send"]
 
@@ -113,6 +114,12 @@ class ValueOp:
         """`compute`, in NumPy."""
         result = quiet().run(self.record.reference, *map(_as_numpy, numbers), **self.settings)
         return bool(result) if result.dtype.kind == "b" else float(result)
+
+    def part(self, i: int, grad: Any, *operands: Any) -> Any:
+        """The rule of one input, as a formula of the gradient, the inputs and the result."""
+        parents = [j == i or None for j in range(self.arity)]
+        result = self.record.contributions(grad, self.saved(operands), parents)[i]
+        return 0.0 if result is None else result
 
     def parts(self, value: ValueBase, grad: Any, saved: dict[str, Any] | None = None) -> list[Any]:
         """What each parent gets of `grad`, by the record's rules, which also take `Value`s and tensors."""
@@ -130,12 +137,18 @@ class ValueOp:
 
     def apply_slowly(self, *inputs: Any) -> Any:
         """`apply`, for inputs of any type, and for observers to hear."""
-        record, observers = self.record, state.observers
         if not are_scalars(inputs):
-            return record.apply(*inputs, **self.settings)
+            return self.record.apply(*inputs, **self.settings)
+        if tape := current_tape():
+            return tape.values.apply(self, inputs)
+        numbers = [x if x is None else float(x.data if isinstance(x, ValueBase) else x) for x in inputs]
+        return self.on_numbers(inputs, numbers)
+
+    def on_numbers(self, inputs: tuple[Any, ...], numbers: Sequence[float | None]) -> Any:
+        """`apply_slowly`, given the inputs' numbers."""
+        record, observers = self.record, state.observers
         for observer in observers:
             observer.before(record)
-        numbers = [x if x is None else float(x.data if isinstance(x, ValueBase) else x) for x in inputs]
         out = self.compute(*numbers)
         if type(out) is bool:
             return out
@@ -146,12 +159,17 @@ class ValueOp:
             for x, flag in zip(inputs, record.promoted(len(inputs)), strict=False)
         ]
         if record.differentiable and state.grad_enabled and any(x is not None for x in parents):
-            value.value_op, value.out, value.number = self, out, next_number()
-            pairs = (*zip(parents, numbers, strict=True), (None, None))
-            (value.parent0, value.x0), (value.parent1, value.x1), value.more = *pairs[:2], pairs[2:-1]
+            value.number = next_number()
+            self.link(value, parents, numbers)
         for observer in reversed(observers):
             observer.after(record, inputs, self.settings, (value,), value if value.number else None)
         return value
+
+    def link(self, value: Any, parents: Sequence[Any], numbers: Sequence[float | None]) -> None:
+        """Make a new `Value` this op's result."""
+        value.value_op, value.out = self, value.data
+        pairs = (*zip(parents, numbers, strict=True), (None, None))
+        (value.parent0, value.x0), (value.parent1, value.x1), value.more = *pairs[:2], pairs[2:-1]
 
     def _write(self, present: Sequence[bool]) -> str:
         record, places = self.record, range(self.arity)
@@ -187,17 +205,12 @@ class ValueOp:
         return "\n".join(line for line in source.splitlines() if line.strip())
 
     def _write_send(self, names: Sequence[str | None], varied: Sequence[int]) -> str:
-        def part(i: int, grad: Any, *operands: Any) -> Any:
-            parents = [j == i or None for j in range(self.arity)]
-            result = self.record.contributions(grad, self.saved(operands), parents)[i]
-            return 0.0 if result is None else result
-
         rules, adding = "", ""
         for i in varied:
-            rule = floats.source_of(functools.partial(part, i), ["grad", *names, "out"])
+            rule = floats.source_of(functools.partial(self.part, i), ["grad", *names, "out"])
             rules += _filled(_RULE, rule, 12, i=i)
             if self.record.selects:  # the same rule tells whether this input played any part
-                share = floats.source_of(functools.partial(part, i), ["1.0", *names, "out"])
+                share = floats.source_of(functools.partial(self.part, i), ["1.0", *names, "out"])
                 rules += _filled(_SHARE, share, 12, i=i)
             adding += _ADD.format(i=i, selected=f" and share{i}" * self.record.selects)
         lines = [f"p{i}, x{i} = value.parent{i}, value.x{i}" for i in range(min(self.arity, 2))]
