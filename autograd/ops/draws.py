@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import Kind, Op
-from autograd.core.dtypes import float32, float64
+from autograd.core.dtypes import float32
 from autograd.core.modes import state
 from autograd.core.op import quiet
 from autograd.core.primitives import align
@@ -21,34 +21,18 @@ from autograd.core.random import Generator, next_seed
 from autograd.core.tensor_base import wrap
 from autograd.core.transforms import Batch
 from autograd.kernels.codegen.symbols import holds, positions
+from autograd.kernels.hashing import random_bits, unit
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
 Shape = tuple[int, ...]
 
-# SplitMix64 (Steele, Lea and Flood 2014).
-_STEP, _FIRST, _SECOND = 0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB
-_BITS_OF_ONE, _LOW_HALF = 0x3FF0000000000000, 0xFFFFFFFF
+_LOW_HALF = 0xFFFFFFFF
 
 
 def _counts(seed: Any, shape: Shape) -> Any:
     return positions(math.prod(shape), seed, np.uint64).reshape(shape)
-
-
-def _bits(seed: Any, counts: Any) -> Any:
-    """The outputs with these numbers, of the generator that starts at `seed`."""
-    z = counts * _STEP + (seed + _STEP)
-    z = (z ^ (z >> 30)) * _FIRST
-    z = (z ^ (z >> 27)) * _SECOND
-    return z ^ (z >> 31)
-
-
-def _unit(bits: Any, dtype: np.dtype = float64) -> Any:
-    """Numbers in [0, 1), from the high bits. In float64 none is 0."""
-    if dtype == float32:
-        return (bits >> 40).astype(np.int32).astype(float32) * 2.0**-24
-    return ((bits >> 12) | _BITS_OF_ONE).view(float64) - (1 - 2.0**-53)
 
 
 def _draw(formula: Callable[..., Any]) -> Op:
@@ -67,13 +51,13 @@ def _draw(formula: Callable[..., Any]) -> Op:
 @_draw
 def seeds(seed: Any, *, shape: Shape) -> Any:
     """More seeds, from one."""
-    return _bits(seed, _counts(seed, shape))
+    return random_bits(seed, _counts(seed, shape))
 
 
 @_draw
 def rand(seed: Any, *, shape: Shape, dtype: np.dtype) -> Any:
     """Uniform in [0, 1)."""
-    return _unit(_bits(seed, _counts(seed, shape)), dtype)
+    return unit(random_bits(seed, _counts(seed, shape)), dtype)
 
 
 @_draw
@@ -88,11 +72,11 @@ def randn(seed: Any, *, shape: Shape, dtype: np.dtype) -> Any:
     """Standard normal, by Box and Muller's method. float32 takes its radius and angle from one word."""
     counts = _counts(seed, shape)
     if dtype == float32:
-        bits = _bits(seed, counts)
+        bits = random_bits(seed, counts)
         u = ((bits >> 33).astype(np.int32).astype(float32) + 0.5) * 2.0**-31
-        v = _unit(bits << 40, float32)
+        v = unit(bits << 40, float32)
     else:
-        u, v = (_unit(_bits(seed, 2 * counts + i)) for i in (0, 1))
+        u, v = (unit(random_bits(seed, 2 * counts + i)) for i in (0, 1))
     return np.sqrt(-2 * np.log(u)) * np.cos(math.pi * v)
 
 
@@ -107,7 +91,7 @@ def normal(seed: Any, mean: Any, std: Any, *, shape: Shape, dtype: np.dtype) -> 
 @_draw
 def exponential(seed: Any, rate: Any, *, shape: Shape, dtype: np.dtype) -> Any:
     """Exponential, and never 0 at the rate 1."""
-    return (np.log(_unit(_bits(seed, _counts(seed, shape)))) * (-1 / rate)).astype(dtype)
+    return (np.log(unit(random_bits(seed, _counts(seed, shape)))) * (-1 / rate)).astype(dtype)
 
 
 @_draw
@@ -115,13 +99,13 @@ def bernoulli(seed: Any, p: Any, *, shape: Shape, dtype: np.dtype) -> Any:
     """1 with probability `p`."""
     if not holds((p >= 0) & (p <= 1)):
         raise ValueError("a probability is outside [0, 1]")
-    return (_unit(_bits(seed, _counts(seed, shape))) < p).astype(dtype)
+    return (unit(random_bits(seed, _counts(seed, shape))) < p).astype(dtype)
 
 
 @_draw
 def randint(seed: Any, low: Any, count: Any, *, shape: Shape, dtype: np.dtype) -> Any:
     """`low + bits * count // 2**64`. For a count up to 2**32, chances differ by at most 1 part in 2**32."""
-    bits, count = _bits(seed, _counts(seed, shape)), count.astype(np.uint64)
+    bits, count = random_bits(seed, _counts(seed, shape)), count.astype(np.uint64)
     scaled = (bits >> 32) * count + ((bits & _LOW_HALF) * count >> 32)
     return ((scaled >> 32).astype(np.int64) + low).astype(dtype)
 
@@ -157,7 +141,7 @@ def _dropout(x: Any, seed: Any, p: Any, *, shape: Shape) -> Any:
     if x.shape == shape:  # so that the mask is made in the order in which `x` lies in memory
         counts, in_c_order = np.empty_like(x, np.uint64), counts
         counts[...] = in_c_order
-    return x * np.where(_unit(_bits(seed, counts)) < p, 0, (1 / (1 - p)).astype(x.dtype))
+    return x * np.where(unit(random_bits(seed, counts)) < p, 0, (1 / (1 - p)).astype(x.dtype))
 
 
 dropout: Op = Op(

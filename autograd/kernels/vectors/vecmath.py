@@ -75,7 +75,10 @@ def _small_expm1(x: Lanes) -> Lanes:
 def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
     """(n, e) such that exp(x) = 2 ** n * (1 + e)."""
     limit = _by_precision(x, 105, 747)  # beyond it, exp is 0 or inf
-    x = _at_least(_at_most(x, limit), -limit)
+    return _split_moderate_exp(_at_least(_at_most(x, limit), -limit))
+
+
+def _split_moderate_exp(x: Lanes) -> tuple[Lanes, Lanes]:
     whole, n = _nearest_whole(x * (1 / _LN2))
     return n, _small_expm1(fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x)))
 
@@ -84,6 +87,13 @@ def exp(x: Lanes, doublings: int = 0) -> Lanes:
     """`e ** x * 2 ** doublings`."""
     n, e = _split_exp(x)
     return _scaled(1 + e, n + doublings)
+
+
+def decay(x: Lanes) -> Lanes:
+    """`exp` for numbers up to 0, in fewer steps. It gives 0 for a subnormal result, which would be slow."""
+    n, e = _split_moderate_exp(x)
+    power = _power_of_two(n, x.dtype)
+    return select(x < math.log(np.finfo(x.dtype).tiny), 0, fma(power, e, power))
 
 
 def exp2(x: Lanes) -> Lanes:
