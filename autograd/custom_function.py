@@ -103,6 +103,8 @@ class Function:
 
 
 class _UserOp(Op):
+    unrolls = False  # each call has an op of its own
+
     def promoted(self, count: int) -> tuple[bool, ...]:
         return (False,) * count
 

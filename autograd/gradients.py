@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from autograd.core import value_backward
-from autograd.core.backward import Backward, as_own_tensor
+from autograd.core.backward import Backward, Gradient, Vertex, as_own_tensor
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.origins import Origin, differentiated_through
@@ -29,7 +29,7 @@ from autograd.core.views.writes import writable
 from autograd.kernels.runtime.buffers import memory_order
 from autograd.kernels.runtime.taping import current_tape, lock_for_one_process, tapes
 
-_Seeds = list[tuple[Any, Any]]  # the nodes that a pass starts from, each with its gradient
+_Seeds = list[tuple[Vertex, Gradient]]  # the nodes that a pass starts from, each with its gradient
 storing = lock_for_one_process()  # threads may run backward into the same leaves
 
 
@@ -50,13 +50,13 @@ def backward(
         inputs: the tensors or `Value`s to store gradients in.
     """
     targets = None if inputs is None else {_node_of(x, "backward: an input"): x for x in _as_list(inputs)}
-    if targets == {}:
+    if targets is not None and not targets:
         raise ValueError("backward: inputs is empty or used up, so no gradient would be stored")
 
     seeds, origins_met = _seeds("backward", tensors, grad_tensors, create_graph), state.origins_met
     origin = _origin(seeds, targets) if create_graph else None
 
-    def store(node: Node, grad: Any, owned: bool) -> None:
+    def store(node: Node, grad: Gradient, owned: bool) -> None:
         tensor = node.saved["tensor"]() if targets is None else targets[node]
         if tensor is not None and tensor._node is node and not tensor._retains_grad:
             _accumulate(tensor, grad if origin is None else origin.attach(as_own_tensor(grad, owned)), owned)
@@ -138,7 +138,9 @@ def _flat_without_grad(seeds: _Seeds, targets: dict[Any, Any] | None) -> list[No
 
 
 def _seeds(name: str, outputs: Any, grads: Any, create_graph: bool) -> _Seeds:
-    if isinstance(outputs, (TensorBase, ValueBase)) and (grads is None or not _holds_gradients(grads)):
+    if isinstance(outputs, (TensorBase, ValueBase)) and not (
+        isinstance(grads, (list, tuple)) and _are_gradients(grads)
+    ):
         return [_seed(name, outputs, grads, create_graph)]
     outputs = _as_list(outputs)
     grads = [None] * len(outputs) if grads is None else _as_list(grads)
@@ -158,9 +160,10 @@ def _run(
     """Run the pass through tensors, then the one through `Value`s. Returns the targets among those."""
     retain_graph = create_graph if retain_graph is None else retain_graph
 
-    outer = state.grad_enabled, state.at_end_of_backward
+    fields = state.__dict__
+    outer = fields["grad_enabled"], fields["at_end_of_backward"]
     try:
-        state.grad_enabled, state.at_end_of_backward = create_graph, callbacks
+        fields["grad_enabled"], fields["at_end_of_backward"] = create_graph, callbacks
         through_tensors = Backward(seeds, deliver, targets, retain_graph, create_graph)
         values = through_tensors.run()
         if values:
@@ -169,7 +172,7 @@ def _run(
             callback()
         return values
     finally:
-        state.grad_enabled, state.at_end_of_backward = outer
+        fields["grad_enabled"], fields["at_end_of_backward"] = outer
         callbacks.clear()  # a recording keeps the list, to tell one pass from the next
 
 
@@ -177,10 +180,10 @@ def _as_list(items: Any) -> list[Any]:
     return [items] if isinstance(items, (TensorBase, ValueBase, np.ndarray)) else list(items)
 
 
-def _holds_gradients(grads: Any) -> bool:
+def _are_gradients(grads: Sequence[object]) -> bool:
     """Whether this is a sequence of gradients, and not one gradient written as a list of numbers."""
     kinds = (TensorBase, ValueBase, np.ndarray, type(None))
-    return isinstance(grads, (list, tuple)) and len(grads) > 0 and all(isinstance(g, kinds) for g in grads)
+    return len(grads) > 0 and all(isinstance(g, kinds) for g in grads)
 
 
 def _node_of(x: Any, what: str) -> Any:
@@ -196,12 +199,20 @@ def _node_of(x: Any, what: str) -> Any:
     return node
 
 
-def _seed(name: str, output: Any, given: Any, create_graph: bool) -> tuple[Any, Any]:
-    if given is None and not create_graph and isinstance(output, TensorBase) and output._view is None:
-        loss = output._data
-        if output._node is not None and output._level is None and not loss.ndim:  # nearly every call
-            return output._node, np.array(1, loss.dtype)
+def _seed(name: str, output: Any, given: Any, create_graph: bool) -> tuple[Vertex, Gradient]:
+    if not create_graph and _is_plain(output) and (node := output._node) is not None:  # nearly every call
+        array = output._data
+        if given is None and not array.ndim:
+            return node, np.array(1, array.dtype)
+        if _is_plain(given) and not given._memory.shared:
+            seed = given._data
+            if seed.shape == array.shape and seed.dtype is array.dtype:
+                return node, seed
     return _node_of(output, name + ": the output"), _first_gradient(name, output, given, create_graph)
+
+
+def _is_plain(x: object) -> bool:
+    return isinstance(x, TensorBase) and x._view is None and x._level is None
 
 
 def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> Any:

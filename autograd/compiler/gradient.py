@@ -40,7 +40,6 @@ class _UpTo(Backward):
         self.outside, self.found = outside, dict[Node, Any]()
         self.gives_marks = False
         super().__init__([seed], _collector(self.found), wanted, retain_graph=True, create_graph=create_graph)
-        self.visits_all = True
 
     def visit(self, node: Node) -> None:
         if node not in self.outside:
@@ -65,7 +64,7 @@ def _is_intact(node: Node) -> bool:
 class CompiledOp(Op):
     """A whole call, as the op of one node."""
 
-    takes_marks = True
+    takes_marks, unrolls = True, False
     sketch: Sketch
     program: Program
     timed: Timed

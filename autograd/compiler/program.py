@@ -16,7 +16,7 @@ import numpy as np
 from autograd.compiler.chains import Chain, batch_size, chained
 from autograd.compiler.places import Memory, Place
 from autograd.compiler.tape import KernelCall, PythonCall
-from autograd.core.op import quiet
+from autograd.core.modes import quiet
 from autograd.kernels import copies
 from autograd.kernels.codegen import arena
 from autograd.kernels.codegen.fusion import Group, fuse

@@ -38,7 +38,7 @@ from autograd.kernels.codegen.trace import (
     Untraceable,
     View,
 )
-from autograd.kernels.dispatch import TRACING_ERRORS, Dispatcher
+from autograd.kernels.dispatch import TRACING_ERRORS, Dispatcher, decline
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.launches import CHECK, Launch
 from autograd.kernels.runtime.recorded import Rebased, Recorded, record
@@ -360,8 +360,8 @@ class Tape(Trace, Observer):
     def _as_plan(self, dispatcher: Dispatcher, operands: list[Any], settings: dict[str, Any]) -> Any:
         blocks, operands, first = self.blocks, pinned(operands), len(self.statements)
         with self.muted():
-            plan = dispatcher.planner and dispatcher.by_plan(operands, settings, runs=False)
-        if plan is None:
+            plan = dispatcher.planner and dispatcher.plan_for(operands, settings)
+        if plan is None or plan is decline:
             return NotImplemented
         for operand in operands:
             if type(operand) is np.ndarray and operand.size:

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import ndarray
 
 from autograd.core import trees
 from autograd.core.indexing import Scattered
 from autograd.core.modes import setting, state
-from autograd.core.op import Kind, Op
+from autograd.core.op import Op
 from autograd.core.primitives import cast, sum_to
 from autograd.core.tensor_base import TensorBase, current, wrap
 from autograd.kernels.dispatch import Dispatcher
@@ -40,19 +41,45 @@ def fit(contribution: Any, parent: Any) -> Any:
     return contribution
 
 
-@functools.cache
-def rules_of(op: Op) -> Dispatcher:
+class _Rules(Dispatcher):
     """A generated op's rules as one formula: they share their work, and undo broadcasts on the way."""
 
-    def rules(grad: Any, *arrays: Any, _names: tuple[str, ...], _inputs: tuple, **saved: Any) -> list[Any]:
-        saved.update(zip(_names, arrays, strict=True))
-        parts = op.contributions(grad, saved, _inputs)
-        return [
-            x if like is True else like and fit(x, _Input(*like))
-            for x, like in zip(parts, _inputs, strict=False)
-        ]
+    def __init__(self, op: Op) -> None:
+        def rules(
+            grad: Any, *arrays: Any, _names: tuple[str, ...], _inputs: tuple, **saved: Any
+        ) -> list[Any]:
+            saved.update(zip(_names, arrays, strict=True))
+            parts = op.contributions(grad, saved, _inputs)
+            return [
+                x if like is True else like and fit(x, _Input(*like))
+                for x, like in zip(parts, _inputs, strict=False)
+            ]
 
-    return Dispatcher(rules, smallest=op.smallest)
+        super().__init__(rules, smallest=op.smallest)
+
+    def attempt(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any], fitted: bool) -> Any:
+        """The contributions by a kernel or on a tape, or else NotImplemented."""
+        if not isinstance(grad, (ndarray, np.generic)):
+            return NotImplemented
+        operands, names, settings, size = [np.asarray(grad)], [], {}, grad.size
+        for name, x in saved.items():
+            if type(x) is ndarray:
+                operands.append(x)
+                names.append(name)
+                size += x.size
+            elif isinstance(x, TensorBase):
+                return NotImplemented
+            else:
+                settings[name] = x
+        tape = current_tape() if tapes else None
+        if not tape and size + math.prod(saved.get("x_shape", ())) < self.smallest:
+            return NotImplemented
+        settings["_names"] = tuple(names)
+        settings["_inputs"] = tuple([x if x is None else not fitted or (x.shape, x.dtype) for x in parents])
+        return tape.call(self, operands, settings) if tape else self.by_plan(operands, settings)
+
+
+rules_of = functools.cache(_Rules)
 
 
 def contributions(
@@ -60,26 +87,14 @@ def contributions(
 ) -> Sequence[Any]:
     """`op.contributions`, by a kernel if there is one. That may also `fit` them."""
     tape = current_tape() if tapes else None
-    if tape and not (op.generated and op.kind is not Kind.MOVES):
-        return _through_ops(op, grad, saved, parents)
-    if isinstance(grad, (np.ndarray, np.generic)) and (tape or grad.size >= op.plain_below):
-        arrays, settings, size = {}, {}, grad.size + math.prod(saved.get("x_shape", ()))
-        for name, x in saved.items():
-            if type(x) is np.ndarray:
-                arrays[name], size = x, size + x.size
-            elif isinstance(x, TensorBase):
-                break
-            else:
-                settings[name] = x
-        else:
-            if tape or size >= op.smallest:
-                inputs = tuple([x if x is None else not fitted or (x.shape, x.dtype) for x in parents])
-                settings["_names"], settings["_inputs"] = tuple(arrays), inputs
-                if tape:
-                    return rules_of(op)(grad, *arrays.values(), **settings)
-                parts = rules_of(op).by_plan((grad, *arrays.values()), settings)
-                if parts is not NotImplemented:
-                    return parts
+    if op.generates_rules:
+        rules = rules_of(op)
+        # An elementwise op's arrays are no larger than its gradient, which is quicker to see.
+        is_bounded = op.is_elementwise and type(grad) is ndarray and not tape
+        if not (is_bounded and grad.size * (1 + len(saved)) < rules.smallest):
+            parts = rules.attempt(grad, saved, parents, fitted)
+            if parts is not NotImplemented:
+                return parts
     return _through_ops(op, grad, saved, parents) if tape else op.contributions(grad, saved, parents)
 
 

@@ -12,35 +12,19 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.modes import setting, state
-from autograd.core.op import Op, quiet
+from autograd.core.modes import quiet, setting, state
+from autograd.core.op import Op
 from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, current
 from autograd.core.views.windows import is_window
 from autograd.core.views.writes import assign, count_write, writable
-from autograd.kernels.dispatch import MOST_PLANS, Dispatcher
+from autograd.kernels.dispatch import Dispatcher
 from autograd.kernels.runtime.taping import current_tape
 
 Operand = TensorBase | ValueBase | float | None
 
 
-class _RowDispatcher(Dispatcher):
-    def ending_with(self, last: list[Any]) -> Callable[[list[Any], list[Any]], Any]:
-        """`by_plan` for many calls with the same last operands. The caller describes the first ones."""
-        common = tuple([_layout(x) for x in last])
-
-        def attempt(first: list[Any], layouts: list[Any]) -> Any:
-            plan = self.plans.get(key := (common, *layouts), NotImplemented)
-            if plan is NotImplemented:
-                if len(self.plans) >= MOST_PLANS:
-                    self.plans = {}
-                plan = self.plans[key] = self._plan(first + last, {})
-            return NotImplemented if plan is None else plan(*first, *last)
-
-        return attempt
-
-
-def _layout(x: Any) -> Any:
-    return float if type(x) is float else (x.shape, x.strides, x.dtype) if type(x) is np.ndarray else repr(x)
+class _Passing(Op):
+    unrolls = False  # it is used once
 
 
 class Effect(Op):
@@ -53,6 +37,8 @@ class Effect(Op):
         writes: how many inputs it changes. They share no memory with the others. The first may be a `Value`.
     """
 
+    unrolls = False
+
     def __init__(self, name: str, formula: Callable[..., Sequence[Any]], writes: int) -> None:
         def write(*operands: Any, **settings: Any) -> None:
             for target, values in zip(operands[:writes], formula(*operands, **settings), strict=True):
@@ -60,7 +46,7 @@ class Effect(Op):
                     target[...] = values
 
         super().__init__(name, write, generated=True, smallest=1)
-        self.forward: _RowDispatcher = _RowDispatcher(write, smallest=1)
+        self.forward: Dispatcher = Dispatcher(write, smallest=1)
         self.formula, self.writes, self.forward.writes = formula, writes, writes
 
     def apply(self, *inputs: Operand, **settings: Any) -> None:
@@ -87,10 +73,9 @@ class Effect(Op):
             for row in rows:
                 self.apply(*row, *shared)
             return
-        attempt, writes = self.forward.ending_with(_arrays(shared, 0)), self.writes
+        by_plan, last, writes = self.forward.by_plan, _arrays(shared, 0), self.writes
         for row in rows:
             arrays: list[Any] = []
-            layouts: list[Any] = []
             for x in row:
                 if isinstance(x, TensorBase):
                     if x._view is not None or x._level is not None:
@@ -98,12 +83,10 @@ class Effect(Op):
                     if len(arrays) < writes:
                         count_write(x)
                     x = x._data
-                    layouts += x.shape, x.strides, x.dtype
-                else:
-                    layouts.append(type(x))
-                    x = np.array(x.data, float) if isinstance(x, ValueBase) else x
+                elif isinstance(x, ValueBase):
+                    x = np.array(x.data, float)
                 arrays.append(x)
-            if len(arrays) < len(row) or attempt(arrays, layouts) is NotImplemented:
+            if len(arrays) < len(row) or by_plan(arrays + last, {}) is NotImplemented:
                 self.apply(*row, *shared)
             elif isinstance(row[0], ValueBase):
                 row[0].data = float(arrays[0])
@@ -119,7 +102,9 @@ class Effect(Op):
             return tuple(np.array(y) for x, y in zip(inputs, new, strict=False) if x is not None)
 
         with setting("grad_enabled", False):
-            new = Op(self.name, compute, constants=["arrays"]).apply(*[as_tensor(inputs[i]) for i in places])
+            new = _Passing(self.name, compute, constants=["arrays"]).apply(
+                *[as_tensor(inputs[i]) for i in places]
+            )
             for target, values in zip(targets, new if type(new) is tuple else [new], strict=True):
                 if isinstance(target, ValueBase):
                     target.data = values.item()

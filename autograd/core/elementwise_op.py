@@ -6,7 +6,9 @@ import functools
 from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from autograd.core.op import Op
+import numpy as np
+
+from autograd.core.op import Kind, Op
 from autograd.core.tensor_base import NUMBERS, TensorBase, ValueBase, classes
 
 if TYPE_CHECKING:
@@ -57,6 +59,19 @@ class Elementwise(Op):
         if lower:
             self._on_values[key] = value_op
         return value_op
+
+
+def elementwise(
+    name: str, reference: Callable[..., Any], *rules: Callable[..., Any] | None, **options: Any
+) -> Elementwise:
+    """An elementwise op, with generated kernels. Like a ufunc, `reference` broadcasts and takes numbers too.
+
+    A ufunc's inputs are named `x` and `y`. With no rules the op has no gradient, like a comparison. The rules
+    also run on `Value`s, whose comparisons give a Python bool: they must not use `~`.
+    """
+    if isinstance(reference, np.ufunc):
+        options.setdefault("inputs", ("x", "y")[: reference.nin])
+    return Elementwise(name, reference, *rules, kind=Kind.ELEMENTWISE, **{"generated": True} | options)
 
 
 class ValueMethod:

@@ -15,8 +15,6 @@ import numpy as np
 from autograd import kernels
 from autograd.core import picking
 from autograd.core.facts import Facts, Role
-from autograd.core.modes import state
-from autograd.core.node import Node
 from autograd.core.op import Kind, Op
 from autograd.core.primitives import (
     add,
@@ -29,8 +27,7 @@ from autograd.core.primitives import (
     reshape,
     where,
 )
-from autograd.core.shortcuts import Linear
-from autograd.core.tensor_base import TensorBase, array_of, as_tensor, current, wrap
+from autograd.core.tensor_base import TensorBase, array_of, as_tensor, wrap
 from autograd.kernels.dispatch import SMALL, composed
 from autograd.kernels.indexing.patterns import ALL, ARRAY, SAME, Pattern
 
@@ -114,7 +111,7 @@ def _batch_scatter(
     )
 
 
-select: Op = Linear(
+select: Op = Op(
     "index",
     lambda x, *, index: x[index],
     lambda grad, x_shape, index: scatter_back(grad, x_shape, index),
@@ -125,29 +122,6 @@ select: Op = Linear(
 )
 
 
-class _Reading(Op):
-    """A short cut past `Op.apply`, like those of `shortcuts.py`, for plain tensors."""
-
-    def apply(self, x: Any, *arrays: Any, **settings: Any) -> Any:  # type: ignore[override]
-        if not isinstance(x, TensorBase) or current(x)._level or x._data.dtype.kind != "f" or state.observers:
-            return super().apply(x, *arrays, **settings)
-        table, positions, checks = x._data, [], []
-        for index in arrays:
-            if not isinstance(index, TensorBase) or current(index)._level or index._memory.borrowed:
-                return super().apply(x, *arrays, **settings)
-            positions.append(index._data)
-            checks.append((index._memory, index._memory.version))
-        try:
-            array = np.asarray(self.forward(table, *positions, **settings))
-        except (ValueError, IndexError) as error:
-            raise self.explain(error, (x, *arrays)) from None
-        if x._node is None or not state.grad_enabled:
-            return wrap(array)
-        settings["x_shape"], settings["arrays"] = table.shape, tuple(positions)
-        parents = (x._node,) + (None,) * len(arrays)
-        return wrap(array, Node(self, parents, settings, checks, array.shape, array.dtype))
-
-
 def reading(name: str, smallest: int = 1) -> Op:
     """An op that copies the elements at an index that has arrays."""
     options: dict[str, Any] = {
@@ -155,7 +129,7 @@ def reading(name: str, smallest: int = 1) -> Op:
         "plan": kernels.planner("plan_take"),
         "smallest": smallest,
     }
-    return _Reading(name, picking.taken, scatter_back, kind=Kind.MOVES, selects=True, **options)
+    return Op(name, picking.taken, scatter_back, kind=Kind.MOVES, selects=True, **options)
 
 
 def _merged(shape: tuple[int, ...], dims: int) -> tuple[tuple[int, ...], Pattern]:
@@ -180,7 +154,7 @@ def _batch_take_flat(batched: Sequence[bool], x: Any, positions: Any, dims: int)
 def reading_flat(name: str) -> Op:
     """An op that reads at positions which count through the first `dims` dimensions together."""
     options: dict[str, Any] = {"inputs": ("x", "*arrays"), "batch": _batch_take_flat}
-    return _Reading(name, composed(_take_flat), _scatter_flat, kind=Kind.MOVES, selects=True, **options)
+    return Op(name, composed(_take_flat), _scatter_flat, kind=Kind.MOVES, selects=True, **options)
 
 
 take = reading("index", SMALL)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import contextvars
 import functools
 import inspect
 import operator
@@ -10,10 +11,19 @@ import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from autograd.core.blocks import Reversible, Step, in_turn, restorer
 from autograd.kernels.runtime.taping import refuse
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable. Running in a copy of
+# a prepared context, or setting the variable, costs far less than entering `np.errstate`.
+_quiet = contextvars.Context()
+_quiet.run(np.seterr, all="ignore")
+quiet = _quiet.copy
+((numpy_errors, IGNORED),) = _quiet.items()
 
 
 class Observer:

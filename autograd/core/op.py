@@ -8,7 +8,6 @@ shape as `<input>_shape`, or a setting. The engine does every other chore, once,
 
 from __future__ import annotations
 
-import contextvars
 import enum
 import inspect
 import sys
@@ -17,22 +16,18 @@ from typing import Any
 
 import numpy as np
 
-from autograd.core.facts import NO_FACTS, Facts, Role
-from autograd.core.modes import state
+from autograd.core.facts import NO_FACTS, Facts
+from autograd.core.modes import quiet, state
 from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
 from autograd.core.rules import Rule
-from autograd.core.tensor_base import TensorBase, ValueBase, View, copied, note_sharing, snapshot, wrap
+from autograd.core.tensor_base import TensorBase, ValueBase, copied, wrap
+from autograd.core.unrolling import unrolled
+from autograd.core.views.links import link_view
 from autograd.core.views.strides import follow_operands
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import Untraceable
 from autograd.kernels.dispatch import SMALL, Dispatcher, Planner, no_plan
-
-# Inf and NaN are results, not warnings. NumPy keeps that choice in a context variable, and running in a
-# copy of a prepared context costs far less than entering `np.errstate` for each op.
-_quiet = contextvars.Context()
-_quiet.run(np.seterr, all="ignore")
-quiet = _quiet.copy
 
 
 class OpError(RuntimeError, ValueError):
@@ -50,7 +45,6 @@ class Kind(enum.Enum):
 
 
 _TRACKED = (TensorBase, ValueBase)
-_new_tuple = tuple.__new__  # several times faster than a named tuple's own constructor
 # What `forward` takes as it is. An elementwise op takes numbers too.
 _ARRAY_TYPES = frozenset({np.ndarray, type(None)})
 _NUMBER_TYPES = frozenset({bool, int, float, *(np.dtype(code).type for code in "?bhilqBHILQefd")})
@@ -87,6 +81,7 @@ class Op:
         facts: what drawings, diagnosis and the profiler may use. See `facts.py`.
     """
 
+    unrolls = True  # `apply` and `contributions` are written out for it, for speed; see `unrolling.py`
     takes_marks = False  # its rule gets the gradient's mark as `mark`, and applies it itself
     definition: Callable[..., Any] | None = None  # see `fused.py`
     push: Callable[..., list[Any]] | None = None  # a forward rule that a `Function` was given
@@ -115,16 +110,12 @@ class Op:
     ) -> None:
         self.name, self.reference, self.kind, self.batch = name, reference, kind, batch
         self.generated, self.smallest, self.facts = generated, smallest, facts
-        self.forward: Callable[..., Any] = reference
+        self.forward: Any = reference  # a `Dispatcher`, unless it only takes a view
         if not (view or isinstance(reference, Dispatcher)):
             planner, least = (plan, smallest) if generated or plan else (no_plan, sys.maxsize)
             self.forward = Dispatcher(reference, planner, least, formula)
-        # Below this size of a gradient, backward need not even ask the dispatcher.
-        self.plain_below = smallest // 4 if kind is Kind.ELEMENTWISE else 0
-        if (
-            not generated or kind is Kind.MOVES
-        ):  # the gradient of a sum is a view, which no kernel improves on
-            self.plain_below = sys.maxsize
+        self.is_elementwise = kind is Kind.ELEMENTWISE
+        self.generates_rules = generated and kind is not Kind.MOVES  # what a sum gives back is only a view
         self.floating, self.selects = floating, selects
         self.view, self.overwrites_grad = view, overwrites_grad
         self.rules = tuple(rule and Rule(rule) for rule in rules)
@@ -143,6 +134,10 @@ class Op:
         self._promoted = tuple(name not in self.constants for name in self.inputs)
         self._raw_types = _ARRAY_TYPES | _NUMBER_TYPES if kind is Kind.ELEMENTWISE else _ARRAY_TYPES
         self._needs: dict[int, list[tuple[str, str, Any]]] = {}
+        if self.unrolls and self.differentiable <= 1:
+            self.apply = unrolled(self, "apply")  # type: ignore[method-assign]
+            if type(self).contributions is Op.contributions:
+                self.contributions = unrolled(self, "contributions")  # type: ignore[method-assign]
 
     def __repr__(self) -> str:
         return f"<op {self.name}>"
@@ -153,7 +148,7 @@ class Op:
         for x in inputs:
             if type(x) not in raw:
                 return self._call_on_others(inputs, settings)
-        return self.forward(*inputs, **settings) if settings else self.forward(*inputs)
+        return self.forward(*inputs, **settings) if self.view else self.forward.call(inputs, settings)
 
     def _call_on_others(self, inputs: tuple[Any, ...], settings: dict[str, Any]) -> Any:
         arrays = []
@@ -209,7 +204,7 @@ class Op:
         """The result, which knows if it is a view, or takes the order of a transposed operand."""
         if self.view:
             return link_view(result, inputs[0], self, settings)
-        if self.kind is Kind.ELEMENTWISE:
+        if self.is_elementwise:
             for x in inputs:
                 if x is not None and x._reordered:
                     return follow_operands(result, inputs)
@@ -293,8 +288,8 @@ class Op:
                 grad, [parent is not None for parent in parents], *self.joint.pick(saved)
             )
         return [
-            None if parent is None else rule.run(grad, saved)  # type: ignore[union-attr]
-            for parent, rule in zip(parents, self.rules, strict=False)
+            None if parent is None else self.rules[i].run(grad, saved)  # type: ignore[union-attr]
+            for i, parent in enumerate(parents)
         ]
 
     def explain(self, error: Exception, inputs: Sequence[Any]) -> Exception:
@@ -318,27 +313,6 @@ def _save_each(tensors: Sequence[Any], source: str, keep: Any, checks: list[tupl
         return tuple([x.shape for x in tensors])
     checks += [(x._memory, x._memory.version) for x in tensors]
     return tuple(map(keep, tensors))
-
-
-def link_view(view: Any, source: Any, op: Op, settings: dict[str, Any]) -> Any:
-    """Make `view` remember its base and its steps."""
-    base, previous, base_node = source, None, source._node
-    if source._view is not None:
-        if source._view.last_step[2] is not None:
-            source._view = source._view.shortened()
-        base, previous, _, _, base_node = source._view
-    if source._reordered or op.facts.role is Role.REORDERS:
-        view._reordered = True
-    if view._node is None and base._node is not None and not state.grad_enabled:
-        # Cut off from the graph now, so it must stay cut off when it replays its steps.
-        untracked = snapshot(base)
-        untracked._node, untracked._unchecked = None, base._unchecked
-        note_sharing(base, untracked)
-        base, base_node = untracked, None
-    view._memory = memory = base._memory
-    step = op, settings, previous
-    view._view = _new_tuple(View, (base, step, memory.writes, len(base._rearranged), base_node))
-    return view
 
 
 # Hands the gradient of one output of several to the op that made them all.

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from autograd.core.elementwise_op import elementwise
 from autograd.core.facts import PRODUCT, SUM, Facts, Infix, Role
 from autograd.core.op import Kind, Op
-from autograd.core.shortcuts import Linear, elementwise
 from autograd.kernels.dispatch import Dispatcher, composed
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
@@ -62,13 +62,14 @@ assign = Dispatcher(_assign, smallest=4 * TASK_ELEMENTS)
 
 
 @Dispatcher
-def _add_to(total: np.ndarray, addend: Any) -> None:
+def add_to(total: np.ndarray, addend: Any) -> None:
+    """`total += addend`, which must not overlap."""
     total += addend
 
 
 def add_in_place(total: np.ndarray, addend: Any) -> None:
     """`total += addend`."""
-    _add_to(total, copy_array(addend) if np.may_share_memory(total, addend) else addend)
+    add_to(total, copy_array(addend) if np.may_share_memory(total, addend) else addend)
 
 
 @Dispatcher
@@ -112,7 +113,7 @@ def _expand(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:
 
 
 # Settings arrive checked: dimensions count from 0, and a shape holds no -1.
-reshape: Op = Linear(
+reshape: Op = Op(
     "reshape",
     _reshape,
     lambda grad, x_shape: reshape(grad, shape=x_shape),
@@ -120,7 +121,7 @@ reshape: Op = Linear(
     view=True,
     batch=lambda _, x, shape: reshape(x, shape=(x.shape[0], *shape)),
 )
-permute: Op = Linear(
+permute: Op = Op(
     "permute",
     lambda x, *, dims: x.transpose(dims),
     lambda grad, dims: permute(grad, dims=tuple(map(dims.index, range(len(dims))))),
@@ -129,7 +130,7 @@ permute: Op = Linear(
     batch=lambda _, x, dims: permute(x, dims=(0, *(dim + 1 for dim in dims))),
     facts=Facts(role=Role.REORDERS),
 )
-expand: Op = Linear(
+expand: Op = Op(
     "expand",
     _expand,
     _passes,  # the engine undoes every broadcast
@@ -169,7 +170,7 @@ def spread(grad: Any, x_shape: tuple[int, ...], dims: Sequence[int]) -> Any:
     return expand(kept(grad, x_shape, dims), shape=x_shape)
 
 
-total: Op = Linear(
+total: Op = Op(
     "sum",
     _sum,
     spread,

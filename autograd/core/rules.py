@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -18,22 +17,11 @@ class Rule:
         parameters = list(inspect.signature(function).parameters.values())[given:]
         self.needs = tuple([parameter.name for parameter in parameters] if needs is None else needs)
         self.optional = {parameter.name for parameter in parameters if parameter.default is None}
-        self.run = _bind(function, self.needs)
 
     def pick(self, saved: dict[str, Any]) -> list[Any]:
         """What it needs, in order."""
-        return [saved[name] for name in self.needs]
+        return [*map(saved.__getitem__, self.needs)]
 
-
-def _bind(function: Callable[..., Any], needs: tuple[str, ...]) -> Callable[[Any, dict[str, Any]], Any]:
-    """The rule as a function of the gradient and the saved values."""
-    if not needs:
-        return lambda grad, saved: function(grad)
-    if len(needs) == 1:
-        (name,) = needs
-        return lambda grad, saved: function(grad, saved[name])
-    if len(needs) == 2:
-        first, second = needs
-        return lambda grad, saved: function(grad, saved[first], saved[second])
-    pick = operator.itemgetter(*needs)
-    return lambda grad, saved: function(grad, *pick(saved))
+    def run(self, grad: Any, saved: dict[str, Any]) -> Any:
+        """The rule of one input, on a node's saved values."""
+        return self.function(grad, *self.pick(saved))

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from autograd.core.backward import tell_arrival
-from autograd.core.shortcuts import elementwise
+from autograd.core.elementwise_op import elementwise
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.runtime.taping import current_tape
 

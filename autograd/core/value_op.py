@@ -14,9 +14,9 @@ import numpy as np
 
 from autograd.core import floats
 from autograd.core.elementwise_op import are_scalars
-from autograd.core.modes import state
+from autograd.core.modes import quiet, state
 from autograd.core.node import next_number
-from autograd.core.op import Op, quiet
+from autograd.core.op import Op
 from autograd.core.tensor_base import NUMBERS, ValueBase, classes
 from autograd.core.value_backward import NOTHING
 from autograd.kernels.codegen.trace import Untraceable

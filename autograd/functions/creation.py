@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import OpError, dtypes, tensor_base, wrap
-from autograd.core.modes import state
-from autograd.core.op import quiet
+from autograd.core.modes import quiet, state
 from autograd.core.primitives import assign
 from autograd.core.tensor_base import TensorBase, ValueBase, array_of
 from autograd.core.views.strides import adopt_strides

@@ -11,6 +11,7 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 import numpy as np
+from numpy import ndarray
 
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import Untraceable
@@ -32,10 +33,20 @@ def no_plan(*operands: Any, **settings: Any) -> None:
     """The planner of what only NumPy can do."""
 
 
-def _key_of(value: Any) -> Hashable:
-    if type(value) is tuple and slice in map(type, value):  # an index, which has no hash before Python 3.12
-        return repr(value)
-    return (type(value), value) if value else repr(value)  # 1 is not 1.0, and 0.0 is not -0.0
+def decline(*operands: Any) -> Any:
+    """The plan that leaves every call to the reference."""
+    return NotImplemented
+
+
+def _first_signature(settings: dict[str, Any], *operands: Any) -> Hashable:
+    global _signature
+    from autograd.kernels.runtime import signatures  # which loads LLVM
+
+    _signature = signatures.signature
+    return _signature(settings, *operands)
+
+
+_signature: Callable[..., Hashable] = _first_signature
 
 
 class _Cases:
@@ -75,14 +86,18 @@ class Dispatcher:
         formula: Callable[..., Any] | None = None,
     ) -> None:
         self.reference, self.planner, self.smallest, self.formula = reference, planner, smallest, formula
-        self.plans: dict[Hashable, Plan | None] = {}
+        self.plans: dict[Hashable, Plan] = {}
 
     def __call__(self, *operands: Any, **settings: Any) -> Any:
+        return self.call(operands, settings)
+
+    def call(self, operands: Sequence[Any], settings: dict[str, Any]) -> Any:
+        """The same, for a caller that has them packed already."""
         if tapes and (tape := current_tape()):
             return tape.call(self, operands, settings)
         size = 0
         for x in operands:
-            if type(x) is np.ndarray:
+            if type(x) is ndarray:
                 size += x.size
             elif type(x) is Symbol:
                 if self.planner:
@@ -92,32 +107,20 @@ class Dispatcher:
             return result
         return self.reference(*operands, **settings) if settings else self.reference(*operands)
 
-    def by_plan(self, operands: Sequence[Any], settings: dict[str, Any], runs: bool = True) -> Any:
-        """The result of the plan for these operands, or NotImplemented. Unless it `runs`, the plan."""
-        parts: list[Any] = []
-        for x in operands:
-            kind = type(x)
-            if kind is np.ndarray:
-                parts += x.shape, x.strides, x.dtype
-            elif kind is Symbol:
-                return NotImplemented
-            elif isinstance(x, (np.generic, np.ndarray)):
-                operands = [np.asarray(y) if isinstance(y, (np.generic, np.ndarray)) else y for y in operands]
-                return self.by_plan(operands, settings)
-            else:
-                parts.append(kind if kind is float else _key_of(x))
-        for name, value in settings.items():
-            parts += name, _key_of(value)
-        key: Hashable = tuple(parts)
-        try:
-            plan = self.plans.get(key, NotImplemented)
-        except TypeError:  # before Python 3.12 a slice has no hash
-            plan = self.plans.get(key := repr(key), NotImplemented)
-        if plan is NotImplemented:
+    def by_plan(self, operands: Sequence[Any], settings: dict[str, Any]) -> Any:
+        """The result of the plan for these operands, or NotImplemented."""
+        if (plan := self.plans.get(_signature(settings, *operands))) is None:
+            operands = [np.asarray(x) if isinstance(x, (np.generic, np.ndarray)) else x for x in operands]
+            plan = self.plan_for(operands, settings)
+        return plan(*operands)
+
+    def plan_for(self, operands: Sequence[Any], settings: dict[str, Any]) -> Plan:
+        """The plan for these operands, which is made if it is new. It may be `decline`."""
+        if (plan := self.plans.get(key := _signature(settings, *operands))) is None:
             if len(self.plans) >= MOST_PLANS:
-                self.plans = {}
-            plan = self.plans[key] = self._plan(operands, settings)
-        return plan if not runs else NotImplemented if plan is None else plan(*operands)
+                self.plans = dict(list(self.plans.items())[MOST_PLANS // 2 :])  # the newer half
+            plan = self.plans[key] = self._plan(operands, settings) or decline
+        return plan
 
     def _plan(self, operands: Sequence[Any], settings: dict[str, Any]) -> Plan | None:
         if self.planner:

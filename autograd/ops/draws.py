@@ -6,7 +6,6 @@ So a draw is the same for any number of threads and any order in memory, and dro
 from __future__ import annotations
 
 import math
-import sys
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +13,7 @@ import numpy as np
 
 from autograd.core import Kind, Op
 from autograd.core.dtypes import float32
-from autograd.core.modes import state
-from autograd.core.op import quiet
+from autograd.core.modes import quiet, state
 from autograd.core.primitives import align
 from autograd.core.random import Generator, next_seed
 from autograd.core.tensor_base import wrap
@@ -153,7 +151,6 @@ dropout: Op = Op(
     generated=True,
     smallest=1,
 )
-dropout.plain_below = sys.maxsize  # its rule is the op itself, which has its kernel already
 
 
 def new_seed(generator: Generator | None = None) -> Tensor:

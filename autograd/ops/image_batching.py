@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from autograd.core.facts import Facts
-from autograd.core.op import Kind, Op
+from autograd.core.op import Op
 from autograd.core.primitives import batch_all, reshape
-from autograd.core.shortcuts import Linear
 
 
 def merge_leading(x: Any) -> Any:
@@ -31,8 +30,5 @@ def image_op(name: str, forward: Callable[..., Any], *rules: Callable[..., Any] 
             return tuple(split_leading(out, leading) for out in result)
         return split_leading(result, leading)
 
-    is_short = options.get("kind") is Kind.LINEAR and forward.__code__.co_argcount == 1
-    op = (Linear if is_short else Op)(
-        name, forward, *rules, batch=batch, smallest=1, facts=Facts(unit_axis=1), **options
-    )
+    op = Op(name, forward, *rules, batch=batch, smallest=1, facts=Facts(unit_axis=1), **options)
     return op

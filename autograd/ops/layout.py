@@ -12,7 +12,6 @@ import numpy as np
 from autograd.core import Kind, Op
 from autograd.core.indexing import ALL
 from autograd.core.primitives import assign, reshape, spread, total
-from autograd.core.shortcuts import Linear
 from autograd.kernels.codegen.symbols import positions
 from autograd.kernels.dispatch import SMALL, composed
 from autograd.kernels.runtime import buffers
@@ -22,7 +21,7 @@ _MOSTLY_UNREAD = SMALL**2  # the elements of a matrix whose diagonal is worth a 
 
 
 def _copying(name: str, reference: Callable[..., Any], rule: Callable[..., Any], **options: Any) -> Op:
-    return Linear(name, reference, rule, kind=Kind.MOVES, generated=True, **options)
+    return Op(name, reference, rule, kind=Kind.MOVES, generated=True, **options)
 
 
 contiguous: Op = _copying(
@@ -131,7 +130,7 @@ def _on_diagonal(x: np.ndarray, *, sides: Sizes, offset: int) -> np.ndarray:
 
 
 # Matrices of zeros, with the last dimension of `x` along a diagonal.
-on_diagonal: Op = Linear(
+on_diagonal: Op = Op(
     "diag_embed",
     composed(_on_diagonal),
     lambda grad, offset: diagonal(grad, offset=offset),
@@ -150,7 +149,7 @@ def _trace_rule(grad: Any, x_shape: Sizes) -> Any:
     return _off_diagonal(spread(grad, shape, [len(shape) - 1]), x_shape, 0)
 
 
-diagonal: Op = Linear(
+diagonal: Op = Op(
     "diagonal",
     lambda x, *, offset: x.diagonal(offset, -2, -1),
     _off_diagonal,

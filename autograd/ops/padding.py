@@ -10,7 +10,6 @@ import numpy as np
 
 from autograd.core.indexing import ALL
 from autograd.core.op import Kind, Op
-from autograd.core.shortcuts import Linear
 
 Widths = tuple[tuple[int, int], ...]
 Box = tuple[slice, ...]
@@ -54,7 +53,7 @@ def _padding(name: str, reference: Any, rule: Any, **options: Any) -> Op:
     def batch(_: Any, x: Any, widths: Widths, **settings: Any) -> Any:
         return op(x, widths=((0, 0), *widths), **settings)
 
-    op = (Linear if "kind" in options else Op)(name, reference, rule, batch=batch, generated=True, **options)
+    op = Op(name, reference, rule, batch=batch, generated=True, **options)
     return op
 
 

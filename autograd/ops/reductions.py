@@ -11,7 +11,6 @@ import numpy as np
 from autograd.core import Fused, Kind, Op, elementwise
 from autograd.core.dtypes import float64
 from autograd.core.primitives import cast, kept, spread, total, where
-from autograd.core.shortcuts import Linear
 from autograd.kernels.codegen.symbols import Symbol, positions
 from autograd.ops.arithmetic import FEW, abs, clamp, sign
 from autograd.ops.logic import isfinite
@@ -27,7 +26,7 @@ def reduction(name: str, reference: Callable[..., Any], *rules: Callable[..., An
         return op(x, dims=tuple(dim + 1 for dim in dims), **settings)
 
     options = {"batch": batch, "generated": True, **options}
-    op = (Linear if options.get("kind") is Kind.MOVES else Op)(name, reference, *rules, **options)
+    op = Op(name, reference, *rules, **options)
     return op
 
 

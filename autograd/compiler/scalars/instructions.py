@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.core.op import quiet
+from autograd.core.modes import quiet
 from autograd.kernels.codegen.primitives import lowering
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import CHECK, COPY, Access, Buffer, Trace, Untraceable, View

@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import dtypes, indexing
+from autograd.core.elementwise_op import elementwise
 from autograd.core.facts import Facts, Role
 from autograd.core.indexing import Pattern, put
-from autograd.core.modes import setting, state
-from autograd.core.op import OpError, quiet
+from autograd.core.modes import quiet, setting, state
+from autograd.core.op import OpError
 from autograd.core.primitives import cast, reshape, where
-from autograd.core.shortcuts import elementwise
 from autograd.core.tensor_base import (
     NUMBERS,
     Memory,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import functools
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -53,16 +53,6 @@ def _fills_its_buffer(place: View) -> bool:
     return walk == merged([(place.buffer.size, 1)])
 
 
-def _allocator(place: View) -> Callable[[], np.ndarray]:
-    order, dtype = buffers.order_of(place.shape, place.strides), place.buffer.dtype
-    is_pooled = place.buffer.size * dtype.itemsize >= buffers.POOLED_BYTES
-    make = functools.partial(
-        buffers.empty if is_pooled else np.empty, tuple(place.shape[a] for a in order), dtype
-    )
-    axes = tuple(map(order.index, range(len(order))))
-    return make if order == axes == tuple(sorted(order)) else lambda: make().transpose(axes)
-
-
 class Program:
     """A formula, compiled for operands of one layout. Called on such operands, it gives their results.
 
@@ -78,10 +68,10 @@ class Program:
         self.container = type(returned) if type(returned) in (tuple, list) else None
         self.assumptions = trace.assumptions
 
-        # A call's arrays are the operands, then new ones, then constants. Each result is one of them.
+        # A call's arrays are the operands, then new ones, then constants, then None. Each result is one.
         slots = {x.place: slot for slot, x in enumerate(symbols) if type(x) is Symbol}
         new: dict[Buffer, View] = {}
-        self.results: list[int | None] = []
+        results = []
         for x in returned if self.container else [returned]:
             x = x if x is None or type(x) is Symbol else Symbol.of(trace, np.array(x))
             if x is not None and x.place not in slots:
@@ -92,8 +82,11 @@ class Program:
                 ):
                     x = x.copy("K")
                 slots[x.place], new[x.place.buffer] = len(operands) + len(new), x.place
-            self.results.append(None if x is None else slots[x.place])
-        self.allocators = [_allocator(place) for place in new.values()]
+            results.append(-1 if x is None else slots[x.place])
+        self.allocators = [
+            buffers.allocator(x.shape, x.buffer.dtype, buffers.order_of(x.shape, x.strides))
+            for x in new.values()
+        ]
 
         homes = {place.buffer: (slot, 0) for place, slot in slots.items()}
         self.groups = fuse(trace.statements, set(homes))
@@ -103,10 +96,13 @@ class Program:
         )
         if size:
             homes |= {x: (len(operands) + len(new), offset) for x, offset in offsets.items()}
-            self.allocators.append(functools.partial(buffers.empty, size, np.uint8))
+            self.allocators.append(buffers.allocator((size,), np.dtype(np.uint8), (0,)))
         constants = {x: x.constant for group in self.groups for x in group.read if x.constant is not None}
         homes |= {x: (slot, 0) for slot, x in enumerate(constants, len(operands) + len(self.allocators))}
-        self.constants, stored = list(constants.values()), set(homes)
+        self.constants, stored = (*constants.values(), None), set(homes)
+        self.pick: Callable[[Any], Any] = operator.itemgetter(*results)
+        if self.container and len(results) == 1:
+            self.pick = lambda arrays: (arrays[results[0]],)
         self.launches = [launch_of(group, stored, homes.__getitem__) for group in self.groups]
         self.run, self.scratch_bytes = launches.sequence(self.launches), size
 
@@ -118,14 +114,10 @@ class Program:
         for slot in self.written:
             if not operands[slot].flags.writeable:
                 return NotImplemented
-        arrays = [*operands]
-        for allocate in self.allocators:
-            arrays.append(allocate())
-        if self.run(*arrays, *self.constants):
+        arrays = (*operands, *map(operator.call, self.allocators), *self.constants)
+        if self.run(*arrays):
             return NotImplemented
-        if self.container:
-            return self.container([slot if slot is None else arrays[slot] for slot in self.results])
-        return None if self.results[0] is None else arrays[self.results[0]]
+        return self.container(self.pick(arrays)) if self.container else self.pick(arrays)
 
 
 def _is_computed(buffer: Buffer) -> bool:

@@ -12,7 +12,7 @@ import math
 import mmap
 import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -36,17 +36,23 @@ class _Loan(weakref.ref):
     __hash__ = object.__hash__
 
 
+class _Block(mmap.mmap):
+    """Memory that the pool lends to one array at a time."""
+
+    __slots__ = ()
+
+
 class _Shelf:
     """The blocks of one size, each under its latest loan."""
 
     def __init__(self, size: int) -> None:
         self.size, self.last_used = size, 0
-        self.blocks: dict[_Loan, mmap.mmap] = {}
+        self.blocks: dict[_Loan, _Block] = {}
         self.idle: list[_Loan] = []
         # Python ignores an exception in a weak reference's callback. A built-in one cannot swallow a Ctrl-C.
         self.take_back = self.idle.append if size <= LARGEST_BYTES else self.blocks.pop
 
-    def take_idle(self) -> mmap.mmap | None:
+    def take_idle(self) -> _Block | None:
         try:
             return self.blocks.pop(self.idle.pop())
         except LookupError:  # another thread was quicker
@@ -100,10 +106,10 @@ def _make_room(size: int) -> None:
             excess -= shelf.size
 
 
-def _new_block(size: int) -> mmap.mmap:
+def _new_block(size: int) -> _Block:
     _make_room(size)
     try:
-        block = mmap.mmap(-1, size, **_PRIVATE)
+        block = _Block(-1, size, **_PRIVATE)
     except (OSError, OverflowError):
         release_memory()
         raise MemoryError(f"cannot allocate an array of {size / 2**30:.3g} GiB") from None
@@ -113,29 +119,29 @@ def _new_block(size: int) -> mmap.mmap:
     return block
 
 
-def _take_block(size: int) -> tuple[_Shelf, mmap.mmap]:
-    """The smallest idle block that fits, or else a new one."""
-    shelves = _shelves_for(size)
-    for shelf in shelves:
-        if shelf.idle and (block := shelf.take_idle()):
-            return shelf, block
-    return shelves[0], _new_block(shelves[0].size)
-
-
-def empty(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
-    """An uninitialised C-contiguous array. A large one is pooled, and starts on a cache line."""
-    dtype = np.dtype(dtype)
-    size = int(math.prod(shape) if isinstance(shape, (tuple, list)) else shape) * dtype.itemsize  # type: ignore[arg-type]
-    if size < POOLED_BYTES:
+def _lend(shelves: Sequence[_Shelf], shape: int | Sequence[int], dtype: np.dtype) -> np.ndarray:
+    """An array in the smallest idle block of these shelves, or in a new one. With no shelves, NumPy's."""
+    if not shelves:
         array = np.empty(shape, dtype)
     else:
-        shelf, block = _take_block(size)
+        for shelf in shelves:
+            if shelf.idle and (block := shelf.take_idle()):
+                break
+        else:
+            shelf, block = shelves[0], _new_block(shelves[0].size)
         array = np.ndarray(shape, dtype, block)
         shelf.blocks[_Loan(array, shelf.take_back)] = block
         shelf.last_used = next(_clock)
     if tapes and (tape := current_tape()):
         tape.allocated(array)
     return array
+
+
+def empty(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
+    """An uninitialised C-contiguous array. A large one is pooled, and starts on a cache line."""
+    dtype = np.dtype(dtype)
+    size = int(math.prod(shape) if isinstance(shape, (tuple, list)) else shape) * dtype.itemsize  # type: ignore[arg-type]
+    return _lend(() if size < POOLED_BYTES else _shelves_for(size), shape, dtype)
 
 
 def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
@@ -145,6 +151,21 @@ def zeros(shape: int | Sequence[int], dtype: npt.DTypeLike) -> np.ndarray:
     if tapes and (tape := current_tape()):
         tape.zeroed(array)
     return array
+
+
+def is_unshared(holder: Mapping[Any, object], key: object) -> bool:
+    """Whether `holder[key]` is an array whose memory nothing else can reach, so that it may be overwritten.
+
+    Python has counted: one reference is the holder's, and one is the argument of `getrefcount`. A view counts
+    as a reference to the array that owns its memory.
+    """
+    if sys.getrefcount(holder[key]) != 2 or type(array := holder[key]) is not np.ndarray:
+        return False
+    if type(array.base) is not np.ndarray:
+        return (array.base is None or type(array.base) is _Block) and array.flags.writeable
+    if sys.getrefcount(array.base) != 2 or array.nbytes != array.base.nbytes:
+        return False
+    return (array.base.base is None or type(array.base.base) is _Block) and array.flags.writeable
 
 
 def memory_order(array: np.ndarray) -> tuple[int, ...]:
@@ -170,12 +191,10 @@ def empty_in_order(shape: Sequence[int], dtype: npt.DTypeLike, order: Sequence[i
 
 def allocator(shape: Sequence[int], dtype: np.dtype, order: Sequence[int]) -> Callable[[], np.ndarray]:
     """`empty_in_order`, with all but the allocation done beforehand."""
-    stored, axes = tuple([shape[axis] for axis in order]), tuple(map(order.index, range(len(order))))
-    is_pooled = math.prod(shape) * dtype.itemsize >= POOLED_BYTES
-
-    def make() -> np.ndarray:
-        return (empty if is_pooled or tapes else np.empty)(stored, dtype)
-
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    shelves = () if size < POOLED_BYTES else _shelves_for(size)
+    make = functools.partial(_lend, shelves, tuple([shape[axis] for axis in order]), dtype)
+    axes = tuple(map(order.index, range(len(order))))
     return make if axes == tuple(sorted(axes)) else lambda: make().transpose(axes)
 
 

@@ -7,7 +7,7 @@ addresses: of the launch's own words, and of the `bases`, which are the addresse
 import ctypes
 import functools
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
@@ -101,14 +101,18 @@ def _emit_runner(name: str, _: None) -> ir.Module:
     return function.module
 
 
-@functools.cache
-def _runner() -> Callable[..., int]:
-    fast_call, name = 0x80, ctypes.c_char_p(b"run_launches")  # CPython's METH_FASTCALL
-    definition = (ctypes.c_size_t * 4)(ctypes.cast(name, ctypes.c_void_p).value, address_of(_emit_runner))
-    definition[2] = fast_call
+def built_in(emit: Callable[[str, None], ir.Module], first: object) -> Callable[..., Any]:
+    """The function `(first, arguments, count)` that `emit` defines, as one of Python's own."""
+    fast_call, name = 0x80, ctypes.c_char_p(emit.__name__.removeprefix("_emit_").encode())  # METH_FASTCALL
+    definition = (ctypes.c_size_t * 4)(ctypes.cast(name, ctypes.c_void_p).value, address_of(emit), fast_call)
     kinds = ctypes.c_void_p, ctypes.py_object, ctypes.py_object
     make = ctypes.PYFUNCTYPE(ctypes.py_object, *kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
-    return make(definition, np.ndarray, (name, definition))  # which keeps both alive
+    return make(definition, first, (name, definition))  # which keeps both alive
+
+
+@functools.cache
+def _runner() -> Callable[..., int]:
+    return built_in(_emit_runner, np.ndarray)
 
 
 def _board() -> int:

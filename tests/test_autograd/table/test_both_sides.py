@@ -10,7 +10,8 @@ from unittest import mock
 import numpy as np
 
 import numbagrad
-from autograd.core import Kind, Op
+from autograd.core import Op
+from autograd.core.dispatch import rules_of
 from autograd.kernels.dispatch import Dispatcher
 from tests.test_autograd.table.running import Run, for_samples, to_numpy
 
@@ -19,22 +20,22 @@ TAILS = np.array([np.inf, -np.inf, np.nan, 0.0, -0.0, 20, -20, 6, -6, 80, -80, 1
 
 @functools.cache
 def _deciders():
-    return [x for x in gc.get_objects() if type(x) is Dispatcher or issubclass(type(x), Op)]
+    ops = [x for x in gc.get_objects() if issubclass(type(x), Op)]
+    rules = [rules_of(op) for op in ops if op.generates_rules]
+    return [*rules, *[x for x in gc.get_objects() if type(x) is Dispatcher]]
 
 
 @contextlib.contextmanager
 def kernels_from(size):
     """Every dispatcher leaves NumPy at this size."""
-    before = [(x, vars(x).copy()) for x in _deciders()]
+    before = [(x, x.smallest) for x in _deciders()]
     for x in _deciders():
         x.smallest = size
-        if isinstance(x, Op) and x.generated and x.kind is not Kind.MOVES:
-            x.plain_below = 0
     try:
         yield
     finally:
-        for x, fields in before:
-            vars(x).update({name: fields[name] for name in ("smallest", "plain_below") if name in fields})
+        for x, smallest in before:
+            x.smallest = smallest
 
 
 def results(row, sample, arrays, size):
@@ -76,6 +77,6 @@ def test_every_generated_formula_gets_its_kernel(row, sample):
         assert re.search("is empty|(into|of) u?int", str(error)), f"{dispatcher.reference}: {error!r}"
 
     for x in _deciders():
-        getattr(x, "plans", {}).clear()
+        x.plans.clear()
     with mock.patch.object(Dispatcher, "declined", declined):
         results(row, sample, sample.arrays(np.float32), 1)

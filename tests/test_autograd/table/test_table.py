@@ -292,16 +292,18 @@ def test_every_op_record_is_reached_by_a_sample(monkeypatch):
         if op.differentiable or not (hasattr(op, "writes") or any(op is x for x in apart))
     }
 
-    def spy(op, forward):
-        def first_call(*args, **settings):
-            op.forward = forward
-            unreached.pop(op, None)
-            return forward(*args, **settings)
+    def spy(op, owner, name):
+        original = getattr(owner, name)
 
-        monkeypatch.setattr(op, "forward", first_call)
+        def first_call(*args, **settings):
+            setattr(owner, name, original)
+            unreached.pop(op, None)
+            return original(*args, **settings)
+
+        monkeypatch.setattr(owner, name, first_call)
 
     for op in unreached:
-        spy(op, op.forward)
+        spy(op, *((op, "forward") if op.view else (op.forward, "call")))
     for row in all_rows():
         for sample in row.samples:
             if unreached:
