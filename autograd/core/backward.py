@@ -181,7 +181,7 @@ class Backward:
         self, node: Node, saved: Any, mark: Mark | None, parents: Sequence[Vertex], parts: Sequence[Gradient]
     ) -> None:
         op = node.op
-        marked = op.selects or (mark is not None and op.kind in (Kind.ELEMENTWISE, Kind.MOVES))
+        marked = op.selects or (mark is not None and (op.applies_marks or op.kind is Kind.MOVES))
         by_rule = op.selects or op.kind is Kind.MOVES
         for position, part in enumerate(parts):
             parent = parents[position]
@@ -207,7 +207,7 @@ def _marked_contributions(
     op = node.op
     if op.takes_marks:
         return contributions(op, grad, saved | {"mark": mark}, parents)
-    if mark is None or op.kind is not Kind.ELEMENTWISE or node.checks is None or op.selects:
+    if mark is None or not op.applies_marks or node.checks is None or op.selects:
         return contributions(op, grad, saved, parents)
     return mark.apply(contributions(op, grad, saved, parents, fitted=False))
 

@@ -3,6 +3,7 @@
 An element that was not selected gets a gradient of 0, but 0 times an infinite local derivative is NaN. So a
 mark travels with the gradient, and tells the elements that something selected from those that nothing did.
 Elementwise ops apply it, ops that only move or sum elements pass it on, and any other op drops it.
+An elementwise op that is fused with a sum, or with taking the halves of its input, counts as elementwise.
 A mark is as large as its gradient, so it is only a recipe until some contribution turns out not to be finite.
 """
 
@@ -18,7 +19,7 @@ from autograd.core.dispatch import contributions
 from autograd.core.dtypes import boolean
 from autograd.core.indexing import Scattered
 from autograd.core.modes import setting
-from autograd.core.primitives import add, cast, sum_to, total, where
+from autograd.core.primitives import add, cast, cat, sum_to, total, where
 from autograd.core.tensor_base import TensorBase
 from autograd.kernels.codegen.symbols import holds
 from autograd.kernels.dispatch import Dispatcher
@@ -69,7 +70,8 @@ class Mark:
             if type(part) is Scattered:
                 part.add_to(counts)
             elif part is not None:
-                part = part if part.shape == self.shape else sum_to(part, self.shape)
+                part = _over_both_halves(part, self.shape)
+                part = part if part.shape in ((), self.shape) else sum_to(part, self.shape)
                 others = part if others is None else add(others, part)
         selected = cast(counts if others is None else add(counts, others), dtype=boolean)
         return selected._data if isinstance(selected, TensorBase) and selected._level is None else selected
@@ -82,7 +84,15 @@ class Mark:
         selected = self.selected()
         if not isinstance(selected, TensorBase) and not current_tape() and selected.all():
             return contribution
-        return where(selected, contribution, 0)
+        return where(_over_both_halves(selected, contribution.shape), contribution, 0)
+
+
+def _over_both_halves(selected: Any, shape: tuple[int, ...]) -> Any:
+    """A mark for an input of this shape, which may be twice as long as the result in one dimension."""
+    for dim, (length, wanted) in enumerate(zip(selected.shape, shape, strict=False)):
+        if wanted == 2 * length and len(selected.shape) == len(shape):
+            return cat(selected, selected, dim=dim)
+    return selected
 
 
 def _surely_finite(contribution: Any) -> bool:

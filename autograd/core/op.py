@@ -114,7 +114,7 @@ class Op:
         if not (view or isinstance(reference, Dispatcher)):
             planner, least = (plan, smallest) if generated or plan else (no_plan, sys.maxsize)
             self.forward = Dispatcher(reference, planner, least, formula)
-        self.is_elementwise = kind is Kind.ELEMENTWISE
+        self.is_elementwise = self.applies_marks = kind is Kind.ELEMENTWISE  # see `marks.py`
         self.generates_rules = generated and kind is not Kind.MOVES  # what a sum gives back is only a view
         self.floating, self.selects = floating, selects
         self.view, self.overwrites_grad = view, overwrites_grad

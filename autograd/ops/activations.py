@@ -162,6 +162,7 @@ def _glu_backward(grad: Any, wanted: list[bool], x: Any, dim: int) -> list[Any]:
 
 
 glu = Fused("glu", _glu, _glu_backward, floating=True, smallest=FEW)
+glu.applies_marks = True
 
 
 def _normal_cdf(x: Any) -> Any:

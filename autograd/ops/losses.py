@@ -58,7 +58,7 @@ class Summed(Op):
         options: dict[str, Any] = {"floating": True, "generated": True, "smallest": FEW}
         options |= {"facts": Facts(role=term.facts.role)}
         super().__init__(term.name, reference, *[x.function for x in rules], inputs=term.inputs, **options)
-        self.term, self.definition = term, reference
+        self.term, self.definition, self.applies_marks = term, reference, True
         self.rules = tuple(
             Rule(functools.partial(to_input, x), needs=("x_shape", "reduction", *x.needs)) for x in rules
         )

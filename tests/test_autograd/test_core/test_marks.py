@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import autograd as ag
+import nn.functional as F
 from tests.test_autograd.test_core.helpers import check, leaf
 
 LAST = np.array([False, False, True])
@@ -28,6 +29,8 @@ PROGRAMS = {
     "elementwise chain": lambda x: (x.log() / 2).exp()[2],
     "moves": lambda x: ag.cat([x.sqrt(), x.sqrt()]).view(2, 3).T.sum(1)[2] / 2,
     "broadcast": lambda x: (x.sqrt() * np.full((2, 1), 0.5))[:, 2],
+    "loss": lambda x: ag.where(LAST[0], F.l1_loss(x.sqrt(), x * 0), x.sqrt()[2]),
+    "glu": lambda x: 2 * F.glu(ag.cat([x.sqrt(), x.log() * 0]))[2],
     "union": lambda x: (lambda y: y[2] / 2 + ag.where(LAST, y, 0.0).sum() / 2)(x.sqrt()),
 }
 
