@@ -309,5 +309,6 @@ def test_every_op_record_is_reached_by_a_sample(monkeypatch):
             if unreached:
                 here = run(row, sample)
                 here.gradients()
-                here.gradients(create_graph=small(sample))
+                if small(sample):
+                    here.second_derivatives()
     assert not sorted(unreached.values())

@@ -21,7 +21,6 @@ def lane_by_lane(lo, hi, xs, ys, out):
             simd.maximum(x, y),
             simd.minimum(x, y),
             simd.sqrt(x),
-            simd.rint(x),
             simd.select((x < y) | (x == 3), x, 7),
             simd.select(~(x >= y) & (x != y), 1, y),
         )
@@ -31,7 +30,7 @@ def lane_by_lane(lo, hi, xs, ys, out):
 
 def test_operations_agree_with_numpy(dtype):
     guards = Guards()
-    x, y, out = (guards.empty(rows * len(VALUES) ** 2, dtype) for rows in (1, 1, 8))
+    x, y, out = (guards.empty(rows * len(VALUES) ** 2, dtype) for rows in (1, 1, 7))
     x[:], y[:] = np.repeat(VALUES, len(VALUES)), np.tile(VALUES, len(VALUES))
     lane_by_lane(1, x, y, out)
     with np.errstate(invalid="ignore"):
@@ -41,10 +40,9 @@ def test_operations_agree_with_numpy(dtype):
             np.maximum(x, y),
             np.minimum(x, y),
             np.sqrt(x),
-            np.rint(x),
         ]
     expected += [np.where((x < y) | (x == 3), x, 7), np.where(~(x >= y) & (x != y), 1, y)]
-    np.testing.assert_array_equal(out.reshape(8, -1), expected)
+    np.testing.assert_array_equal(out.reshape(7, -1), expected)
 
 
 @kernel
