@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from autograd.compiler.scalars.backward import with_gaps
+from autograd.core.elementwise_op import elementwise
 from autograd.core.node import next_number
-from autograd.core.shortcuts import elementwise
 from autograd.core.tensor_base import classes
 from autograd.core.value_backward import one_pass_at_a_time
 from autograd.core.value_op import ValueOp
