@@ -1,11 +1,12 @@
 """The cost of the engine itself, where the arithmetic is next to nothing."""
 
 import argparse
+import gc
 import importlib
 import random
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import cycle, pairwise
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from benchmarks import networks
 from benchmarks.families.sides import started
 from benchmarks.harness import Case, Entrant, Goal
-from benchmarks.peers import COMPILED, MICROGRAD, OUR_SIDES, OURS, TORCH, Job, eager, peer_of
+from benchmarks.peers import COMPILED, MICROGRAD, OURS, TORCH, Job, eager, peer_of
 from benchmarks.suites.startup import command_job
 from benchmarks.suites.training import our_training
 
@@ -80,7 +81,7 @@ def _narrow_network(xs: list[Any]) -> Any:
     return (a - b) ** 2
 
 
-# Each is applied to a hundred scalars.
+# Each is applied to about a hundred scalars.
 _SCALAR_PROGRAMS: dict[str, Callable[[list[Any]], Any]] = {
     "a hinge loss with weight decay": _hinge_loss,
     "standardizing, then relu cubed": _standardized,
@@ -89,9 +90,26 @@ _SCALAR_PROGRAMS: dict[str, Callable[[list[Any]], Any]] = {
 }
 
 
-def _scalar_program(peer: str, name: str) -> Job:
-    value, program, rng = _value_class(peer), _SCALAR_PROGRAMS[name], random.Random(0)
-    numbers = [rng.uniform(-1.5, 1.5) for _ in range(100)]
+def _collecting_once(build: Callable[[], Job]) -> Job:
+    """The same job, with one collection of garbage after each run and none during it.
+
+    micrograd's graphs are cycles. Left to itself, the collector visits each several times, at a cost that
+    depends on the rest of the heap and can be most of the run. This is the least that freeing them can cost.
+    """
+    job = build()
+
+    def run() -> None:
+        gc.disable()
+        job.run()
+        gc.collect(0)
+        gc.enable()
+
+    return job._replace(run=run)
+
+
+def _scalar_program(name: str, seed: int, peer: str) -> Job:
+    value, program, rng = _value_class(peer), _SCALAR_PROGRAMS[name], random.Random(seed)
+    numbers = [rng.uniform(-1.5, 1.5) for _ in range(2 * rng.randint(40, 60))]
 
     def run() -> list[Any]:
         xs = [value(number) for number in numbers]
@@ -101,37 +119,52 @@ def _scalar_program(peer: str, name: str) -> Job:
     return Job(run, [np.array([x.grad or 0.0 for x in run()])])
 
 
-def _network_of_values(peer: str) -> tuple[list[Any], Callable[[], Any]]:
-    """The parameters of a network, and the function that gives its loss."""
-    value, rng = _value_class(peer), random.Random(0)
-    sizes = (2, 16), (16, 16), (16, 1)
-    layers = [[[value(rng.uniform(-1, 1)) for _ in range(n + 1)] for _ in range(m)] for n, m in sizes]
-    points = [[rng.uniform(-1, 1) for _ in range(3)] for _ in range(10)]
+class _Neuron:
+    def __init__(self, value: Any, inputs: int, rng: random.Random) -> None:
+        self.weights = [value(rng.uniform(-1, 1)) for _ in range(inputs)]
+        self.bias = value(rng.uniform(-1, 1))
 
-    def loss_of() -> Any:
-        loss = value(0.0)
-        for *point, target in points:
-            xs = [value(coordinate) for coordinate in point]
-            for layer in layers:
-                sums = [sum((w * x for w, x in zip(ws, xs, strict=True)), bias) for bias, *ws in layer]
-                xs = [total.relu() for total in sums] if len(sums) > 1 else sums
-            loss = loss + (xs[0] - target) ** 2
-        return loss
-
-    return [weight for layer in layers for neuron in layer for weight in neuron], loss_of
+    def __call__(self, xs: list[Any]) -> Any:
+        return sum((w * x for w, x in zip(self.weights, xs, strict=True)), self.bias)
 
 
-def _scalar_network(peer: str) -> Job:
-    parameters, loss_of = _network_of_values(peer)
+class ScalarNetwork:
+    """Neurons made of a peer's `Value`s, and some batches for them. The seed draws the sizes too."""
+
+    def __init__(self, seed: int, peer: str) -> None:
+        self.value, rng = _value_class(peer), random.Random(seed)
+        widths, points = [rng.randint(2, 4), rng.randint(12, 20), rng.randint(12, 20), 1], rng.randint(8, 12)
+        self.name = f"a {'-'.join(map(str, widths))} network on {points} points"
+        self.layers = [[_Neuron(self.value, n, rng) for _ in range(m)] for n, m in pairwise(widths)]
+        self.parameters = [p for layer in self.layers for unit in layer for p in (*unit.weights, unit.bias)]
+        self.batches = [
+            [[rng.uniform(-1, 1) for _ in range(widths[0] + 1)] for _ in range(points)] for _ in range(5)
+        ]
+
+    def predict(self, point: list[float]) -> Any:
+        """The output for one point."""
+        xs = [self.value(coordinate) for coordinate in point]
+        *hidden, (last,) = self.layers
+        for layer in hidden:
+            xs = [neuron(xs).relu() for neuron in layer]
+        return last(xs)
+
+    def loss(self, batch: list[list[float]]) -> Any:
+        """The mean squared error. Each row ends with its target."""
+        return sum((self.predict(point) - target) ** 2 for *point, target in batch) / len(batch)
+
+
+def _scalar_network(seed: int, peer: str) -> Job:
+    network = ScalarNetwork(seed, peer)
 
     def run() -> None:
-        loss = loss_of()
-        for parameter in parameters:
+        loss = network.loss(network.batches[0])
+        for parameter in network.parameters:
             parameter.grad = 0.0
         loss.backward()
 
     run()
-    return Job(run, [np.array([parameter.grad for parameter in parameters])])
+    return Job(run, [np.array([parameter.grad for parameter in network.parameters])])
 
 
 class _Descent:
@@ -149,21 +182,25 @@ class _Descent:
             parameter.data -= self.lr * parameter.grad
 
 
-def scalar_training(side: str) -> Job:
-    """A step of SGD on a network of `Value`s. Its results are the first losses, and then the weights."""
-    parameters, loss_of = _network_of_values(peer_of(side))
+def scalar_training(seed: int, side: str) -> Job:
+    """A step of SGD on the next batch. Its results are the first losses, and then the weights."""
+    network = ScalarNetwork(seed, peer_of(side))
     descent = _Descent if side == MICROGRAD else eager.library(side).optim.SGD
-    optimizer = descent(parameters, networks.LEARNING_RATE)
+    optimizer, batches = descent(network.parameters, networks.LEARNING_RATE), cycle(network.batches)
 
-    def step() -> Any:
+    def step(batch: list[list[float]]) -> Any:
         optimizer.zero_grad()
-        loss = loss_of()
+        loss = network.loss(batch)
         loss.backward()
         optimizer.step()
         return loss
 
-    run = eager.library(side).compile(step) if side == COMPILED else step
-    return started(lambda: run().data, lambda: [[parameter.data for parameter in parameters]])
+    run = eager.library(side).compile(step, fullgraph=True) if side == COMPILED else step
+    return started(lambda: run(next(batches)).data, lambda: [[p.data for p in network.parameters]])
+
+
+def _on_values(build: Callable[[str], Job], *sides: str) -> list[Entrant]:
+    return [Entrant(side, peer_of(side), partial(_collecting_once, partial(build, side))) for side in sides]
 
 
 def _recorded(build: Callable[[], Job]) -> Job:
@@ -181,14 +218,14 @@ def _recorded(build: Callable[[], Job]) -> Job:
 
 def overhead(options: argparse.Namespace) -> Iterator[Case]:
     """Scalars, tiny tensors, the import, and the cost of recording."""
-    scalars = [Entrant(peer, peer, partial(_scalar_network, peer)) for peer in (OURS, MICROGRAD)]
-    yield Case("Value: a 2-16-16-1 network on 10 points", scalars, goals=[Goal(MICROGRAD, least=2)])
-    sides = *reversed(OUR_SIDES), MICROGRAD
-    steps = [Entrant(side, peer_of(side), partial(scalar_training, side)) for side in sides]
+    seed, ahead = options.seed, [Goal(MICROGRAD, least=2.5)]
+    network = ScalarNetwork(seed, OURS).name
+    yield Case(f"Value: {network}", _on_values(partial(_scalar_network, seed), OURS, MICROGRAD), goals=ahead)
+    steps = _on_values(partial(scalar_training, seed), COMPILED, OURS, MICROGRAD)
     yield Case("Value: a compiled step of SGD on that network", steps, goals=[Goal(MICROGRAD, least=100)])
     for name in _SCALAR_PROGRAMS:
-        scalars = [Entrant(peer, peer, partial(_scalar_program, peer, name)) for peer in (OURS, MICROGRAD)]
-        yield Case(f"Value: {name}", scalars, 0.5, group="Value", goals=[Goal(MICROGRAD, least=2.5)])
+        scalars = _on_values(partial(_scalar_program, name, seed), OURS, MICROGRAD)
+        yield Case(f"Value: {name}", scalars, 0.5, group="Value", goals=ahead)
     for name in _EXPRESSIONS:
         tiny = [Entrant(peer, peer, partial(_tiny_tensors, peer, name)) for peer in (OURS, TORCH)]
         yield Case(

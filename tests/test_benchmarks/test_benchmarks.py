@@ -16,7 +16,7 @@ import pytest
 from benchmarks import networks, report
 from benchmarks.harness import Case, Entrant, Goal, Harness, Measurement, check_agreement
 from benchmarks.peers import NUMPY, OUR_SIDES, OURS, Job, excerpt, network_job
-from benchmarks.suites.overhead import _network_of_values, scalar_training
+from benchmarks.suites.overhead import ScalarNetwork, scalar_training
 from benchmarks.worker import BenchmarkError
 
 ROOT = Path(__file__).parents[2]
@@ -156,12 +156,13 @@ def test_goals_on_added_time_and_on_steady_memory():
 
 
 def test_an_optimizer_steps_values_as_plain_descent_does():
-    results = [scalar_training(side).results for side in OUR_SIDES]
-    parameters, loss_of = _network_of_values(OURS)
-    for _ in range(3):
+    results = [scalar_training(0, side).results for side in OUR_SIDES]
+    network = ScalarNetwork(0, OURS)
+    parameters = network.parameters
+    for batch in network.batches[:3]:
         for parameter in parameters:
             parameter.grad = 0.0
-        loss_of().backward()
+        network.loss(batch).backward()
         for parameter in parameters:
             parameter.data -= networks.LEARNING_RATE * parameter.grad
     for *_, weights in results:
