@@ -152,7 +152,9 @@ class Update:
         later: list[list[Any]] = []
         for p in group["params"]:
             if (grad := p.grad) is not None:
-                row, is_first = self.row(group, p, grad, states[p])
+                row, is_first = self.row(group, p, grad, state := states.get(p, {}))
+                if is_first:  # plain SGD keeps no state, and so a compiled step has none to guard
+                    states[p] = state
                 (first if is_first else later).append(row)
         if first:
             self.effect.each(first, *self.shared(group | self.at_first))

@@ -77,19 +77,18 @@ def reached_from(seeds: Iterable[Any], since: int) -> tuple[list[Any], list[Any]
     """The results whose rules must run, the latest first, and the `Value`s at which the pass ends."""
     this_pass, reached, results, ends = object(), [*seeds], [], []
     for value in reached:
-        if value.passed is this_pass:
-            continue
-        value.passed, value.pending = this_pass, NOTHING
-        if value.value_op is None or value.number < since:
-            ends.append(value)
-            continue
-        results.append(value)
-        if value.parent0 is not None:
-            reached.append(value.parent0)
-        if value.parent1 is not None:
-            reached.append(value.parent1)
-        if value.more:
-            reached += [parent for parent, _ in value.more if parent is not None]
+        # Following a chain to its end, as that of a sum, gives the sort long runs.
+        while value is not None and value.passed is not this_pass:
+            value.passed, value.pending = this_pass, NOTHING
+            if value.value_op is None or value.number < since:
+                ends.append(value)
+                break
+            results.append(value)
+            if value.parent1 is not None:
+                reached.append(value.parent1)
+            if value.more:
+                reached += [parent for parent, _ in value.more]
+            value = value.parent0
     results.sort(key=operator.attrgetter("number"), reverse=True)
     return results, ends
 

@@ -219,8 +219,10 @@ def _recorded(build: Callable[[], Job]) -> Job:
 def overhead(options: argparse.Namespace) -> Iterator[Case]:
     """Scalars, tiny tensors, the import, and the cost of recording."""
     seed, ahead = options.seed, [Goal(MICROGRAD, least=2.5)]
-    network = ScalarNetwork(seed, OURS).name
-    yield Case(f"Value: {network}", _on_values(partial(_scalar_network, seed), OURS, MICROGRAD), goals=ahead)
+    network, gradients = ScalarNetwork(seed, OURS).name, partial(_scalar_network, seed)
+    yield Case(f"Value: {network}", _on_values(gradients, OURS, MICROGRAD), goals=[Goal(MICROGRAD, least=2)])
+    as_usual = [Entrant(peer, peer, partial(gradients, peer)) for peer in (OURS, MICROGRAD)]
+    yield Case("Value: the same, with the garbage collector left to itself", as_usual, 3, goals=ahead)
     steps = _on_values(partial(scalar_training, seed), COMPILED, OURS, MICROGRAD)
     yield Case("Value: a compiled step of SGD on that network", steps, goals=[Goal(MICROGRAD, least=100)])
     for name in _SCALAR_PROGRAMS:

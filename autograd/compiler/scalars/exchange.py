@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -122,9 +123,7 @@ class Exchange:
 
     def stores(self, build: Callable[[Any], str]) -> list[str]:
         """The lines that build the new `Value`s, and change those from outside."""
-        stores = [line for field in _FIELDS for line in self._stores(field, build)]
-        if passed := [x for x in self.passed if x in self.outside]:
-            stores.append(f"for x in {self._values(passed)}: x.passed = True")
+        stores = self._stores(build)
         if self._written:
             span = self._span(list(self._written.values()))
             stores.append(f"for x, number in zip({self._arrays(self._written)}, {span}): x[()] = number")
@@ -141,9 +140,7 @@ class Exchange:
         varying = [x.name for x in self.outside.values() if x.varies]
         fixed = {id(value) for value, x in self.outside.items() if not x.varies}
         aliasing.require_distinct(self.script, varying, fixed, "Values")
-        if passed := [x for x in self.passed if x in self.outside]:
-            watched = f"[x for x in {self._values(passed)} if x.listeners]"
-            self.script.require(f"not {watched}", "nothing watches the Values")
+        self._guard_fields()
         inputs, numbers = self._inputs(self.registers.instructions.needed_for(self._results + self._kept))
         machine = Machine(self.registers.instructions, self._results, inputs, self._kept)
         self._places.update(machine.places)
@@ -209,37 +206,44 @@ class Exchange:
             return f"[{', '.join(x.array_name for x in tensors)}]"
         return self.script.constant([x.array for x in tensors])
 
-    def _stores(self, field: str, build: Callable[[Any], str]) -> list[str]:
-        now = {x: getattr(x, field) for x, found in self.outside.items()}
-        changed = {x: new for x, new in now.items() if new is not self.outside[x].shown[field]}
-        floats = [x for x, new in changed.items() if is_register(new) and type(new.value) is float]
-        span = self._span([self.registers.of(changed.pop(x)) for x in floats])
-        lines = [f"{self.outside[x].name}.{field} = {build(new)}" for x, new in changed.items()]
-        if floats:
-            lines.append(f"for x, number in zip({self._values(floats)}, {span}): x.{field} = number")
+    def _stores(self, build: Callable[[Any], str]) -> list[str]:
+        """`Value`s that change in the same way share one loop."""
+        lines, groups = [], collections.defaultdict(list)
+        for x, found in self.outside.items():
+            now = {field: new for field in _FIELDS if (new := getattr(x, field)) is not found.shown[field]}
+            floats = [field for field, new in now.items() if is_register(new) and type(new.value) is float]
+            lines += [f"{found.name}.{field} = {build(now[field])}" for field in now if field not in floats]
+            if floats or x in self.passed:
+                groups[x in self.passed, *floats].append(x)
+        for (is_passed, *fields), values in groups.items():
+            spans = [self._span([self.registers.of(getattr(x, field)) for x in values]) for field in fields]
+            targets = "".join(f"x.{field}, " for field in fields)
+            sources = ", ".join([self._values(values), *spans])
+            lines.append(f"for x, {targets}in zip({sources}): {'x.passed = True' if is_passed else 'pass'}")
         return lines
 
+    def _guard_fields(self) -> None:
+        """Each stand-in's number has the same type, and nothing listens where a backward pass ends."""
+        groups = collections.defaultdict(list)
+        for x, found in self.outside.items():
+            kinds = {field: type(y.value) for field, y in found.shown.items() if type(y) is Varying}
+            tests = [f"type(x.{field}) is not {self.script.constant(kind)}" for field, kind in kinds.items()]
+            if tests := tests + ["x.listeners"] * (x in self.passed):
+                groups[" or ".join(tests)].append(x)
+        for is_unfit, values in groups.items():
+            reason = "the Values hold any floats, and nothing watches them"
+            self.script.require(f"not [x for x in {self._values(values)} if {is_unfit}]", reason)
+
     def _inputs(self, needed: set[int]) -> tuple[list[int], str]:
-        """Guard the types of the numbers from outside. Gives the needed ones' registers and expression."""
-        script, order, parts = self.script, [], []
+        """The registers of the numbers from outside that are `needed`, and the expression of their list."""
+        order, parts = [], []
         for field in _FIELDS:
             shown = {x: found.shown[field] for x, found in self.outside.items()}
-            numbers = {x: number for x, number in shown.items() if type(number) is Varying}
-            for kind in _FLOATS:
-                if alike := [x for x, number in numbers.items() if type(number.value) is kind]:
-                    is_other = f"type(x.{field}) is not {script.constant(kind)}"
-                    others = f"[x for x in {self._values(alike)} if {is_other}]"
-                    script.require(f"not {others}", f"the {field} of each Value is any float")
-            read = [x for x, number in numbers.items() if self.registers.of(number) in needed]
-            order += [self.registers.of(numbers[x]) for x in read]
-            parts += [f"*[x.{field} for x in {self._values(read)}]"] * bool(read)
-        tensors = [x for x, register in self._read.items() if register in needed]
-        names = {
-            name: register for name, register in self.registers.from_script.items() if register in needed
-        }
+            registers = {x: self.registers.of(y) for x, y in shown.items() if type(y) is Varying}
+            read = {x: register for x, register in registers.items() if register in needed}
+            order += read.values()
+            parts += [f"*[x.{field} for x in {self._values(list(read))}]"] * bool(read)
+        tensors = {x: register for x, register in self._read.items() if register in needed}
+        names = {name: x for name, x in self.registers.from_script.items() if x in needed}
         parts += [f"*{self._arrays(tensors)}"] * bool(tensors)
-        return [
-            *order,
-            *[self._read[x] for x in tensors],
-            *names.values(),
-        ], f"[{', '.join([*parts, *names])}]"
+        return [*order, *tensors.values(), *names.values()], f"[{', '.join([*parts, *names])}]"

@@ -87,7 +87,7 @@ def test_optimizers_with_a_changing_rate(compile, name, options):
 
 
 @pytest.mark.parametrize("kind", [Value, np.float64, lambda x: Value(x, requires_grad=False)])
-@same_as_plain(replays=3, traces=2)
+@same_as_plain(replays=4, traces=1)
 def test_fresh_inputs(compile, kind):
     parameters, predict = network()
     step = compile(trainer(predict, optim.SGD(parameters, 0.1)))
