@@ -74,7 +74,7 @@ class Reach:
         self.slots: dict[tuple[int, Any], Slot] = {}  # by the holder's id, and the key
         self.summaries: list[Summary] = []
         self.tensors: dict[int, Outside] = {}
-        self.values = tape.values = tape.numbers.values = Values(tape, self.tensors)
+        self.values = tape.values = tape.numbers.values = Values(tape, self.tensors, habits)
         self.arrays: dict[str, np.ndarray] = {}  # by path
         self.names: dict[int, str] = {}  # of each object in the script
         self.varying_holders: list[str] = []  # the names of the lists, dicts and objects that vary
@@ -151,6 +151,7 @@ class Reach:
             return self.tape.numbers.read(expression, value, path)
         if isinstance(value, COMPARED):
             self.script.require_value(expression, value, f"{path} is {value!r:.40}")
+            self._members(path, value if kind is frozenset else ())
             return value
         varies = (varies and _is_data(value)) or (has_changed and (_is_data(value) or _has_parts(value)))
         name = self._name(path, expression, value, varies)
@@ -193,12 +194,13 @@ class Reach:
         elif isinstance(value, set):
             members = self.script.constant(set(value))
             self._summarize(path, f"{name} == {members}", "members", lambda: [frozenset(value)])
-            for i, member in enumerate(x for x in value if not isinstance(x, COMPARED)):
-                self.constant(f"a member of {path} ({i})", member)
+            self._members(path, value)
         elif isinstance(value, np.ndarray):
             self._array(path, name, value)
         elif isinstance(value, ValueBase):
             self.values.exchange.meet(path, name, value, varies)
+            if value.value_op:
+                self.agenda.add_on(["op", "parents", "saved"], partial(self.values.looks_behind, path))
             self.agenda.add_on(["name", ANY_NAME], partial(self._member, f"{path}.name", name, value, "name"))
         elif isinstance(value, types.ModuleType):
             self._module(path, value)
@@ -218,6 +220,10 @@ class Reach:
             self.tape.refuse(cause, "use it outside of the compiled function")
         elif hasattr(value, "__wrapped__"):  # as a compiled function has
             self._part(path, name, value, "__wrapped__")
+
+    def _members(self, path: str, members: Any) -> None:
+        for i, member in enumerate(x for x in members if not isinstance(x, COMPARED)):
+            self.constant(f"a member of {path} ({i})", member)
 
     def _tensor(self, path: str, name: str, tensor: Any, varies: bool) -> None:
         if tensor._level is not None:

@@ -52,7 +52,7 @@ def applied(registers: Registers, function: Callable[..., Any], operands: tuple[
     instructions, numbers = registers.instructions, plain(operands)
     result = function(*numbers)
     if function is bool:
-        instructions.check(registers.of(operands[0]), result)
+        registers.decide(registers.of(operands[0]), result)
         return result
     name = _NAMES.get(function)
     are_floats = all(
@@ -71,5 +71,5 @@ def applied(registers: Registers, function: Callable[..., Any], operands: tuple[
         instructions.check(instructions.add("isfinite", "f", register))
     if isinstance(result, float):
         return registers.stand_in(register, result)
-    instructions.check(register, bool(result))
+    registers.decide(register, bool(result))
     return result

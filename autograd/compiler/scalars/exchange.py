@@ -131,6 +131,7 @@ class Exchange:
 
     def run_after_guards(self, in_kernels: Collection[Buffer]) -> None:
         """The instructions change nothing, and so their run is the last of the guards."""
+        self.registers.require_steady_decisions()
         if self._makes_state:
             raise Unsupported("it makes an optimizer's state", "make the optimizer outside")
         if any(x.buffer in in_kernels for x in self._read):
@@ -214,8 +215,8 @@ class Exchange:
             floats = [field for field, new in now.items() if is_register(new) and type(new.value) is float]
             lines += [f"{found.name}.{field} = {build(now[field])}" for field in now if field not in floats]
             if floats or x in self.passed:
-                groups[x in self.passed, *floats].append(x)
-        for (is_passed, *fields), values in groups.items():
+                groups[x in self.passed, tuple(floats)].append(x)
+        for (is_passed, fields), values in groups.items():
             spans = [self._span([self.registers.of(getattr(x, field)) for x in values]) for field in fields]
             targets = "".join(f"x.{field}, " for field in fields)
             sources = ", ".join([self._values(values), *spans])
@@ -236,7 +237,8 @@ class Exchange:
 
     def _inputs(self, needed: set[int]) -> tuple[list[int], str]:
         """The registers of the numbers from outside that are `needed`, and the expression of their list."""
-        order, parts = [], []
+        order: list[int] = []
+        parts = []
         for field in _FIELDS:
             shown = {x: found.shown[field] for x, found in self.outside.items()}
             registers = {x: self.registers.of(y) for x, y in shown.items() if type(y) is Varying}

@@ -97,7 +97,7 @@ class Machine:
 
     def __call__(self, numbers: list[float]) -> list[Any] | None:
         registers = np.empty(self._size)
-        self._fill(registers, 0, *numbers, *self._constants)
+        self._fill(registers.data, 0, *numbers, *self._constants)
         self._run(registers)
         if not registers[self._holds]:
             return None

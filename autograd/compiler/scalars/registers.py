@@ -6,11 +6,15 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from autograd.compiler.numbers import Numbers, Varying
+from autograd.compiler.refusal import Refusal, Unsupported
 from autograd.compiler.scalars.instructions import Instructions, Template, template_of
+from autograd.compiler.slots import Habits
 from autograd.core.tensor_base import NUMBERS
 from autograd.kernels.codegen.trace import Untraceable
 
 _PREFIX = "register "  # of a stand-in's name. The script has no such variable.
+_DECIDING = "its tests of Values keep coming out otherwise", "use relu or maximum, or test what it returns"
+_FEW_DECISIONS = 3  # each of whose outcomes can have a replay of its own
 
 
 def is_register(x: Any) -> bool:
@@ -21,8 +25,8 @@ def is_register(x: Any) -> bool:
 class Registers:
     """Turns numbers and their stand-ins into registers, and back."""
 
-    def __init__(self, numbers: Numbers) -> None:
-        self.numbers, self.instructions = numbers, Instructions()
+    def __init__(self, numbers: Numbers, habits: Habits) -> None:
+        self.numbers, self.instructions, self._habits = numbers, Instructions(), habits
         self.from_script: dict[str, int] = {}  # the inputs that the script has in variables
         self._templates: dict[Hashable, list[Template]] = {}
         self._truths: dict[str, bool] = {}
@@ -46,6 +50,17 @@ class Registers:
         if x.name not in self.from_script:
             self.from_script[x.name] = self.instructions.input()
         return self.from_script[x.name]
+
+    def decide(self, register: int, truth: bool) -> None:
+        """Python has been told a register's truth, and so the program holds only for that."""
+        self.instructions.check(register, truth)
+        self.numbers.pins.setdefault(Refusal.here(*_DECIDING), []).append(truth)
+
+    def require_steady_decisions(self) -> None:
+        """Raise if a line has taken many decisions, and others than in the last trace."""
+        line = self._habits.culprit
+        if line and line[:2] == _DECIDING and len(self.numbers.pins[line]) > _FEW_DECISIONS:
+            raise Unsupported(f"{line.cause} at line {line.line}", line.remedy)
 
     def formula(
         self,

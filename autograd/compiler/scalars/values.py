@@ -18,6 +18,7 @@ from autograd.kernels.codegen.trace import Untraceable
 from autograd.kernels.dispatch import TRACING_ERRORS
 
 if TYPE_CHECKING:
+    from autograd.compiler.slots import Habits
     from autograd.compiler.tape import Tape
     from autograd.compiler.tensors import Outside
     from autograd.core.effects import Effect
@@ -49,8 +50,8 @@ def _number(x: Any) -> Any:
 class Values:
     """The engine hands this its work on `Value`s, as it hands the tape its work on arrays."""
 
-    def __init__(self, tape: Tape, tensors: Mapping[int, Outside]) -> None:
-        self.tape, self.registers = tape, Registers(tape.numbers)
+    def __init__(self, tape: Tape, tensors: Mapping[int, Outside], habits: Habits) -> None:
+        self.tape, self.registers = tape, Registers(tape.numbers, habits)
         self.exchange = Exchange(tape, self.registers, tensors)
         self._holders: list[Any] = []  # the `Value`s from inside that may hold stand-ins
 
@@ -60,6 +61,10 @@ class Values:
             value.data, value.grad = plain(value.data), plain(value.grad)
         self._holders.clear()
         self.exchange.forget()
+
+    def looks_behind(self, path: str) -> None:
+        """The user's code may walk the graph of a `Value` from outside, which no guard covers."""
+        self.tape.refuse(f"it may look into the graph of {path}", "pass in its detach()")
 
     def number_for(self, value: Any, data: Any) -> Any:
         """What a new `Value` holds: `float(data)`, which may be a stand-in."""
@@ -105,7 +110,7 @@ class Values:
             self._give_up(error)
             return result
         if type(result) is bool:
-            self.registers.instructions.check(register, result)
+            self.registers.decide(register, result)
             return result
         result.data = self.registers.stand_in(register, result.data)
         self._holders.append(result)

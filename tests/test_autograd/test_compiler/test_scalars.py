@@ -315,13 +315,52 @@ def test_no_stand_in_is_left_behind(compile):
     yield seen(log)
 
 
+@pytest.mark.parametrize("kind", [set, frozenset])
 @same_as_plain(replays=2)
-def test_values_in_a_set(compile):
+def test_values_in_a_set(compile, kind):
     w = Value(1.0, requires_grad=False)
-    members = {w}
+    members = kind([w])
     step = compile(lambda: [x * 2 for x in members])
     for w.data in 1.0, 2.0, 3.0:
         yield seen(step())
+
+
+@same_as_plain(warns="graph of y")
+def test_a_look_into_a_graph_from_outside_runs_plain(compile):
+    y = (w := Value(1.0)) * 2
+    step = compile(lambda: y.parents[0].data)
+    for w.data in 1.0, 2.0, 3.0, 4.0:
+        yield step()
+
+
+@same_as_plain(warns="tests of Values keep coming out otherwise at line", traces=4)
+def test_many_fickle_decisions_soon_run_plain(compile):
+    rng, w = random.Random(0), Value(1.0)
+    count = compile(lambda xs: sum(w * x > 0 for x in xs))
+    for _ in range(20):
+        yield count([rng.uniform(-1, 1) for _ in range(30)])
+
+
+@same_as_plain(replays=7, traces=3)
+def test_many_decisions_that_change_once_still_compile(compile):
+    w = Value(1.0)
+    count = compile(lambda: sum(w * x > 0 for x in range(1, 30)))
+    for w.data in 1.0, 2.0, 3.0, 4.0, 5.0, -1.0, -2.0, -3.0, -4.0, -5.0:
+        yield count()
+
+
+@same_as_plain(replays=4, traces=1)
+def test_a_block_without_gradients(compile):
+    w = Value(1.0)
+
+    @compile
+    def step(x):
+        (w * x).backward()
+        with ag.no_grad():
+            return w * w.grad
+
+    for x in 1.0, 2.0, 3.0, 4.0, 5.0:
+        yield seen([step(x), w])
 
 
 def test_threads_add_to_the_same_gradients():
