@@ -44,9 +44,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, help="the time to spend on each peer in each row")
     add("--rounds", type=int, help="the least number of turns that each peer takes")
     add("--threads", type=int, default=get_num_threads(), help="default: %(default)s")
-    add(
-        "--seed", type=int, default=0, help="of the sizes in ops and fields, and of the first model in shapes"
-    )
+    add("--seed", type=int, default=0, help="of the sizes in ops, fields, overhead and shapes")
     add("--ops", nargs="+", default=[".*"], metavar="REGEX", help="in the ops suite, such as sum 'linalg.*'")
     add("--sizes", nargs="+", type=int, default=ops.SIZES, metavar="N", help="default: %(default)s elements")
     add("--layouts", nargs="+", choices=LAYOUTS, default=LAYOUTS, help="in the ops suite (default: all)")
