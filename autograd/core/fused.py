@@ -52,7 +52,7 @@ class Fused(Op):
         return backward(grad, tuple(x is not None for x in parents), *self._kernel.pick(saved))
 
     def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
-        wanted = [parent is not None for parent in parents]
+        wanted = tuple([parent is not None for parent in parents])
         inputs = [saved[name] for name in self.inputs]
         given = grad if type(grad) is dict else {0: grad}
         if not any(isinstance(x, TensorBase) for x in (*given.values(), *inputs)):

@@ -14,7 +14,8 @@ class Rule:
         self, function: Callable[..., Any], given: int = 1, needs: Sequence[str] | None = None
     ) -> None:
         self.function = function
-        parameters = list(inspect.signature(function).parameters.values())[given:]
+        spelt = getattr(function, "reference", function)  # a dispatcher's parameters are its reference's
+        parameters = list(inspect.signature(spelt).parameters.values())[given:]
         self.needs = tuple([parameter.name for parameter in parameters] if needs is None else needs)
         self.optional = {parameter.name for parameter in parameters if parameter.default is None}
 

@@ -273,6 +273,14 @@ def array_of(tensor: TensorBase) -> np.ndarray:
     return tensor._data
 
 
+def every_element(x: Any) -> np.ndarray:
+    """The elements of a tensor, for checking them. Under `vmap`, those of every example."""
+    x = as_tensor(x)
+    while current(x)._level is not None:
+        x = x._data
+    return x._data
+
+
 def note_sharing(tensor: TensorBase, other: TensorBase) -> None:
     """`other` has taken the array of `tensor`, and is not a view of it."""
     memory = tensor._memory

@@ -12,12 +12,12 @@ import numpy as np
 from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
 from autograd.core.indexing import ALL
-from autograd.core.tensor_base import current
+from autograd.core.tensor_base import current, every_element
 from autograd.core.views import writes
 from autograd.core.views.strides import stand_in
 from autograd.devices import channels_last, contiguous_format
 from autograd.functions.arguments import Dims, dim_of, dims_of, integers, numpy_names, ordered_like, sizes
-from autograd.functions.indexing import every_element, index_select
+from autograd.functions.indexing import index_select
 from autograd.functions.shapes import (
     along_dim,
     at_least_1d,

@@ -10,7 +10,7 @@ import numpy as np
 from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
 from autograd.core.indexing import Pattern
-from autograd.core.tensor_base import NUMBERS, current
+from autograd.core.tensor_base import NUMBERS
 from autograd.core.views.strides import in_c_order
 from autograd.functions.arguments import Shape, broadcast_shape, dim_of, in_dtype, numpy_names, ordered_like
 from autograd.functions.creation import full
@@ -20,14 +20,6 @@ from autograd.ops.gathering import elements_along, slices_along
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
-
-
-def every_element(x: Any) -> np.ndarray:
-    """The elements of a tensor, for checking them. Under `vmap`, those of every example."""
-    x = as_tensor(x)
-    while current(x)._level is not None:
-        x = x._data
-    return x._data
 
 
 def _mask(name: str, mask: Any) -> Any:

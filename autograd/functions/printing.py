@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import dtypes
-from autograd.functions.indexing import every_element
+from autograd.core.tensor_base import every_element
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor

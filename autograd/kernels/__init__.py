@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from autograd.kernels.recurrence import panels, scan, times_panels
 
 _KERNELS = {
+    "attention.plans": "plan_attention plan_attention_grad",
     "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
     "copies": "copy",
     "images.plans": "plan_blend plan_largest plan_to_winners",

@@ -2,101 +2,70 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 import numpy as np
 
-import autograd as ag
 from autograd import Tensor
-from autograd.core import as_tensor
-from autograd.functions.indexing import every_element
+from autograd.core import as_tensor, wrap
+from autograd.core.tensor_base import every_element
+from autograd.core.views.strides import follow_operands
+from autograd.kernels.codegen.symbols import holds
+from autograd.ops.attention import attention, with_weights
+from autograd.ops.draws import new_seed
 from nn.functional.arguments import check_broadcasts, explained
-from nn.functional.dropouts import dropout
-
-
-def is_tame(x: Tensor) -> bool:
-    """Whether the sum of all squares is finite. Then so is any product of two such tensors."""
-    array = every_element(x)
-    dims = list(range(array.ndim))
-    return array.dtype.kind != "f" or math.isfinite(np.einsum(array, dims, array, dims, []))
-
-
-def _share_heads(x: Tensor, heads: int) -> Tensor:
-    if x.ndim < 3 or not x.shape[-3] or heads % x.shape[-3]:
-        raise ValueError(f"enable_gqa needs key and value heads whose number divides the query's {heads}")
-    return x.repeat_interleave(heads // x.shape[-3], -3)
-
-
-def _bias(scores: Tensor, attn_mask: Any, is_causal: bool) -> Tensor:
-    """What to add to the scores: -inf for a key that a query may not see."""
-    bias = zero = ag.zeros((), dtype=scores.dtype)
-    if attn_mask is not None:
-        mask = as_tensor(attn_mask)
-        check_broadcasts("attn_mask", mask, scores.shape)
-        if mask.dtype.kind not in "bf":
-            raise ValueError(f"attn_mask must be bool or floating-point, not {mask.dtype}")
-        bias = mask.to(scores.dtype) if mask.dtype.kind == "f" else ag.where(mask, zero, -math.inf)
-    return ag.where(np.tri(*scores.shape[-2:], dtype=bool), bias, -math.inf) if is_causal else bias
 
 
 def attend(
     q: Tensor,
     k: Tensor,
     v: Tensor,
-    attn_mask: Any,
+    mask: Tensor | None,
     dropout_p: float,
-    is_causal: bool = False,
+    is_causal: bool,
+    scale: float,
     need_weights: bool = False,
-) -> tuple[Tensor, Tensor]:
-    """The result of attention for queries that are scaled already, and the weights if they are needed."""
-    scores = q @ k.mT
-    if attn_mask is None and not is_causal:
-        weights = dropout(ag.softmax(scores, -1), dropout_p)
-        return weights @ v, weights
-    bias = _bias(scores, attn_mask, is_causal)
-    if not (is_tame(q) and is_tame(k) and is_tame(v)):
-        return _attend_by_selection(q, k, v, scores.detach() + bias.detach(), bias, dropout_p)
+) -> tuple[Tensor, Tensor | None]:
+    """The result of attention, and the weights if they are needed. Only then are they all held at once."""
+    if not 0 <= dropout_p <= 1:
+        raise ValueError(f"dropout_p must be a probability from 0 to 1, not {dropout_p}")
+    bias, sees = (mask, None) if mask is not None and mask.dtype.kind == "f" else (None, mask)
+    draw = (new_seed(), wrap(np.array(dropout_p, float))) if dropout_p else (None, None)
+    inputs, causal = (q, k, v, bias, sees, *draw), bool(is_causal)
+    if need_weights:
+        return with_weights(*inputs, scale=scale, causal=causal)
+    out, _, _, is_sound = attention.apply(*inputs, scale=scale, causal=causal)
+    if (causal or mask is not None) and not holds(every_element(is_sound)):
+        out, _ = with_weights(*inputs, scale=scale, causal=causal)
+    return follow_operands(out, [q]) if q._reordered else out, None
+
+
+def _checked_mask(attn_mask: Any, q: Tensor, k: Tensor, is_grouped: bool) -> Tensor | None:
     if attn_mask is None:
-        weights = dropout(ag.softmax(scores + bias, -1), dropout_p)
-        return weights @ v, weights
-    blind = (bias == -math.inf).all(-1, keepdim=True)  # the softmax of such a row would be 0 / 0
-    weights = dropout(ag.softmax(scores + ag.where(blind, 0.0, bias), -1), dropout_p)
-    return ag.where(blind, 0.0, weights @ v), ag.where(blind, 0.0, weights) if need_weights else weights
+        return None
+    mask = as_tensor(attn_mask)
+    batch = np.broadcast_shapes(q.shape[:-2], (*k.shape[:-3], 1) if is_grouped else k.shape[:-2])
+    check_broadcasts("attn_mask", mask, (*batch, q.shape[-2], k.shape[-2]))
+    if mask.dtype.kind not in "bf":
+        raise ValueError(f"attn_mask must be bool or floating-point, not {mask.dtype}")
+    return mask.to(q.dtype) if mask.dtype.kind == q.dtype.kind else mask
 
 
-def _attend_by_selection(
-    q: Tensor, k: Tensor, v: Tensor, scores: Tensor, bias: Tensor, dropout_p: float
-) -> tuple[Tensor, Tensor]:
-    """`attend`, where a weight of 0 would not hide a key: 0 times inf or NaN is NaN.
+def _shared_heads(q: Tensor, k: Tensor, v: Tensor) -> tuple[Tensor, Tensor]:
+    """Keys and values with equally many heads."""
+    heads, own = q.shape[-3], (k.shape[-3], v.shape[-3])
+    if not all(count and heads % count == 0 for count in own):
+        raise ValueError(f"enable_gqa needs key and value heads whose number divides the query's {heads}")
+    if own[0] == own[1]:
+        return k, v
+    return k.repeat_interleave(heads // own[0], -3), v.repeat_interleave(heads // own[1], -3)
 
-    The products run on finite numbers alone. Then inf and NaN are put back where a query does see them.
-    """
 
-    def finite(x: Tensor) -> Tensor:
-        return ag.where(x.isfinite(), x, 0.0)
-
-    visible = (bias != -math.inf) & (scores != -math.inf)
-    sound = visible & scores.isfinite()
-    logits = ag.where(sound, finite(q) @ finite(k).mT + bias, -math.inf)
-    shares = ag.softmax(ag.where(sound.any(-1, keepdim=True), logits, 0.0), -1)
-    weights = dropout(ag.where(sound, shares, 0.0), dropout_p)
-    out = weights @ finite(v)
-
-    def seen(values: Tensor) -> Tensor:
-        return visible.to(out.dtype) @ values.to(out.dtype) > 0
-
-    def number_where(condition: Tensor, number: float, other: float) -> Tensor:
-        return ag.where(condition, number, other).to(out.dtype)
-
-    spoilt = (visible & ~sound).any(-1, keepdim=True)
-    out = (
-        out
-        + number_where(seen(v == math.inf), math.inf, 0)
-        + number_where(seen(v == -math.inf), -math.inf, 0)
+def _in_groups(x: Tensor, groups: int) -> Tensor:
+    """The heads as (groups, heads in a group), so that a shared one broadcasts."""
+    return (
+        x if x.ndim < 3 else x.unflatten(-3, (groups, x.shape[-3] // groups) if x.shape[-3] != 1 else (1, 1))
     )
-    out = out * number_where(spoilt | seen(v.isnan()), math.nan, 1)
-    return out, weights * number_where(spoilt, math.nan, 1)
 
 
 @explained
@@ -123,7 +92,12 @@ def scaled_dot_product_attention(
     ):
         heads = "heads, " * enable_gqa
         raise ValueError(f"the shapes must be (..., {heads}L, E), (..., {heads}S, E) and (..., {heads}S, V)")
-    if enable_gqa:
-        k, v = _share_heads(k, q.shape[-3]), _share_heads(v, q.shape[-3])
-    q = q * (max(q.shape[-1], 1) ** -0.5 if scale is None else scale)
-    return attend(q, k, v, attn_mask, dropout_p, is_causal)[0]
+    scale = max(q.shape[-1], 1) ** -0.5 if scale is None else float(scale)
+    mask = _checked_mask(attn_mask, q, k, enable_gqa)
+    if not enable_gqa or q.shape[-3] == k.shape[-3] == v.shape[-3]:
+        return attend(q, k, v, mask, dropout_p, is_causal, scale)[0]
+    k, v = _shared_heads(q, k, v)
+    groups = k.shape[-3]
+    q, k, v = (_in_groups(x, groups) for x in (q, k, v))
+    out, _ = attend(q, k, v, None if mask is None else _in_groups(mask, groups), dropout_p, is_causal, scale)
+    return out.flatten(-4, -3)

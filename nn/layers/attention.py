@@ -8,8 +8,9 @@ from typing import Any
 import autograd as ag
 import nn.functional as F
 from autograd import Tensor
+from autograd.ops.attention import is_tame
 from nn import init
-from nn.functional.attention import attend, is_tame
+from nn.functional.attention import attend
 from nn.layers.linear import Linear
 from nn.module import Module
 from nn.parameter import blank
@@ -87,8 +88,10 @@ class MultiheadAttention(Module):
         batched = query.ndim == 3
         self.__check_shapes(query, key, value)
         q, k, v = map(self.__split_heads, self.__project(query, key, value))
-        if is_causal and attn_mask is None:
-            attn_mask = ag.ones(q.shape[2], k.shape[2], dtype=ag.bool).triu(1)
+        # A mask that is given counts, whatever the hint. Extra keys come last, and yet every query sees them.
+        is_causal = is_causal and attn_mask is None
+        if is_causal and (self.bias_k is not None or self.add_zero_attn or query is not key):
+            is_causal, attn_mask = False, ag.ones(q.shape[2], k.shape[2], dtype=ag.bool).triu(1)
         mask = self.__merge_masks(q, k, attn_mask, key_padding_mask, batched)
         if mask is not None and query is not key and not (is_tame(key) and is_tame(value)):
             key, value = self.__without_unseen(mask, key, value)
@@ -96,13 +99,13 @@ class MultiheadAttention(Module):
         k, v, mask = self.__add_extra_keys(k, v, mask)
 
         dropout = self.dropout if self.training else 0.0
-        attended, weights = attend(q * self.head_dim**-0.5, k, v, mask, dropout, need_weights=need_weights)
+        attended, weights = attend(q, k, v, mask, dropout, is_causal, self.head_dim**-0.5, need_weights)
 
         joined = attended.permute((0, 2, 1, 3) if self.batch_first or not batched else (2, 0, 1, 3)).flatten(
             2
         )
         output = self.out_proj(joined if batched else joined[0])
-        if not need_weights:
+        if weights is None:
             return output, None
         weights = weights.mean(1) if average_attn_weights else weights
         return output, weights if batched else weights[0]

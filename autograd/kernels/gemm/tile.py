@@ -130,7 +130,8 @@ class _TileEmitter:
                 builder.store(builder.add(row, _WORD(height)), done)
 
 
-def _emit_tile(name: str, description: tuple[str, bool]) -> ir.Module:
+def emit_tile(name: str, description: tuple[str, bool]) -> ir.Module:
+    """The function of `_Operands` for a dtype, lanewise or not."""
     dtype, lanewise = description
     element, tiles = (
         ir.FloatType() if dtype == "float32" else ir.DoubleType(),
@@ -153,7 +154,7 @@ def _emit_tile(name: str, description: tuple[str, bool]) -> ir.Module:
 
 
 def _link(name: str, description: tuple[str, bool]) -> None:
-    binding.add_symbol(name, address_of(_emit_tile, description))
+    binding.add_symbol(name, address_of(emit_tile, description))
 
 
 def _define(lanewise: bool) -> Any:
