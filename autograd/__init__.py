@@ -1,6 +1,6 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
-from autograd import func, linalg, viz
+from autograd import func, linalg, special, viz
 from autograd._tensor import Tensor
 from autograd.checkpointing import checkpoint
 from autograd.compiler import CompileError, CompileWarning, compile
@@ -205,6 +205,7 @@ from autograd.kernels import get_num_threads, set_num_threads
 from autograd.linalg import det, logdet, slogdet
 from autograd.profiling import profile
 from autograd.serialization import load, save
+from autograd.special import polygamma
 from autograd.value import Value
 from autograd.viz import detect_anomaly, diagnose, draw, record, set_detect_anomaly
 
@@ -279,3 +280,4 @@ __all__ = [
     "zeros_like",
 ]  # fmt: skip
 __all__ += _elementwise.FUNCTIONS
+__all__ += ["polygamma", "special"]

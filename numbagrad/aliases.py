@@ -19,6 +19,7 @@ ALIASES = {
     "numbagrad.linalg": "autograd.linalg",
     "numbagrad.nn": "nn",
     "numbagrad.optim": "optim",
+    "numbagrad.special": "autograd.special",
     "numbagrad.utils.data": "nn.data",
     "numbagrad.utils.data.dataloader": "nn.data.loader",
     "numbagrad.utils.data.distributed": "nn.data.samplers",

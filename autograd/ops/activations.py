@@ -165,18 +165,20 @@ glu = Fused("glu", _glu, _glu_backward, floating=True, smallest=FEW)
 glu.applies_marks = True
 
 
-def _normal_cdf(x: Any) -> Any:
+def normal_cdf(x: Any) -> Any:
+    """The standard normal distribution function."""
     return 0.5 * erfc(x * -math.sqrt(0.5))
 
 
-def _normal_density(x: Any) -> Any:
+def normal_density(x: Any) -> Any:
+    """Its derivative."""
     return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
 
 
 gelu = elementwise(
     "gelu",
-    lambda x: _gated(x, _normal_cdf(x)),
-    lambda grad, x: grad * (_normal_cdf(x) + _gated(x, _normal_density(x))),
+    lambda x: _gated(x, normal_cdf(x)),
+    lambda grad, x: grad * (normal_cdf(x) + _gated(x, normal_density(x))),
     floating=True,
     smallest=FEW,
 )

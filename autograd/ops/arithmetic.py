@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import builtins
+import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from autograd.core import elementwise
+from autograd.core.elementwise_op import Elementwise
 from autograd.core.facts import PRODUCT, SUM, Facts, Infix, Role
 from autograd.core.primitives import where
 from autograd.kernels.codegen.symbols import holds
@@ -196,6 +198,22 @@ minimum = elementwise(
     lambda grad, x, y: _share(grad, y > x, x == y),
     selects=True,
 )
+
+
+def _ignoring_nan(name: str, beats: Callable[[Any, Any], Any]) -> Elementwise:
+    def wins(x: Any, y: Any) -> Any:
+        return beats(x, y) | (y != y)
+
+    return elementwise(
+        name,
+        lambda x, y: np.where(wins(x, y), x, y),
+        lambda grad, x, y: where(wins(x, y), grad, 0),
+        lambda grad, x, y: where(wins(x, y), 0, grad),
+        selects=True,
+    )
+
+
+fmax, fmin = _ignoring_nan("fmax", operator.ge), _ignoring_nan("fmin", operator.le)
 
 
 def _clamp(x: Any, low: Any, high: Any) -> Any:
