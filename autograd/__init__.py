@@ -100,6 +100,9 @@ from autograd.functions.creation import (
     zeros,
     zeros_like,
 )
+from autograd.functions.decompositions import cholesky_inverse, cholesky_solve, lu_unpack, pinverse
+from autograd.functions.decompositions import old_qr as qr
+from autograd.functions.decompositions import old_svd as svd
 from autograd.functions.einsum import einsum
 from autograd.functions.elementwise import *  # noqa: F403
 from autograd.functions.indexing import (
@@ -119,6 +122,7 @@ from autograd.functions.indexing import (
     where,
 )
 from autograd.functions.logic import allclose, equal
+from autograd.functions.matrices import inner, kron, matrix_exp, matrix_power
 from autograd.functions.ordering import (
     argmax,
     argmin,
@@ -278,6 +282,8 @@ __all__ = [
     "topk", "trace", "transpose", "tril", "triu", "uint8", "unbind", "unflatten", "unique", "unsqueeze",
     "use_deterministic_algorithms", "var", "var_mean", "viz", "vmap", "vstack", "where", "zeros",
     "zeros_like",
+    "cholesky_inverse", "cholesky_solve", "inner", "kron", "lu_unpack", "matrix_exp", "matrix_power",
+    "pinverse", "qr", "svd",
 ]  # fmt: skip
 __all__ += _elementwise.FUNCTIONS
 __all__ += ["polygamma", "special"]

@@ -20,8 +20,10 @@ from autograd.functions import (
     conversion,
     copies,
     creation,
+    decompositions,
     indexing,
     logic,
+    matrices,
     ordering,
     printing,
     products,
@@ -398,10 +400,19 @@ class Tensor(TensorBase, TensorMethods):
     to = conversion.to
 
     # Linear algebra
+    cholesky_inverse = decompositions.cholesky_inverse
+    cholesky_solve = decompositions.cholesky_solve
     det = linalg.det
+    inner = matrices.inner
     inverse = linalg.inv
+    kron = matrices.kron
     logdet = linalg.logdet
+    matrix_exp = matrices.matrix_exp
+    matrix_power = matrices.matrix_power
+    pinverse = decompositions.pinverse
+    qr = decompositions.old_qr
     slogdet = linalg.slogdet
+    svd = decompositions.old_svd
 
     # Other names for the same
     broadcast_to = expand

@@ -8,25 +8,32 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from autograd import ops
 from autograd.core import OpError, as_tensor
 from autograd.functions import products, reductions
-from autograd.functions.arguments import Dims, dims_of, floats, numpy_names
+from autograd.functions.arguments import Dims, dims_of, floats, matrices, numpy_names, squares
+from autograd.functions.decompositions import (
+    eigh,
+    eigvalsh,
+    lstsq,
+    lu,
+    lu_factor,
+    lu_solve,
+    matrix_rank,
+    pinv,
+    qr,
+    solve_triangular,
+    svd,
+    svdvals,
+)
+from autograd.functions.matrices import matrix_exp, matrix_power, multi_dot, vecdot
 from autograd.functions.products import matmul
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
 __all__ = [
-    "LinAlgError",
-    "cholesky",
-    "cross",
-    "det",
-    "inv",
-    "matmul",
-    "matrix_norm",
-    "norm",
-    "slogdet",
-    "solve",
-    "vector_norm",
-]
+    "LinAlgError", "cholesky", "cond", "cross", "det", "eigh", "eigvalsh", "inv", "lstsq", "lu", "lu_factor",
+    "lu_solve", "matmul", "matrix_exp", "matrix_norm", "matrix_power", "matrix_rank", "multi_dot", "norm",
+    "pinv", "qr", "slogdet", "solve", "solve_triangular", "svd", "svdvals", "vecdot", "vector_norm",
+]  # fmt: skip
 
 LinAlgError = OpError
 
@@ -38,16 +45,9 @@ class SignAndLog(NamedTuple):
     logabsdet: Tensor
 
 
-def _square(name: str, A: Any) -> Tensor:
-    A = floats(name, A)
-    if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
-        raise OpError(f"{name} needs square matrices, not shape {A.shape}")
-    return A
-
-
 def solve(A: Any, B: Any, *, left: bool = True) -> Tensor:
     """The X with `A @ X == B`, or `X @ A == B` if not `left`. A `B` of shape `A.shape[:-1]` is vectors."""
-    A, B = _square("solve", A), as_tensor(B)
+    A, B = squares("solve", A), as_tensor(B)
     vectors = B.ndim == 1 or B.shape == A.shape[:-1]
     if B.ndim == 0 or B.shape[-2 if left and not vectors else -1] != A.shape[-1] or (vectors and not left):
         raise OpError(f"solve: A of shape {A.shape} does not fit B of shape {B.shape} with left={left}")
@@ -58,17 +58,17 @@ def solve(A: Any, B: Any, *, left: bool = True) -> Tensor:
 
 def inv(A: Any) -> Tensor:
     """The inverse. A singular matrix is an error."""
-    return ops.inv.apply(_square("inv", A))[0]
+    return ops.inv.apply(squares("inv", A))[0]
 
 
 def det(A: Any) -> Tensor:
     """The determinant. Its gradient is right at a singular matrix too."""
-    return ops.det.apply(_square("det", A))[0]
+    return ops.det.apply(squares("det", A))[0]
 
 
 def slogdet(A: Any) -> SignAndLog:
     """The determinant's sign, and the logarithm of its absolute value."""
-    logabsdet, sign, _ = ops.slogdet.apply(_square("slogdet", A))
+    logabsdet, sign, _ = ops.slogdet.apply(squares("slogdet", A))
     return SignAndLog(sign, logabsdet)
 
 
@@ -80,7 +80,7 @@ def logdet(input: Any) -> Tensor:
 
 def cholesky(A: Any, *, upper: bool = False) -> Tensor:
     """The lower triangular L with `L @ L.mT == A`, for a symmetric positive-definite A; `L.mT` if `upper`."""
-    A = _square("cholesky", A)
+    A = squares("cholesky", A)
     return ops.cholesky.apply(A.mT).mT if upper else ops.cholesky.apply(A)
 
 
@@ -103,15 +103,24 @@ def vector_norm(
 def matrix_norm(
     A: Any, ord: Any = "fro", dim: Dims = (-2, -1), keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
-    """The Frobenius norm, or the largest (1, inf) or smallest (-1, -inf) sum of a column or a row."""
+    """The Frobenius norm, or the largest (1, inf) or smallest (-1, -inf) sum of a column or a row.
+
+    Of the singular values, 2 gives the largest, -2 the smallest, and "nuc" the sum.
+    """
     A = floats("matrix_norm", A, dtype)
     dims = dims_of("matrix_norm", dim, A.shape)
     if len(dims) != 2:
         raise OpError(f"matrix_norm needs two dimensions, not {dim} of shape {A.shape}")
     if ord == "fro":
         return reductions.norm(A, 2, dims, keepdim)
+    if ord in ("nuc", 2, -2):
+        values = svdvals(A.movedim(dims, (-2, -1)))
+        result = values.sum(-1) if ord == "nuc" else values.amax(-1) if ord > 0 else values.amin(-1)
+        return result.unsqueeze(min(dims)).unsqueeze(max(dims)) if keepdim else result
     if ord not in (1, -1, math.inf, -math.inf):
-        raise OpError(f'matrix_norm of shape {A.shape}: the order must be "fro", ±1 or ±inf, not {ord!r}')
+        raise OpError(
+            f'matrix_norm of shape {A.shape}: the order must be "fro", "nuc", ±1, ±2 or ±inf, not {ord!r}'
+        )
     sums = A.abs().sum(dims[0] if abs(ord) == 1 else dims[1], True)
     return sums.amax(dims, keepdim) if ord > 0 else sums.amin(dims, keepdim)
 
@@ -126,3 +135,14 @@ def norm(
         return reductions.norm(input, 2, dim, keepdim, dtype=dtype)
     is_vector = len(dims_of("norm", dim, input.shape)) < 2
     return (vector_norm if is_vector else matrix_norm)(input, ord, dim, keepdim, dtype=dtype)
+
+
+def cond(A: Any, p: Any = None) -> Tensor:
+    """The condition number: the `matrix_norm` of order `p`, by default 2, times that of the inverse."""
+    if p not in (None, 2, -2):
+        A = squares("cond", A)
+        return matrix_norm(A, p) * matrix_norm(inv(A), p)
+    values = svdvals(matrices("cond", A))
+    if not values.shape[-1]:
+        return values.sum(-1)
+    return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]

@@ -137,6 +137,22 @@ def floats(name: str, input: Any, dtype: Any = None) -> Tensor:
     return input
 
 
+def matrices(name: str, A: Any) -> Tensor:
+    """`A` as a tensor of floats with two dimensions or more."""
+    A = floats(name, A)
+    if A.ndim < 2:
+        raise OpError(f"{name} needs matrices, not shape {A.shape}")
+    return A
+
+
+def squares(name: str, A: Any) -> Tensor:
+    """`matrices`, which are square."""
+    A = floats(name, A)
+    if A.ndim < 2 or A.shape[-1] != A.shape[-2]:
+        raise OpError(f"{name} needs square matrices, not shape {A.shape}")
+    return A
+
+
 def broadcast_shape(name: str, *shapes: Shape) -> Shape:
     """The shape that these shapes broadcast to."""
     ndim = max(map(len, shapes), default=0)

@@ -45,8 +45,9 @@ _KERNELS = {
     "gemm.products": "matmul plan_product",
     "linalg.crossing": "plan_cross",
     "linalg.distances": "plan_distances plan_distances_grad",
+    "linalg.pivoting": "plan_swap_rows",
     "linalg.plans": "plan_cholesky plan_cholesky_grad plan_cofactors plan_det plan_slogdet plan_solve"
-    " plan_solve_transposed",
+    " plan_lu plan_solve_transposed plan_solve_triangular",
     "recurrence": "panels scan times_panels",
 }
 

@@ -9,7 +9,17 @@ import numpy as np
 from autograd.kernels.gemm.batches import Matrices
 from autograd.kernels.gemm.packing import copy_block
 from autograd.kernels.linalg.factoring import Factoring
-from autograd.kernels.linalg.solving import IDENTITY, LU, MIRRORED, TRANSPOSED_LU, UPPER, Solving
+from autograd.kernels.linalg.solving import (
+    IDENTITY,
+    LU,
+    MIRRORED,
+    TRANSPOSED_LU,
+    UNIT_UPPER,
+    UPPER,
+    Solving,
+    has_diagonal,
+    sweeps,
+)
 from autograd.kernels.runtime.addressing import Pointer, addresses_in, offset_at, on_stack, pointer, reader
 from autograd.kernels.runtime.jit import helper, kernel
 from autograd.kernels.vectors.simd import any_lane, fma, lane_count, lanes, load, select, splat, sqrt, store
@@ -120,7 +130,7 @@ def solve_abreast(lo: int, hi: int, thread: int, words: np.ndarray, zero: float,
             job.factors,
             first,
             job.batches,
-            (size + (job.kind != UPPER), size),
+            (size + (job.kind < UPPER), size),
             matrix,
         )
         if job.sides_kind != IDENTITY:
@@ -137,12 +147,12 @@ def solve_abreast(lo: int, hi: int, thread: int, words: np.ndarray, zero: float,
         for j in range(size if job.kind == LU else 0):
             _swap(x, size, columns, j, _get(matrix, size * size + j))
 
-        for upwards in range(job.kind == UPPER, 2):
+        for upwards in sweeps(job.kind):
             for j in range(size - 1, -1, -1) if upwards else range(size):
                 diagonal = _get(matrix, j * size + j)
-                if any_lane((diagonal == 0) | (diagonal - diagonal != 0)):
+                if job.kind < UNIT_UPPER and any_lane((diagonal == 0) | (diagonal - diagonal != 0)):
                     pointer(zero, failed)[0] = 1
-                for i in range(j * columns, (j + (upwards != (job.kind == TRANSPOSED_LU))) * columns):
+                for i in range(j * columns, (j + has_diagonal(job.kind, upwards)) * columns):
                     _put(x, i, _get(x, i) / diagonal)
                 for row in range(j) if upwards else range(j + 1, size):
                     _subtract(

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from autograd.kernels.copies import copy
 from autograd.kernels.dispatch import Plan
 from autograd.kernels.gemm.batches import for_floats, layout_of, matrices
 from autograd.kernels.gemm.blocking import ceil_div
@@ -18,9 +19,12 @@ from autograd.kernels.linalg.factoring import Factoring, cholesky_round, determi
 from autograd.kernels.linalg.solving import (
     GIVEN,
     IDENTITY,
+    LOWER,
     LU,
     MIRRORED,
     TRANSPOSED_LU,
+    UNIT_LOWER,
+    UNIT_UPPER,
     UPPER,
     Solving,
     solve_panels,
@@ -83,7 +87,7 @@ class _Solver:
     """Gives the solutions, or NotImplemented. `b` is None for the identity, and may be one vector."""
 
     def __init__(self, kind: int, factors: Layout, dtype: np.dtype, b: Layout | None, sides: int) -> None:
-        size, lanes = factors.shape[-2] - (kind != UPPER), lane_count(dtype)
+        size, lanes = factors.shape[-2] - (kind < UPPER), lane_count(dtype)
         b = b or _dense(size, size)
         matrix = b if len(b.shape) > 1 else Layout((*b.shape, 1), (*b.steps, 1))
         if matrix.shape[-2] != size:
@@ -144,6 +148,27 @@ def plan_solve_transposed(a: np.ndarray, factors: np.ndarray, b: np.ndarray | No
     lu, sides = _Lu(a, factors), IDENTITY if b is None else GIVEN
     solver = _Solver(TRANSPOSED_LU, lu.layout, a.dtype, b if b is None else layout_of(b), sides)
     return lambda a, factors, b=None: solver(lu(a, factors), b)
+
+
+@for_floats
+def plan_solve_triangular(a: np.ndarray, b: np.ndarray, *, upper: bool, unit: bool) -> Plan:
+    """The solution for one triangle of `a`."""
+    kind = (UNIT_UPPER if upper else UNIT_LOWER) if unit else UPPER if upper else LOWER
+    return _Solver(kind, layout_of(a), a.dtype, layout_of(b), GIVEN)
+
+
+@for_floats
+def plan_lu(a: np.ndarray, *, regular: bool) -> Plan:
+    """Both triangles in one matrix, and the pivots as LAPACK gives them."""
+    measure = _Determinants(lu := _Lu(a))
+
+    def packed(a: np.ndarray) -> Any:
+        _, signs, _, flags = measure(factors := lu(a))
+        if flags[0] or not signs.all():
+            return NotImplemented
+        return copy(factors[..., :-1, :]), factors[..., -1, :].astype(np.int32) + 1
+
+    return packed
 
 
 @for_floats

@@ -21,8 +21,8 @@ from autograd.kernels.vectors.simd import lanes, load, splat, store
 
 _BLOCK_SIZE = BLOCK * BLOCK
 
-# The matrix: what LU's factors multiply to, its transpose, or an upper triangle.
-LU, TRANSPOSED_LU, UPPER = range(3)
+# The matrix: what LU's factors multiply to, its transpose, or one triangle, perhaps with a diagonal of ones.
+LU, TRANSPOSED_LU, UPPER, LOWER, UNIT_UPPER, UNIT_LOWER = range(6)
 # The right-hand sides: as they are, the identity, or the symmetric matrix with their lower triangle, halved.
 GIVEN, IDENTITY, MIRRORED = range(3)
 
@@ -41,6 +41,18 @@ class Solving(NamedTuple):
 
 
 _read = reader(Solving)
+
+
+@helper
+def sweeps(kind: int) -> range:
+    """0 for the way down through a lower triangle, and 1 for the way up through an upper one."""
+    return range(kind in (UPPER, UNIT_UPPER), 1 if kind in (LOWER, UNIT_LOWER) else 2)
+
+
+@helper
+def has_diagonal(kind: int, upwards: int) -> bool:
+    """Whether a sweep divides by the diagonal."""
+    return upwards != (kind == TRANSPOSED_LU) if kind < UPPER else kind < UNIT_UPPER
 
 
 @helper
@@ -78,17 +90,17 @@ def solve_panels(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, 
         matrix, columns = pointer(zero, factors) + offset_at(batches, batch), min(width, job.columns - left)
         written, diagonal_step = whole_vectors(x, columns), row_step + column_step
         _load_sides(job, pointer(zero, b) + offset_at(job.sides.batch, batch), x, left, columns)
-        for j in range(size if left == 0 else 0):
+        for j in range(size if left == 0 and job.kind < UNIT_UPPER else 0):
             if not 0 < abs(matrix[j * diagonal_step]) < np.inf:
                 pointer(zero, failed)[0] = 1
         for j in range(size if job.kind == LU else 0):
             swap_rows(x, width, j, int(matrix[pivots_at + j * pivot_step]), written)
 
         zeros = left if job.sides_kind == IDENTITY and job.kind == TRANSPOSED_LU else 0
-        for upwards in range(job.kind == UPPER, 2):
+        for upwards in sweeps(job.kind):
             for done in range(0 if upwards else zeros, size, BLOCK):
                 row, sizes = last - done if upwards else done, (size - done, min(BLOCK, size - done), written)
-                divides = upwards != (job.kind == TRANSPOSED_LU)
+                divides = has_diagonal(job.kind, upwards)
                 corner = matrix + row * diagonal_step
                 substitute(x + row * width, corner, block, sizes, divides, up if upwards else down)
 

@@ -105,7 +105,7 @@ def add_product(x, a, b, beta=1, alpha=1):
 
 
 def matrix_norms(**options):
-    orders = ("fro", 1, -1, inf, -inf)
+    orders = ("fro", "nuc", 1, -1, 2, -2, inf, -inf)
     return [S(T(3, 4), order, **options) for order in orders] + [
         S(T(2, 3, 4), order, (2, 0), True) for order in orders
     ]
@@ -300,7 +300,7 @@ ROWS = [
             S(T(2, 3), keepdim=True),
             *matrix_norms(),
         ],
-        [S(T(2, 2), 2), S(T(2, 2), "nuc"), S(T(2, 2), 3), S(T(3), "fro"), S(T(2, 2, 2), 1), S(INTEGERS)],
+        [S(T(2, 2), 3), S(T(3), "fro"), S(T(2, 2, 2), 1), S(INTEGERS)],
     ),
     Row(
         "linalg.matrix_norm",

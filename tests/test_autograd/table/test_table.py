@@ -270,7 +270,7 @@ def test_every_public_function_has_a_row():
     names = {
         f.__name__ for f in public if getattr(f, "__module__", None) in modules and inspect.isfunction(f)
     }
-    names -= {name.removeprefix("linalg.") for name in named}
+    names -= {prefix + name.rpartition(".")[2] for name in named for prefix in ("", "old_")}
     assert not {name for name in names if not name.startswith(("_", "is_"))}
 
 
