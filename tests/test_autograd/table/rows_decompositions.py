@@ -312,10 +312,12 @@ ROWS = [
         np.linalg.cond,
         [
             S(spread_out(2, 4, 2)),
-            *[S(spread_out(2, 3, 3), p) for p in (2, -2, 1, -1, inf, -inf, "fro", "nuc")],
+            *[S(spread_out(2, 3, 3), p) for p in (2, -2)],
+            # PyTorch overwrites the inverse, and then cannot differentiate these.
+            *[S(spread_out(2, 3, 3), p).ours_only() for p in (1, -1, inf, -inf, "fro", "nuc")],
         ],
         [S(T(3)), S(T(2, 3), 1), S(spread_out(2, 2), 3)],
-        timed=[lambda n: S(T(isqrt(n), isqrt(n) // 2)), lambda n: S(near_identity(n), "fro")],
+        timed=[lambda n: S(T(isqrt(n), isqrt(n) // 2))],
     ),
     Row(
         "matrix_exp",
