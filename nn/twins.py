@@ -18,7 +18,7 @@ def twin_of(module: Any, call: Callable[..., Any]) -> Any:
         "__reduce_ex__": lambda twin, protocol: (twin_of, (twin._orig_mod, twin.__compiled__)),
     }
     if not hasattr(module, "explain"):
-        members["explain"] = lambda twin: twin.__compiled__.explain()
+        members["explain"] = property(lambda twin: twin.__compiled__.explain)
     twin = object.__new__(type(cls)(cls.__name__, (cls,), members))
     for name, value in ("__dict__", vars(module)), ("_orig_mod", module), ("__compiled__", call):
         object.__setattr__(twin, name, value)

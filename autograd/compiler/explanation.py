@@ -26,7 +26,7 @@ _GUARDS = {
     "shapes and dtypes": r" of shape .*tracked$",
     "numbers that may change freely": r" is any (float|int)\d*$",
     "tensors whose values may change freely": r" has the same memory and requires_grad$",
-    "values": r"^(?!there are).* is (?!any |a |the same object|None$|not |written)\S+$",
+    "values": r"^(?!there are|.*__kinds__).* is (?!any |a |the same object|None$|not |written)\S+$",
     "objects, their code and their members": "",
 }
 
@@ -57,7 +57,7 @@ class Listing(NamedTuple):
     @property
     def launches(self) -> int:
         """How many there are."""
-        return self.kernels[-1].launch + 1 if self.kernels else 0
+        return len({x.launch for x in self.kernels})
 
 
 def names_in(reach: Reach) -> dict[Buffer, str]:
@@ -68,9 +68,15 @@ def names_in(reach: Reach) -> dict[Buffer, str]:
 
     def best(own: list[str]) -> str:
         path = min(own, key=lambda x: (x.startswith("a key of"), "param_groups" in x, len(x)))
-        return re.sub(r"\._(?:modules|parameters|buffers)\['(.*?)'\]", r".\1", path)
+        return _readable(path)
 
     return {x.buffer: best(paths[key]) for key, x in reach.tensors.items()}
+
+
+def _readable(path: str) -> str:
+    """Without the function whose closure it starts from, and without the dicts that hold a module's parts."""
+    path = re.sub(r" \(of [^()]*\)", "", path)
+    return re.sub(r"\._(?:modules|parameters|buffers)\['(.*?)'\]", r".\1", path)
 
 
 def _kind(group: Group) -> str:
@@ -82,10 +88,19 @@ def _kind(group: Group) -> str:
     return "reduction" if group.pattern else "map"
 
 
-def kernels_of(program: Program, labels: Mapping[Buffer, str], names: Mapping[Buffer, str]) -> list[Kernel]:
-    """A program's kernels, in order. `labels` has the op that made each buffer, and `names` each input."""
+def kernels_of(
+    program: Program,
+    labels: Mapping[Buffer, str],
+    names: Mapping[Buffer, str],
+    before: Program | None = None,
+) -> list[Kernel]:
+    """A program's kernels, in order. `labels` has the op that made each buffer, and `names` each input.
+
+    The kernels of a program `before`, whose results it reads, are numbered first.
+    """
     kernels: list[Kernel] = []
-    writers: dict[Buffer, int] = {}
+    earlier = before.groups if before else []
+    writers = {x: i for i, group in enumerate(earlier) for x in group.written}
     for launch, (part, step) in enumerate(zip(program.parts, program.steps, strict=True)):
         for group in part.groups if isinstance(part, Chain) else [part]:
             first = group.statements[0]
@@ -103,17 +118,17 @@ def kernels_of(program: Program, labels: Mapping[Buffer, str], names: Mapping[Bu
                 launch=launch,
                 tasks=getattr(step, "tasks", 1),
             )
-            writers.update(dict.fromkeys(group.written, len(kernels)))
+            writers.update(dict.fromkeys(group.written, len(earlier) + len(kernels)))
             kernels.append(kernel)
     return kernels
 
 
 def listings_of(name: str, replay: Replay) -> list[Listing]:
     """The program of a call, and then that of a backward pass from outside, if it has one."""
-    programs = (name, replay.forward), (f"backward through {name}", replay.backward)
+    programs = (name, replay.forward, None), (f"backward through {name}", replay.backward, replay.forward)
     return [
-        Listing(title, kernels_of(x, replay.labels, replay.names), x.arena_bytes, x.unshared_bytes)
-        for title, x in programs
+        Listing(title, kernels_of(x, replay.labels, replay.names, before), x.arena_bytes, x.unshared_bytes)
+        for title, x, before in programs
         if x is not None
     ]
 
@@ -173,7 +188,7 @@ def _program(listing: Listing) -> list[str]:
 
 def _guards(reasons: Iterable[str]) -> list[str]:
     kinds: dict[str, list[str]] = {kind: [] for kind in _GUARDS}
-    for reason in dict.fromkeys(reasons):
+    for reason in reasons:
         kinds[next(kind for kind, ending in _GUARDS.items() if re.search(ending, reason))].append(reason)
     lines = [f"{_count(sum(map(len, kinds.values())), 'guard')}, tested before each replay:"]
     for kind, found in kinds.items():
@@ -189,6 +204,5 @@ def describe(name: str, replay: Replay, all_guards: bool) -> list[str]:
     lines = [line for listing in listings_of(name, replay) for line in _program(listing)]
     if replay.saved_bytes:
         lines += [f"Each call keeps {in_bytes(replay.saved_bytes)} for its backward pass.", ""]
-    if all_guards:
-        return [*lines, "Guards:", *[f"  {reason}" for reason in dict.fromkeys(replay.guards)]]
-    return lines + _guards(replay.guards)
+    reasons = map(_readable, dict.fromkeys(replay.guards))
+    return lines + (["Guards:", *[f"  {reason}" for reason in reasons]] if all_guards else _guards(reasons))

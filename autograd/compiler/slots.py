@@ -86,6 +86,21 @@ class Habits:
         self._pins: dict[Refusal, Any] = {}
         self._last_seen: dict[str, tuple[str, Hashable]] = {}
 
+    def notes(self) -> dict[str, Any]:
+        """What means the same in another process, as plain data."""
+        kinds = {kind.__name__ for kind in NUMBER_TYPES}
+        numbers = {path: list(seen) for path, seen in self._last_seen.items() if seen[0] in kinds}
+        pins = sorted(map(repr, self._pins.values()))
+        return {"varying": sorted(self.varying), "numbers": numbers, "pins": pins}
+
+    @classmethod
+    def from_notes(cls, notes: dict[str, Any]) -> Habits:
+        """Habits that know what `notes` gave."""
+        habits = cls()
+        habits.varying.update(notes.get("varying", ()))
+        habits._last_seen.update({path: tuple(seen) for path, seen in notes.get("numbers", {}).items()})
+        return habits
+
     def varies(self, path: str, value: Any) -> bool:
         """Note what a slot holds now. Returns whether it has ever held another thing of the same type."""
         kind = type(value).__name__

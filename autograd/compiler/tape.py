@@ -183,7 +183,8 @@ class Tape(Trace, Observer):
         self.has_run_backward = True
         self.label = f"{node.op.name} backward" if node and node.op else ""
         if node and has_hooks(node):
-            self.refuse("backward calls a hook, or retains a gradient", "remove the hook")
+            remedy = "remove the hook, or compile only the model"
+            self.refuse("backward calls a hook, or retains a gradient", remedy)
         elif node and node.op and node.number < self.first_node:
             remedy = "detach() the input, or call backward outside"
             self.refuse("backward goes on into a graph from outside", remedy)

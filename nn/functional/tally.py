@@ -7,10 +7,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
 
-import numpy as np
-
-from autograd import Tensor
-from autograd.core import array_of
+from autograd import Tensor, where
 from autograd.core.blocks import Reversible, Step
 from autograd.core.modes import state
 
@@ -23,18 +20,19 @@ class Classes(NamedTuple):
     weight: Tensor | None
     ignore_index: int
 
-    def total_weight(self) -> float:
+    def total_weight(self) -> Tensor:
         """What their mean divides by."""
-        targets = array_of(self.targets)
-        counted = targets[targets != self.ignore_index]
-        return counted.size if self.weight is None else array_of(self.weight)[counted].sum(dtype=np.float64)
+        counted = self.targets != self.ignore_index
+        if self.weight is None:
+            return counted.sum()
+        return where(counted, self.weight.detach().double()[self.targets.long() * counted], 0.0).sum()
 
 
 class Term(NamedTuple):
     """One call of a loss: a mean or a sum, over targets whose number or total weight is `count`."""
 
     value: Tensor
-    count: float  # type: ignore[assignment]
+    count: int | Tensor  # type: ignore[assignment]
     is_sum: bool
     classes: Classes | None
 
@@ -61,5 +59,7 @@ def reported(loss: Tensor, reduction: str, over: int | Tensor | Classes) -> Tens
     if listener is None or reduction == "none" or state.levels:
         return loss
     if isinstance(over, Classes):
-        return listener(Term(loss, float(over.total_weight()), reduction == "sum", over))
-    return listener(Term(loss, over.item() if isinstance(over, Tensor) else over, reduction == "sum", None))
+        return listener(Term(loss, over.total_weight(), reduction == "sum", over))
+    return listener(
+        Term(loss, over.detach().clone() if isinstance(over, Tensor) else over, reduction == "sum", None)
+    )

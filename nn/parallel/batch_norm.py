@@ -11,6 +11,7 @@ from autograd.core import Fused, Op, array_of, as_tensor, wrap
 from autograd.core.dispatch import contributions
 from autograd.core.facts import Facts, Role
 from autograd.core.primitives import add
+from autograd.kernels.runtime.taping import refuse
 from autograd.ops.normalization import Grouping, batch_norm_with
 from autograd.ops.reductions import moments
 from nn.functional.normalization import track_statistics
@@ -99,6 +100,7 @@ class SyncBatchNorm(BatchNormNd):
             raise ValueError(
                 f"SyncBatchNorm of {self.num_features} channels cannot take shape {tuple(input.shape)}"
             )
+        refuse("SyncBatchNorm talks to other ranks", "use BatchNorm, whose statistics are each rank's own")
         with np.errstate(all="ignore"):
             batch_mean, batch_var, count = _pooled_statistics(array_of(as_tensor(input)))
             if count < 2:

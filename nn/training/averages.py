@@ -35,13 +35,39 @@ class BatchLoss(NamedTuple):
     classes: list[Classes]
 
 
+class Heard(NamedTuple):
+    """One call of a loss, all in tensors, so that a compiled step can give it."""
+
+    value: ag.Tensor
+    terms: list[Term]
+    count: ag.Tensor | None = None  # type: ignore[assignment]  # the loss's own, if it gives a pair
+    factors: list[ag.Tensor | None] | None = None  # on the terms, unless it is a pair or its last term
+
+    def is_ordinary(self) -> bool:
+        """Whether the loss is finite, and surely has targets that count."""
+        has_targets = self.count is None or bool(self.count != 0)
+        is_mixed = bool(self.terms) and self.factors is not None
+        is_fine = self.value.isfinite() & (self.value != 0) if is_mixed else self.value.isfinite()
+        return has_targets and all(term.count for term in self.terms) and bool(is_fine)
+
+    def detached(self) -> Heard:
+        """The same without the graph and the scores."""
+        terms = [term._replace(value=term.value.detach(), classes=None) for term in self.terms]
+        return self._replace(value=self.value.detach(), terms=terms)
+
+
 def measure(loss: Loss, outputs: Any, targets: Any, examples: int) -> BatchLoss:
     """Call `loss`, and find its parts."""
+    return interpret(hear(loss, outputs, targets), targets, examples)
+
+
+def hear(loss: Loss, outputs: Any, targets: Any) -> Heard:
+    """Call `loss`, and note its terms."""
     is_training = ag.is_grad_enabled()
     terms: list[Term] = []
     copy, made_by = None, None  # of the last term, as `loss` got it
 
-    def hear(term: Term) -> ag.Tensor:
+    def note(term: Term) -> ag.Tensor:
         nonlocal copy, made_by
         if not term.count:  # a mean of nothing is NaN, and would spoil the other terms
             term = term._replace(value=ag.zeros_like(term.value).requires_grad_())
@@ -52,24 +78,43 @@ def measure(loss: Loss, outputs: Any, targets: Any, examples: int) -> BatchLoss:
         made_by = copy.grad_fn
         return copy
 
-    with listening(hear), ag.enable_grad():
+    with listening(note), ag.enable_grad():
         result = loss(outputs, targets)
+    if isinstance(result, tuple):
+        return Heard(result[0], terms, count=as_tensor(result[1]).detach())
+    value = as_tensor(result)
+    if value is copy and value.grad_fn is made_by:
+        return Heard(value, terms)
+    return Heard(value, terms, factors=[_factor_on(term, value) for term in terms])
+
+
+def _factor_on(term: Term, loss: ag.Tensor) -> ag.Tensor | None:
+    """The loss's derivative by a term."""
+    if not (loss.requires_grad and term.value.requires_grad):
+        return None
+    return ag.grad(loss, term.value, retain_graph=True, materialize_grads=True)[0]
+
+
+def interpret(heard: Heard, targets: Any, examples: int) -> BatchLoss:
+    """Split a loss into its parts."""
+    value, terms = heard.value, heard.terms
     classes = [term.classes for term in terms if term.classes]
 
     def whole(value: ag.Tensor, count: float, is_sum: bool = False) -> BatchLoss:
         mean = None if not count else value / count if is_sum else value
         return BatchLoss(value, [Part(None, examples), Part(mean, count)], is_sum, classes)
 
-    if isinstance(result, tuple):
-        return whole(result[0], as_tensor(result[1]).item())
-    value = as_tensor(result)
-    if value is copy and value.grad_fn is made_by:
-        return whole(value, terms[-1].count, terms[-1].is_sum)
+    if heard.count is not None:
+        return whole(value, heard.count.item())
+    if heard.factors is None:
+        return whole(value, float(terms[-1].count), terms[-1].is_sum)
     if math.isnan(value.item()) and _all_are_ignored(terms, targets):
         return whole(value, 0)  # it divided by its own count of the targets
-    parts = [_part_of(value, term) for term in terms]
+    parts = [_part_of(value, *pair) for pair in zip(terms, heard.factors, strict=True)]
     if examples > 1 and all(term.is_sum for term in terms):
-        undivided = [part.weight == 1 and term.count > 1 for part, term in zip(parts, terms, strict=True)]
+        undivided = [
+            part.weight == 1 and float(term.count) > 1 for part, term in zip(parts, terms, strict=True)
+        ]
         if any(undivided):
             return whole(value, examples, is_sum=True)
     rest = value - sum(part.mean for part in parts if part.mean is not None)
@@ -82,15 +127,13 @@ def _all_are_ignored(terms: list[Term], targets: Any) -> bool:
     return isinstance(targets, ag.Tensor) and targets.dtype.kind == "i" and bool((targets == -100).all())
 
 
-def _part_of(loss: ag.Tensor, term: Term) -> Part:
-    """What a term adds to a loss. The factor on it is the loss's derivative."""
-    factor = 0.0
-    if loss.requires_grad and term.value.requires_grad:
-        factor = ag.grad(loss, term.value, retain_graph=True, materialize_grads=True)[0].item()
+def _part_of(loss: ag.Tensor, term: Term, derivative: ag.Tensor | None) -> Part:
+    """What a term adds to a loss."""
+    factor, count = 0.0 if derivative is None else derivative.item(), float(term.count)
     if not (factor and math.isfinite(factor) and math.isfinite(loss.item())):
         return Part(None, 0)
-    weight = 1 / abs(factor) if term.is_sum else term.count  # a sum's divisor is the caller's
-    return Part(factor * term.value if term.count else None, weight)
+    weight = 1 / abs(factor) if term.is_sum else count  # a sum's divisor is the caller's
+    return Part(factor * term.value if count else None, weight)
 
 
 Table = list[tuple[float, float]]  # each part's weighted sum, and its weight
@@ -108,6 +151,11 @@ class Average:
         """Count one more batch."""
         rows = [(0 if mean is None else mean.item() * weight, weight) for mean, weight in loss.parts]
         self._add_table(_kind(loss), rows)
+
+    def join(self, other: Average) -> None:
+        """Count another's batches too."""
+        for kind, table in other.tables.items():
+            self._add_table(kind, table)
 
     def _add_table(self, kind: tuple[int, bool], table: Table) -> None:
         if kind in self.tables:

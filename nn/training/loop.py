@@ -1,7 +1,6 @@
 """`fit`: the training loop that most scripts would write."""
 
 import contextlib
-import math
 import os
 import pickle
 import time
@@ -11,25 +10,22 @@ from typing import Any, Literal
 
 import numpy as np
 
-import autograd as ag
 import nn
 import nn.functional as F
 import optim
+from autograd.core.modes import setting
+from autograd.core.modes import state as thread
 from autograd.core.random import numpy_generator
-from autograd.core.trees import leaves
 from nn import parallel
 from nn.data.collate import as_array
-from nn.training.averages import Average, BatchLoss, Loss, measure
-from nn.training.evaluation import count_examples, evaluate, inputs_and_targets
+from nn.training.averages import Average, Loss
+from nn.training.evaluation import evaluate, inputs_and_targets
 from nn.training.history import History
 from nn.training.locking import sole_writer
 from nn.training.progress import epoch_bar, show_record
 from nn.training.state import TrainingState
+from nn.training.steps import Diverged, Steps
 from nn.training.streams import find_streams
-
-
-class Diverged(FloatingPointError):
-    """A loss or a weight became NaN or infinite. The checkpoint of the epoch before is untouched."""
 
 
 def fit(
@@ -48,6 +44,7 @@ def fit(
     resume: bool = False,
     on_epoch: Callable[[History], object] | None = None,
     progress: bool = True,
+    compile: bool | None = None,
 ) -> History:
     """Train `model` on batches of `(inputs, targets)`, and return each epoch's figures.
 
@@ -62,6 +59,9 @@ def fit(
             it exists, and ends with the very weights of a run that was never interrupted. While
             this call lasts, another with the same file is an error.
         on_epoch: called with the history after each epoch, on rank 0.
+        compile: whether to run each step as one program, as `ag.compile` does. By default, that is done
+            for a small model from the epoch of its 2,000th step on, and for a compiled model from the
+            start. What cannot be captured trains plain, with a warning only if this is True.
 
     Raises `Diverged` if a loss or a weight stops being finite. Under `mpiexec`, each rank passes its
     share of every batch (see `nn.data.GlobalBatchSampler`), and the gradients are averaged.
@@ -75,6 +75,8 @@ def fit(
         raise ValueError("epochs must not be negative, and patience must be at least 1")
     if epochs > 1 and any(isinstance(batches, Iterator) for batches in (train, validation, test)):
         raise ValueError("an iterator is used up after one epoch: pass a DataLoader or a list of batches")
+    if compile not in (None, True, False):
+        raise ValueError(f"compile must be True, False or None, not {compile!r}")
 
     replica = model  # what the steps go through; `model` is what is evaluated and saved
     if isinstance(model, parallel.DistributedDataParallel):
@@ -89,8 +91,10 @@ def fit(
     if not model.training:  # otherwise layers that the caller froze with eval() stay frozen
         model.train()
 
-    with _using_checkpoint(state, checkpoint, resume):
-        history = state.history
+    # What the caller has compiled rounds in ways that depend on its earlier calls, which a resumed run lacks.
+    replays = setting("replays", thread.replays and checkpoint is None)
+    with _using_checkpoint(state, checkpoint, resume), replays:
+        history, steps = state.history, Steps(replica, optimizer, loss, compile, state.compiling)
         while len(history) < epochs and not _is_stale(history, patience):
             epoch, started = len(history) + 1, time.perf_counter()
             state.seed_epoch(epoch)
@@ -98,7 +102,7 @@ def fit(
             with epoch_bar(epoch, epochs, train, progress) as bar:
                 lr = float(optimizer.param_groups[0]["lr"])
                 batch_scheduler = scheduler if schedule_every == "batch" else None
-                train_loss = _train_epoch(replica, optimizer, batch_scheduler, train, loss, bar, epoch)
+                train_loss = _train_epoch(steps, batch_scheduler, train, bar, epoch)
                 record = {"epoch": epoch, "train_loss": train_loss}
                 for part, batches in ("validation", validation), ("test", test):
                     if batches is not None:
@@ -123,56 +127,27 @@ def fit(
     return history
 
 
-def _train_epoch(
-    model: nn.Module,
-    optimizer: optim.Optimizer,
-    scheduler: Any,
-    batches: Iterable,
-    loss: Loss,
-    bar: Any,
-    epoch: int,
-) -> float:
+def _train_epoch(steps: Steps, scheduler: Any, batches: Iterable, bar: Any, epoch: int) -> float:
     """One pass over the batches. Returns the mean loss over the targets that count."""
-
-    def forward_and_backward() -> ag.Tensor:
-        optimizer.zero_grad()
-        outputs, examples = model(*inputs), count_examples(inputs, targets)
-        own = [measure(loss, outputs, targets, examples)] if examples else []
-        whole = Average(own).over_ranks()
-        if not math.isfinite(value := whole.value()):
-            raise Diverged(f"the loss became {value} in epoch {epoch}")
-        if not seen:  # LBFGS goes on to try other weights
-            seen.append(whole)
-            for measured in own:
-                average.add(measured)
-        if whole.has_targets:  # otherwise there are no gradients, and the optimizer moves nothing
-            (own[0].value if parallel.world_size() == 1 else _own_share(whole, own, outputs)).backward()
-        return ag.from_numpy(np.array(value, np.float64))
-
     average = Average()
+    steps.begin_epoch(batches)
     for batch in batches:
-        inputs, targets = inputs_and_targets(batch)
-        seen: list[Average] = []
-        optimizer.step(forward_and_backward)  # as a closure, so that LBFGS works too
+        try:
+            whole, own = steps.take(*inputs_and_targets(batch))
+        except Diverged as error:
+            raise Diverged(f"{error} in epoch {epoch}") from None
+        average.join(own)
         if scheduler is not None:
             scheduler.step()
-        bar.set_postfix_str(f"loss {seen[0].mean():.4f}", refresh=False)
+        bar.set_postfix_str(f"loss {whole.mean():.4f}", refresh=False)
         bar.update()
+    steps.end_epoch()
     average = average.over_ranks()
     if not average.has_targets:
         raise ValueError(
             f"there are no {'targets that count' if average.examples else 'examples'} to train on"
         )
     return average.mean()
-
-
-def _own_share(whole: Average, own: list[BatchLoss], outputs: Any) -> ag.Tensor:
-    """A number whose gradient, averaged over the ranks, is that of the whole batch's loss."""
-    shares = [share for measured in own for share in whole.shares(measured)]
-    if not own or any(part.mean is None for part in own[0].parts[1:]):
-        # A rank with no targets still joins the backward pass, with gradients of zero.
-        shares += [x.flatten()[:0].sum() for x in leaves(outputs) if isinstance(x, ag.Tensor)]
-    return parallel.world_size() * sum(shares, ag.zeros(()))
 
 
 @contextlib.contextmanager
@@ -199,15 +174,16 @@ def _using_checkpoint(state: TrainingState, path: str | os.PathLike | None, resu
 def _end_epoch(
     state: TrainingState, checkpoint: str | os.PathLike | None, on_epoch: Callable[[History], object] | None
 ) -> None:
-    positions = parallel.all_gather(before := state.positions())
+    before = state.positions()
+    positions, compiling = map(list, zip(*parallel.all_gather((before, state.compiling)), strict=True))
     if parallel.rank() > 0:
         return
     if checkpoint is not None:
-        state.save(checkpoint, positions)
+        state.save(checkpoint, positions, compiling)
     if on_epoch is not None:
         on_epoch(state.history)
         if checkpoint is not None and pickle.dumps(now := state.positions()) != pickle.dumps(before):
-            state.save(checkpoint, [now, *positions[1:]])  # it drew random numbers
+            state.save(checkpoint, [now, *positions[1:]], compiling)  # it drew random numbers
 
 
 def _is_stale(history: History, patience: int | None) -> bool:

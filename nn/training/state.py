@@ -27,6 +27,7 @@ class TrainingState:
     streams: dict[str, Any]  # this rank's other sources of random numbers
     history: History = dataclasses.field(default_factory=History)
     best_weights: dict[str, ag.Tensor] | None = None
+    compiling: dict[str, Any] = dataclasses.field(default_factory=dict)  # this rank's notes; see `Steps`
 
     def seed_epoch(self, epoch: int) -> None:
         """Make the default generator depend on the run's seed, the epoch and the rank alone.
@@ -39,8 +40,8 @@ class TrainingState:
         """How far this rank's random streams have come."""
         return {name: position_of(stream) for name, stream in self.streams.items()}
 
-    def save(self, path: str | os.PathLike, positions: list[dict[str, Any]]) -> None:
-        """Write the checkpoint, with each rank's `positions`. The earlier one stays whole until then."""
+    def save(self, path: str | os.PathLike, positions: list[dict], compiling: list[dict]) -> None:
+        """Write the checkpoint, with all ranks' own parts. The earlier one stays whole until then."""
         state = {
             "version": CHECKPOINT_VERSION,
             "model": self.model.state_dict(),
@@ -51,6 +52,7 @@ class TrainingState:
             "random": positions,
             "history": list(self.history),
             "best_weights": self.best_weights,
+            "compiling": compiling,
         }
         ag.save(state, path)
 
@@ -72,9 +74,14 @@ class TrainingState:
             self.scheduler.load_state_dict(saved["scheduler"])
         if self.generator:
             self.generator.set_state(saved["generator"])
-        ranks = saved.get("random", [])  # version 1 has none, and a rank that is new to the run starts afresh
-        for name, position in (ranks[parallel.rank()] if parallel.rank() < len(ranks) else {}).items():
+        for name, position in _own_part(saved, "random").items():
             if name in self.streams:
                 move_to(self.streams[name], position)
         self.seed, self.best_weights = saved["seed"], saved["best_weights"]
-        self.history = History(saved["history"])
+        self.history, self.compiling = History(saved["history"]), _own_part(saved, "compiling")
+
+
+def _own_part(saved: dict[str, Any], key: str) -> dict[str, Any]:
+    """An older checkpoint may have none, and a rank that is new to the run starts afresh."""
+    ranks = saved.get(key, [])
+    return ranks[parallel.rank()] if parallel.rank() < len(ranks) else {}

@@ -17,7 +17,7 @@ from nn.training.locking import sole_writer
 from numbagrad.cli.preprocessing import Preprocessing
 from numbagrad.cli.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 DESCRIPTION = "run.json"
 METRICS = "metrics.jsonl"

@@ -27,6 +27,8 @@ OPTIMIZERS: dict[str, tuple[Callable[..., optim.Optimizer], float]] = {
     "radam": (optim.RAdam, 4e-3),
 }
 
+COMPILING = {"auto": None, "on": True, "off": False}
+
 WARM_UP = 0.25
 
 
@@ -72,6 +74,7 @@ class Settings:
     schedule: str = "cosine"
     patience: int | None = None
     seed: int = 0
+    compile: str = "auto"
 
     @classmethod
     def given_in(cls, args: argparse.Namespace) -> dict[str, Any]:
@@ -152,6 +155,7 @@ def add_options(parser: argparse.ArgumentParser) -> None:
         "stop after N epochs without a better validation loss, and keep the best weights",
     )
     add("seed", "N", number(int, 0), "decides the first weights, the order of the images and any split")
+    add("compile", "C", _one_of(COMPILING), "run each step as one program: on, off, or auto where it pays")
 
 
 def number(kind: type, least: float) -> Callable[[str], Any]:

@@ -25,7 +25,7 @@ from numbagrad.cli import run_folder
 from numbagrad.cli.batches import Batches
 from numbagrad.cli.preprocessing import Preprocessing
 from numbagrad.cli.run_folder import Run
-from numbagrad.cli.settings import Settings, add_options
+from numbagrad.cli.settings import COMPILING, Settings, add_options
 
 VALIDATION_FRACTION = 0.1
 FREE_ON_RESUME = "epochs", "data"  # a run may be made longer, and its data may have moved
@@ -79,6 +79,7 @@ def _train(args: argparse.Namespace, claims: contextlib.ExitStack) -> None:
             checkpoint=out / run_folder.CHECKPOINT,
             resume=True,
             on_epoch=lambda history: run_folder.write_results(out, model, history),
+            compile=COMPILING[settings.compile],
         )
         parallel.on_rank_zero(lambda: _finish_folder(out, model, history, batches))
 

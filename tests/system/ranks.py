@@ -21,6 +21,7 @@ import optim
 from autograd.kernels.runtime.threads import usable_cores
 from nn import parallel
 from nn.parallel import DistributedDataParallel, job, rank, world_size
+from tests.test_autograd.test_compiler.comparing import training_step
 
 
 def assert_same(model, reference):
@@ -116,6 +117,47 @@ def check_each_rank_resumes_its_own_random_streams():
     with tempfile.TemporaryDirectory() as folder:
         weight(1, checkpoint=(path := parallel.broadcast(f"{folder}/checkpoint")))
         assert weight(3, checkpoint=path, resume=True) == weight(3)
+
+
+def small_net(norm=nn.BatchNorm1d):
+    ag.manual_seed(0)
+    model = nn.Sequential(nn.Flatten(), nn.Linear(72, 5), norm(5), nn.Tanh(), nn.Linear(5, 3)).double()
+    return model, optim.SGD(model.parameters(), lr=0.05, momentum=0.9)
+
+
+def check_compiled_models_and_steps_train_as_plain_ones():
+    def trained(inner=lambda x: x, outer=lambda x: x, whole=lambda x: x, norm=nn.BatchNorm1d):
+        model, optimizer = small_net(norm)
+        step = whole(training_step(outer(DistributedDataParallel(inner(model))), optimizer))
+        with ag.profile() as profile:
+            for x, y in batches(*[12] * 5):
+                step(parallel.share_of(x), parallel.share_of(y))
+        assert_same(model, plain.setdefault(norm, model))
+        return any(event.phase == "compiled" for event in profile.events)
+
+    plain = {}
+    assert not trained() and not trained(norm=nn.SyncBatchNorm)
+    assert trained(inner=ag.compile) and trained(outer=ag.compile)
+    with pytest.warns(ag.CompileWarning, match="compile only the model"):
+        trained(whole=ag.compile)
+    with pytest.warns(ag.CompileWarning, match="SyncBatchNorm talks to other ranks"):
+        trained(inner=ag.compile, norm=nn.SyncBatchNorm)
+
+
+def check_fit_compiles_the_model_and_resumes_with_the_same_bits():
+    def trained(epochs, **options):
+        model, optimizer = small_net()
+        with ag.profile() as profile:
+            nn.training.fit(model, optimizer, shares, epochs=epochs, progress=False, **options)
+        assert any(event.phase == "compiled" for event in profile.events) == options["compile"]
+        return model
+
+    shares = [tuple(map(parallel.share_of, batch)) for batch in batches(13, 13, 13, 13, 9)]
+    assert_same(whole := trained(3, compile=True), trained(3, compile=False))
+    with tempfile.TemporaryDirectory() as folder:
+        trained(1, compile=True, checkpoint=(path := parallel.broadcast(f"{folder}/checkpoint")))
+        resumed = trained(3, compile=True, checkpoint=path, resume=True)
+    assert [p.tolist() for p in resumed.parameters()] == [p.tolist() for p in whole.parameters()]
 
 
 def check_second_derivatives_of_sync_batch_norm():

@@ -99,8 +99,9 @@ def test_without_mpi4py_it_says_what_to_install(tmp_path):
     assert job.returncode != 0 and "numbagrad[mpi]" in job.stderr and not os.listdir(tmp_path)
 
 
-def test_kills_at_random_moments_change_no_bit(tmp_path):
-    options = "train", "--width", 0.5, "--epochs", 12, "--augment"
+@pytest.mark.parametrize("compile", ["off", "on"])
+def test_kills_at_random_moments_change_no_bit(tmp_path, compile):
+    options = "train", "--width", 0.5, "--epochs", 12, "--augment", "--compile", compile
     assert numbagrad(*options, "--out", tmp_path / "whole") == 0
     epoch = min(record["seconds"] for record in metrics(tmp_path / "whole"))
     folder, rng, kills = tmp_path / "killed", random.Random(0), 0

@@ -1,7 +1,7 @@
 """A compiled program as cards: one for each kernel, in frames for its chains and its unrolled loops.
 
 A kernel may read what many others wrote. A line is drawn only where no longer way joins the same two cards,
-so the lines show the order that the kernels must keep, and each card lists all that it reads.
+and each card lists all that it reads.
 """
 
 from __future__ import annotations
@@ -76,6 +76,22 @@ def _folded(parts: list[Part]) -> list[Part]:
     return folded
 
 
+def _counters_last(listings: Sequence[Listing]) -> list[Listing]:
+    """An optimizer counts each parameter's steps in a kernel that no other needs. Together, those fold."""
+    kernels = [x for listing in listings for x in listing.kernels]
+    needed = {source for x in kernels for source in x.sources}
+
+    def is_counter(i: int) -> bool:
+        x = kernels[i]
+        return x.elements == 1 and i not in needed and not x.sources and x.inputs == x.changes != ()
+
+    ends = itertools.accumulate([len(x.kernels) for x in listings], initial=0)
+    orders = [sorted(range(*span), key=is_counter) for span in itertools.pairwise(ends)]
+    places = {i: place for place, i in enumerate(itertools.chain(*orders))}
+    moved = [x._replace(sources=tuple(places[i] for i in x.sources)) for x in kernels]
+    return [x._replace(kernels=[moved[i] for i in order]) for x, order in zip(listings, orders, strict=True)]
+
+
 def _necessary(sources: Sequence[Collection[int]]) -> list[list[int]]:
     """Each node's sources, without those that it also reaches through another."""
     behind: list[int] = []  # each node's ancestors, a bit for each
@@ -101,6 +117,7 @@ class ProgramSheet:
 
     def __init__(self, listings: Sequence[Listing], depth: int | None, title: str | None) -> None:
         self.kernels: list[Kernel] = []
+        listings = _counters_last(listings)
         passes = [_part("pass", self._parts_of(listing), listing.title) for listing in listings]
         self.top = passes[0] if len(passes) == 1 else _part("pass", [x for x in passes if x.members], "")
         for number, part in enumerate(self.top.descendants()):
@@ -117,7 +134,7 @@ class ProgramSheet:
 
     def _parts_of(self, listing: Listing) -> list[Part]:
         first, parts = len(self.kernels), []
-        self.kernels += [x._replace(sources=tuple(first + i for i in x.sources)) for x in listing.kernels]
+        self.kernels += listing.kernels
         for _, launch in itertools.groupby(enumerate(listing.kernels, first), lambda pair: pair[1].launch):
             own = [
                 Part("kernel", range(i, i + 1), signature=hash((x.kind, x.ops, x.elements)))

@@ -72,7 +72,7 @@ def test_small_images_are_scaled_up_and_predict_takes_any_image(capsys):
     write_image_folder(Path("photos"), 60, ["top", "mïddle", "bottom"], size=9)
     assert numbagrad("train", "--model", "lenet5", "--data", "photos", "--batch-size", 8, "--out", "run") == 0
     description = json.loads(Path("run/run.json").read_text())
-    assert (description["version"], description["model"]) == (1, "lenet5")
+    assert (description["version"], description["model"]) == (2, "lenet5")
     assert description["classes"] == ["bottom", "mïddle", "top"]
     assert [description["preprocessing"][name] for name in ("image_size", "input_size")] == [[9, 9], [12, 12]]
 
@@ -210,7 +210,7 @@ def test_other_files_are_not_overwritten(capsys):
     [
         ("run.json", lambda content: content[:50], "run.json is damaged"),
         ("run.json", lambda content: content.replace(b"classes", b"labels"), "lacks 'classes'"),
-        ("run.json", lambda content: content.replace(b'"version": 1', b'"version": 2'), "upgrade numbagrad"),
+        ("run.json", lambda content: content.replace(b'"version": 2', b'"version": 3'), "upgrade numbagrad"),
         ("run.json", lambda content: content.replace(b'"width": 0.1', b'"width": 0.2'), "weight"),
         (
             "run.json",
@@ -276,3 +276,16 @@ def test_augmentation_options():
     (shift,), (flip, rotate, far) = steps("--augment"), steps("--augment", "shift=4, rotate,flip")
     assert steps() == [] and isinstance(flip, augment.Flip)
     assert (shift.padding, far.padding, rotate.degrees) == (2, 4, (-10, 10))
+
+
+def test_a_compiled_run_learns_the_same_and_resumes_with_the_same_bits(tmp_path):
+    def train(name, epochs, compile):
+        options = "--model", "mlp", "--width", 0.1, "--schedule", "constant", "--compile", compile
+        with ag.profile() as profile:
+            assert numbagrad("train", *options, "--epochs", epochs, "--out", tmp_path / name, "--resume") == 0
+        assert any(event.phase == "compiled" for event in profile.events) == (compile == "on")
+        return metrics(tmp_path / name)[-1]["train_loss"]
+
+    assert train("cut", 1, "on") == pytest.approx(train("plain", 1, "auto"), rel=1e-4)
+    assert train("cut", 2, "on") == train("whole", 2, "on")
+    assert outcome(tmp_path / "cut") == outcome(tmp_path / "whole")
