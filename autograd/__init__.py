@@ -34,6 +34,21 @@ from autograd.finite_differences import GradcheckError, gradcheck, gradgradcheck
 from autograd.func import vmap
 from autograd.functions import elementwise as _elementwise
 from autograd.functions.arguments import Size
+from autograd.functions.arranging import (
+    atleast_1d,
+    atleast_2d,
+    atleast_3d,
+    block_diag,
+    cartesian_prod,
+    diagflat,
+    dsplit,
+    dstack,
+    fliplr,
+    flipud,
+    hsplit,
+    rot90,
+    vsplit,
+)
 from autograd.functions.constants import (
     bool,
     double,
@@ -111,12 +126,15 @@ from autograd.functions.indexing import (
     index_add,
     index_copy,
     index_fill,
+    index_put,
     index_select,
     masked_fill,
+    masked_scatter,
     masked_select,
     nonzero,
     scatter,
     scatter_add,
+    scatter_reduce,
     take,
     take_along_dim,
     where,
@@ -156,8 +174,11 @@ from autograd.functions.reductions import (
     amin,
     any,
     count_nonzero,
+    cummax,
+    cummin,
     cumprod,
     cumsum,
+    logcumsumexp,
     logsumexp,
     mean,
     nanmean,
@@ -204,6 +225,7 @@ from autograd.functions.shapes import (
     unsqueeze,
 )
 from autograd.functions.softmax import log_softmax, softmax
+from autograd.functions.statistics import aminmax, corrcoef, cov, dist, quantile, renorm, trapezoid
 from autograd.gradients import backward, grad
 from autograd.kernels import get_num_threads, set_num_threads
 from autograd.linalg import det, logdet, slogdet
@@ -221,6 +243,7 @@ inverse = linalg.inv
 moveaxis = movedim
 swapaxes = transpose
 swapdims = transpose
+trapz = trapezoid
 
 # The in-place methods that are functions too
 abs_ = Tensor.abs_
@@ -286,4 +309,9 @@ __all__ = [
     "pinverse", "qr", "svd",
 ]  # fmt: skip
 __all__ += _elementwise.FUNCTIONS
-__all__ += ["polygamma", "special"]
+__all__ += [
+    "aminmax", "atleast_1d", "atleast_2d", "atleast_3d", "block_diag", "cartesian_prod", "corrcoef", "cov",
+    "cummax", "cummin", "diagflat", "dist", "dsplit", "dstack", "fliplr", "flipud", "hsplit", "index_put",
+    "logcumsumexp", "masked_scatter", "polygamma", "quantile", "renorm", "rot90", "scatter_reduce", "special",
+    "trapezoid", "trapz", "vsplit",
+]  # fmt: skip

@@ -16,6 +16,7 @@ from autograd.core.modes import state
 from autograd.core.tensor_base import TensorBase, array_of
 from autograd.core.views import writes
 from autograd.functions import (
+    arranging,
     constants,
     conversion,
     copies,
@@ -30,6 +31,7 @@ from autograd.functions import (
     reductions,
     sampling,
     shapes,
+    statistics,
 )
 from autograd.functions import in_place as writing
 from autograd.functions import softmax as probabilities
@@ -255,8 +257,11 @@ class Tensor(TensorBase, TensorMethods):
     amin = reductions.amin
     any = reductions.any
     count_nonzero = reductions.count_nonzero
+    cummax = reductions.cummax
+    cummin = reductions.cummin
     cumprod = reductions.cumprod
     cumsum = reductions.cumsum
+    logcumsumexp = reductions.logcumsumexp
     logsumexp = reductions.logsumexp
     mean = reductions.mean
     nanmean = reductions.nanmean
@@ -269,6 +274,16 @@ class Tensor(TensorBase, TensorMethods):
 
     cumprod_ = in_place(cumprod)
     cumsum_ = in_place(cumsum)
+
+    # Statistics
+    aminmax = statistics.aminmax
+    corrcoef = statistics.corrcoef
+    cov = statistics.cov
+    dist = statistics.dist
+    quantile = statistics.quantile
+    renorm = statistics.renorm
+
+    renorm_ = in_place(renorm)
 
     # Choosing by rank
     argmax = ordering.argmax
@@ -302,6 +317,7 @@ class Tensor(TensorBase, TensorMethods):
     transpose = shapes.transpose
     unbind = shapes.unbind
     unflatten = shapes.unflatten
+    unfold = shapes.unfold
     unsqueeze = shapes.unsqueeze
     view = shapes.view
     view_as = shapes.view_as
@@ -330,27 +346,42 @@ class Tensor(TensorBase, TensorMethods):
     tril_ = in_place(tril)
     triu_ = in_place(triu)
 
+    # Cutting and turning
+    diagflat = arranging.diagflat
+    dsplit = arranging.dsplit
+    fliplr = arranging.fliplr
+    flipud = arranging.flipud
+    hsplit = arranging.hsplit
+    rot90 = arranging.rot90
+    vsplit = arranging.vsplit
+
     # Indexing
     bincount = indexing.bincount
     gather = indexing.gather
     index_add = indexing.index_add
     index_copy = indexing.index_copy
     index_fill = indexing.index_fill
+    index_put = indexing.index_put
     index_select = indexing.index_select
     masked_fill = indexing.masked_fill
+    masked_scatter = indexing.masked_scatter
     masked_select = indexing.masked_select
     nonzero = indexing.nonzero
     scatter = indexing.scatter
     scatter_add = indexing.scatter_add
+    scatter_reduce = indexing.scatter_reduce
     take = indexing.take
     take_along_dim = indexing.take_along_dim
 
     index_add_ = in_place(index_add)
     index_copy_ = in_place(index_copy)
     index_fill_ = in_place(index_fill)
+    index_put_ = in_place(index_put)
     masked_fill_ = in_place(masked_fill)
+    masked_scatter_ = in_place(masked_scatter)
     scatter_ = in_place(scatter)
     scatter_add_ = in_place(scatter_add)
+    scatter_reduce_ = in_place(scatter_reduce)
 
     # Products
     addmm = products.addmm

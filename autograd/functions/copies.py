@@ -57,7 +57,8 @@ def is_contiguous(input: Tensor, memory_format: Any = None) -> bool:
     return writes.is_contiguous(input)
 
 
-def _several(name: str, tensors: Iterable[Any]) -> list[Tensor]:
+def several(name: str, tensors: Iterable[Any]) -> list[Tensor]:
+    """A sequence of at least one tensor."""
     if hasattr(tensors, "shape"):
         raise TypeError(f"{name} takes a sequence of tensors, not one tensor")
     found = list(map(as_tensor, tensors))
@@ -69,7 +70,7 @@ def _several(name: str, tensors: Iterable[Any]) -> list[Tensor]:
 @numpy_names
 def cat(tensors: Iterable[Any], dim: int = 0) -> Tensor:
     """Join tensors along a dimension that they have. One of shape (0,) fits beside any."""
-    return _cat(_several("cat", tensors), dim)
+    return _cat(several("cat", tensors), dim)
 
 
 def _cat(parts: list[Tensor], dim: int) -> Tensor:
@@ -85,24 +86,24 @@ def _cat(parts: list[Tensor], dim: int) -> Tensor:
 @numpy_names
 def stack(tensors: Iterable[Any], dim: int = 0) -> Tensor:
     """Join tensors of one shape along a new dimension."""
-    parts = _several("stack", tensors)
+    parts = several("stack", tensors)
     return ops.stack.apply(*parts, dim=dim_of("stack", dim, parts[0].shape, new=1))
 
 
 def hstack(tensors: Iterable[Any]) -> Tensor:
     """Join side by side: vectors end to end, and others along dimension 1."""
-    parts = [at_least_1d(x) for x in _several("hstack", tensors)]
+    parts = [at_least_1d(x) for x in several("hstack", tensors)]
     return _cat(parts, 0 if parts[0].ndim == 1 else 1)
 
 
 def vstack(tensors: Iterable[Any]) -> Tensor:
     """Join one below another. A vector is a row."""
-    return _cat([x if x.ndim > 1 else unsqueeze(at_least_1d(x), 0) for x in _several("vstack", tensors)], 0)
+    return _cat([x if x.ndim > 1 else unsqueeze(at_least_1d(x), 0) for x in several("vstack", tensors)], 0)
 
 
 def column_stack(tensors: Iterable[Any]) -> Tensor:
     """Join side by side. A vector is a column."""
-    parts = _several("column_stack", tensors)
+    parts = several("column_stack", tensors)
     return _cat([x if x.ndim > 1 else unsqueeze(at_least_1d(x), 1) for x in parts], 1)
 
 

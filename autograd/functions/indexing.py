@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from autograd import ops
 from autograd.core import Op, OpError, array_of, as_tensor, wrap
-from autograd.core.indexing import Pattern
+from autograd.core.indexing import Pattern, parse, without_leading_ones
 from autograd.core.tensor_base import NUMBERS
 from autograd.core.views.strides import in_c_order
 from autograd.functions.arguments import Shape, broadcast_shape, dim_of, in_dtype, numpy_names, ordered_like
 from autograd.functions.creation import full
-from autograd.functions.shapes import at_least_1d, broadcast_tensors, expand, flatten, narrow, view
-from autograd.ops import gathering
+from autograd.functions.shapes import at_least_1d, broadcast_tensors, expand, flatten, view
+from autograd.ops import gathering, merging
 from autograd.ops.gathering import elements_along, slices_along
+from autograd.ops.padding import pad
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
+
+_MERGES = {"prod": merging.scatter_prod, "amax": merging.scatter_amax, "amin": merging.scatter_amin}
 
 
 def _mask(name: str, mask: Any) -> Any:
@@ -169,14 +174,9 @@ def scatter(
         raise OpError('scatter takes either src or value, and a reduce of None, "add" or "multiply"')
     input = as_tensor(input)
     src, index, pattern = _scattering("scatter", input, dim, index, value if src is None else src)
-    if reduce != "multiply":
-        return _changed(
-            gathering.scatter_add if reduce else gathering.scatter_over, input, src, index, pattern
-        )
-    out, ones = input.clone(), input.new_ones(input.shape)
-    for i in range(src.shape[dim]):  # one slice of the index names no place twice
-        out = out * scatter(ones, dim, narrow(index, dim, i, 1), narrow(src, dim, i, 1))
-    return in_c_order(out)
+    if reduce == "multiply":
+        return scatter_reduce(input, dim, index, src, "prod")
+    return _changed(gathering.scatter_add if reduce else gathering.scatter_over, input, src, index, pattern)
 
 
 @numpy_names
@@ -184,6 +184,78 @@ def scatter_add(input: Any, dim: int, index: Any, src: Any) -> Tensor:
     """For `dim` 1, a copy with `out[i, index[i, j]] += src[i, j]`."""
     input = as_tensor(input)
     return _changed(gathering.scatter_add, input, *_scattering("scatter_add", input, dim, index, src))
+
+
+def _neutral(reduce: str, dtype: np.dtype) -> Any:
+    """The number that changes nothing in a reduction."""
+    if reduce not in ("amax", "amin"):
+        return reduce == "prod"
+    if dtype.kind in "iu":
+        return np.iinfo(dtype).min if reduce == "amax" else np.iinfo(dtype).max
+    return reduce == "amin" if dtype.kind == "b" else -math.inf if reduce == "amax" else math.inf
+
+
+@numpy_names
+def scatter_reduce(
+    input: Any, dim: int, index: Any, src: Any, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`scatter`, where what meets at a place is reduced: by "sum", "prod", "mean", "amax" or "amin".
+
+    Without `include_self`, the input's own element takes no part. Ties share the gradient.
+    """
+    if reduce not in ("sum", "mean", *_MERGES):
+        raise OpError(
+            f'scatter_reduce: reduce must be "sum", "prod", "mean", "amax" or "amin", not {reduce!r}'
+        )
+    input = as_tensor(input)
+    src, index, pattern = _scattering("scatter_reduce", input, dim, index, src)
+    table, dtype = at_least_1d(input), input.dtype
+    if not include_self:
+        table = _changed(
+            gathering.scatter_over, table, _values(_neutral(reduce, dtype), dtype), index, pattern
+        )
+    if reduce in _MERGES:
+        out = _MERGES[reduce].apply(table, src, index, dim=dim % table.ndim)
+    else:
+        out = _changed(gathering.scatter_add, table, src, index, pattern)
+    if reduce == "mean":
+        ones = expand(full((), 1, dtype=dtype if dtype.kind == "f" else np.int64), index.shape)
+        counts = ops.scatter.apply(ones, index, index=pattern, shape=table.shape)
+        counts = counts + 1 if include_self else counts.clamp(min=1)
+        out = in_c_order(out / counts if dtype.kind == "f" else in_dtype(out // counts, dtype))
+    return out if input.shape else view(out, ())
+
+
+def index_put(input: Any, indices: Sequence[Any], values: Any, accumulate: bool = False) -> Tensor:
+    """A copy after `out[indices] = values`. With `accumulate` they are added, each time a place is named."""
+    if not isinstance(indices, (tuple, list)) or not indices:
+        raise TypeError(f"index_put takes a tuple of index tensors, not {type(indices).__name__}")
+    input = as_tensor(input)
+    arrays = [as_tensor(index) for index in indices]
+    target, pattern, arrays = parse(
+        input, tuple([at_least_1d(x) if x.dtype.kind in "iu" else x for x in arrays])
+    )
+    values = without_leading_ones(_values(values, input.dtype))
+    if accumulate:
+        picked = broadcast_shape("index_put", *[x.shape for x in arrays]) + target.shape[len(arrays) :]
+        values = expand(values, picked)
+    out = (gathering.index_put_add if accumulate else ops.put).apply(target, values, *arrays, index=pattern)
+    return ordered_like(out if out.shape == input.shape else view(out, input.shape), input)
+
+
+def masked_scatter(input: Any, mask: Any, source: Any) -> Tensor:
+    """A copy with the elements of `source`, in their order, at the places where `mask` holds."""
+    input, mask = as_tensor(input), as_tensor(_mask("masked_scatter", mask))
+    source, shape = in_dtype(source, input.dtype), broadcast_shape("masked_scatter", input.shape, mask.shape)
+    # Each place reads the element whose turn it is, so no shape depends on the mask's values.
+    turns = ops.cumsum.apply(flatten(expand(mask, shape)), dim=0)
+    try:
+        chosen = take(pad.apply(flatten(source), widths=((1, 0),)), view(turns, shape))
+    except IndexError:
+        raise OpError(
+            f"masked_scatter: the mask has more places than the source of shape {source.shape} fills"
+        ) from None
+    return in_c_order(ops.where.apply(mask, chosen, input))
 
 
 def _slices(name: str, input: Tensor, dim: int, index: Any) -> tuple[Tensor, Pattern, Shape]:

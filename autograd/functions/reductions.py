@@ -11,9 +11,18 @@ from typing import TYPE_CHECKING, Any
 
 from autograd import ops
 from autograd.core import Op, OpError, as_tensor
-from autograd.core.dtypes import as_dtype
-from autograd.functions.arguments import Dims, dim_of, dims_of, floats, in_dtype, numpy_names
+from autograd.core.dtypes import as_dtype, get_default_dtype
+from autograd.functions.arguments import (
+    Dims,
+    ValuesAndIndices,
+    dim_of,
+    dims_of,
+    floats,
+    in_dtype,
+    numpy_names,
+)
 from autograd.functions.shapes import at_least_1d, reshape
+from autograd.ops import running
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -176,3 +185,30 @@ def cumsum(input: Any, dim: int, *, dtype: Any = None) -> Tensor:
 def cumprod(input: Any, dim: int, *, dtype: Any = None) -> Tensor:
     """The running product along `dim`. Its derivatives are right at zeros too."""
     return _scan(ops.cumprod, input, dim, dtype)
+
+
+def _records(op: Op, input: Any, dim: int, largest: bool) -> ValuesAndIndices:
+    input = as_tensor(input)
+    found = op.apply(at_least_1d(input), dim=dim_of(op.name, dim, input.shape), largest=largest)
+    return ValuesAndIndices._make(found if input.shape else [reshape(x, ()) for x in found])
+
+
+@numpy_names
+def cummax(input: Any, dim: int) -> ValuesAndIndices:
+    """The largest element so far along `dim`, or NaN from the first on, and the last position that has it."""
+    return _records(running.cummax, input, dim, largest=True)
+
+
+@numpy_names
+def cummin(input: Any, dim: int) -> ValuesAndIndices:
+    """The smallest element so far along `dim`. See `cummax`."""
+    return _records(running.cummin, input, dim, largest=False)
+
+
+@numpy_names
+def logcumsumexp(input: Any, dim: int) -> Tensor:
+    """`log(cumsum(exp(input)))`, with no overflow or underflow on the way."""
+    input = as_tensor(input)
+    lines = at_least_1d(input if input.dtype.kind == "f" else in_dtype(input, get_default_dtype()))
+    out = running.logcumsumexp(lines, dim_of("logcumsumexp", dim, input.shape))
+    return out if input.shape else reshape(out, ())

@@ -24,6 +24,7 @@ from autograd.functions.arguments import (
     numpy_names,
     sizes,
 )
+from autograd.ops import windows
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -288,3 +289,15 @@ def diagonal(input: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tenso
     if dims != (input.ndim - 2, input.ndim - 1):
         input = movedim(input, dims, (-2, -1))
     return ops.diagonal.apply(input, offset=operator.index(offset))
+
+
+def unfold(input: Any, dimension: int, size: int, step: int) -> Tensor:
+    """Windows of `size` elements, `step` apart along a dimension. Each lies along a new last dimension."""
+    input, (size, step) = as_tensor(input), integers("unfold", (size, step))
+    dim, length = dim_of("unfold", dimension, input.shape), (input.shape or (1,))[dimension]
+    if not 0 <= size <= length or step < 1:
+        raise OpError(
+            f"unfold: dimension {dim} of shape {input.shape} has no windows of {size}, {step} apart"
+        )
+    out = windows.unfold.apply(at_least_1d(input), dim=dim, size=size, step=min(step, length + 1))
+    return out if input.shape else _at(out, 0, 0)

@@ -9,7 +9,7 @@ from autograd.core.indexing import ALL, ARRAY, SAME, Pattern, adding, reading, r
 gather, index_select, take_along_dim = map(reading, ("gather", "index_select", "take_along_dim"))
 take_flat = reading_flat("take")
 scatter_over, index_copy, index_fill = map(writing, ("scatter", "index_copy", "index_fill"))
-scatter_add, index_add = map(adding, ("scatter_add", "index_add"))
+scatter_add, index_add, index_put_add = map(adding, ("scatter_add", "index_add", "index_put"))
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -173,4 +173,30 @@ trace: Op = _copying(
     selects=True,
     smallest=_MOSTLY_UNREAD,
     batch=lambda _, x: trace(x),
+)
+
+
+def _corners(shapes: Sequence[Sizes]) -> list[tuple[slice, ...]]:
+    """Where each block of a block-diagonal matrix lies."""
+    edges = [itertools.accumulate(sides, initial=0) for sides in zip(*shapes, strict=True)]
+    return list(zip(*[itertools.starmap(slice, itertools.pairwise(each)) for each in edges], strict=True))
+
+
+def _block_diag(*xs: np.ndarray) -> np.ndarray:
+    places = _corners([x.shape for x in xs])
+    out = buffers.empty([side.stop for side in places[-1]], xs[0].dtype)
+    assign(out, 0)
+    for x, place in zip(xs, places, strict=True):
+        assign(out[place], x)
+    return out
+
+
+block_diag = Op(
+    "block_diag",
+    composed(_block_diag),
+    inputs=["*xs"],
+    joint=lambda grad, wanted, xs_shape: [
+        grad[place] if wants else None for place, wants in zip(_corners(xs_shape), wanted, strict=True)
+    ],
+    kind=Kind.MOVES,
 )

@@ -86,7 +86,7 @@ def moments(x: Any, dims: Dims) -> tuple[Any, Any]:
     return near + offset, where(variance < 0, 0, variance)
 
 
-def _deviations(x: Any, dims: Dims) -> Any:
+def deviations(x: Any, dims: Dims) -> Any:
     """`x` less its mean. The second subtraction removes the first mean's rounding error."""
     rough = mean(x, dims=dims, keepdim=True)
     return x - rough - mean(x - rough, dims=dims, keepdim=True)
@@ -102,11 +102,11 @@ def _var(x: np.ndarray, *, dims: Dims, keepdim: bool, correction: float) -> Any:
 
 
 def _var_rule(grad: Any, x: Any, dims: Dims, correction: float) -> Any:
-    return _deviations(x, dims) * kept(2 * grad / _freedom(x.shape, dims, correction), x.shape, dims)
+    return deviations(x, dims) * kept(2 * grad / _freedom(x.shape, dims, correction), x.shape, dims)
 
 
 def _std(x: np.ndarray, *, dims: Dims, keepdim: bool, correction: float) -> Any:
-    length = _norm(_deviations(x, dims), dims=dims, keepdim=keepdim, p=2)
+    length = _norm(deviations(x, dims), dims=dims, keepdim=keepdim, p=2)
     return length / math.sqrt(_freedom(x.shape, dims, correction))
 
 

@@ -26,6 +26,8 @@ _SCANS: dict[str, tuple[float, Callable[..., tuple[Lanes, Lanes]]]] = {
     "product": (1, lambda carry, x: (product := carry * x, product)),
     "later": (0, lambda carry, x, grad: ((total := carry + grad) * x, total)),
     "earlier": (1, lambda carry, x, later: (carry * x, carry * later)),
+    "onward": (0, lambda carry, x, link: ((total := carry + x) * link, total)),
+    "backward": (0, lambda carry, x, link: (total := carry * link + x, total)),
 }
 
 
@@ -107,3 +109,13 @@ def plan_cumprod_grad(grad: np.ndarray, x: np.ndarray, *, dim: int) -> Plan | No
         )
 
     return plan
+
+
+def plan_carried(x: np.ndarray, links: np.ndarray, *, dim: int, reverse: bool) -> Plan | None:
+    """A running sum that is multiplied by a link between each two places."""
+    if not x.size or x.dtype not in (FLOAT32, FLOAT64) or (links.dtype, links.shape) != (x.dtype, x.shape):
+        return None
+    result, carries = _allocators(x, dim, x.dtype)
+    scan = "backward" if reverse else "onward"
+    run = checked(_launch(scan, [x, links, result(), carries()], range(4), dim, reverse))
+    return lambda x, links: out if run(x, links, out := result(), carries()) else NotImplemented

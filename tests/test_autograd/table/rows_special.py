@@ -27,7 +27,11 @@ ROWS = [
     ),
     binary("fmin", np.fmin, more=[TIES, S(At([1.0, nan, inf]), At([nan, nan, nan])), S(INTEGERS, -INTEGERS)]),
     unary(
-        "logit", logit, 0.05, 0.95, more=[S(T(9, low=-0.2, high=1.2), eps=0.25), S(At([0, 1, -1, 2, 0.5]))]
+        "logit",
+        logit,
+        0.05,
+        0.95,
+        more=[S(T(9, low=-0.2, high=1.2), eps=0.25), S(At([0, 1, -1, 2, 0.5])).ours_only()],
     ),
     unary("sinc", np.sinc, more=[S(T(9, low=-0.3, high=0.3)), S(At([1, -2, 0.25]))]),
     binary(
