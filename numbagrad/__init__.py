@@ -12,6 +12,7 @@ import autograd as autograd
 import nn as nn
 import optim as optim
 from autograd import *  # noqa: F403
+from autograd import compiler as compiler
 from autograd.functions.elementwise import *  # noqa: F403  (type checkers do not find these in `__all__`)
 from nn import models as models
 from nn.data import datasets as datasets

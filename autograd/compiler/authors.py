@@ -9,6 +9,7 @@ from types import CodeType, FrameType
 
 OURS = frozenset({"autograd", "nn", "numbagrad", "optim"})
 BACKGROUND = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
+_DELEGATES = BACKGROUND - {"weakref", "_weakrefset"}  # whose callbacks run wherever an object happens to die
 _OUR_FOLDERS = tuple(f"{Path(__file__).parents[2] / package}{os.sep}" for package in OURS)
 
 
@@ -34,7 +35,7 @@ def is_users(frame: FrameType) -> bool:
 
 def acts_for_the_user(frame: FrameType) -> bool:
     """Whether a frame is the user's. The background acts for whoever called it."""
-    while frame.f_back and package_running(frame) in BACKGROUND:
+    while frame.f_back and package_running(frame) in _DELEGATES:
         frame = frame.f_back
     return is_users(frame)
 

@@ -129,7 +129,8 @@ class Gradient:
         self.own_buffers: list[Buffer] = []  # its seed and its results
         for x in reach.tensors.values():
             if self._live and x.varies and x.tensor._memory in saved:
-                self.script.require(f"not {x.name}._memory.borrowed", f"{x.path} is not NumPy's")
+                is_borrowed = f"{x.name}._memory.borrowed is {x.tensor._memory.borrowed}"  # and so is copied
+                self.script.require(is_borrowed, f"{x.path} has the same kind of owner")
 
     @property
     def needs_run(self) -> bool:

@@ -120,9 +120,9 @@ class Blocks:
         for buffer, values in self.starts.items():
             if buffer in self._opened:
                 continue
-            if buffer not in self.written:
+            if buffer not in self.written or not values.size:
                 buffer.constant = values
-            elif values.size:
+            else:
                 bits = values.view(f"u{values.itemsize}")
                 source = values[0] if (bits == bits[0]).all() else Symbol.of(opening, values).place
                 opening.copy(source, dense(buffer.dtype, values.shape, (0,))._replace(buffer=buffer))

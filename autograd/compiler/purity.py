@@ -7,6 +7,7 @@ import contextvars
 import enum
 import re
 import types
+import typing
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ _PURE_MODULES = {"builtins", "math", "cmath", "_operator", "itertools", "_functo
 _PURE_MODULES |= {"_typing", "_bisect", "_heapq", "_sre"}
 _IMPURE_NAMES = {"print", "input", "open", "eval", "exec", "globals", "breakpoint", "fromfile", "tofile"}
 _IMPURE_PYTHON = "numpy.random", "numpy.lib._npyio_impl", "json"
-_WRITTEN_IN_C = 1 << 8  # CPython's flag for a type that cannot be changed
+_IMMUTABLE = 1 << 8  # CPython's flag for a type that cannot be changed, as most of C's cannot
 
 # A guard compares these by value.
 COMPARED = bool, int, float, complex, str, bytes, np.generic, np.dtype, range, slice, frozenset
@@ -78,5 +79,9 @@ def is_plain_object(value: Any) -> bool:
     """Whether all of an object's state is in attributes."""
     if isinstance(value, type) or is_engines(value):
         return False
-    classes = type(value).__mro__[:-1]
-    return all(cls is types.SimpleNamespace or not cls.__flags__ & _WRITTEN_IN_C for cls in classes)
+    return not any(map(_has_state_in_c, type(value).__mro__))
+
+
+def _has_state_in_c(cls: type) -> bool:
+    is_made_by_c = cls.__flags__ & _IMMUTABLE or isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
+    return bool(is_made_by_c) and cls not in (object, types.SimpleNamespace, typing.Generic)

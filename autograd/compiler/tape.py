@@ -304,7 +304,8 @@ class Tape(Trace, Observer):
     def _call(self, dispatcher: Dispatcher, operands: list[Any], settings: dict[str, Any]) -> Any:
         if len(self.statements) > _MOST_STATEMENTS:
             self.refuse(f"it has more than {_MOST_STATEMENTS:,} operations", "compile one step of its loop")
-        varies = any(type(x) is Varying or (type(x) is np.ndarray and self.blocks.known(x)) for x in operands)
+        arrays = [x for x in operands if type(x) is np.ndarray and x.size]
+        varies = Varying in map(type, operands) or any(map(self.blocks.known, arrays))
         for way in (self._as_formula, self._as_plan, self._as_python) if varies else ():
             length = len(self.statements)
             if self.refusal is None and (result := way(dispatcher, operands, settings)) is not NotImplemented:

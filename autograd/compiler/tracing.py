@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import gc
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -60,7 +61,9 @@ class TracedCall:
         return plain(results[0]) if isinstance(results[0], tuple) else results[0]
 
     def _watched(self, watch: Watch, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        was_collecting = gc.isenabled()
         try:
+            gc.disable()  # the finalizers of unrelated garbage would pass for part of the call
             watch.tape.start()
             sys.setprofile(watch)
             return self._function(*args, **kwargs)
@@ -68,6 +71,8 @@ class TracedCall:
             was_watching = sys.getprofile() is watch
             sys.setprofile(None)
             watch.tape.stop()
+            if was_collecting:
+                gc.enable()
             if not was_watching:  # Python drops a profile function that an interrupt has hit
                 self._refuse("its trace was interrupted", "let errors end the call")
 

@@ -14,6 +14,7 @@ from typing import Any
 
 from autograd.compiler.authors import acts_for_the_user, is_ours, is_users, package_running
 from autograd.compiler.mentions import ANY_NAME, GRADIENT, Agenda, by_library, names_in, strings_in, uses_of
+from autograd.compiler.numbers import Varying
 from autograd.compiler.purity import impurity_of_call, impurity_of_frame
 from autograd.compiler.reach import Reach
 from autograd.compiler.refusal import Refusal
@@ -49,9 +50,15 @@ class Watch:
         elif event == "c_call":
             self._call_of_c(function, frame)
         if self.tape.refusal:
-            sys.setprofile(None)
-            self.withdraw_stand_ins()  # what cannot be watched may not take them for numbers
-            replace_strays(self.tape.numbers)
+            self._give_up(frame)
+
+    def _give_up(self, frame: FrameType) -> None:
+        """What cannot be watched may not take stand-ins for numbers either."""
+        sys.setprofile(None)
+        self.withdraw_stand_ins()
+        variables = frame.f_locals  # which a profile function may change
+        variables.update({name: x.value for name, x in variables.items() if type(x) is Varying})
+        replace_strays(self.tape.numbers)
 
     def _enter(self, frame: FrameType) -> None:
         code, package = frame.f_code, package_running(frame)

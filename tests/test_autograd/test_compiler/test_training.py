@@ -1,0 +1,200 @@
+"""Everyday training code really compiles: models, layers, optimizers, schedulers, clipping and draws."""
+
+import pytest
+
+import autograd as ag
+import nn
+import nn.functional as F
+import optim
+from nn import models
+from optim import lr_scheduler
+from tests.test_autograd.test_compiler.comparing import batch, mlp, same_as_plain, training_step
+from tests.test_optim.cases import OPTIMIZERS, SCHEDULERS, STEPS
+
+
+def mean_square(outputs, _):
+    return sum(x.square().mean() for x in ag.core.trees.leaves(outputs))
+
+
+def classifier(name):
+    side = max(8, models.CLASSIFIERS[name].smallest_image)
+    return lambda: (models.classifier(name, 2, side, 3, width=0.03), (3, 2, side, side))
+
+
+def transformer():
+    model = nn.Transformer(8, 2, 1, 1, 16, batch_first=True)
+    model.register_forward_pre_hook(
+        lambda _, args: (args[0], args[0], None, nn.Transformer.generate_square_subsequent_mask(5))
+    )
+    return model, (2, 5, 8)
+
+
+MODELS = {
+    **{name: classifier(name) for name in ("mlp", "cnn", "lenet5", "alexnet", "vgg11_bn", "resnet20")},
+    "googlenet": classifier("googlenet"),
+    "unet": lambda: (models.UNet(1, 2, [2, 4]), (2, 1, 8, 8)),
+    "fcn": lambda: (models.FCN(1, 2, [2, 4, 4]), (2, 1, 8, 8)),
+    "rnn": lambda: (nn.RNN(3, 4), (5, 2, 3)),
+    "gru": lambda: (nn.GRU(3, 4, bidirectional=True), (5, 2, 3)),
+    "lstm": lambda: (nn.LSTM(3, 4, 2, dropout=0.5), (5, 2, 3)),
+    "lstm cell": lambda: (nn.LSTMCell(3, 4), (2, 3)),
+    "transformer": transformer,
+    "norms": lambda: (
+        nn.Sequential(nn.GroupNorm(2, 4), nn.GELU(), nn.InstanceNorm1d(4, track_running_stats=True)),
+        (2, 4, 5),
+    ),
+    "plain averages": lambda: (nn.BatchNorm1d(4, momentum=None), (5, 4)),
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+@same_as_plain(replays=2, traces=1)
+def test_a_models_whole_step(compile, name):
+    model, shape = MODELS[name]()
+    step = training_step(model, optim.SGD(model.parameters(), lr=1e-3), mean_square)
+    step(ag.randn(shape), None)
+    step = compile(step)
+    for _ in range(3):
+        yield step(ag.randn(shape), None), model
+
+
+@pytest.mark.parametrize("name", ["cnn", "unet", "lstm", "transformer", "norms"])
+@same_as_plain(replays=2, traces=1)
+def test_a_model_with_backward_from_outside(compile, name):
+    model, shape = MODELS[name]()
+    model = compile(model)
+    step = training_step(model, optim.SGD(model.parameters(), lr=1e-3), mean_square)
+    for _ in range(3):
+        yield step(ag.randn(shape), None), model
+
+
+@pytest.mark.parametrize(("name", "options"), OPTIMIZERS)
+@same_as_plain(replays=6, traces=2)
+def test_every_optimizer(compile, name, options):
+    weight = nn.Parameter(ag.randn(2, 3))
+    optimizer = getattr(optim, name)([weight], **options)
+    step = compile(training_step(lambda x: F.linear(x, weight), optimizer))
+    for _ in range(8):
+        optimizer.param_groups[0]["lr"] *= 0.9
+        yield step(*batch()), weight, optimizer.state_dict()
+
+
+@same_as_plain(warns="reads a tensor's values")
+def test_lbfgs_runs_plain(compile):
+    weight = nn.Parameter(ag.randn(3))
+    optimizer = optim.LBFGS([weight], max_iter=2)
+
+    def closure():
+        optimizer.zero_grad()
+        loss = weight.cosh().sum()
+        loss.backward()
+        return loss
+
+    step = compile(lambda: optimizer.step(closure))
+    for _ in range(4):
+        yield step(), weight
+
+
+@pytest.mark.parametrize("inside", [False, True])
+@pytest.mark.parametrize("name", SCHEDULERS)
+@same_as_plain(replays=STEPS // 2)
+def test_every_scheduler(compile, name, inside):
+    weight, bias = nn.Parameter(ag.randn(2, 3)), nn.Parameter(ag.randn(2))
+    optimizer = optim.Adam([{"params": [weight]}, {"params": [bias], "lr": 0.05}], lr=0.1)
+    scheduler = SCHEDULERS[name](lr_scheduler, optimizer)
+    train = training_step(lambda x: F.linear(x, weight, bias), optimizer)
+    step = compile((lambda x, y: (train(x, y), scheduler.step())) if inside else train)
+    for _ in range(STEPS - 1):
+        loss = step(*batch())
+        if not inside:
+            scheduler.step()
+        yield loss, weight, bias, scheduler.state_dict(), optimizer.state_dict()["param_groups"]
+
+
+@pytest.mark.parametrize(
+    "clip",
+    [
+        lambda model: nn.utils.clip_grad_norm_(model.parameters(), 0.5),
+        lambda model: nn.utils.clip_grad_norm_(model.parameters(), 0.3, "inf", error_if_nonfinite=True),
+        lambda model: nn.utils.clip_grad_value_(model.parameters(), 0.1),
+    ],
+)
+@pytest.mark.parametrize("set_to_none", [False, True])
+@same_as_plain(replays=4)
+def test_clipping(compile, clip, set_to_none):
+    model = mlp()
+    optimizer = optim.SGD(model.parameters(), lr=0.5)
+
+    @compile
+    def step(x, y):
+        optimizer.zero_grad(set_to_none)
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        norm = clip(model)
+        optimizer.step()
+        return loss.item(), norm
+
+    for _ in range(6):
+        yield step(*batch()), model
+
+
+@same_as_plain(replays=4)
+def test_a_gan_with_an_average_of_its_weights(compile):
+    maker, critic = nn.Linear(2, 3), mlp()
+    average = [p.detach().clone() for p in maker.parameters()]
+    optimizers = [optim.Adam(x.parameters()) for x in (maker, critic)]
+
+    @compile
+    def step(real):
+        fake = maker(ag.randn(4, 2))
+        critic.zero_grad()
+        (critic(fake.detach()).mean() - critic(real).mean()).backward()
+        optimizers[1].step()
+        critic.requires_grad_(False)
+        maker.zero_grad()
+        (-critic(fake).mean()).backward()
+        critic.requires_grad_(True)
+        optimizers[0].step()
+        for mean, p in zip(average, maker.parameters(), strict=True):
+            mean.lerp_(p.data, 0.1)
+
+    for _ in range(6):
+        yield step(ag.randn(4, 3)), maker, critic, average
+
+
+@same_as_plain(replays=4)
+def test_a_step_by_hand(compile):
+    weights, table = {"w": ag.randn(3, 2)}, nn.Embedding(5, 3)
+
+    @compile
+    def step(words, y):
+        x = table(words)
+        x[x < 0] = 0
+        x[y > 0] = 1
+        grads = ag.func.grad(lambda ws: ((x.detach() @ ws["w"]) * F.one_hot(y, 2)).sum())(weights)
+        for name in weights:
+            weights[name] = weights[name] - 0.1 * grads[name]
+        x.square().sum().backward()
+        table.weight.data -= 0.1 * table.weight.grad
+        table.weight.grad = None
+
+    for _ in range(6):
+        yield step(ag.randint(0, 5, (4,)), batch()[1]), weights, table
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x, own: ag.rand(3) + ag.randn(3, generator=own) + ag.randn_like(x),
+        lambda x, own: (ag.randint(0, 9, (3,)), ag.randperm(5, generator=own)),
+        lambda x, own: (ag.bernoulli(x), ag.normal(x, 2.0), ag.multinomial(x, 2)),
+        lambda x, own: (x.uniform_(), ag.empty(3).normal_(), ag.empty(3).exponential_()),
+        lambda x, own: ag.func.vmap(lambda row: row + ag.rand(2), randomness="different")(x),
+        lambda x, own: [ag.rand(1), x][1],
+    ],
+)
+@same_as_plain(replays=3, traces=1)
+def test_draws(compile, draw):
+    f, own = compile(draw), ag.Generator().manual_seed(1)
+    for _ in range(4):
+        yield f(ag.rand(3), own), own.get_state()
