@@ -21,6 +21,7 @@ class Script:
         self.lines: list[str | Callable[[], list[str]]] = []  # a function, if it depends on how the call ends
         self.reasons: list[str] = []  # each guard, in words
         self._constants: dict[int, tuple[str, Any]] = {}
+        self._conditions: dict[str, str] = {}  # of each line that is a guard
         self._count = itertools.count()
 
     def new_name(self, prefix: str) -> str:
@@ -46,7 +47,8 @@ class Script:
     def guard(self, condition: str, reason: str) -> str:
         """The line that ends the replay unless a condition holds."""
         self.reasons.append(reason)
-        return f"if not ({condition}): return MISS"
+        self._conditions[line := f"if not ({condition}): return MISS"] = condition
+        return line
 
     def require(self, condition: str, reason: str) -> None:
         """Add a guard."""
@@ -59,8 +61,17 @@ class Script:
 
     def function(self, body: Sequence[str]) -> Callable[[Any, Any], Any]:
         """`function(args, kwargs)`: the guards, and then `body`. It holds the constants, and nothing else."""
-        guards = [line for x in self.lines for line in ([x] if isinstance(x, str) else x())]
-        attempt = ["try:", *[f" {line}" for line in guards], "except Exception: return MISS"]
+        lines = [line for x in self.lines for line in ([x] if isinstance(x, str) else x())]
+        attempt = ["try:", *[f" {line}" for line in self._behind_facts(lines)], "except Exception: return MISS"]
         names = {"MISS": MISS, **dict(self._constants.values())}
         exec("\n ".join(["def replay(args, kwargs):", *attempt, *body]), names)
         return names.pop("replay")
+
+    def _behind_facts(self, lines: list[str]) -> list[str]:
+        """The guards of fixed objects come first, and are skipped while nothing about those has changed."""
+        from autograd.compiler.facts import Facts  # which loads LLVM
+
+        facts, covered, others = Facts(dict(self._constants.values())), list[str](), list[str]()
+        for line in lines:
+            (covered if line in self._conditions and facts.cover(self._conditions[line]) else others).append(line)
+        return [f"if not {self.call(facts.test())}:", *[f" {line}" for line in covered or ["pass"]], *others]

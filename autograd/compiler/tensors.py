@@ -110,15 +110,14 @@ class Outside:
         if not (self.is_used or self.has_new_values) and self.varies:
             return []
         script, x, array = self.script, self.name, self.array
-        lines = (
-            [f"if {x}._view is not None: {script.call(current, x)}"] if self.varies or self.is_view else []
-        )
+        up_to_date, lines = script.call(current, x), []
         if self.varies:
-            lines.append(f"{self.array_name} = {x}._data")
+            lines = [f"if {x}._view is not None: {up_to_date}", f"{self.array_name} = {x}._data"]
             tests = self._tests_of_layout()
             reason = f"is {array.dtype} of shape {array.shape}, {'tracked' if self.node else 'untracked'}"
         else:
-            tests = [f"{x}._data is {self.array_name}", f"{x}._node is {script.constant(self.node)}"]
+            has_same_array = f"{up_to_date if self.is_view else x}._data is {self.array_name}"
+            tests = [has_same_array, f"{x}._node is {script.constant(self.node)}"]
             reason = "has the same memory and requires_grad"
         if self.tape.has_run_backward and self.tensor._leaf and not (self.is_result or self._hooks):
             has_no_hooks = f"not {x}._leaf.listeners"

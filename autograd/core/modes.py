@@ -119,28 +119,35 @@ def is_grad_enabled() -> bool:
     return state.grad_enabled
 
 
+_TURN_OFF, _TURN_ON = (functools.partial(setattr, state, "grad_enabled", flag) for flag in (False, True))
+
+
 class _GradMode(Reversible):
     """A grad mode for a `with` block, or for every call of a decorated function."""
 
     enabled: bool
-    close = property(operator.attrgetter("_thread.close"))  # type: ignore[assignment]
+    _thread: Any = None
 
     def __new__(cls, mode: Any = None) -> Any:
         # Without brackets, `@no_grad` hands us the function itself.
-        return cls()(mode) if callable(mode) else super().__new__(cls)
-
-    def __init__(self) -> None:
-        self._thread = threading.local()
+        return cls()(mode) if callable(mode) else Reversible.__new__(cls)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (enable_grad if self.enabled else no_grad), ()
 
     def __enter__(self) -> Any:
-        # Threads may share this object, and each may enter it again.
-        fields, mine = state.__dict__, self._thread.__dict__
-        close: Step = functools.partial(setattr, state, "grad_enabled", fields["grad_enabled"])
-        mine["close"] = in_turn([close, restorer(self._thread, "close")]) if mine else close
-        fields["grad_enabled"] = self.enabled
+        close = _TURN_ON if state.grad_enabled else _TURN_OFF
+        if self.__dict__.setdefault("close", close) is not close:
+            self._close_by_thread(close)
+        state.grad_enabled = self.enabled
+
+    def _close_by_thread(self, close: Step) -> None:
+        """Threads may share this object, and each may enter it again, from another mode than the first."""
+        if self._thread is None:
+            local = type("Closing", (threading.local,), {"close": staticmethod(self.close)})
+            self.__dict__.setdefault("_thread", local())
+        self.close = functools.partial(operator.methodcaller("close"), self._thread)
+        self._thread.close = in_turn([close, restorer(self._thread, "close")])
 
     def __call__(self, function: _Function) -> _Function:
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -182,7 +189,6 @@ class inference_mode(_GradMode):
     """`no_grad` by another name. Its results are ordinary tensors, which a later graph may use."""
 
     def __init__(self, mode: bool = True) -> None:
-        super().__init__()
         self.enabled = not mode
 
 

@@ -45,8 +45,8 @@ def clip_grad_norm_(
     if not grads:
         return ag.tensor(0.0)
     norm = _joint_norm(grads, order)
-    if error_if_nonfinite and not math.isfinite(total := norm.item()):
-        raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {total}, so they cannot be clipped")
+    if error_if_nonfinite and not norm.isfinite():
+        raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {norm.item()}, so they cannot be clipped")
     _clip_norm.each([(grad,) for grad in grads], norm, float(max_norm))
     return norm.to(np.result_type(*{grad.dtype for grad in grads}))
 

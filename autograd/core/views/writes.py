@@ -37,6 +37,7 @@ from autograd.core.tensor_base import (
 )
 from autograd.core.views.strides import copy_strides, stand_in
 from autograd.core.views.windows import is_window, write_in_base
+from autograd.kernels.runtime.taping import current_tape
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -115,7 +116,7 @@ def setitem(tensor: Any, index: Any, values: Any) -> None:
     """`tensor[index] = values`."""
     values = _converted(values, tensor.dtype)
     is_mask = isinstance(index, TensorBase) and index.dtype.kind == "b" and not values.shape
-    if is_mask and (index._level is not None or (index.shape == tensor.shape and tensor._view is None)):
+    if is_mask and (index._level is not None or _masks_whole_rows(index, tensor)):
         # That needs no positions, which take time to find. Under vmap each example would have its own count.
         mask = (
             reshape(index, shape=index.shape + (1,) * (tensor.ndim - index.ndim))
@@ -126,6 +127,12 @@ def setitem(tensor: Any, index: Any, values: Any) -> None:
     else:
         target, pattern, arrays = indexing.parse(tensor, index)
         assign(target, values, pattern, arrays)
+
+
+def _masks_whole_rows(mask: Any, tensor: Any) -> bool:
+    """Whether a mask covers a base's first dimensions. Only a compiled call gains if there are more."""
+    shape = tensor.shape[: mask.ndim] if current_tape() else tensor.shape
+    return mask.shape == shape and tensor._view is None
 
 
 def assign(target: Any, values: Any, index: Pattern = (...,), arrays: Sequence[Any] = ()) -> None:

@@ -16,7 +16,7 @@ RUN_PLAIN = {
     "nn.functional.dropout",  # its row seeds the generator
 }
 # On floats, only these have a step with no kernel, for which a replay calls NumPy.
-CALL_PYTHON = {"setitem", "scatter", "index_copy", "index_fill", "to"}
+CALL_PYTHON = {"to"}
 
 
 def tensors(sample, seed):

@@ -79,7 +79,7 @@ def test_every_optimizer(compile, name, options):
         yield step(*batch()), weight, optimizer.state_dict()
 
 
-@same_as_plain(warns="reads a tensor's values")
+@same_as_plain(warns="runs plain")
 def test_lbfgs_runs_plain(compile):
     weight = nn.Parameter(ag.randn(3))
     optimizer = optim.LBFGS([weight], max_iter=2)
