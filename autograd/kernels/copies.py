@@ -6,6 +6,7 @@ import numpy as np
 
 from autograd.kernels.dispatch import Dispatcher
 from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.operands import aligned, check_dtypes
 
 
 @np.errstate(over="ignore")
@@ -36,3 +37,14 @@ def packed(x: np.ndarray, dtype: np.dtype | type, order: Sequence[int] | None = 
     """The elements as a flat array of `dtype`, with the axes in `order`. A view where possible."""
     x = x if order is None else x.transpose(order)
     return (x if x.flags.carray and x.dtype == dtype else copy(x, buffers.empty(x.shape, dtype))).ravel()
+
+
+def checked_bias(op: str, bias: np.ndarray | None, length: int, dtype: np.dtype) -> np.ndarray | None:
+    """A bias of `length` elements, without gaps."""
+    if bias is None:
+        return None
+    if bias.shape != (length,):
+        raise ValueError(f"{op}: the bias must have shape {(length,)}, not {bias.shape}")
+    if bias.dtype != dtype:
+        check_dtypes(op, dtype, bias.dtype)
+    return bias if bias.flags.carray else copy(aligned(bias))

@@ -25,14 +25,14 @@ from autograd.kernels.conv.narrow import (
 from autograd.kernels.conv.sparse import Sparse, SparseWeightGrad
 from autograd.kernels.conv.winograd.folding import Folded, FoldedWeightGrad
 from autograd.kernels.conv.winograd.plans import Winograd, WinogradWeightGrad
-from autograd.kernels.copies import copy, fill
+from autograd.kernels.copies import checked_bias, copy, fill
 from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.packing import ChannelsLast
 from autograd.kernels.gemm.tuning import MOST_PADDING
 from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
 from autograd.kernels.runtime.addressing import Layout
 from autograd.kernels.runtime.buffers import empty, empty_channels_last
-from autograd.kernels.runtime.operands import aligned, check_dtypes, checked_bias
+from autograd.kernels.runtime.operands import aligned, check_dtypes
 from autograd.kernels.runtime.threads import get_num_threads
 
 Shape = tuple[int, ...]

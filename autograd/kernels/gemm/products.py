@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from autograd.kernels.copies import copy
+from autograd.kernels.copies import checked_bias, copy
 from autograd.kernels.dispatch import Dispatcher, Plan
 from autograd.kernels.gemm import tuning
 from autograd.kernels.gemm.batches import batch_steps, for_floats
@@ -15,7 +15,7 @@ from autograd.kernels.gemm.contraction import Contraction, Loop, Loops
 from autograd.kernels.gemm.dots import Dots
 from autograd.kernels.runtime.addressing import Layout, merge_loops
 from autograd.kernels.runtime.buffers import empty
-from autograd.kernels.runtime.operands import aligned, check_dtypes, checked_bias
+from autograd.kernels.runtime.operands import aligned, check_dtypes
 from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.vectors.simd import lane_count
 

@@ -31,6 +31,7 @@ from autograd.kernels.linalg.solving import (
 )
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.addressing import Layout, as_words, handles_of
+from autograd.kernels.runtime.taping import is_set
 from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.vectors.simd import lane_count
 
@@ -108,10 +109,10 @@ class _Solver:
 
     def __call__(self, factors: np.ndarray, b: np.ndarray | None, scales: np.ndarray | None = None) -> Any:
         threads, scratch = _scratch(self.tasks, self.room, factors.dtype)
-        out, failed = buffers.empty(self.shape, factors.dtype), np.zeros(1, factors.dtype)
+        out, failed = buffers.empty(self.shape, factors.dtype), buffers.zeros(1, factors.dtype)
         handles = handles_of(factors, b, scales, out, scratch, failed)
         self.launch(self.tasks, threads, self.words, self.zero, handles)
-        return NotImplemented if failed[0] else out
+        return NotImplemented if is_set(failed) else out
 
 
 class _Determinants:
@@ -122,7 +123,7 @@ class _Determinants:
         self.words = as_words(Factoring(0, lu.size, 0, matrices(lu.layout, self.batch)))
 
     def __call__(self, factors: np.ndarray) -> list[np.ndarray]:
-        results = [*(buffers.empty(self.batch, factors.dtype) for _ in range(3)), np.zeros(2, factors.dtype)]
+        results = [*(buffers.empty(self.batch, factors.dtype) for _ in range(3)), buffers.zeros(2, factors.dtype)]
         determinants(math.prod(self.batch), self.words, self.zero, handles_of(factors, *results), self.tiny)
         return results
 
@@ -178,7 +179,7 @@ def plan_det(a: np.ndarray) -> Plan:
 
     def det(a: np.ndarray) -> Any:
         products, _, _, flags = measure(factors := lu(a))
-        return NotImplemented if flags[0] else (products, factors)
+        return NotImplemented if is_set(flags[:1]) else (products, factors)
 
     return det
 
@@ -190,7 +191,7 @@ def plan_slogdet(a: np.ndarray) -> Plan:
 
     def slogdet(a: np.ndarray) -> Any:
         _, signs, logarithms, flags = measure(factors := lu(a))
-        return NotImplemented if flags[0] else (logarithms, signs, factors)
+        return NotImplemented if is_set(flags[:1]) else (logarithms, signs, factors)
 
     return slogdet
 
@@ -203,7 +204,7 @@ def plan_cofactors(a: np.ndarray, factors: np.ndarray) -> Plan:
 
     def cofactors(a: np.ndarray, factors: np.ndarray) -> Any:
         products, _, _, flags = measure(factors := lu(a, factors))
-        return NotImplemented if flags[1] else solver(factors, None, products)
+        return NotImplemented if is_set(flags[1:]) else solver(factors, None, products)
 
     return cofactors
 
@@ -218,13 +219,13 @@ def plan_cholesky(a: np.ndarray) -> Plan:
 
     def cholesky(a: np.ndarray) -> Any:
         work, out = buffers.empty(room, a.dtype), buffers.empty(a.shape, a.dtype)
-        (threads, scratch), failed = _scratch(*rounds.needs), np.zeros(1, a.dtype)
+        (threads, scratch), failed = _scratch(*rounds.needs), buffers.zeros(1, a.dtype)
         handles = handles_of(a, work, scratch, out, failed)
         for number in range(rounds.panels):
             launch(
                 rounds.groups * (rounds.panels - number), threads, rounds.words, rounds.zero, handles, number
             )
-        return NotImplemented if failed[0] else out
+        return NotImplemented if is_set(failed) else out
 
     return cholesky
 

@@ -23,17 +23,6 @@ def all_finite(array: np.ndarray) -> bool:
     return bool(np.count_nonzero(np.isfinite(array)) == array.size)
 
 
-def checked_bias(op: str, bias: np.ndarray | None, length: int, dtype: np.dtype) -> np.ndarray | None:
-    """A bias of `length` elements, without gaps."""
-    if bias is None:
-        return None
-    if bias.shape != (length,):
-        raise ValueError(f"{op}: the bias must have shape {(length,)}, not {bias.shape}")
-    if bias.dtype != dtype:
-        check_dtypes(op, dtype, bias.dtype)
-    return bias if bias.flags.carray else bias.copy()
-
-
 def float_dtype(op: str, first: np.ndarray, *others: np.ndarray | None) -> np.dtype:
     """The dtype that `op` computes in: the widest among the arrays, which must be float32 or float64."""
     dtype = first.dtype

@@ -27,6 +27,11 @@ def current_tape() -> Any:
     return tapes.get(get_ident()) if tapes else None
 
 
+def is_set(flag: Any) -> bool:
+    """`bool` of an array that a kernel has written, for a plan to branch on. A replay checks the answer."""
+    return tape.truth(flag) if tapes and (tape := current_tape()) else bool(flag)
+
+
 def is_stand_in(x: Any) -> bool:
     """Whether this stands for a number that varies between compiled calls (`compiler/numbers.py`)."""
     return type(x) is not x.__class__ and isinstance(x, (float, int))

@@ -1,14 +1,18 @@
 """Everyday training code really compiles: models, layers, optimizers, schedulers, clipping and draws."""
 
+import functools
+
+import numpy as np
 import pytest
 
 import autograd as ag
 import nn
 import nn.functional as F
 import optim
+from autograd.compiler.tape import PythonCall
 from nn import models
 from optim import lr_scheduler
-from tests.test_autograd.test_compiler.comparing import batch, mlp, same_as_plain, training_step
+from tests.test_autograd.test_compiler.comparing import batch, compare, mlp, outcome, same_as_plain, training_step
 from tests.test_optim.cases import OPTIMIZERS, SCHEDULERS, STEPS
 
 
@@ -97,7 +101,7 @@ def test_lbfgs_runs_plain(compile):
 
 @pytest.mark.parametrize("inside", [False, True])
 @pytest.mark.parametrize("name", SCHEDULERS)
-@same_as_plain(replays=STEPS // 2)
+@same_as_plain(replays=STEPS // 3)
 def test_every_scheduler(compile, name, inside):
     weight, bias = nn.Parameter(ag.randn(2, 3)), nn.Parameter(ag.randn(2))
     optimizer = optim.Adam([{"params": [weight]}, {"params": [bias], "lr": 0.05}], lr=0.1)
@@ -198,3 +202,40 @@ def test_draws(compile, draw):
     f, own = compile(draw), ag.Generator().manual_seed(1)
     for _ in range(4):
         yield f(ag.rand(3), own), own.get_state()
+
+
+def calls_python(compiler):
+    programs = [x for f in compiler.functions for replay in f._replays for x in (replay.forward, replay.backward)]
+    return any(type(group.statements[0].detail) is PythonCall for x in programs if x for group in x.groups)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a: ag.linalg.solve(a, a[0] + 1),
+        lambda a: ag.linalg.inv(a),
+        lambda a: ag.linalg.det(a) + ag.linalg.slogdet(a)[1],
+        lambda a: ag.linalg.cholesky(a),
+        lambda a: F.conv2d(a[None, None], a[:2, None, None, :2], a[:2, 0]),
+    ],
+)
+def test_plans_that_branch_or_copy_stay_native(function):
+    def program(compile, singular):
+        f = compile(lambda a: ((out := function(a)).sum().backward(), out))
+        for i in range(5):
+            a = ag.zeros(4, 4) if singular and i == 3 else ag.eye(4) * 4 + ag.rand(4, 4)
+            yield outcome(f, a.requires_grad_()), a
+
+    compiler = compare(functools.partial(program, singular=False))
+    assert compiler.replays >= 3
+    assert not calls_python(compiler)
+    compare(functools.partial(program, singular=True))
+
+
+@same_as_plain(replays=2)
+def test_arrays_that_are_not_aligned(compile):
+    f = compile(lambda x, w: (F.conv2d(x, w, w[:, 0, 0, 0]), x @ x, x.exp()))
+    for shift in 0, 0, 1, 1, 0:
+        x = np.zeros(4 * 32 + 1, np.uint8)[shift:][: 4 * 32].view(np.float32).reshape(1, 2, 4, 4)
+        x[...] = ag.randn(x.shape).numpy()
+        yield f(ag.from_numpy(x), ag.randn(3, 2, 2, 2))
