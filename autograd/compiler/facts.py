@@ -87,7 +87,10 @@ class Facts:
     def _has_keys(self, holder: Any, keys: list[Any]) -> None:
         if type(holder).__iter__ is not dict.__iter__:  # an OrderedDict has an order of its own
             raise _Opaque
-        self._facts += [Fact(LENGTH, holder, None, len(keys)), *[Fact(NEXT_KEY, holder, None, x) for x in keys]]
+        self._facts += [
+            Fact(LENGTH, holder, None, len(keys)),
+            *[Fact(NEXT_KEY, holder, None, x) for x in keys],
+        ]
 
     def _object(self, expression: ast.expr) -> Any:
         match expression:
@@ -120,7 +123,9 @@ def _emit_facts_hold(name: str, _: None) -> ir.Module:
 
     def end_if(condition: ir.Value, answer: int | None) -> None:
         with builder.if_then(condition, likely=False):  # a null pointer passes on Python's exception
-            builder.ret(WORD(0) if answer is None else emit_call(builder, "PyLong_FromSsize_t", WORD, WORD(answer)))
+            builder.ret(
+                WORD(0) if answer is None else emit_call(builder, "PyLong_FromSsize_t", WORD, WORD(answer))
+            )
 
     table = read(read(function.args[1], 0), CONTENTS // 8)
     position, found = builder.alloca(WORD), builder.alloca(WORD)

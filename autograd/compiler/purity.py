@@ -83,5 +83,7 @@ def is_plain_object(value: Any) -> bool:
 
 
 def _has_state_in_c(cls: type) -> bool:
-    is_made_by_c = cls.__flags__ & _IMMUTABLE or isinstance(vars(cls).get("__new__"), types.BuiltinFunctionType)
+    is_made_by_c = cls.__flags__ & _IMMUTABLE or isinstance(
+        vars(cls).get("__new__"), types.BuiltinFunctionType
+    )
     return bool(is_made_by_c) and cls not in (object, types.SimpleNamespace, typing.Generic)

@@ -62,7 +62,11 @@ class Script:
     def function(self, body: Sequence[str]) -> Callable[[Any, Any], Any]:
         """`function(args, kwargs)`: the guards, and then `body`. It holds the constants, and nothing else."""
         lines = [line for x in self.lines for line in ([x] if isinstance(x, str) else x())]
-        attempt = ["try:", *[f" {line}" for line in self._behind_facts(lines)], "except Exception: return MISS"]
+        attempt = [
+            "try:",
+            *[f" {line}" for line in self._behind_facts(lines)],
+            "except Exception: return MISS",
+        ]
         names = {"MISS": MISS, **dict(self._constants.values())}
         exec("\n ".join(["def replay(args, kwargs):", *attempt, *body]), names)
         return names.pop("replay")
@@ -73,5 +77,7 @@ class Script:
 
         facts, covered, others = Facts(dict(self._constants.values())), list[str](), list[str]()
         for line in lines:
-            (covered if line in self._conditions and facts.cover(self._conditions[line]) else others).append(line)
+            (covered if line in self._conditions and facts.cover(self._conditions[line]) else others).append(
+                line
+            )
         return [f"if not {self.call(facts.test())}:", *[f" {line}" for line in covered or ["pass"]], *others]

@@ -151,4 +151,5 @@ class Watch:
         for outside in self.reach.tensors.values():
             outside.restore()
         self._agenda.clear()
+        self.tape.values = self.tape.numbers.values = None
         self.reach.script.lines.clear()

@@ -15,7 +15,7 @@ from autograd import kernels
 from autograd.core import Op
 from autograd.core.indexing import ALL, ARRAY, take
 from autograd.core.primitives import mul, reshape
-from autograd.core.tensor_base import TensorBase
+from autograd.core.tensor_base import TensorBase, wrap
 from autograd.kernels.dispatch import Dispatcher, Planner
 from autograd.ops.arithmetic import neg
 from autograd.ops.products import aligned, as_columns, matmul, outer, transposed
@@ -60,8 +60,17 @@ _solve_transposed = _part_of_a_rule(
     lambda a, factors, b: np.linalg.solve(a.mT, b),
     "plan_solve_transposed",
 )
+
+
+def _inv_transposed_of_array(x: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    try:
+        return np.linalg.inv(x.mT)
+    except np.linalg.LinAlgError as error:  # the same error as on tensors
+        raise inv.explain(error, (wrap(x),)) from None
+
+
 _inv_transposed = _part_of_a_rule(
-    lambda x, factors: transposed(inv(x)[0]), lambda x, factors: np.linalg.inv(x.mT), "plan_solve_transposed"
+    lambda x, factors: transposed(inv(x)[0]), _inv_transposed_of_array, "plan_solve_transposed"
 )
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -46,7 +45,9 @@ def clip_grad_norm_(
         return ag.tensor(0.0)
     norm = _joint_norm(grads, order)
     if error_if_nonfinite and not norm.isfinite():
-        raise RuntimeError(f"clip_grad_norm_: the gradients' norm is {norm.item()}, so they cannot be clipped")
+        raise RuntimeError(
+            f"clip_grad_norm_: the gradients' norm is {norm.item()}, so they cannot be clipped"
+        )
     _clip_norm.each([(grad,) for grad in grads], norm, float(max_norm))
     return norm.to(np.result_type(*{grad.dtype for grad in grads}))
 

@@ -123,7 +123,10 @@ class _Determinants:
         self.words = as_words(Factoring(0, lu.size, 0, matrices(lu.layout, self.batch)))
 
     def __call__(self, factors: np.ndarray) -> list[np.ndarray]:
-        results = [*(buffers.empty(self.batch, factors.dtype) for _ in range(3)), buffers.zeros(2, factors.dtype)]
+        results = [
+            *(buffers.empty(self.batch, factors.dtype) for _ in range(3)),
+            buffers.zeros(2, factors.dtype),
+        ]
         determinants(math.prod(self.batch), self.words, self.zero, handles_of(factors, *results), self.tiny)
         return results
 

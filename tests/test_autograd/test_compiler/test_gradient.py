@@ -141,7 +141,11 @@ def test_backward_after_the_calls_own(compile):
 
     for _ in CALLS:
         loss = f(x := leaf(3))
-        yield float(loss), kind_of(outcome(loss.backward)), kind_of(outcome(ag.grad, loss, x, allow_unused=True))
+        yield (
+            float(loss),
+            kind_of(outcome(loss.backward)),
+            kind_of(outcome(ag.grad, loss, x, allow_unused=True)),
+        )
 
 
 @pytest.mark.parametrize("function", [ag.exp, ag.sin, ag.relu, lambda x: x * 2, lambda x: (x.exp(), x.sin())])

@@ -88,7 +88,14 @@ function, set_temperature = make()
 
 def arguments(rng):
     x = ag.randn(rng.choice([5] * 7 + [2]), 4)
-    others = [x, x.detach(), x.flip(0)[:, :], x[:], ag.randn(4, len(x)).t(), ag.randn(x.shape, requires_grad=True)]
+    others = [
+        x,
+        x.detach(),
+        x.flip(0)[:, :],
+        x[:],
+        ag.randn(4, len(x)).t(),
+        ag.randn(x.shape, requires_grad=True),
+    ]
     return x, rng.choice(others) if rng.random() < 0.2 else ag.randn(x.shape)
 
 

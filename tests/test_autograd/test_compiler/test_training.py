@@ -12,7 +12,14 @@ import optim
 from autograd.compiler.tape import PythonCall
 from nn import models
 from optim import lr_scheduler
-from tests.test_autograd.test_compiler.comparing import batch, compare, mlp, outcome, same_as_plain, training_step
+from tests.test_autograd.test_compiler.comparing import (
+    batch,
+    compare,
+    mlp,
+    outcome,
+    same_as_plain,
+    training_step,
+)
 from tests.test_optim.cases import OPTIMIZERS, SCHEDULERS, STEPS
 
 
@@ -205,7 +212,9 @@ def test_draws(compile, draw):
 
 
 def calls_python(compiler):
-    programs = [x for f in compiler.functions for replay in f._replays for x in (replay.forward, replay.backward)]
+    programs = [
+        x for f in compiler.functions for replay in f._replays for x in (replay.forward, replay.backward)
+    ]
     return any(type(group.statements[0].detail) is PythonCall for x in programs if x for group in x.groups)
 
 
