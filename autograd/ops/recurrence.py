@@ -38,8 +38,9 @@ def _gradients(grad: Any, likes: Sequence[Any]) -> list[Any]:
 # One step.
 
 
-def _define_step(from_input: Any, from_hidden: Any, h: Any, c: Any, *, kind: str) -> State:
-    return CELLS[kind].forward(from_input, from_hidden, _state(h, c))[0]
+def _define_step(from_input: Any, from_hidden: Any, h: Any, c: Any, *, kind: str) -> Any:
+    state = CELLS[kind].forward(from_input, from_hidden, _state(h, c))[0]
+    return state[0] if c is None else state  # an op's only output comes in no tuple
 
 
 @functools.partial(Dispatcher, smallest=1)
@@ -68,7 +69,8 @@ _STEPS = {
 
 def _advance(kind: str, from_input: Any, state: State, weight: Any, bias: Any) -> State:
     update = _define_step if _shows_steps() else _STEPS[kind].apply
-    return update(from_input, linear(state[0], weight, bias), *(*state, None)[:2], kind=kind)
+    after = update(from_input, linear(state[0], weight, bias), *(*state, None)[:2], kind=kind)
+    return (after,) if len(state) == 1 else after
 
 
 def step(kind: str, x: Any, state: State, weights: Sequence[Any]) -> State:
