@@ -101,7 +101,7 @@ class Compiled:
         return "\n".join(lines + [f"The latest trace failed: {self._refusal}"] * bool(self._failures))
 
     def listings(self) -> list[Listing]:
-        """The latest program as plain data, and that of its backward pass, if it has one."""
+        """The latest program as plain data, in up to three parts."""
         if not self._replays:
             raise ValueError(f"there is no program, as {self.explain()}")
         from autograd.compiler.explanation import listings_of

@@ -34,7 +34,7 @@ _GUARDS = {
 class Kernel(NamedTuple):
     """One fused group."""
 
-    kind: str  # map, reduction, product, transpose, check, library (written by hand) or Python
+    kind: str  # map, reduction, product, transpose, check, library (written by hand), scalars or Python
     ops: tuple[str, ...]  # those that it does a part of, in order
     steps: int  # the primitives in it
     elements: int
@@ -124,13 +124,23 @@ def kernels_of(
 
 
 def listings_of(name: str, replay: Replay) -> list[Listing]:
-    """The program of a call, and then that of a backward pass from outside, if it has one."""
+    """The programs of a call: for its tensors, for a backward pass from outside, and for its `Value`s."""
     programs = (name, replay.forward, None), (f"backward through {name}", replay.backward, replay.forward)
-    return [
+    listings = [
         Listing(title, kernels_of(x, replay.labels, replay.names, before), x.arena_bytes, x.unshared_bytes)
         for title, x, before in programs
         if x is not None
     ]
+    if replay.scalars is None:
+        return listings
+    first = sum(len(x.kernels) for x in listings)
+    kernels = [
+        Kernel("scalars", (op,), 1, count, 0, tuple(sorted(first + i for i in sources)), (), (), launch, 1)
+        for launch, (op, count, sources) in enumerate(replay.scalars.rounds)
+    ]
+    return (
+        [*listings, Listing(f"Values in {name}", kernels, 0, 0)] if first else [Listing(name, kernels, 0, 0)]
+    )
 
 
 def name_of(kernels: Iterable[Kernel], most: int = _MOST_OPS) -> str:

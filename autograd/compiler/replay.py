@@ -15,6 +15,7 @@ from autograd.compiler.outputs import Outputs, allocator
 from autograd.compiler.program import ANCHOR, FIRST_OPERAND, Home, Program, fixed_home, may_fail
 from autograd.compiler.reach import Reach
 from autograd.compiler.refusal import Unsupported
+from autograd.compiler.scalars.machine import Machine
 from autograd.compiler.slots import Change
 from autograd.compiler.timing import Timed
 from autograd.core.modes import state
@@ -36,6 +37,7 @@ class Replay(NamedTuple):
     labels: dict[Buffer, str]  # the op that made each buffer
     names: dict[Buffer, str]  # the path of each tensor from outside
     guards: list[str]  # in words
+    scalars: Machine | None  # for what it does with `Value`s
 
 
 def put_back(arrays: Iterable[tuple[np.ndarray, np.ndarray]], draws: dict[Generator, int]) -> None:
@@ -92,8 +94,13 @@ class ReplayWriter:
         run = self.reach.values.exchange.one_pass_at_a_time(self.script.function(body))
         if self._only_adds_gradients(changes):
             run = _one_at_a_time(run)
-        names = names_in(self.reach)
-        return Replay(run, forward, backward, saved_bytes, self.tape.labels, names, self.script.reasons)
+        shown = (
+            self.tape.labels,
+            names_in(self.reach),
+            self.script.reasons,
+            self.reach.values.exchange.machine,
+        )
+        return Replay(run, forward, backward, saved_bytes, *shown)
 
     def check_tensors(self) -> None:
         """Raise unless a replay can do the same to the tensors from outside."""

@@ -15,6 +15,16 @@ from autograd.kernels.codegen.trace import Buffer
 from autograd.kernels.runtime import launches
 
 
+def timed(run: Callable[..., int], operands: tuple[Any, ...], ops: str, size: int, multiply_adds: int) -> int:
+    """Make a launch, and tell the observers how long it took."""
+    start = time.perf_counter()
+    has_stopped = run(*operands)
+    seconds = time.perf_counter() - start
+    for observer in state.observers:
+        observer.launched(ops, size, multiply_adds, start, seconds)
+    return has_stopped
+
+
 class Timed:
     """What `program.run` does, for a thread that has observers."""
 
@@ -36,12 +46,4 @@ class Timed:
         ]
 
     def __call__(self, *operands: Any) -> int:
-        for run, *facts in self._launches:
-            start = time.perf_counter()
-            has_stopped = run(*operands)
-            duration = time.perf_counter() - start
-            for observer in state.observers:
-                observer.launched(*facts, start, duration)  # type: ignore[call-arg, arg-type]
-            if has_stopped:
-                return 1
-        return 0
+        return any(timed(run, operands, ops, size, work) for run, ops, size, work in self._launches)

@@ -11,6 +11,7 @@ import autograd as ag
 import nn
 from tests.system import browsers
 from tests.test_autograd.test_viz.reading import Tower, neuron, recorded_step
+from tests.test_autograd.test_viz.test_scene.test_program import compiled_loop, compiled_step
 
 
 @pytest.fixture(scope="module")
@@ -320,6 +321,8 @@ OPEN_ALL = """() => {
         lambda: random_scalars(1),
         recurrent,
         spoilt,
+        lambda: ag.draw(compiled_step()),
+        lambda: ag.draw(compiled_loop(40)),
         lambda: ag.draw(ag.tensor([1.0, float("nan")]), nn.Linear(2, 2)),
     ],
 )
@@ -333,6 +336,15 @@ def test_with_everything_open_no_cards_overlap_and_each_can_be_selected(visit, d
     for finding in page.locator("#findings button").all():
         finding.click()
         assert page.locator(".selected").count() == 1
+
+
+def test_a_compiled_programs_page_finds_the_kernel_that_changes_a_weight(visit):
+    page = visit(ag.draw(compiled_step()).html)
+    expect(page.locator("#help")).not_to_contain_text("step through backward", use_inner_text=True)
+    page.fill("#search", "state[0]['exp_avg']")
+    press(page, "Enter")
+    expect(page.locator("#details h2")).to_contain_text("adam")
+    expect(page.locator("#details")).to_contain_text("model.0.weight")
 
 
 def test_a_name_stays_text(visit):

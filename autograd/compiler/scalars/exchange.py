@@ -52,6 +52,7 @@ class Exchange:
         self.passed: dict[Any, None] = {}  # the `Value`s at which a backward pass has ended
         self._read: dict[Outside, int] = {}  # the register of each tensor's first number
         self._written: dict[Outside, int] = {}  # and of its last
+        self.machine: Machine | None = None
         self._makes_state = False
         self._results: list[int] = []
         self._kept: list[int] = []  # the registers that a graph is built from
@@ -143,12 +144,10 @@ class Exchange:
         aliasing.require_distinct(self.script, varying, fixed, "Values")
         self._guard_fields()
         inputs, numbers = self._inputs(self.registers.instructions.needed_for(self._results + self._kept))
-        machine = Machine(self.registers.instructions, self._results, inputs, self._kept)
+        self.machine = machine = Machine(self.registers.instructions, self._results, inputs, self._kept)
         self._places.update(machine.places)
         self.script.lines.append(f"scalars = {self.script.call(machine, numbers)}")
-        self.script.require(
-            "scalars is not None", f"each test comes out the same, among {machine.describe()}"
-        )
+        self.script.require("scalars is not None", "each test of a Value comes out the same")
 
     def one_pass_at_a_time(self, run: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         """Threads may run backward into the same `Value`s."""

@@ -14,6 +14,8 @@ import numpy as np
 from llvmlite import ir
 
 from autograd.compiler.scalars.instructions import CONSTANT, INPUT, Instructions
+from autograd.compiler.timing import timed
+from autograd.core.modes import state
 from autograd.kernels.codegen.primitives import lowering
 from autograd.kernels.runtime import launches
 from autograd.kernels.runtime.launches import TASK_FUNCTION, Launch, word_at
@@ -81,15 +83,17 @@ class Machine:
         constants = rounds.pop((0, CONSTANT, ""), [])
         places = {register: i for i, register in enumerate([*inputs, *constants])}
         steps = []
-        self.counts: collections.Counter[str] = collections.Counter()
+        self.rounds: list[tuple[str, int, set[int]]] = []  # each one's primitive, length and sources
+        made_in: list[int] = [-1] * len(places)  # the round of each place
         for (_, function, kinds), registers in sorted(rounds.items()):
             operands = [places[x] for register in registers for x in instructions.all[register][2]]
             packed = np.array(operands + [0] * (len(operands) % 2), np.uint32).view(np.int64)
             kernel = address_of(_emit_scalars, (function, kinds))
             steps.append(Launch(kernel, 1, [len(registers), len(places), *packed.tolist()]))
             places.update({register: i for i, register in enumerate(registers, len(places))})
-            self.counts[function] += len(registers)
-        self.launches, self._size, self._run = len(steps), len(places), launches.sequence(steps)
+            made_in += [len(self.rounds)] * len(registers)
+            self.rounds.append((function, len(registers), {made_in[x] for x in operands} - {-1}))
+        self._size, self._run = len(places), launches.sequence(steps)
         self._fill = struct.Struct(f"{len(inputs) + len(constants)}d").pack_into
         self._constants = [instructions.constants[x] for x in constants]
         self.places = {x: places[x] for x in kept}
@@ -98,14 +102,12 @@ class Machine:
     def __call__(self, numbers: list[float]) -> list[Any] | None:
         registers = np.empty(self._size)
         self._fill(registers.data, 0, *numbers, *self._constants)
-        self._run(registers)
+        if state.observers:
+            timed(self._run, (registers,), "ops of Values", self._size, 0)
+        else:
+            self._run(registers)
         if not registers[self._holds]:
             return None
         results = registers.take(self._results).tolist()
         results.append(registers)
         return results
-
-    def describe(self) -> str:
-        """Its size, in words."""
-        counts = ", ".join(f"{count:,} {function}" for function, count in self.counts.most_common())
-        return f"{self.counts.total():,} instructions on Values in {self.launches:,} launches ({counts})"

@@ -19,7 +19,6 @@ from autograd.viz.scene.outline import FEWEST_REPEATS, longest_run, next_occurre
 from autograd.viz.scene.picture import Card, Cell, Cluster, Link, Picture, Row
 from autograd.viz.scene.rows import labelled
 
-_MOST_MEMBERS = 30  # that a part opens into; more are folded in tens
 _LOOKS = {"product": "product", "library": "library", "Python": "python"}  # the others are "generated"
 _LONGEST_ROW = 40  # characters
 
@@ -46,7 +45,7 @@ class Part:
 def _part(kind: str, members: list[Part], name: str, detail: str = "") -> Part:
     span = range(members[0].span.start, members[-1].span.stop) if members else range(0)
     signature = hash((kind, *[x.signature for x in members]))
-    while len(members) > _MOST_MEMBERS:
+    while len(members) > BUDGET:  # more are folded in tens
         members = [_rest(members[at : at + 10]) for at in range(0, len(members), 10)]
     return Part(kind, span, members, name, detail, signature)
 
@@ -124,12 +123,14 @@ class ProgramSheet:
             part.id = f"n{number}"
         self.opened = self._choose(depth)
         self.title = title or f"{listings[0].title}, compiled"
+        arena = max(x.arena_bytes for x in listings)
+        has_derivatives = any("∇" in name_of([x], len(x.ops) + 1) for x in self.kernels)
         self.subtitle = text.join(
             text.DOT,
             text.count(len(self.kernels), "kernel"),
             text.count(sum(x.launches for x in listings), "launch", "launches"),
-            f"{in_bytes(max(x.arena_bytes for x in listings))} for intermediate results",
-            "∇ marks a derivative",
+            f"{in_bytes(arena)} for intermediate results" if arena else "",
+            "∇ marks a derivative" if has_derivatives else "",
         )
 
     def _parts_of(self, listing: Listing) -> list[Part]:
@@ -162,16 +163,18 @@ class ProgramSheet:
         """The first picture."""
         picture, shown = Picture(self.title, self.subtitle, False, None), list[Part]()
 
-        def add(frame: Part) -> None:
-            for part in frame.members:
-                if part in self.opened:
+        def add(members: list[Part], frame: Part) -> None:
+            for part in members:
+                if part in self.opened and part.kind == "rest":  # only a browser needs its frame, to close it
+                    add(part.members, frame)
+                elif part in self.opened:
                     picture.clusters.append(self._frame(part, frame))
-                    add(part)
+                    add(part.members, part)
                 else:
                     shown.append(part)
                     picture.cards.append(self._card(part, frame))
 
-        add(self.top)
+        add(self.top.members, self.top)
         place = [at for at, part in enumerate(shown) for _ in part.span]
         sources = [
             {place[source] for i in part.span for source in self.kernels[i].sources} - {at}

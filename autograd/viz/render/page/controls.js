@@ -174,7 +174,7 @@ if (data.omitted) {
   byId("help").prepend(make("p", `Search and stepping skip ${data.omitted.toLocaleString("en")} nodes, in folds that the page has no room to open.`));
 }
 byId("slider").max = lastPosition;
-byId("stepper").hidden = !data.steps.length;
+for (const part of [byId("stepper"), ...document.querySelectorAll(".stepping")]) part.hidden = !data.steps.length;
 byId("overview").hidden = !Object.keys(data.frames).length;
 byId("world").classList.toggle("sideways", data.sideways);
 byId("world").classList.toggle("by-module", data.byModule);

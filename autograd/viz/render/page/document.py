@@ -36,6 +36,7 @@ def write_program_page(sheet: ProgramSheet, svg: str) -> str:
     picture, parts = sheet.atlas(), [sheet.top, *sheet.top.descendants()]
     data = _picture(picture, {}) | {
         "byModule": False,
+        "isProgram": True,
         "members": {part.id: [x.id for x in part.members] for part in parts if part.members or not part.id},
         "opened": [part.id for part in sheet.opened],
         "vertices": {index: sheet.details(index) for index in range(len(sheet.kernels))},

@@ -69,7 +69,9 @@ function rank(frame, passages) {
   frame.rows = Math.max(...frame.members.map((item) => item.row + item.rows));
 
   const spine = [];
-  for (let item = frame.members.at(-1); item; ) {
+  // A graph ends at its root. A program has many ends.
+  const ends = frame.members.filter((item) => !data.isProgram || item.row + item.rows === frame.rows);
+  for (let item = ends.at(-1); item; ) {
     spine.unshift(item);
     const nearest = [...new Set(sources.get(item))].filter((source) => source.row + source.rows === item.row);
     item = nearest[(nearest.length - 1) >> 1]; // of parallel branches, the middle one
