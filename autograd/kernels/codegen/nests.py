@@ -161,7 +161,7 @@ def _tile(depth: Depth, dtype: np.dtype, block: int) -> tuple[int, int]:
         return -(-depth.rows // rows) * -(-depth.columns // (vectors * lane_count(dtype))) * each
 
     heights = [rows for rows in (8, 6, 5, 4, 2, 1) if rows <= depth.rows and not block % rows]
-    tiles = [(rows, vectors) for vectors in (4, 2, 1) for rows in heights]
+    tiles = [(rows, vectors) for vectors in (4, 3, 2, 1) for rows in heights]
     return min([(rows, vectors) for rows, vectors in tiles if (rows + 1) * vectors < REGISTERS], key=cycles)
 
 

@@ -9,9 +9,7 @@ matrix product, a convolution of any stride and dilation, or a weight gradient, 
 The lanewise tile, for depthwise convolution, reads `a[... + c]`: a vector where the other repeats an element.
 """
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,6 +20,7 @@ from numba.extending import intrinsic
 
 from autograd.kernels.gemm.tuning import LANEWISE_TILE_ROWS, TILE_ROWS
 from autograd.kernels.runtime.machine_code import address_of
+from autograd.kernels.vectors.emit import rolled_loop
 from autograd.kernels.vectors.simd import emit_call, emit_fma, emit_load, emit_splat, emit_store, lane_count
 
 _WORD = cgutils.intp_t
@@ -42,25 +41,6 @@ class _Operands(NamedTuple):
     columns: ir.Value  # at most the widest tile's
     bias: ir.Value  # what the sums start from, or a null pointer
     accumulate: ir.Value  # whether to add to `out`, which is otherwise never read
-
-
-@contextlib.contextmanager
-def rolled_loop(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
-    """A loop of `count` > 0 steps that LLVM must not unroll: that would push sums out of the registers."""
-    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
-    builder.branch(body)
-    builder.position_at_end(body)
-    index = builder.phi(_WORD)
-    index.add_incoming(_WORD(0), before)
-    yield index
-    following = builder.add(index, _WORD(1))
-    index.add_incoming(following, builder.block)
-    repeat = builder.cbranch(builder.icmp_signed("<", following, count), body, after)
-    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
-    loop = ir.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
-    loop.operands = loop, hint  # LLVM wants a loop's hints in a node that starts with itself
-    repeat.set_metadata("llvm.loop", loop)
-    builder.position_at_end(after)
 
 
 class _TileEmitter:

@@ -47,6 +47,25 @@ def emit_loop(builder: ir.IRBuilder, start: ir.Value, end: ir.Value, step: int =
     builder.position_at_end(after)
 
 
+@contextlib.contextmanager
+def rolled_loop(builder: ir.IRBuilder, count: ir.Value) -> Iterator[ir.Value]:
+    """A loop of `count` > 0 steps that LLVM must not unroll: that would push sums out of the registers."""
+    before, body, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+    builder.branch(body)
+    builder.position_at_end(body)
+    index = builder.phi(WORD)
+    index.add_incoming(WORD(0), before)
+    yield index
+    following = builder.add(index, WORD(1))
+    index.add_incoming(following, builder.block)
+    repeat = builder.cbranch(builder.icmp_signed("<", following, count), body, after)
+    hint = builder.module.add_metadata(["llvm.loop.unroll.disable"])
+    loop = ir.MDValue(builder.module, [], name=str(len(builder.module.metadata)))
+    loop.operands = loop, hint  # LLVM wants a loop's hints in a node that starts with itself
+    repeat.set_metadata("llvm.loop", loop)
+    builder.position_at_end(after)
+
+
 def suffix(vector: ir.VectorType) -> str:
     """What ends the name of an intrinsic for this type."""
     return f"v{vector.count}{vector.element.intrinsic_name}"

@@ -15,6 +15,7 @@ if FEATURES is None:
 _HAS = set(FEATURES.split(","))
 VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
 REGISTERS = 32 if VECTOR_BYTES == 64 or TRIPLE.startswith(("aarch64", "arm64")) else 16
+CACHE_LINE = 64  # bytes; a longer one only makes some prefetches needless
 
 
 def lane_count(dtype: np.dtype | type) -> int:

@@ -141,11 +141,11 @@ class Matrix(NamedTuple):
         stored = element_type(_BYTE if self.dtype == BOOL else self.dtype)
         return self.address.builder.inttoptr(self.address.value, stored.as_pointer())
 
-    def load(self, width: int, count: Word | None = None) -> Lanes:
+    def load(self, width: int, count: Word | None = None, streams: bool = True) -> Lanes:
         """The vector at the corner, or its first `count` lanes."""
         builder, pointer = self.address.builder, self._pointer()
         kind = ir.VectorType(pointer.type.pointee, width)
-        value = emit_load(builder, pointer, kind, count and count.value, streams=True)
+        value = emit_load(builder, pointer, kind, count and count.value, streams)
         return Lanes(builder, value, _BYTE if self.dtype == BOOL else self.dtype).to(self.dtype)
 
     def store(self, x: Lanes, count: Word | None = None) -> None:

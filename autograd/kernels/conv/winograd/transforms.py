@@ -24,9 +24,9 @@ from numba.extending import intrinsic
 from numpy.polynomial.polynomial import polyfromroots
 
 from autograd.kernels.conv.winograd.doubts import Judge, Least, Squares, emit_any, emit_squared_size
-from autograd.kernels.gemm.tile import rolled_loop
 from autograd.kernels.gemm.tuning import MAX_VECTORS
 from autograd.kernels.runtime.compiler import callback
+from autograd.kernels.vectors.emit import rolled_loop
 from autograd.kernels.vectors.simd import emit_call, emit_fma, emit_load, emit_splat, emit_store, vector_of
 
 _WORD = cgutils.intp_t
