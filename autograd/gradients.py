@@ -13,7 +13,7 @@ from autograd.core.backward import Backward, Gradient, Vertex, as_own_tensor
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.origins import Origin, differentiated_through
-from autograd.core.primitives import add_in_place, cast, clone, copy_like
+from autograd.core.primitives import add_in_place, cast, clone, copy_array
 from autograd.core.tensor_base import (
     RetainGrad,
     TensorBase,
@@ -26,7 +26,6 @@ from autograd.core.tensor_base import (
 )
 from autograd.core.views.windows import is_window
 from autograd.core.views.writes import writable
-from autograd.kernels.runtime.buffers import memory_order
 from autograd.kernels.runtime.taping import current_tape, lock_for_one_process, tapes
 
 _Seeds = list[tuple[Vertex, Gradient]]  # the nodes that a pass starts from, each with its gradient
@@ -200,19 +199,16 @@ def _node_of(x: Any, what: str) -> Any:
 
 
 def _seed(name: str, output: Any, given: Any, create_graph: bool) -> tuple[Vertex, Gradient]:
-    if not create_graph and _is_plain(output) and (node := output._node) is not None:  # nearly every call
+    is_plain = isinstance(output, TensorBase) and current(output)._level is None
+    if is_plain and not create_graph and (node := output._node) is not None:  # nearly every call
         array = output._data
         if given is None and not array.ndim:
             return node, np.array(1, array.dtype)
-        if _is_plain(given) and not given._memory.shared:
+        if isinstance(given, TensorBase) and given._view is given._level is None and not given._memory.shared:
             seed = given._data
             if seed.shape == array.shape and seed.dtype is array.dtype:
                 return node, seed
     return _node_of(output, name + ": the output"), _first_gradient(name, output, given, create_graph)
-
-
-def _is_plain(x: object) -> bool:
-    return isinstance(x, TensorBase) and x._view is None and x._level is None
 
 
 def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> Any:
@@ -266,20 +262,13 @@ def _accumulate(tensor: Any, grad: Any, owned: bool) -> None:
         if tapes and so_far is not None and (tape := current_tape()) and not tape.varies(so_far):
             tape.refuse("it adds to a gradient that it cannot follow", "set gradients to None")
         if so_far is None:
-            tensor._grad = grad.clone() if tracked else wrap(_to_keep(grad, owned, tensor._data))
+            tensor._grad = grad.clone() if tracked else wrap(grad if owned else copy_array(grad))
         elif tracked or current(so_far)._node is not None:
             tensor._grad = so_far + (grad if tracked else np.asarray(grad))
         elif so_far._view is None or is_window(so_far):
             add_in_place(writable(so_far), grad)
         else:
             so_far.add_(np.asarray(grad))
-
-
-def _to_keep(grad: Any, owned: bool, leaf: np.ndarray) -> np.ndarray:
-    """The gradient in memory of its own. It lies in its leaf's order, for an optimizer's sake."""
-    if owned and (grad.strides == leaf.strides or memory_order(grad) == memory_order(leaf)):
-        return grad
-    return copy_like(grad, leaf)
 
 
 class Hook(Listener):

@@ -49,7 +49,8 @@ where: Op = elementwise(
 )
 
 
-copy_array = clone.forward  # in the same memory order
+# NumPy copies as fast as a kernel that has no second thread.
+copy_array = Dispatcher(np.copy, smallest=2 * TASK_ELEMENTS)  # in the same memory order
 in_c_order = Dispatcher(lambda x: x.copy("C"))
 
 
@@ -57,8 +58,7 @@ def _assign(out: np.ndarray, values: Any) -> None:
     out[...] = values
 
 
-# `out[...] = values`, which must not overlap. NumPy copies as fast as a kernel that has no second thread.
-assign = Dispatcher(_assign, smallest=4 * TASK_ELEMENTS)
+assign = Dispatcher(_assign, smallest=4 * TASK_ELEMENTS)  # the two must not overlap
 
 
 @Dispatcher
@@ -73,21 +73,11 @@ def add_in_place(total: np.ndarray, addend: Any) -> None:
 
 
 @Dispatcher
-def _reordered(x: np.ndarray, model: np.ndarray) -> np.ndarray:
+def copy_like(x: np.ndarray, model: np.ndarray) -> np.ndarray:
+    """A copy of `x` in the memory order of another array."""
     out = np.empty_like(model, x.dtype)
     out[...] = x
     return out
-
-
-_as_it_lies = Dispatcher(np.copy, smallest=2 * TASK_ELEMENTS)
-
-
-def copy_like(x: np.ndarray, model: np.ndarray) -> np.ndarray:
-    """A copy of `x` in the memory order of another array."""
-    is_alike = (
-        type(x) is np.ndarray and x.flags.c_contiguous and model.flags.c_contiguous and x.shape == model.shape
-    )
-    return _as_it_lies(x) if is_alike else _reordered(x, model)
 
 
 def _reshape(x: np.ndarray, *, shape: tuple[int, ...]) -> np.ndarray:

@@ -24,10 +24,14 @@ from autograd.core.views.strides import follow_operands
 if TYPE_CHECKING:
     from autograd.core.op import Op
 
+_LONGEST_LIST = 8  # of inputs to an op such as `cat`; a longer one takes the general way
+
 # In these, `x` is a tensor, `a` its array, and `p` its node. Inputs are numbered, and outputs are named.
 _APPLY = """
 def apply(*inputs, **settings):
-    if len(inputs) != {count} or state.observers:
+    if len(inputs) != {count}:
+        return for_count(len(inputs))(*inputs, **settings)
+    if state.observers:
         return general(op, *inputs, **settings)
     {tensors}, = inputs{reading}
     dtype = {dtype}
@@ -61,7 +65,7 @@ _CHECK = """
 _CONTRIBUTIONS = """
 def contributions(grad, saved, parents):
     if len(parents) != {count}:
-        return general(op, grad, saved, parents)
+        return for_count(len(parents))(grad, saved, parents)
     {parents}, = parents
     return {parts}
 """
@@ -73,9 +77,9 @@ _VALUES = {
 }
 
 
-def apply_source(op: Op) -> str:
-    """The op's own `apply`. If its last input is a list of any length, this is for a list of one."""
-    inputs = range(len(op.inputs))
+def apply_source(op: Op, count: int = 0) -> str:
+    """The op's own `apply`, for `count` inputs. By default that is one for each of their names."""
+    inputs = range(count or len(op.inputs))
     promoted = [i for i in inputs if op.promoted(len(inputs))[i]]
     outputs = [f"_{name}" for name in op.outputs]
     tensors, arrays = _listed("x{}", inputs), _listed("a{}", inputs)
@@ -102,14 +106,14 @@ def apply_source(op: Op) -> str:
         results=_listed("a{}", outputs),
         computing=computing,
         wrapping="".join(_WRAP.format(i=i, memory="x0._memory" if op.view else None) for i in outputs),
-        tracking=_tracking(op, promoted) if op.differentiable and promoted else "",
+        tracking=_tracking(op, inputs, promoted) if op.differentiable and promoted else "",
         returned=returned,
     )
 
 
-def contributions_source(op: Op) -> str:
+def contributions_source(op: Op, count: int = 0) -> str:
     """The op's own `contributions`."""
-    inputs = range(len(op.inputs))
+    inputs = range(count or len(op.inputs))
     if op.joint:
         wanted, needs = _listed("p{} is not None", inputs), _listed('saved["{}"]', op.joint.needs)
         parts = f"op.joint.function(grad, [{wanted}], {needs})"
@@ -127,27 +131,27 @@ def _listed(template: str, items: Sequence[object], between: str = ", ") -> str:
     return between.join(map(template.format, items))
 
 
-def _tracking(op: Op, promoted: Sequence[int]) -> str:
-    inputs = range(len(op.inputs))
+def _tracking(op: Op, inputs: range, promoted: Sequence[int]) -> str:
     return _TRACK.format(
         parents=_listed("p{}", inputs),
         nodes=", ".join(f"x{i}._node" if i in promoted else "None" for i in inputs),
         is_wanted=_listed("p{} is not None", promoted, " or "),
-        saving="".join(_saving(op, promoted)),
+        saving="".join(_saving(op, inputs, promoted)),
         out=f"_{op.outputs[0]}",
     )
 
 
-def _saving(op: Op, promoted: Sequence[int]) -> Iterator[str]:
+def _saving(op: Op, inputs: range, promoted: Sequence[int]) -> Iterator[str]:
     for need in op.needs(sum(1 << i for i in promoted)):
         name, source, place = need
         users = [i for i in promoted if need in op.needs(1 << i)]
         is_wanted = "True" if users == promoted else _listed("p{} is not None", users, " or ")
-        i = f"_{name}" if source == "output" else place.start if type(place) is slice else place
-        value = _VALUES[source].format(i=i, name=name) + "," * (type(place) is slice)
+        is_list = type(place) is slice
+        places = inputs[place] if is_list else [f"_{name}" if source == "output" else place]
+        value = "".join(_VALUES[source].format(i=i, name=name) + "," * is_list for i in places)
         yield _SAVE.format(is_wanted=is_wanted, name=name, value=value)
         if source in ("input", "output"):
-            yield _CHECK.format(i=i)
+            yield from (_CHECK.format(i=i) for i in places)
 
 
 _ABSENT = TensorBase()  # stands for an input that is None
@@ -183,13 +187,18 @@ _NAMES = {
 _UNTIL_WRITTEN = compile("lambda *inputs, **settings: written()(*inputs, **settings)", __file__, "eval")
 
 
-def unrolled(op: Op, method: str) -> Callable[..., Any]:
+def unrolled(op: Op, method: str, count: int = 0) -> Callable[..., Any]:
     """The op's own method. Its first call writes its code, so an op that is never used costs nothing."""
+    general = getattr(type(op), method)
+
+    def for_count(other: int) -> Callable[..., Any]:
+        is_short_list = op.variadic and len(op.inputs) < other <= _LONGEST_LIST
+        return unrolled(op, method, other) if is_short_list else functools.partial(general, op)
 
     def written() -> FunctionType:
-        source = apply_source(op) if method == "apply" else contributions_source(op)
+        source = apply_source(op, count) if method == "apply" else contributions_source(op, count)
         names.update({f"rule{i}": rule.function for i, rule in enumerate(op.rules) if rule})
-        names.update(_NAMES, op=op, general=getattr(type(op), method))
+        names.update(_NAMES, op=op, general=general, for_count=functools.lru_cache(16)(for_count))
         exec(compile(source, f"{__file__}, for {op.name}", "exec"), names)
         function.__code__ = names[method].__code__  # in place, since operators hold on to the function
         return function

@@ -145,8 +145,8 @@ def _round(x: Any, *, decimals: int) -> Any:
     return np.rint(x * scale) / scale if decimals >= 0 else np.rint(x / scale) * scale
 
 
-sign = elementwise("sign", _sign, _flat)
-abs = elementwise("abs", np.abs, lambda grad, x: grad * sign(x))
+sign = elementwise("sign", _sign, _flat, smallest=FEW)
+abs = elementwise("abs", np.abs, lambda grad, x: grad * sign(x), smallest=FEW)
 copysign = elementwise(
     "copysign", np.copysign, lambda grad, x, out: grad * (sign(x) * sign(out)), _flat, floating=True
 )
@@ -173,10 +173,14 @@ def _trunc_divide(x: Any, y: Any) -> Any:
 floor_divide = elementwise("floor_divide", _division(np.floor_divide), _flat, _flat)
 trunc_divide = elementwise("trunc_divide", _division(_trunc_divide), _flat, _flat)
 remainder = elementwise(
-    "remainder", _division(np.remainder), lambda grad: grad, lambda grad, x, y: -grad * floor_divide(x, y)
+    "remainder",
+    _division(np.remainder),
+    lambda grad: grad,
+    lambda grad, x, y: -grad * floor_divide(x, y),
+    smallest=FEW,
 )
 fmod = elementwise(
-    "fmod", _division(np.fmod), lambda grad: grad, lambda grad, x, y: -grad * trunc_divide(x, y)
+    "fmod", _division(np.fmod), lambda grad: grad, lambda grad, x, y: -grad * trunc_divide(x, y), smallest=FEW
 )
 
 

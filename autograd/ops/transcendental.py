@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -168,9 +167,10 @@ _COMMON_POWERS: dict[float, Callable[[Any], Any]] = {
 
 def _one_number(y: Any) -> float | None:
     """An exponent's value, if it is a single number that no derivative will be taken by."""
-    with contextlib.suppress(Untraceable):
-        return None if isinstance(y, (TensorBase, ValueBase)) or np.ndim(y) else float(y)
-    return None
+    try:
+        return None if isinstance(y, (TensorBase, ValueBase)) or getattr(y, "shape", ()) else float(y)
+    except Untraceable:
+        return None
 
 
 def _pow(x: Any, y: Any) -> Any:
@@ -192,6 +192,7 @@ pow: Elementwise = elementwise(
     _pow,
     _pow_rule,
     lambda grad, x, y, out: grad * out * log(where((x == 0) & (y >= 0), 1, x)),
+    smallest=FEW,
     facts=Facts(
         infix=Infix(" ** ", "^", POWER),
         textbook=[lambda grad, x, y: grad * y * pow(x, y - 1), lambda grad, x, out: grad * out * log(x)],

@@ -60,18 +60,23 @@ def in_c_order(result: Any) -> Any:
 
 def follow_operands(result: Any, operands: Sequence[Any]) -> Any:
     """Give an elementwise result the order of dimensions that its operands have."""
-    shape = result.shape
-    if len(shape) > 1:
-        arrays = [stand_in(x) for x in operands if x is not None and len(x.shape) > 1]
-        strides = _dense_strides(shape, tuple([(array.shape, array.strides) for array in arrays]))
-        if strides is not None:
-            result._strides, result._reordered = strides, True
+    layouts = []
+    for x in operands:
+        if x is None:
+            continue
+        if x._view is None and x._level is None:
+            layouts.append((x._data.shape, x._strides))
+        else:
+            layouts.append(((array := stand_in(x)).shape, array.strides))
+    if (strides := _dense_strides(result.shape, *layouts)) is not None:
+        result._strides, result._reordered = strides, True
     return result
 
 
 @functools.lru_cache(1024)
-def _dense_strides(shape: Sizes, operands: tuple[tuple[Sizes, Sizes], ...]) -> Sizes | None:
-    """Strides without gaps, in the order that the operands ask for; None if that is C order."""
+def _dense_strides(shape: Sizes, *layouts: tuple[Sizes, Sizes | None]) -> Sizes | None:
+    """Strides without gaps, in the order that the operands ask for. None stands for C order, in both."""
+    operands = [(sizes, strides or range(len(sizes), 0, -1)) for sizes, strides in layouts]
 
     def lies_outside(a: int, b: int) -> bool | None:
         """Whether dimension `a` has the longer steps, to the first operand that runs along both."""

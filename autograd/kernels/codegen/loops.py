@@ -19,6 +19,7 @@ from llvmlite import ir
 
 from autograd.kernels.codegen import primitives
 from autograd.kernels.codegen.nests import (
+    ANY_STRIDE,
     EACH_ELEMENT,
     EACH_ROW,
     LITERAL,
@@ -28,22 +29,20 @@ from autograd.kernels.codegen.nests import (
     POSITION,
     SOURCES,
     Nest,
-    Step,
 )
 from autograd.kernels.codegen.streams import Cursor, ramp
+from autograd.kernels.codegen.totals import Total
 from autograd.kernels.codegen.trace import COPY, PRODUCT
 from autograd.kernels.runtime.launches import TASK_FUNCTION, word_at
 from autograd.kernels.vectors.emit import (
     WORD,
     emit_call,
-    emit_first_lanes,
     emit_loop,
     emit_prefetch,
-    emit_shuffle,
     emit_splat,
     emit_variable,
 )
-from autograd.kernels.vectors.lanes import BOOL, Lanes, element_type, select
+from autograd.kernels.vectors.lanes import Lanes, element_type
 from autograd.kernels.vectors.target import VECTOR_BYTES
 
 _INT64 = np.dtype(np.int64)
@@ -60,40 +59,6 @@ def task_function(name: str) -> tuple[ir.IRBuilder, ir.Value, ir.Value]:
 def smaller(builder: ir.IRBuilder, x: ir.Value, y: ir.Value) -> ir.Value:
     """The smaller of two words."""
     return emit_call(builder, "llvm.smin.i64", WORD, x, y)
-
-
-class _Total:
-    """A reduction under way, with a result for each lane."""
-
-    def __init__(self, builder: ir.IRBuilder, step: Step, width: int) -> None:
-        kind = ir.VectorType(element_type(step.dtype), width)
-        self.start = Lanes(builder, kind(None), step.dtype).like(
-            primitives.identity(step.function, step.dtype)
-        )
-        self.combine = primitives.lowering(step.function, step.dtype)
-        self.so_far = emit_variable(builder, kind, self.start.value)
-        # A maximum that looks out for NaN at each step would wait for the last one three times as long.
-        self.beats = {"maximum": Lanes.__gt__, "minimum": Lanes.__lt__}.get(step.function)
-        self.nans = emit_variable(builder, kind, self.start.value)
-
-    def _held(self, variable: ir.Value) -> Lanes:
-        return self.start.holding(self.start.builder.load(variable))
-
-    def add(self, x: Lanes, mask: Lanes | None) -> None:
-        builder, so_far = x.builder, self._held(self.so_far)
-        x = x if mask is None else select(mask, x, self.start)
-        if self.beats:
-            builder.store(select(x != x, x, self._held(self.nans)).value, self.nans)
-        total = select(self.beats(x, so_far), x, so_far) if self.beats else self.combine(so_far, x)
-        builder.store(total.value, self.so_far)
-
-    def result(self, across_lanes: bool) -> Lanes:
-        x = self._held(self.so_far)
-        x = self.combine(self._held(self.nans), x) if self.beats else x
-        while across_lanes and (half := x.count // 2):
-            halves = (emit_shuffle(x.builder, x.value, x.value, range(i, i + half)) for i in (0, half))
-            x = self.combine(*map(x.holding, halves))
-        return x
 
 
 class Kernel:
@@ -117,7 +82,7 @@ class Kernel:
             slot, start, *strides = itertools.islice(words, 2 + loops)
             if number not in counted:
                 start = builder.add(builder.load(word_at(builder, bases, slot)), start)
-            if abs(stream.stride) < 2:
+            if stream.stride != ANY_STRIDE:
                 strides[self.vector_loop] = WORD(
                     stream.stride * (1 if number in counted else stream.dtype.itemsize)
                 )
@@ -237,7 +202,7 @@ class Kernel:
             inner = [store for store in stores if nest.streams[store[0]].level == EACH_ELEMENT]
             self.store_all([store for store in stores if store not in inner], EACH_ROW)
             totals = {
-                i: _Total(builder, step, self.width)
+                i: Total(builder, step, nest.steps[step.operands[0]].dtype, self.width)
                 for i, step in enumerate(nest.steps)
                 if step.reduces and self.passes[i] == done + 1
             }
@@ -252,10 +217,9 @@ class Kernel:
                 self.compute_all([nest.steps[i].operands[0] for i in totals])
                 self.store_all(inner, EACH_ELEMENT)
                 self.park(parked, done)
-                mask = Lanes(builder, emit_first_lanes(builder, self.count, self.width), BOOL)
                 for i, total in totals.items():
                     term = self.values[nest.steps[i].operands[0]].spread(self.width)
-                    total.add(term, mask if nest.along_rows else None)
+                    total.add(term, self.count if nest.along_rows else None)
             self.values |= {i: total.result(nest.along_rows) for i, total in totals.items()}
 
     def emit(self) -> ir.Module:

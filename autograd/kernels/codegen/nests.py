@@ -21,7 +21,7 @@ from autograd.kernels.vectors.target import REGISTERS, lane_count
 ONCE, EACH_ROW, EACH_ELEMENT = range(3)  # how often a value changes; a row is all that one result reduces
 LOAD, POSITION, NUMBER, LITERAL = "load", "position", "number", "literal"
 SOURCES = LOAD, POSITION, NUMBER, LITERAL, PRODUCT  # the steps whose operands are not other steps
-ANY_STRIDE = 2
+KNOWN_STRIDES, ANY_STRIDE = (-1, 0, 1, 2), 3
 
 _LITERALS = "0.0", "1.0", "0", "1", "False", "True"  # common, and LLVM can make something of them
 TASK_WORK = (
@@ -37,7 +37,7 @@ class Stream(NamedTuple):
 
     dtype: np.dtype
     level: int
-    stride: int  # along the vectors: 0, 1, -1 or ANY_STRIDE
+    stride: int  # along the vectors: one of the KNOWN_STRIDES, or ANY_STRIDE
     flows: bool  # in long rows, each of them new
 
 
@@ -109,7 +109,7 @@ class _Builder:
         strides = strides_along(access.walk, self.counts)
         varies_in_row = any(strides[i] for i in self.reduced) if self.reduced else any(strides)
         level = EACH_ELEMENT if varies_in_row else EACH_ROW if any(strides) else ONCE
-        stride = strides[-1] if abs(strides[-1]) < 2 else ANY_STRIDE
+        stride = strides[-1] if strides[-1] in KNOWN_STRIDES else ANY_STRIDE
         return Stream(access.buffer.dtype, level, stride, all(strides) and self.counts[-1] >= _UNIT)
 
     def costly_steps(self) -> int:
@@ -119,7 +119,8 @@ class _Builder:
 
     def tasks(self, multiply_adds: int = 0) -> int:
         """How many parts of the group are each worth another core's while."""
-        each = multiply_adds + 8 * len(self.streams) + 3 * len(self.steps) + 60 * self.costly_steps()
+        streams = sum(64 if self.describe(x).stride == ANY_STRIDE else 8 for x in self.streams)
+        each = multiply_adds + streams + 3 * len(self.steps) + 60 * self.costly_steps()
         return max(1, self.group.size * each // TASK_WORK)
 
     def words(self, locate: Locate, has_extra_loop: bool, chunk: int) -> list[int]:
@@ -140,13 +141,13 @@ class _Builder:
 
     def statements(self, stored: set[Buffer]) -> tuple[tuple[int, int], ...]:
         """Turn the group's statements into steps. Returns the stores: only `stored` results reach memory."""
-        for function, target, operands, dtypes, _, pattern, _, _ in self.group.statements:
+        for function, target, operands, dtypes, _, pattern, _, detail in self.group.statements:
             if function == PRODUCT:
                 self.values[target] = self.step(PRODUCT, dtypes[0], *map(self.stream, operands))  # type: ignore[arg-type]
                 continue
             steps = [self.cast(self.operand(x), dtype) for x, dtype in zip(operands, dtypes, strict=True)]
             if function != COPY:
-                dtype = dtypes[0] if pattern else target.buffer.dtype
+                dtype = detail if pattern else target.buffer.dtype
                 steps = [self.step(function, dtype, *steps, reduces=bool(pattern))]
             self.values[target] = self.cast(steps[0], target.buffer.dtype)
         return tuple((self.stream(x), step) for x, step in self.values.items() if x.buffer in stored)

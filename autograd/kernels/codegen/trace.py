@@ -84,7 +84,8 @@ class Statement(NamedTuple):
     size: int
     pattern: Pattern | None = None
     chunks: int = 1
-    detail: Any = None  # a product's `Depth`, or what an opaque statement runs, which names what it `writes`
+    # A reduction's own dtype, a product's `Depth`, or what an opaque statement runs, which names its `writes`.
+    detail: Any = None
 
     @property
     def written(self) -> Sequence[Buffer]:
@@ -168,7 +169,7 @@ class Trace:
         self.statements: list[Statement] = []
         self.assumptions: list[tuple[int, Callable[[Any], Any], Any]] = []
         self._operands = operands
-        self._turned: dict[Buffer, dict[View, View]] = {}  # copies with their rows in one piece, while true
+        self._turned: dict[Buffer, dict[tuple[View, Shape], View]] = {}  # until the buffer is written
 
     def number_in(self, view: View) -> np.generic | None:
         """The number in every element of a view, if that is known already."""
@@ -209,10 +210,18 @@ class Trace:
                     strides = _padded(x.strides, len(shape), 0)  # what repeats is copied only once
                     sizes = zip(_padded(x.shape, len(shape), 1), strides, strict=True)
                     x = x._replace(shape=tuple([n if stride else 1 for n, stride in sizes]), strides=strides)
-                    read[i] = self.copy(x, dense(x.buffer.dtype, x.shape, order)).walk(shape, order)
+                    read[i] = self._in_order(x, order).walk(shape, order)
         if size:
             self.add(Statement(function, written, tuple(read), tuple(dtypes), size))
         return target
+
+    def _in_order(self, x: View, order: Shape) -> View:
+        """A copy without gaps. What is read often, as a weight is in a loop, is copied only once."""
+        copies = self._turned.get(x.buffer, {})
+        if (x, order) not in copies:
+            copies[x, order] = self.copy(x, dense(x.buffer.dtype, x.shape, order))
+        self._turned[x.buffer] = copies
+        return copies[x, order]
 
     def copy(self, source: View | np.generic, target: View) -> View:
         """Write `source`, broadcast and cast, into `target`."""
@@ -240,20 +249,20 @@ class Trace:
             target = dense(wide, (chunks, *target.shape), (0, *(axis + 1 for axis in order)))
         part = target._replace(shape=target.shape[chunks > 1 :], strides=target.strides[chunks > 1 :])
         written, read = part.walk(x.shape, order), x.walk(x.shape, order)
-        self.add(Statement(function, written, (read,), (wide,), math.prod(x.shape), pattern, chunks))
+        terms_in = dtype if function == "add" else wide
+        self.add(
+            Statement(function, written, (read,), (terms_in,), math.prod(x.shape), pattern, chunks, wide)
+        )
         if chunks > 1:
-            target = self.reduce(function, target, [0], dtype)
+            total = self.reduce(function, target, [0], wide)
+            target = self.copy(total, total._replace(buffer=Buffer(dtype, total.buffer.size)))
             target = target._replace(shape=target.shape[1:], strides=target.strides[1:])
         return target
 
     def product(self, a: View, b: View) -> View:
         """Add a product of stacks of matrices, whose depth and columns are more than 1."""
         (rows, depth), columns, dtype = a.shape[-2:], b.shape[-1], a.buffer.dtype
-        if b.strides[-1] != 1:  # a weight that every step of a loop uses is turned only once
-            turned = self._turned.get(b.buffer, {})
-            if b not in turned:
-                turned[b] = self.copy(b, dense(dtype, b.shape, range(len(b.shape))))
-            self._turned[b.buffer], b = turned, turned[b]
+        b = b if b.strides[-1] == 1 else self._in_order(b, tuple(range(len(b.shape))))
         shape = (*np.broadcast_shapes(a.shape[:-2], b.shape[:-2]), rows, columns)
         order = tuple(range(len(shape)))
         target = dense(dtype, shape, order)

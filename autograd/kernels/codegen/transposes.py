@@ -1,81 +1,97 @@
-"""A copy between two memory orders. Squares are turned in registers, one block of cache at a time."""
+"""A copy between two memory orders. Tiles are turned in registers, one block of cache at a time."""
 
 import itertools
 import math
+from typing import NamedTuple
 
+import numpy as np
 from llvmlite import ir
 
-from autograd.kernels.codegen.loops import smaller, task_function
 from autograd.kernels.codegen.nests import Locate
 from autograd.kernels.codegen.trace import Statement
 from autograd.kernels.codegen.walks import boundaries, common_counts, strides_along
-from autograd.kernels.runtime.launches import Launch, word_at
+from autograd.kernels.runtime.launches import Launch
 from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
-from autograd.kernels.vectors.emit import (
-    WORD,
-    emit_load,
-    emit_loop,
-    emit_store,
-    emit_transposed,
-    emit_variable,
-)
-from autograd.kernels.vectors.target import VECTOR_BYTES
+from autograd.kernels.vectors.emit import emit_shuffle, emit_transposed
+from autograd.kernels.vectors.target import lane_count
+from autograd.kernels.vectors.words import Matrix, Variable, each, function_of_words
 
-_BLOCK = 64
+_BLOCK = 128  # its side; a multiple of every tile's
+_FIXED_WORDS = 17  # before those of the outer loops
+_NARROW = 4  # lines this short, such as the colours of a pixel, share vectors
 
 
-def _emit_transpose(name: str, itemsize: int) -> ir.Module:
+class _Tile(NamedTuple):
+    """What is turned at once. Unless it is square, its short lines follow each other without gaps."""
+
+    dtype: np.dtype
+    rows: int
+    columns: int
+
+
+def _turn(tile: _Tile, target: Matrix, source: Matrix) -> None:
+    builder, (_, rows, columns) = target.address.builder, tile
+    if rows < columns:
+        both = source.load(rows * columns)
+        for i in range(rows):
+            picks = range(i, rows * columns, rows)
+            target.at(i).store(both.holding(emit_shuffle(builder, both.value, both.value, picks)))
+        return
+    lines = [source.at(i).load(rows) for i in range(columns)]
+    values = [line.value for line in lines]
+    if rows == columns:
+        for i, value in enumerate(emit_transposed(builder, values)):
+            target.at(i).store(lines[0].holding(value))
+        return
+    low, high = (emit_shuffle(builder, *(values * 2)[i : i + 2], range(2 * rows)) for i in (0, 2))
+    picks = [column * rows + row for row in range(rows) for column in range(columns)]
+    target.store(lines[0].holding(emit_shuffle(builder, low, high, picks)))
+
+
+def _emit_transpose(name: str, tile: _Tile) -> ir.Module:
     """The target is contiguous along a row, and the source down a column. Any other loops pick the plane."""
-    builder, address, bases = task_function(name)
-    words = (builder.load(word_at(builder, address, i)) for i in itertools.count())
-    starts = [builder.add(builder.load(word_at(builder, bases, next(words))), next(words)) for _ in range(2)]
-    each, blocks, height, width, rows, columns, down, across, target_pitch, source_pitch, planes = (
-        itertools.islice(words, 11)
-    )
-    side = VECTOR_BYTES // itemsize
-    vector = ir.VectorType(ir.FloatType() if itemsize == 4 else ir.DoubleType(), side)
+    _, (frame, lo, hi, _) = function_of_words(name, 4)
+    own, bases = frame.read(0), frame.read(1)
+    words = map(own.read, itertools.count())
+    origins = [bases.read(next(words)) + next(words) for _ in range(2)]
+    pitches, steps = list(itertools.islice(words, 2)), list(itertools.islice(words, 2))
+    sizes, block_sizes = list(itertools.islice(words, 3)), list(itertools.islice(words, 3))
+    per_task, blocks, outer_loops = itertools.islice(words, 3)
 
-    def at(start: ir.Value, line: ir.Value, pitch: ir.Value, element: ir.Value) -> ir.Value:
-        offset = builder.add(builder.mul(line, pitch), builder.mul(element, WORD(itemsize)))
-        return builder.inttoptr(builder.add(start, offset), vector.element.as_pointer())
+    with each(lo * per_task, (hi * per_task).at_most(blocks)) as block:
+        rest, spans = Variable(block), []
+        for size, length in zip(sizes, block_sizes, strict=True):  # columns, rows, planes
+            count = (size + length - 1) // length
+            first, rest.now = rest.now % count * length, rest.now // count
+            spans.insert(0, (first, (first + length).at_most(size)))
+        starts = list(map(Variable, origins))
+        with each(0, outer_loops) as loop:
+            count, *strides = (own.read(loop * 3 + _FIXED_WORDS + i) for i in range(3))
+            for start, stride in zip(starts, strides, strict=True):
+                start.now += rest.now % count * stride
+            rest.now //= count
 
-    lo, hi = (builder.mul(task, each) for task in builder.function.args[1:3])
-    with emit_loop(builder, lo, smaller(builder, hi, blocks)) as block:
-        left, rest = builder.mul(builder.urem(block, across), width), builder.udiv(block, across)
-        top, plane = builder.mul(builder.urem(rest, down), height), emit_variable(builder, WORD)
-        builder.store(builder.udiv(rest, down), plane)
-        corners = [emit_variable(builder, WORD, start) for start in starts]
-        with emit_loop(builder, WORD(0), planes) as loop:
-            own = builder.add(address, builder.add(builder.mul(loop, WORD(24)), WORD(15 * 8)))
-            count, *strides = (builder.load(word_at(builder, own, i)) for i in range(3))
-            for corner, stride in zip(corners, strides, strict=True):
-                moved = builder.mul(builder.urem(builder.load(plane), count), stride)
-                builder.store(builder.add(builder.load(corner), moved), corner)
-            builder.store(builder.udiv(builder.load(plane), count), plane)
-        target, source = map(builder.load, corners)
+        with each(*spans[0]) as plane, each(*spans[1], tile.rows) as row:
+            target, source = (
+                Matrix(tile.dtype, start.now + plane * step, pitch)
+                for start, step, pitch in zip(starts, steps, pitches, strict=True)
+            )
+            with each(*spans[2], tile.columns) as column:
+                # A tile that would cross an edge moves back, and copies some elements again.
+                top, left = row.at_most(sizes[1] - tile.rows), column.at_most(sizes[0] - tile.columns)
+                _turn(tile, target.at(top, left), source.at(left, top))
+    frame.builder.ret_void()
+    return frame.builder.module
 
-        bottom, right = (
-            smaller(builder, builder.add(top, height), rows),
-            smaller(builder, builder.add(left, width), columns),
-        )
-        with emit_loop(builder, top, bottom, side) as row, emit_loop(builder, left, right, side) as column:
-            # Past an edge, the last column is read again and no row is written.
-            last = builder.sub(columns, WORD(1))
-            lines = [smaller(builder, builder.add(column, WORD(i)), last) for i in range(side)]
-            square = [
-                emit_load(builder, at(source, i, source_pitch, row), vector, builder.sub(rows, row))
-                for i in lines
-            ]
-            turned = emit_variable(builder, ir.ArrayType(vector, side))
-            for i, value in enumerate(emit_transposed(builder, square)):
-                builder.store(value, builder.gep(turned, [WORD(0), WORD(i)]))
-            with emit_loop(builder, WORD(0), smaller(builder, builder.sub(rows, row), WORD(side))) as i:
-                value = builder.load(builder.gep(turned, [WORD(0), i]))
-                place = at(target, builder.add(row, i), target_pitch, column)
-                emit_store(builder, place, value, builder.sub(columns, column))
-    builder.ret_void()
-    return builder.module
+
+def _tile(dtype: np.dtype, rows: int, columns: int, pitches: tuple[int, int]) -> _Tile:
+    tall, wide = (min(lane_count(dtype), 1 << (size.bit_length() - 1)) for size in (rows, columns))
+    if pitches[0] == columns <= _NARROW and tall > columns:
+        return _Tile(dtype, tall, columns)
+    if pitches[1] == rows <= _NARROW and wide > rows:
+        return _Tile(dtype, rows, wide)
+    return _Tile(dtype, min(tall, wide), min(tall, wide))
 
 
 def transposition(statement: Statement, locate: Locate) -> Launch:
@@ -86,14 +102,23 @@ def transposition(statement: Statement, locate: Locate) -> Launch:
         slot, start = locate(access.buffer)
         words += slot, start + access.offset * itemsize
     counts = common_counts(frozenset().union(*[boundaries(access.walk) for access in accesses])) or []
-    strides = ([stride * itemsize for stride in strides_along(access.walk, counts)] for access in accesses)
-    *loops, (columns, _, source_pitch) = zip(counts, *strides, strict=True)
-    rows, target_pitch, _ = loops.pop([loop[2] for loop in loops].index(itemsize))
+    *loops, (columns, _, source_pitch) = zip(
+        counts, *[strides_along(x.walk, counts) for x in accesses], strict=True
+    )
+    rows, target_pitch, _ = loops.pop([loop[2] for loop in loops].index(1))
+    # Small planes share a block, along the innermost loop that is worth entering.
+    loops.append((1, 0, 0))
+    planes, *steps = loops.pop(max(range(len(loops)), key=lambda i: (min(loops[i][0], 8), i)))
 
-    height, width = (-(-_BLOCK // min(other, _BLOCK)) * _BLOCK for other in (columns, rows))
-    down, across = -(-rows // height), -(-columns // width)
-    blocks = math.prod(loop[0] for loop in loops) * down * across
-    each = -(-blocks // max(1, statement.size // TASK_ELEMENTS))
-    words += each, blocks, height, width, rows, columns, down, across, target_pitch, source_pitch, len(loops)
-    words += itertools.chain(*loops[::-1])
-    return Launch(address_of(_emit_transpose, itemsize), -(-blocks // each), words)
+    width, height = (_BLOCK * max(1, _BLOCK // other) for other in (rows, columns))
+    sizes, lengths = (columns, rows, planes), (width, height, -(-(_BLOCK**2) // (rows * columns)))
+    blocks = math.prod(
+        [-(-n // m) for n, m in zip(sizes, lengths, strict=True)] + [loop[0] for loop in loops]
+    )
+    per_task = -(-blocks // max(1, statement.size // TASK_ELEMENTS))
+    words += target_pitch, source_pitch, *[step * itemsize for step in steps], *sizes, *lengths
+    words += per_task, blocks, len(loops)
+    for count, *strides in loops[::-1]:
+        words += count, *[stride * itemsize for stride in strides]
+    tile = _tile(np.dtype(f"f{itemsize}"), rows, columns, (target_pitch, source_pitch))
+    return Launch(address_of(_emit_transpose, tile), -(-blocks // per_task), words)

@@ -14,6 +14,7 @@ from autograd.kernels.runtime.threads import get_num_threads, split
 
 _MOST_INSERTED = 32
 _DIGITS = 256
+_GAP = 32  # keys between two threads' spare memory, so that they share no cache line
 
 
 def _keys(x: Any, *, descending: bool) -> Any:
@@ -47,10 +48,37 @@ def _by_insertion(lo: int, hi: int, out: Any, keys: Any, step: int) -> None:
 
 
 @kernel
-def _by_radix(
+def _by_selection(
     lo: int, hi: int, thread: int, out: Any, keys: Any, spare: Any, first: int, nan: int, step: int
 ) -> None:
-    """The ranks from `first` on, by a stable pass for each byte. A line that has the key `nan` gives that."""
+    """The one rank `first`, by keeping a side of a pivot. A line that has the key `nan` gives that."""
+    length = keys.shape[1]
+    for line in range(lo * step, min(hi * step, len(out))):
+        row, kept, other = keys[line], spare[thread, :length], spare[thread, length:]
+        count, rank, pivot, seed = length, first, row[0], line
+        for i in range(length):
+            kept[i], pivot = row[i], max(pivot, row[i])
+        if nan and pivot == nan:
+            count = rank = 0
+        while count:
+            seed = seed * 1103515245 + 12345 & 0x7FFFFFFFFFFF  # so that no usual order makes it quadratic
+            pivot, less, more = kept[(seed >> 12) % count], 0, 0
+            for i in range(count):  # with no branch, which would be guessed wrong half the time
+                kept[np.uintp(less)] = other[np.uintp(more)] = key = kept[i]
+                less, more = less + (key < pivot), more + (key > pivot)
+            if rank >= count - more:
+                kept, other, rank, count = other, kept, rank - (count - more), more
+            else:
+                rank, count = (rank, less) if rank < less else (rank - less, 0)
+        place = 0
+        while rank or row[place] != pivot:  # `rank` now counts among equals
+            rank, place = rank - (row[place] == pivot), place + 1
+        out[line, 0] = place
+
+
+@kernel
+def _by_radix(lo: int, hi: int, thread: int, out: Any, keys: Any, spare: Any, first: int, step: int) -> None:
+    """The ranks from `first` on, by a stable pass for each byte."""
     length, size = keys.shape[1], keys.itemsize
     starts, orders = spare[thread, : size * _DIGITS], spare[thread, size * _DIGITS :]
     for line in range(lo * step, min(hi * step, len(out))):
@@ -72,13 +100,8 @@ def _by_radix(
                 other[places[bucket]] = order[i]
                 places[bucket] += 1
             order, other = other, order
-        rank = first
-        if nan and row[order[length - 1]] == nan:
-            rank = length - 1
-            while rank and row[order[rank - 1]] == nan:
-                rank -= 1
         for i in range(out.shape[1]):
-            out[line, i] = order[rank + i]
+            out[line, i] = order[first + i]
 
 
 def plan_ranks(
@@ -107,13 +130,15 @@ def plan_ranks(
 
     def plan(x: np.ndarray) -> Any:
         keys, indices = keys_of(x.transpose(order)).reshape(-1, length), positions()
-        out = indices.transpose(order).reshape(-1, count)
+        out, threads = indices.transpose(order).reshape(-1, count), min(tasks, get_num_threads())
         if inserts:
             _by_insertion(tasks, out, keys, step)
+        elif count == 1:
+            spare = buffers.empty((threads, 2 * length + _GAP), keys.dtype)
+            _by_selection(tasks, threads, out, keys, spare, first, nan, step)
         else:
-            threads = min(tasks, get_num_threads())
             spare = buffers.empty((threads, keys.itemsize * _DIGITS + 2 * length), np.uint32)
-            _by_radix(tasks, threads, out, keys, spare, first, nan, step)
+            _by_radix(tasks, threads, out, keys, spare, first, step)
         values = take(x, indices)
         return (values, indices) if keepdim else (values.squeeze(dim), indices.squeeze(dim))
 

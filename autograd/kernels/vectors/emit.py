@@ -10,7 +10,7 @@ from autograd.kernels.vectors.target import VECTOR_BYTES
 
 WORD = ir.IntType(64)
 _I32 = ir.IntType(32)
-_HAS_MASKS = VECTOR_BYTES == 64  # only AVX-512's cost nothing
+HAS_MASKS = VECTOR_BYTES == 64  # only AVX-512's cost nothing
 
 
 def emit_call(builder: ir.IRBuilder, name: str, result: ir.Type, *args: ir.Value, **options: Any) -> ir.Value:
@@ -81,6 +81,9 @@ def emit_first_lanes(builder: ir.IRBuilder, count: ir.Value, width: int) -> ir.V
     """The mask that is true in the first `count` of `width` lanes."""
     count = emit_call(builder, "llvm.smax.i64", count.type, count, count.type(0))
     count = emit_call(builder, "llvm.smin.i64", count.type, count, count.type(width))
+    if HAS_MASKS and 8 <= width <= 32:  # which leaves the vector units to the real work
+        bits = builder.sub(builder.shl(count.type(1), count), count.type(1))
+        return builder.bitcast(builder.trunc(bits, ir.IntType(width)), ir.VectorType(ir.IntType(1), width))
     positions = ir.VectorType(_I32, width)([_I32(lane) for lane in range(width)])
     return builder.icmp_signed("<", positions, emit_splat(builder, builder.trunc(count, _I32), width))
 
@@ -90,7 +93,7 @@ def _emit_whole_or_partial(
 ) -> None:
     if count is None:
         whole()
-    elif _HAS_MASKS and not streams:  # from beyond the caches, masked accesses are up to three times as slow
+    elif HAS_MASKS and not streams:  # from beyond the caches, masked accesses are up to three times as slow
         partial()
     else:
         with builder.if_else(builder.icmp_signed(">=", count, count.type(width)), likely=True) as branches:
@@ -144,6 +147,15 @@ def _emit_store_in_pieces(builder: ir.IRBuilder, address: ir.Value, value: ir.Va
         address, value = builder.gep(address, [step]), builder.select(is_stored, high, low)
 
 
+def emit_masked_store(builder: ir.IRBuilder, address: ir.Value, value: ir.Value, mask: ir.Value) -> None:
+    """Store the lanes in which `mask` is true."""
+    name, address = (
+        f"llvm.masked.store.{suffix(value.type)}.p0",
+        builder.bitcast(address, value.type.as_pointer()),
+    )
+    emit_call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
+
+
 def emit_store(
     builder: ir.IRBuilder, address: ir.Value, value: ir.Value, count: ir.Value = None, streams: bool = False
 ) -> None:
@@ -151,12 +163,8 @@ def emit_store(
     address, width = builder.bitcast(address, value.type.as_pointer()), value.type.count
 
     def partial() -> None:
-        if _HAS_MASKS:
-            name, mask = (
-                f"llvm.masked.store.{suffix(value.type)}.p0",
-                emit_first_lanes(builder, count, width),
-            )
-            emit_call(builder, name, ir.VoidType(), value, address, _I32(1), mask)
+        if HAS_MASKS:
+            emit_masked_store(builder, address, value, emit_first_lanes(builder, count, width))
         else:  # AVX's masked store is slow on AMD's processors, and 128-bit targets have none
             _emit_store_in_pieces(builder, address, value, count)
 
@@ -190,7 +198,7 @@ def _emit_riffled(builder: ir.IRBuilder, vectors: list[ir.Value], card: int, dec
 def emit_transposed(builder: ir.IRBuilder, vectors: list[ir.Value]) -> list[ir.Value]:
     """Transpose a square of vectors: within parts of 128 bits, then those parts. No shuffle does both."""
     count = len(vectors)
-    part = 16 * count // VECTOR_BYTES
+    part = min(count, 4 if vectors[0].type.element.intrinsic_name.endswith("32") else 2)
     groups = [_emit_riffled(builder, vectors[i : i + part], 1, part) for i in range(0, count, part)]
     columns = [_emit_riffled(builder, list(same), part, count) for same in zip(*groups, strict=True)]
     return [vector for same in zip(*columns, strict=True) for vector in same]

@@ -11,7 +11,9 @@ from fractions import Fraction
 
 import numpy as np
 
+from autograd.kernels.vectors.emit import emit_call, suffix
 from autograd.kernels.vectors.lanes import FLOAT32, FLOAT64, Lanes, fma, from_c, select, unless
+from autograd.kernels.vectors.target import VECTOR_BYTES
 
 # Constants in parts. The first ones are short, so that their products with a whole number are exact.
 _LN2_HIGH, _LN2_LOW = 22713 / 32768, 1.4286068203094173e-06
@@ -50,10 +52,10 @@ def _with_sign_of(x: Lanes, size: Lanes) -> Lanes:
 # Exponentials.
 
 
-def _nearest_whole(x: Lanes) -> tuple[Lanes, Lanes]:
-    """Small numbers rounded, as floats and as integers. Adding a large number leaves them in its low bits."""
+def _nearest_whole(x: Lanes, factor: float) -> tuple[Lanes, Lanes]:
+    """A small product rounded, as floats and as integers. Adding a large number leaves it in the low bits."""
     large = x.like(1.5 * 2.0 ** np.finfo(x.dtype).nmant)
-    shifted = x + large
+    shifted = fma(x, factor, large)
     return shifted - large, shifted.bits() - large.bits()
 
 
@@ -64,59 +66,70 @@ def _power_of_two(n: Lanes, dtype: np.dtype) -> Lanes:
 
 def _scaled(x: Lanes, n: Lanes) -> Lanes:
     """`x * 2 ** n`. Two steps reach subnormal numbers and inf."""
+    if VECTOR_BYTES == 64 and x.count * x.dtype.itemsize >= 64:  # AVX-512 has an instruction for it
+        kind, count = x.value.type, n.to(np.dtype(np.int32)).value
+        name = f"llvm.ldexp.{suffix(kind)}.{suffix(count.type)}"
+        return x.holding(emit_call(x.builder, name, kind, x.value, count))
     half = n >> 1
     return x * _power_of_two(half, x.dtype) * _power_of_two(n - half, x.dtype)
 
 
+@functools.cache
+def _exp_curvature(terms: int) -> list[float]:
+    """The polynomial `(exp(x) - 1 - x) / x**2`, for `abs(x) < log(2) / 2`."""
+    series = np.polynomial.Polynomial([1 / math.factorial(k + 2) for k in range(16)])
+    shorter = series.convert((-_LN2 / 2, _LN2 / 2), np.polynomial.Chebyshev).truncate(terms)
+    return shorter.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
+
+
+def _small_exp(x: Lanes) -> Lanes:
+    return _polynomial(x, [1, 1, *_exp_curvature(_by_precision(x, 5, 11))])
+
+
 def _small_expm1(x: Lanes) -> Lanes:
-    return fma(x * x, _series(x, lambda k: 1 / math.factorial(k + 2), 6, 12), x)
+    return fma(x * x, _polynomial(x, _exp_curvature(_by_precision(x, 5, 11))), x)
 
 
-def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
-    """(n, e) such that exp(x) = 2 ** n * (1 + e)."""
-    limit = _by_precision(x, 105, 747)  # beyond it, exp is 0 or inf
-    return _split_moderate_exp(_at_least(_at_most(x, limit), -limit))
-
-
-def _split_moderate_exp(x: Lanes) -> tuple[Lanes, Lanes]:
-    whole, n = _nearest_whole(x * (1 / _LN2))
-    return n, _small_expm1(fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x)))
+def _doublings(x: Lanes) -> tuple[Lanes, Lanes]:
+    """(n, rest) such that exp(x) = 2 ** n * exp(rest), for an `x` that is not huge."""
+    whole, n = _nearest_whole(x, 1 / _LN2)
+    return n, fma(whole, -_LN2_LOW, fma(whole, -_LN2_HIGH, x))
 
 
 def exp(x: Lanes, doublings: int = 0) -> Lanes:
     """`e ** x * 2 ** doublings`."""
-    n, e = _split_exp(x)
-    return _scaled(1 + e, n + doublings)
+    limit = _by_precision(x, 105, 747)  # beyond it, exp is 0 or inf
+    n, rest = _doublings(_at_least(_at_most(x, limit), -limit))
+    return _scaled(_small_exp(rest), n + doublings)
 
 
 def decay(x: Lanes) -> Lanes:
     """`exp` for numbers up to 0, in fewer steps. It gives 0 for a subnormal result, which would be slow."""
-    n, e = _split_moderate_exp(x)
-    power = _power_of_two(n, x.dtype)
-    return select(x < math.log(np.finfo(x.dtype).tiny), 0, fma(power, e, power))
+    n, rest = _doublings(x)
+    return select(x < math.log(np.finfo(x.dtype).tiny), 0, _small_exp(rest) * _power_of_two(n, x.dtype))
 
 
 def exp2(x: Lanes) -> Lanes:
     """`2 ** x`."""
     limit = _by_precision(x, 152, 1080)
     x = _at_least(_at_most(x, limit), -limit)
-    whole, n = _nearest_whole(x)
-    return _scaled(1 + _small_expm1((x - whole) * _LN2), n)
+    whole, n = _nearest_whole(x, 1)
+    return _scaled(_small_exp((x - whole) * _LN2), n)
 
 
 def expm1(x: Lanes) -> Lanes:
     """`exp(x) - 1`, accurate near 0."""
-    n, e = _split_exp(_at_least(x, -50))
+    n, rest = _doublings(_at_least(_at_most(x, _by_precision(x, 105, 747)), -50))
     half = _power_of_two(n - 1, x.dtype)  # the whole power may overflow where the result does not
-    result = 2 * fma(half, e, half - 0.5)
+    result = 2 * fma(half, _small_expm1(rest), half - 0.5)
     return select(x == 0, x, select(x > math.log(np.finfo(x.dtype).max) + 0.25, _INF, result))
 
 
 def tanh(x: Lanes) -> Lanes:
     """The hyperbolic tangent."""
-    n, e = _split_exp(-2 * _at_most(abs(x), 25))
+    n, rest = _doublings(-2 * _at_most(abs(x), 25))
     power = _power_of_two(n, x.dtype)
-    less_one = fma(power, e, power - 1)
+    less_one = fma(power, _small_expm1(rest), power - 1)
     return _with_sign_of(x, less_one / (less_one + 2))
 
 
@@ -263,7 +276,7 @@ def floor_divide(x: Lanes, y: Lanes) -> Lanes:
 
 def _circular(name: str, x: Lanes, combine: Callable[[Lanes, Lanes, Lanes], Lanes]) -> Lanes:
     """`combine(quarter_turns, sine, cosine)`, with the sine and cosine of what those turns leave of `x`."""
-    whole, turns = _nearest_whole(x * (2 / math.pi))
+    whole, turns = _nearest_whole(x, 2 / math.pi)
     rest, wide = x.to(FLOAT64), whole.to(FLOAT64)
     for part in _HALF_PI_PARTS[: _by_precision(x, 2, 3)]:
         rest = fma(wide, -part, rest)
