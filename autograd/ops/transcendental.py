@@ -192,7 +192,6 @@ pow: Elementwise = elementwise(
     _pow,
     _pow_rule,
     lambda grad, x, y, out: grad * out * log(where((x == 0) & (y >= 0), 1, x)),
-    smallest=FEW,
     facts=Facts(
         infix=Infix(" ** ", "^", POWER),
         textbook=[lambda grad, x, y: grad * y * pow(x, y - 1), lambda grad, x, out: grad * out * log(x)],

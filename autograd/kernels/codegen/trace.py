@@ -84,7 +84,7 @@ class Statement(NamedTuple):
     size: int
     pattern: Pattern | None = None
     chunks: int = 1
-    # A reduction's own dtype, a product's `Depth`, or what an opaque statement runs, which names its `writes`.
+    # A reduction's dtype, a product's `Depth`, or what an opaque statement runs, which names its `writes`.
     detail: Any = None
 
     @property

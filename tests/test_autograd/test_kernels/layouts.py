@@ -40,11 +40,11 @@ def guarded():
     """Fill every new buffer with NaN, or -1, between two margins that must stay as they are."""
     blocks, margin = [], 256
 
-    def empty(shape, dtype):
+    def lend(shelves, shape, dtype):
         size = math.prod(np.atleast_1d(shape)) * np.dtype(dtype).itemsize
         blocks.append(np.full(size + 2 * margin, 0xFF, np.uint8))
         return np.ndarray(shape, dtype, blocks[-1], margin if size else 0)
 
-    with mock.patch.object(buffers, "empty", empty):
+    with mock.patch.object(buffers, "_lend", lend):
         yield
     assert all((block[:margin] == 0xFF).all() and (block[-margin:] == 0xFF).all() for block in blocks)

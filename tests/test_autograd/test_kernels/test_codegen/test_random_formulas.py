@@ -68,6 +68,10 @@ def random_case(seed, guards):
     return formula, operands
 
 
+def guarding_buffers(guards):
+    return mock.patch.object(buffers, "_lend", lambda _, shape, dtype: guards.empty(shape, dtype))
+
+
 class WholeNumbers:
     def __init__(self, rng):
         self.integers = rng.integers
@@ -80,7 +84,7 @@ class WholeNumbers:
 def test_a_random_formula_gives_what_numpy_does(seed):
     guards = Guards()
     formula, operands = random_case(seed, guards)
-    with mock.patch.multiple(buffers, POOLED_BYTES=0, empty=guards.empty):
+    with guarding_buffers(guards):
         results = Program(formula, operands, {})(*operands)
     for result, expected in zip(results, formula(*operands), strict=True):
         np.testing.assert_array_equal(result, expected, strict=True)
@@ -107,8 +111,20 @@ def test_a_product_and_what_follows_it(seed):
     def formula(a, b, bias, scale):
         return np.maximum(a @ b + bias, 0) * scale, a[(0,) * (a.ndim - 1)] @ b
 
-    with mock.patch.multiple(buffers, POOLED_BYTES=0, empty=guards.empty):
+    with guarding_buffers(guards):
         results = Program(formula, operands, {})(*operands)
     for result, expected in zip(results, formula(*operands), strict=True):
         np.testing.assert_array_equal(result, expected, strict=True)
+    assert all((sentinel == 0xFF).all() for sentinel in guards.sentinels)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_a_copy_into_another_order(seed):
+    rng, guards = np.random.default_rng(seed), Guards()
+    shape = rng.choice([2, 2, 3, 4, 5, 9, 16, 31, 130, 300], rng.integers(2, 6)).tolist()
+    while np.prod(shape) > 400_000:
+        shape.pop()
+    x = guards.random(rng, shape, np.float32 if seed % 3 else np.float64, rng.permutation(len(shape)))
+    with guarding_buffers(guards):
+        np.testing.assert_array_equal(Program(lambda x: x.copy("C"), [x], {})(x), x, strict=True)
     assert all((sentinel == 0xFF).all() for sentinel in guards.sentinels)
