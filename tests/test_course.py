@@ -83,7 +83,7 @@ def test_its_links_lead_somewhere(path):
 def test_the_readme_lists_them_all():
     listed = re.findall(r"\]\((\S+\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8"))
     assert listed == [path.name for path in NOTEBOOKS]
-    assert len(listed) == 11
+    assert len(listed) == 12
 
 
 def test_the_docs_give_the_notebooks_measures():

@@ -98,6 +98,24 @@ def history():
     return sizes
 
 
+def compiled():
+    """The kernels of a training step."""
+    model = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 10))
+    optimizer = optim.Adam(model.parameters())
+
+    @ag.compile
+    def step(x, y):
+        optimizer.zero_grad()
+        loss = F.cross_entropy(model(x), y)
+        loss.backward()
+        optimizer.step()
+        return loss
+
+    for _ in range(3):
+        step(ag.randn(256, 64), ag.randint(10, (256,)))
+    return ag.draw(step)
+
+
 GALLERY = {
     "neuron": neuron,
     "tensors": tensors,
@@ -112,6 +130,7 @@ GALLERY = {
     ),
     "vanishing": lambda: classifying(deep_sigmoid(), ag.randn(32, 64), title="Twelve sigmoid layers"),
     "history": history,
+    "compiled": compiled,
 }
 
 if __name__ == "__main__":
