@@ -29,6 +29,9 @@ class Steady(Compiled):
         quiet: give no warning when it gives up.
     """
 
+    _usual: Hashable  # the signature of this round's calls
+    _has_stopped: bool
+
     def __init__(self, function: Callable[..., Any], notes: dict[str, Any], quiet: bool) -> None:
         super().__init__(function, same_bits=True, quiet=quiet)
         self._notes = notes
@@ -65,7 +68,7 @@ class Steady(Compiled):
 
     def _begin_round(self) -> None:
         self._calls, self._hits = -1, 0  # the plain call that opens a round is number 0
-        self._usual: Hashable = None
+        self._usual = None
         self._has_stopped = self._notes.get("has_given_up", False)
 
     def _unsteadiness(self) -> Refusal:

@@ -14,6 +14,7 @@ from typing import Any
 from autograd.compiler import Compiled
 from autograd.serialization import replacing
 from autograd.viz.diagnosis.checks import examine
+from autograd.viz.diagnosis.findings import Findings
 from autograd.viz.recording.graph import Graph
 from autograd.viz.render import layout
 from autograd.viz.render.dot import to_dot
@@ -127,7 +128,7 @@ class ProgramDrawing(Drawing):
     def __init__(self, compiled: Compiled, depth: int | None, title: str | None, timeout: float) -> None:
         from autograd.viz.scene.program import ProgramSheet  # which loads LLVM
 
-        self.findings, self.timeout = [], timeout
+        self.findings, self.timeout = Findings([], recorded=True), timeout
         self._sheet = ProgramSheet(compiled.listings(), depth, title)
         self.picture = self._sheet.picture()
 

@@ -7,9 +7,13 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
 
+import numpy as np
+
 from autograd import Tensor, where
+from autograd.core import array_of, wrap
 from autograd.core.blocks import Reversible, Step
 from autograd.core.modes import state
+from autograd.kernels.runtime.taping import current_tape
 
 
 class Classes(NamedTuple):
@@ -21,7 +25,9 @@ class Classes(NamedTuple):
     ignore_index: int
 
     def total_weight(self) -> Tensor:
-        """What their mean divides by."""
+        """What their mean divides by. A compiled call must count with ops, which takes longer."""
+        if self.weight is None and not current_tape():
+            return wrap(np.array(np.count_nonzero(array_of(self.targets) != self.ignore_index), np.int64))
         counted = self.targets != self.ignore_index
         if self.weight is None:
             return counted.sum()

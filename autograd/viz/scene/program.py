@@ -147,7 +147,7 @@ class ProgramSheet:
 
     def _choose(self, depth: int | None) -> list[Part]:
         """Open level after level, as far as there is room. Repeats stay closed unless `depth` says so."""
-        opened, level, cards = [], self.top.members, len(self.top.members)
+        opened, level, cards = list[Part](), self.top.members, len(self.top.members)
         for _ in itertools.count() if depth is None else range(depth):
             first = len(opened)
             for part in level:
