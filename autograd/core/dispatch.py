@@ -103,7 +103,7 @@ def _through_ops(op: Op, grad: Any, saved: dict[str, Any], parents: Sequence[Any
     operands = [name for name in saved if op.locate(name)[0] in ("input", "output")]
     given = trees.leaves([grad, [saved[name] for name in operands]])
     if on_arrays := not any(isinstance(x, TensorBase) for x in given):
-        if op.view:  # whose rule only takes views, or notes a place
+        if op.view or op.overwrites_grad:  # whose rules only take views, note a place or call dispatchers
             return op.contributions(grad, saved, parents)
         if op.definition is not None:
             return op.backward_kernels(grad, saved, parents)  # type: ignore[attr-defined]

@@ -226,9 +226,10 @@ def calls_python(compiler):
         lambda a: ag.linalg.det(a) + ag.linalg.slogdet(a)[1],
         lambda a: ag.linalg.cholesky(a),
         lambda a: F.conv2d(a[None, None], a[:2, None, None, :2], a[:2, 0]),
+        lambda a: a.index_copy(0, ag.tensor([2, 0]), a[:2] * a[2:]),
     ],
 )
-def test_plans_that_branch_or_copy_stay_native(function):
+def test_plans_that_branch_copy_or_write_stay_native(function):
     def program(compile, singular):
         f = compile(lambda a: ((out := function(a)).sum().backward(), out))
         for i in range(5):
