@@ -12,7 +12,14 @@ from tests.test_autograd.table.running import as_list, assert_close, directions,
 
 # These read a tensor's values in Python, most of them since their result's shape depends on those.
 RUN_PLAIN = {
-    *("__getitem__ by masks", "__setitem__ by masks", "index_put by a mask", "masked_select", "nonzero", "where alone"),
+    *(
+        "__getitem__ by masks",
+        "__setitem__ by masks",
+        "index_put by a mask",
+        "masked_select",
+        "nonzero",
+        "where alone",
+    ),
     *("bincount", "unique", "repeat_interleave by counts"),
     "nn.functional.dropout",  # its row seeds the generator
 }
