@@ -1,6 +1,6 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
-from autograd import func, linalg, special, viz
+from autograd import func, linalg, serialization, special, viz
 from autograd._tensor import Tensor
 from autograd.checkpointing import checkpoint
 from autograd.compiler import CompileError, CompileWarning, compile
@@ -276,7 +276,7 @@ tan_ = Tensor.tan_
 tanh_ = Tensor.tanh_
 
 __all__ = [
-    "CompileError", "CompileWarning", "compile",
+    "CompileError", "CompileWarning", "compile", "serialization",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "Function", "Generator", "GradcheckError",
     "IntTensor", "LongTensor", "Size", "Tensor", "Value", "abs_", "accelerator", "acos_", "addmm", "all",
     "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin_", "atan_",

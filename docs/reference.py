@@ -19,6 +19,7 @@ PAGE = Path(__file__).with_suffix(".md")
 STUB = Path(elementwise_methods.__file__).with_suffix(".pyi")
 MODULES = [
     *("autograd", "autograd.func", "autograd.linalg", "autograd.special", "autograd.viz"),
+    *("autograd.serialization",),
     *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "nn.models"),
     *("nn.data", "nn.data.augment", "nn.data.datasets", "nn.data.transforms"),
     *("nn.data.transforms.functional", "nn.training", "nn.parallel"),

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, Self
 import autograd as ag
 from autograd.core import modes
 from nn import state
+from nn.foreign import from_pytorch
 from nn.hooks import Hook, add_hook, call_with_hooks, hooks_at
 from nn.members import (
     BUFFER,
@@ -62,6 +63,7 @@ class Module(Holder):
             raise TypeError(f"{type(self).__name__}() takes no arguments")
 
     def __setstate__(self, state: dict[str, Any]) -> None:
+        state = from_pytorch(self, state)
         renamed = {} if "__kinds__" in state else {"_member_kinds": "__kinds__", "_call_hooks": "__hooks__"}
         vars(self).update({renamed.get(name, name): value for name, value in state.items()})  # from 0.1.0
 

@@ -128,8 +128,3 @@ def test_files_open_on_both_sides(tmp_path):
     assert [(x.dtype, x.tolist()) for x in ag.load(tmp_path / "theirs").values()] == [
         (np.float32, weight.tolist())
     ] * 4
-
-    for zipped in True, False:
-        torch.save({"w": weight}, tmp_path / "model.pt", _use_new_zipfile_serialization=zipped)
-        with pytest.raises(ValueError, match="model.pt is a pickle"):
-            ag.load(tmp_path / "model.pt")

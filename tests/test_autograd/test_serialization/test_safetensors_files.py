@@ -176,7 +176,7 @@ def test_another_device_is_an_error():
 
 
 def test_what_cannot_be_saved_is_named_and_the_old_file_stays(tmp_path):
-    ag.save("old", path := tmp_path / "file")
+    ag.save("old", path := tmp_path / "file.safetensors")
     model, loop = nn.Linear(1, 1), []
     loop.append(loop)
     for state, complaint in [

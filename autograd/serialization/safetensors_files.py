@@ -1,22 +1,16 @@
-"""`save` and `load`: nested state as one safetensors file. Nothing is pickled, so loading runs no code.
+"""Nested state as one safetensors file. Nothing is pickled.
 
 The arrays are the file's tensors, named by their paths in the state. All else is JSON in the file's metadata.
 docs/files.md gives the format.
 """
 
-import contextlib
-import io
 import json
 import math
-import os
 import re
-import secrets
-import shutil
 import zlib
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import safetensors
@@ -28,8 +22,6 @@ from autograd.value import Value
 
 FORMAT_VERSION = 2
 DEEPEST = 64
-
-File = str | os.PathLike[str] | IO[bytes]
 
 _METADATA_KEY = "numbagrad"
 _DESCRIPTION = re.compile(r'{"version": \d+, "state": .*, "crc32": \d+}')
@@ -43,44 +35,20 @@ _DTYPES = {
 _SHORT_FLOATS = {"BF16": "bfloat16", "F8_E4M3": "float8_e4m3fn", "F8_E5M2": "float8_e5m2"}
 
 
-def save(obj: Any, f: File) -> None:
-    """Write `obj` to a path, which is replaced whole or not at all, or to a file opened for binary writing.
-
-    `obj` is made of dicts, lists and tuples of tensors, `Value`s, NumPy arrays and scalars, numbers, strings,
-    bytes and None. A flat dict of tensors gives a plain safetensors file with the same keys.
-    """
+def encode(state: Any) -> bytes:
+    """The file's content. A `TypeError` names what in the state the format cannot hold."""
     arrays: dict[str, np.ndarray] = {}
-    description = {"version": FORMAT_VERSION, "state": _encode(obj, (), arrays)}
+    description = {"version": FORMAT_VERSION, "state": _encode(state, (), arrays)}
     description["crc32"] = _checksum(description, arrays)
     try:
-        content = safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(description)})
+        return safetensors.numpy.save(arrays, {_METADATA_KEY: json.dumps(description)})
     except safetensors.SafetensorError as error:  # its header is limited to 100 MB
         raise ValueError(f"cannot save this state ({error}): keep long lists of numbers in arrays") from None
-    if isinstance(f, (str, os.PathLike)):
-        with replacing(f) as draft:
-            draft.write_bytes(content)
-    else:
-        f.write(content)
 
 
-def load(
-    f: File, map_location: Any = None, *, weights_only: bool | None = None, mmap: bool | None = None
-) -> Any:
-    """Read what `save` wrote, or another safetensors file as a dict of tensors, from a path or open file.
-
-    A damaged file is a `ValueError`. Tensors in half precision become float32. `map_location` can only be the
-    CPU. `weights_only` and `mmap` change nothing.
-    """
-    if not (map_location is None or callable(map_location)):
-        for device in map_location.values() if isinstance(map_location, dict) else [map_location]:
-            if str(device).partition(":")[0] != "cpu":
-                raise ValueError(f'cannot load onto "{device}": the only device is "cpu"')
-    if isinstance(f, (str, os.PathLike)):
-        with open(f, "rb") as file:
-            return load(file)
-
-    name = getattr(f, "name", "this file")
-    arrays, metadata = _read(f, name)
+def decode(content: bytes, name: str) -> Any:
+    """The state that `encode` was given, or the tensors of any other safetensors file as a dict."""
+    arrays, metadata = _read(content, name)
     if _METADATA_KEY not in metadata:
         if any(_DESCRIPTION.fullmatch(text) for text in metadata.values()):
             raise ValueError(f"{name} is damaged: its description has lost its name")
@@ -100,32 +68,6 @@ def load(
     raise ValueError(
         f"{name} has format version {version}, but this numbagrad reads up to {FORMAT_VERSION}: upgrade"
     )
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` in one step once the block has ended well."""
-    if os.path.exists(path) and not os.path.isfile(path):  # a device or a pipe must stay what it is
-        yield Path(path)
-        return
-    target = Path(os.path.realpath(path))
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"cannot write {path}: there is no folder {target.parent}")
-    draft = target.with_name(f".draft-{secrets.token_hex(6)}{target.suffix}")
-    try:
-        draft.touch()
-        if target.exists():
-            shutil.copymode(target, draft)
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        draft.replace(target)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(draft)):
-            error.filename = os.fspath(path)
-        raise
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _checksum(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> int:
@@ -168,7 +110,7 @@ def _encode(item: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> 
     advice = (
         "save its state_dict()" if hasattr(item, "state_dict") else "use dicts, lists, numbers and tensors"
     )
-    raise TypeError(f"cannot save the {type(item).__name__}{_place(path)}: {advice} instead")
+    raise TypeError(f"cannot save the {type(item).__name__}{_place(path)}: {advice}, or a .pt file")
 
 
 def _store(array: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> str:
@@ -221,24 +163,13 @@ def _tensor(array: np.ndarray) -> Tensor:
     return wrap(array.astype(np.float32) if array.dtype == np.float16 else array)
 
 
-def _read(file: IO[bytes], name: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+def _read(content: bytes, name: str) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """The arrays and the metadata of a safetensors file: 8 bytes of length, a JSON header, the data."""
-    if isinstance(file, io.TextIOBase):
-        raise TypeError(f'{name} is open as text: open it with mode "rb"')
-    start = file.read(9)
-    if start[8:] != b"{":
-        if start.startswith((b"PK\x03\x04", b"\x80\x02", b"\x80\x03", b"\x80\x04", b"\x80\x05")):
-            raise ValueError(
-                f"{name} is a pickle or a zip archive, as torch.save writes, and not a safetensors file. "
-                "Convert it where PyTorch is installed: safetensors.torch.save_file(torch.load(old), new)"
-            )
-        raise ValueError(f"{name} is not a safetensors file" if start else f"{name} is empty")
-    content = start + file.read()
     try:
         entries = dict(safetensors.deserialize(content))
     except safetensors.SafetensorError as error:
         raise ValueError(f"{name} is truncated or damaged ({error})") from None
-    header = json.loads(content[8 : 8 + int.from_bytes(start[:8], "little")])
+    header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
     arrays = {key: _array(entries[key], f"{key} in {name}") for key in header if key in entries}
     return arrays, header.get(_RESERVED_NAME) or {}
 
