@@ -4,7 +4,17 @@ import argparse
 from collections.abc import Callable, Iterable
 
 from benchmarks.harness import Case
-from benchmarks.suites import distributed, fields, layers, ops, overhead, sequences, startup, training
+from benchmarks.suites import (
+    distributed,
+    fields,
+    layers,
+    loading,
+    ops,
+    overhead,
+    sequences,
+    startup,
+    training,
+)
 
 SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "models": training.models,
@@ -16,5 +26,6 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "scaling": training.scaling,
     "overhead": overhead.overhead,
     "startup": startup.startup,
+    "loading": loading.loading,
     "distributed": distributed.distributed,
 }

@@ -1,23 +1,21 @@
 """`DataLoader`: a data set, a batch at a time."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Generic
 
 import autograd as ag
-from autograd.core.random import numpy_generator
 from nn.data.collate import default_collate, default_convert
-from nn.data.dataset import Example, IterableDataset, fetch_batch, fetch_examples
+from nn.data.dataset import Example, IterableDataset
 from nn.data.samplers import BatchSampler, RandomSampler, SequentialSampler
-from nn.data.worker import Worker
+from nn.data.worker import Reader
 from nn.data.worker import get_worker_info as get_worker_info
 
 
 class DataLoader(Generic[Example]):
     """Batches of a data set, in order or shuffled anew for each pass. The arguments are PyTorch's.
 
-    Loading happens in the calling thread, since the cores are busy training. With `num_workers` above 0, a
-    `worker_init_fn` is called before each pass, as worker 0 of 1. `batch_size=None` gives single examples.
+    With `num_workers` above 0, that many processes each prepare `prefetch_factor` batches ahead, and the
+    batches still come in order. `batch_size=None` gives single examples.
     """
 
     def __init__(
@@ -48,6 +46,16 @@ class DataLoader(Generic[Example]):
             raise ValueError("a DataLoader takes shuffle=True or a sampler, not both")
         if batch_sampler is not None and (batch_size != 1 or shuffle or sampler is not None or drop_last):
             raise ValueError("batch_sampler replaces batch_size, shuffle, sampler and drop_last")
+        if (
+            num_workers < 0
+            or timeout < 0
+            or (num_workers and prefetch_factor is not None and prefetch_factor < 1)
+        ):
+            raise ValueError(
+                "num_workers and timeout must not be negative, and prefetch_factor must be positive"
+            )
+        if num_workers and prefetch_factor is None:
+            prefetch_factor = 2
 
         if is_stream:
             sampler = dataset
@@ -87,17 +95,15 @@ class _Pass:
     """One pass over a loader. Unlike a generator, it has a length and outlives an error in one batch."""
 
     def __init__(self, loader: DataLoader) -> None:
-        self.dataset, self.collate, self.sampler = loader.dataset, loader.collate_fn, loader._index_sampler
-        self.is_batched = loader.batch_sampler is not None
-        self.is_stream = isinstance(self.dataset, IterableDataset)
-        self.as_worker: Callable[[], contextlib.AbstractContextManager] = contextlib.nullcontext
-        if loader.num_workers > 0 and loader.worker_init_fn is not None:
-            seed = int(numpy_generator(loader.generator).integers(2**63))
-            self.as_worker = Worker(self.dataset, seed).working
-            with self.as_worker():
-                loader.worker_init_fn(0)
-        with self.as_worker() if self.is_stream else contextlib.nullcontext():
-            self.items = iter(self.sampler)  # a stream's examples, or else indices
+        self.sampler = loader._index_sampler
+        stream = self.sampler if isinstance(loader.dataset, IterableDataset) else None
+        reader = Reader(loader.dataset, loader.collate_fn, loader.batch_sampler is not None, stream)
+        if loader.num_workers > 0:
+            from nn.data.prefetching import from_workers  # which loads `multiprocessing`
+
+            self.batches = from_workers(loader, reader, self.sampler)
+        else:
+            self.batches = reader.batches(self.sampler)
 
     def __len__(self) -> int:
         return len(self.sampler)
@@ -106,19 +112,4 @@ class _Pass:
         return self
 
     def __next__(self) -> Any:
-        if self.is_stream:
-            with self.as_worker():
-                return self.collate(next(self.items))
-        item = next(self.items)
-        try:
-            with self.as_worker():
-                return self._fetch(item)
-        except StopIteration as error:  # it would pass for the end of the epoch
-            raise RuntimeError(f"{type(self.dataset).__name__} raised StopIteration for {item}") from error
-
-    def _fetch(self, item: Any) -> Any:
-        if not self.is_batched:
-            return self.collate(self.dataset[item])
-        if self.collate is default_collate:
-            return fetch_batch(self.dataset, item)
-        return self.collate(fetch_examples(self.dataset, item))
+        return next(self.batches)

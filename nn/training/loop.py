@@ -18,6 +18,8 @@ from autograd.core.modes import state as thread
 from autograd.core.random import numpy_generator
 from nn import parallel
 from nn.data.collate import as_array
+from nn.data.streams import find_streams
+from nn.data.worker import dismiss_workers
 from nn.training.averages import Average, Loss
 from nn.training.evaluation import evaluate, inputs_and_targets
 from nn.training.history import History
@@ -25,7 +27,6 @@ from nn.training.locking import sole_writer
 from nn.training.progress import epoch_bar, show_record
 from nn.training.state import TrainingState
 from nn.training.steps import Diverged, Steps
-from nn.training.streams import find_streams
 
 
 def fit(
@@ -99,6 +100,8 @@ def fit(
             epoch, started = len(history) + 1, time.perf_counter()
             state.seed_epoch(epoch)
             _set_epoch(train, epoch - 1)
+            if checkpoint is not None:  # it cannot hold the state of persistent workers
+                dismiss_workers(train, validation, test)
             with epoch_bar(epoch, epochs, train, progress) as bar:
                 lr = float(optimizer.param_groups[0]["lr"])
                 batch_scheduler = scheduler if schedule_every == "batch" else None

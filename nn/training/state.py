@@ -9,8 +9,8 @@ import numpy as np
 import autograd as ag
 import nn
 from nn import parallel
+from nn.data.streams import move_to, position_of
 from nn.training.history import History
-from nn.training.streams import move_to, position_of
 
 CHECKPOINT_VERSION = 2
 

@@ -20,7 +20,7 @@ def firsts(loader):
 
 @given(st.integers(1, 30), st.integers(1, 12), st.booleans(), st.booleans())
 def test_a_pass_gives_each_example_once(count, batch_size, shuffle, drop_last):
-    loader = data.DataLoader(numbers(count), batch_size, shuffle, drop_last=drop_last, num_workers=2)
+    loader = data.DataLoader(numbers(count), batch_size, shuffle, drop_last=drop_last)
     batches = list(loader)
     seen = [number for batch in firsts(batches) for number in batch]
     assert len(batches) == len(loader)
@@ -82,6 +82,7 @@ class FaultyStream(data.IterableDataset):
         (data.DataLoader(Faulty(), None), [0, 1, OSError, 3, 4, 5]),
         (data.DataLoader(Faulty(StopIteration), 2), [[0, 1], RuntimeError, [4, 5]]),
         (data.DataLoader(FaultyStream(), 2), [[0, 1], OSError, [3, 4], [5]]),
+        (data.DataLoader(FaultyStream(), 2, num_workers=2), [[0, 1], OSError, [3, 4], [5]]),
     ],
 )
 def test_a_pass_goes_on_after_an_error(loader, expected):
@@ -105,7 +106,7 @@ def test_worker_init_fn_prepares_the_data_set_and_seeds_only_the_worker():
 
     def prepare(worker_id):
         info = data.get_worker_info()
-        assert (worker_id, info.id, info.num_workers, info.seed) == (0, 0, 1, ag.initial_seed())
+        assert (info.id, info.num_workers, info.seed) == (worker_id, 2, ag.initial_seed())
         info.dataset.offset = 10
         np.random.seed(ag.initial_seed() % 2**32)
 
@@ -170,6 +171,8 @@ def test_collate_fn_streams_and_single_examples():
         (lambda: data.DataLoader([1], 0), "batch_size must be a positive"),
         (lambda: data.DataLoader([1], shuffle=True, sampler=[0]), "not both"),
         (lambda: data.DataLoader([1], 2, batch_sampler=[[0]]), "batch_sampler replaces"),
+        (lambda: data.DataLoader([1], num_workers=-1), "num_workers"),
+        (lambda: data.DataLoader([1], num_workers=1, prefetch_factor=0), "prefetch_factor"),
         (lambda: data.DataLoader([], shuffle=True), "empty"),
         (lambda: data.TensorDataset(np.zeros(2), np.zeros(3)), r"\[2, 3\]"),
         (lambda: data.random_split(range(5), [2, 2]), "add up"),
@@ -253,8 +256,8 @@ def test_a_stream_that_asks_for_its_worker_gives_all_its_examples():
             return iter(range(3) if worker is None else range(worker.id, 3, worker.num_workers))
 
     assert [batch.tolist() for batch in data.dataloader.DataLoader(Stream(), 2, num_workers=2)] == [
-        [0, 1],
-        [2],
+        [0, 2],
+        [1],
     ]
 
 

@@ -1,4 +1,4 @@
-"""The random streams that a run may draw from, and their positions, which a checkpoint keeps."""
+"""The random streams that a run draws from. Checkpoints keep their positions, and workers restart them."""
 
 import collections
 import random
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
+from autograd.core.random import numpy_generator
 
 DEEPEST = 8
 MOST_MEMBERS = 100  # a longer list holds examples, and not data sets or transforms
 
-_STREAMS = ag.Generator, np.random.Generator, np.random.RandomState, random.Random
 _OPAQUE = ag.Tensor, random.SystemRandom, type, types.ModuleType
 
 
@@ -20,13 +20,13 @@ def find_streams(owners: dict[str, Any]) -> dict[str, Any]:
     """NumPy's and Python's global streams, and the generators that the owners hold, by their paths."""
     found: dict[str, Any] = {"np.random": np.random, "random": random}
     pending = collections.deque((path, owner, 0) for path, owner in owners.items())
-    seen = set()
+    seen, kinds = set(), (ag.Generator, np.random.Generator, np.random.RandomState, random.Random)
     while pending:
         path, item, depth = pending.popleft()
         if id(item) in seen or isinstance(item, _OPAQUE):
             continue
         seen.add(id(item))
-        if isinstance(item, _STREAMS):
+        if isinstance(item, kinds):
             found[path] = item
         elif depth < DEEPEST:
             pending += [(f"{path}.{name}", member, depth + 1) for name, member in _members(item)]
@@ -59,3 +59,25 @@ def move_to(stream: Any, position: Any) -> None:
         stream.setstate(position)
     else:
         stream.set_state(position)
+
+
+def draw_seed(stream: Any) -> int:
+    """A seed from a stream, which moves on."""
+    if isinstance(stream, ag.Generator):
+        stream = numpy_generator(stream)
+    return int(stream.random() * 2**53)
+
+
+def restart(stream: Any, seeds: list[int]) -> None:
+    """Start a stream anew, from a place that depends on all the seeds."""
+    sequence = np.random.SeedSequence(seeds)
+    (number,) = sequence.generate_state(1, np.uint64).tolist()
+    if isinstance(stream, ag.Generator):
+        stream.manual_seed(number)
+    elif isinstance(stream, np.random.Generator):
+        stream.bit_generator.state = type(stream.bit_generator)(sequence).state
+    elif hasattr(stream, "setstate"):
+        stream.seed(number)
+    else:
+        kind = getattr(np.random, position_of(stream)["bit_generator"])
+        stream.set_state(np.random.RandomState(kind(sequence)).get_state(legacy=False))
