@@ -15,6 +15,9 @@ from autograd.core.primitives import add, align, mul, permute, reshape
 from autograd.kernels.dispatch import SMALL, Dispatcher, Plan
 from autograd.kernels.geometry import matmul_is_small
 
+_MANY_ROWS, _WIDE = 128, 32
+_LONGEST_SUM = 1024  # that a generated kernel rounds well enough: it does not sum in blocks
+
 
 def transposed(x: Any) -> Any:
     """Each matrix in `x`, transposed."""
@@ -97,10 +100,21 @@ def _stays_in_cache(y: np.ndarray) -> bool:
     return math.prod(y.shape[-2:]) * y.itemsize <= 1 << 19
 
 
+_in_place = Dispatcher(lambda x, y, bias=None: x @ y if bias is None else x @ y + bias)
+
+
+def _plan_product(x: np.ndarray, y: np.ndarray, bias: np.ndarray | None = None) -> Plan | None:
+    """Many rows through one small matrix do best with a generated kernel, which packs nothing."""
+    if matmul_is_small(x.shape, y.shape):
+        return None
+    plan = kernels.plan_product(x, y, bias)
+    is_layer = y.ndim == 2 <= x.ndim and x.flags.c_contiguous and x.size >= _MANY_ROWS * len(y)
+    suits_tiles = is_layer and _stays_in_cache(y) and len(y) <= _LONGEST_SUM and y.shape[1] >= _WIDE
+    return _in_place if plan and suits_tiles else plan
+
+
 def _plan_matmul(x: np.ndarray, y: np.ndarray) -> Plan | None:
-    if x.ndim == 1 and x.shape == y.shape:
-        return vecdot.forward
-    return None if matmul_is_small(x.shape, y.shape) else kernels.plan_product(x, y)
+    return vecdot.forward if x.ndim == 1 and x.shape == y.shape else _plan_product(x, y)
 
 
 def _to_left(grad: Any, x_shape: Shape, y: Any) -> Any:
@@ -160,9 +174,7 @@ def _linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> np.nd
 
 
 def _plan_linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> Plan | None:
-    if weight.ndim != 2 or matmul_is_small(x.shape, weight.shape[::-1]):
-        return None
-    product = kernels.plan_product(x, weight.T, bias)
+    product = _plan_product(x, weight.T, bias) if weight.ndim == 2 else None
     return product and (lambda x, weight, bias: product(x, weight.T, bias))
 
 

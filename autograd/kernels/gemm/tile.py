@@ -20,8 +20,9 @@ from numba.extending import intrinsic
 
 from autograd.kernels.gemm.tuning import LANEWISE_TILE_ROWS, TILE_ROWS
 from autograd.kernels.runtime.machine_code import address_of
-from autograd.kernels.vectors.emit import rolled_loop
+from autograd.kernels.vectors.emit import emit_prefetch, rolled_loop
 from autograd.kernels.vectors.simd import emit_call, emit_fma, emit_load, emit_splat, emit_store, lane_count
+from autograd.kernels.vectors.target import CACHE_LINE, VECTOR_BYTES
 
 _WORD = cgutils.intp_t
 
@@ -76,6 +77,9 @@ class _TileEmitter:
         ]
         sources = [self.look_up(op.a, op.a_rows, row) for row in rows]
         sums = [[cgutils.alloca_once_value(builder, builder.load(s)) for s in self.initial] for _ in rows]
+        for row in rows:
+            for start in self.starts[:: CACHE_LINE // VECTOR_BYTES]:
+                emit_prefetch(builder, builder.gep(self.look_up(op.out, op.out_rows, row), [start]))
 
         with rolled_loop(builder, op.depth) as k:
             right = self.load_row(builder.gep(op.panel, [builder.mul(k, op.panel_step)]), whole=True)
@@ -88,6 +92,10 @@ class _TileEmitter:
                     left = [emit_splat(builder, builder.load(address), self.vector.count)] * len(right)
                 for x, y, total in zip(left, right, row_sums, strict=True):
                     builder.store(emit_fma(builder, x, y, builder.load(total)), total)
+            # If `a` lies column by column, as in a weight gradient, this is what later tiles will read.
+            emit_prefetch(
+                builder, builder.gep(address, [_WORD(CACHE_LINE // VECTOR_BYTES * self.vector.count)])
+            )
 
         with builder.if_then(builder.icmp_signed("!=", op.accumulate, _WORD(0))):
             for row, row_sums in zip(rows, sums, strict=True):

@@ -9,7 +9,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from llvmlite import ir
 
-from autograd.kernels.vectors.emit import WORD, emit_call, emit_load, emit_splat, emit_store, emit_variable
+from autograd.kernels.vectors.emit import (
+    WORD,
+    emit_call,
+    emit_load,
+    emit_prefetch,
+    emit_splat,
+    emit_store,
+    emit_variable,
+)
 from autograd.kernels.vectors.lanes import BOOL, Lanes, element_type
 
 _BYTE, INT64 = np.dtype(np.uint8), np.dtype(np.int64)
@@ -54,6 +62,10 @@ class Word:
         """One of the words at this address."""
         address = self.builder.inttoptr((self + index * 8).value, WORD.as_pointer())
         return Word(self.builder, self.builder.load(address))
+
+    def prefetch(self) -> None:
+        """Start to fetch what lies at this address."""
+        emit_prefetch(self.builder, self.builder.inttoptr(self.value, WORD.as_pointer()))
 
     def call(self, *arguments: Word | int) -> None:
         """Call the function of words at this address."""
@@ -111,9 +123,9 @@ def each(start: Word | int, end: Word, step: Word | int = 1) -> Iterator[Word]:
         index.now = now + step
 
 
-def function_of_words(name: str, count: int) -> tuple[ir.IRBuilder, list[Word]]:
+def function_of_words(name: str, count: int, module: ir.Module = None) -> tuple[ir.IRBuilder, list[Word]]:
     """Start a function that returns nothing: its builder and its arguments."""
-    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), [WORD] * count), name)
+    function = ir.Function(module or ir.Module(), ir.FunctionType(ir.VoidType(), [WORD] * count), name)
     function.attributes.add("nounwind")
     builder = ir.IRBuilder(function.append_basic_block())
     return builder, [Word(builder, argument) for argument in function.args]
