@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.compiler.attention import Finder
 from autograd.compiler.authors import is_users
 from autograd.compiler.numbers import Numbers, Varying, pinned, plain
 from autograd.compiler.places import OUTSIDE, Blocks, Place, root_of
@@ -53,6 +54,7 @@ class KernelCall(NamedTuple):
     recorded: Recorded | Rebased
     places: list[Place]
     writes: list[Buffer]
+    can_fail = False  # so it is dead if nothing reads what it writes
 
 
 class PythonCall(NamedTuple):
@@ -63,6 +65,7 @@ class PythonCall(NamedTuple):
     settings: dict[str, Any]
     results: list[Place | None]
     writes: list[Buffer]
+    can_fail = True
 
 
 @Dispatcher
@@ -123,6 +126,7 @@ class Tape(Trace, Observer):
         self.script = Script()
         self.blocks, self.numbers = Blocks(), Numbers(self.script)
         self.values: Any = None  # which hears of the work on `Value`s (`scalars/values.py`)
+        self.attentions = Finder(self)
         self.first_node = next_number()
         self.outside_nodes: set[Node] = set()  # those of the tensors that the watch has found
         self.refusal: Refusal | None = None
@@ -161,6 +165,7 @@ class Tape(Trace, Observer):
     def refuse(self, cause: str, remedy: str = MOVE_IT_OUT) -> None:
         """Give up. The call goes on as a plain one."""
         self.refusal = self.refusal or Refusal.here(cause, remedy)
+        self.attentions.withdraw()
         self.stop()
 
     def take_statements(self) -> list[Statement]:
@@ -177,6 +182,8 @@ class Tape(Trace, Observer):
         for parent in node.parents if node else ():
             if parent is not None and parent.number < self.first_node and parent not in self.outside_nodes:
                 self.refuse("it uses a tensor that it does not name", "pass that in as an argument")
+        if outputs and get_ident() in tapes:
+            self.attentions.after(op, inputs, settings, outputs[0])
 
     def visiting(self, node: Node | None) -> None:
         """Backward has come to a node, or to its end."""

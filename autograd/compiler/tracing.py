@@ -71,6 +71,7 @@ class TracedCall:
             was_watching = sys.getprofile() is watch
             sys.setprofile(None)
             watch.tape.stop()
+            watch.tape.attentions.settle(is_over=True)
             if was_collecting:
                 gc.enable()
             if not was_watching:  # Python drops a profile function that an interrupt has hit

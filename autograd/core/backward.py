@@ -62,6 +62,9 @@ class Backward:
     ) -> None:
         self.seeds, self.deliver, self.targets = seeds, deliver, targets
         self.retain_graph, self.create_graph = retain_graph, create_graph
+        self.tape = current_tape() if tapes else None
+        if self.tape:
+            self.tape.attentions.settle(targets or ())
         # Nothing older than the oldest target leads to one, however long the history is.
         self.since = min(node.number for node in targets) if targets else 0
         self.useful = None if targets is None else _leading_to(targets, self._graph())
@@ -69,7 +72,6 @@ class Backward:
         self.marks: dict[Vertex, Mark] = {}
         self.heap: list[tuple[float, int, Node]] = []
         self.first_uses: dict[Vertex, int] = {}
-        self.tape = current_tape() if tapes else None
         for node, gradient in seeds:
             self.receive(node, gradient)
 

@@ -201,10 +201,10 @@ class _Backward(_Blocks):
             self.to_k, self.to_v = (x.at(part * job.keys) for x in (shared.to_k, shared.to_v))
             self.fill(self.to_k, job.keys, job.features)
             self.fill(self.to_v, job.keys, job.values)
-            with each(group * job.group, (group + 1) * job.group) as number:
-                head = self.head(number)
-                with each(part * job.height, job.queries, job.parts * job.height) as first:
-                    self._block(self.queries(number, head, first))
+            blocks = (job.queries + job.height - 1) // job.height
+            with each(part, job.group * blocks, job.parts) as block:
+                number = group * job.group + block % job.group
+                self._block(self.queries(number, self.head(number), block // job.group * job.height))
         return self.builder.module
 
     def _block(self, queries: _Queries) -> None:

@@ -23,7 +23,7 @@ from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.vectors.lanes import BOOL, FLOAT32, FLOAT64
 from autograd.kernels.vectors.target import lane_count
 
-_ENOUGH_ITEMS, _QUERIES_IN_A_PART = 12, 512  # backward cuts groups of heads into parts if there are few
+_ENOUGH_ITEMS, _QUERIES_IN_A_PART = 12, 256  # backward cuts groups of heads into parts if there are few
 _LANES_FOR_A_ROW = 4  # queries go one at a time if they would fill no more than one lane in so many
 
 Array = np.ndarray
@@ -164,7 +164,8 @@ def plan_attention_grad(grad: Array, wanted: tuple[bool, ...], *saved: Any) -> P
     own = np.broadcast_shapes(k.shape[:-2], v.shape[:-2], (1,) * len(batch))
     shared = next((i for i, length in enumerate(reversed(own)) if length > 1), len(batch))
     groups = (*batch[: len(batch) - shared], *(1,) * shared)
-    parts = min(ceil_div(_ENOUGH_ITEMS, math.prod(groups)), ceil_div(queries, _QUERIES_IN_A_PART))
+    group = attention.heads // math.prod(groups)
+    parts = min(ceil_div(_ENOUGH_ITEMS, math.prod(groups)), ceil_div(group * queries, _QUERIES_IN_A_PART))
     results = [
         _Result((*batch, queries, features), q.dtype, q),
         _Result((*groups, parts * keys, features), q.dtype, k),
@@ -173,7 +174,7 @@ def plan_attention_grad(grad: Array, wanted: tuple[bool, ...], *saved: Any) -> P
     scores = Layout.dense((*batch, queries, keys), range(len(batch) + 2))
     given = [*map(layout_of, (out, peak, share)), None, layout_of(grad)]
     layouts = Head(*attention.inputs, *given, *[x.layout for x in results], scores)
-    room, group = blocks.room(features, values), attention.heads // math.prod(groups)
+    room = blocks.room(features, values)
     run = attention.kernel(blocks.emit_attention_grad, layouts, parts, room, group)
 
     def differentiate(grad: Array, _: Any, *saved: Any) -> list[Array | None]:

@@ -127,7 +127,8 @@ def _live(statements: Sequence[Statement], wanted: set[Buffer]) -> list[Statemen
     needed, live = set(wanted), []
     for statement in reversed(statements):
         target = statement.target
-        if statement.function in (CHECK, OPAQUE) or target.buffer in needed:
+        can_fail = statement.function == CHECK or (statement.function == OPAQUE and statement.detail.can_fail)
+        if can_fail or not needed.isdisjoint(statement.written):
             if target.buffer.slot is None and target.walk == merged([(target.buffer.size, 1)]):
                 needed.discard(target.buffer)  # nothing is left of what was there
             needed.update(access.buffer for access in statement.reads)
