@@ -38,7 +38,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.peer: .venv/.dev
-	$(BIN)/pip install -q torch==2.13.0
+	$(BIN)/pip install -q torch==2.13.0 torchvision==0.28.0
 	touch $@
 
 .venv/.system: .venv/.peer

@@ -1,7 +1,8 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
-from autograd import func, linalg, serialization, special, viz
+from autograd import amp, einops_backend, func, functional, linalg, serialization, special, viz
 from autograd._tensor import Tensor
+from autograd.amp import GradScaler, autocast, is_autocast_enabled
 from autograd.checkpointing import checkpoint
 from autograd.compiler import CompileError, CompileWarning, compile
 from autograd.core.dtypes import get_default_dtype, set_default_dtype
@@ -12,6 +13,7 @@ from autograd.core.random import (
     get_rng_state,
     initial_seed,
     manual_seed,
+    seed,
     set_rng_state,
 )
 from autograd.custom_function import Function
@@ -20,6 +22,7 @@ from autograd.devices import (
     backends,
     channels_last,
     contiguous_format,
+    cpu,
     cuda,
     device,
     get_default_device,
@@ -27,8 +30,11 @@ from autograd.devices import (
     preserve_format,
     set_default_device,
     set_float32_matmul_precision,
+    set_flush_denormal,
+    set_num_interop_threads,
     strided,
     use_deterministic_algorithms,
+    xpu,
 )
 from autograd.finite_differences import GradcheckError, gradcheck, gradgradcheck
 from autograd.func import vmap
@@ -50,14 +56,17 @@ from autograd.functions.arranging import (
     vsplit,
 )
 from autograd.functions.constants import (
+    bfloat16,
     bool,
     double,
     dtype,
     e,
     finfo,
     float,
+    float16,
     float32,
     float64,
+    half,
     iinfo,
     inf,
     int,
@@ -72,7 +81,14 @@ from autograd.functions.constants import (
     short,
     uint8,
 )
-from autograd.functions.conversion import is_floating_point, is_tensor, numel
+from autograd.functions.conversion import (
+    broadcast_shapes,
+    is_floating_point,
+    is_tensor,
+    numel,
+    promote_types,
+    result_type,
+)
 from autograd.functions.copies import (
     cat,
     clone,
@@ -94,10 +110,13 @@ from autograd.functions.copies import (
 from autograd.functions.creation import (
     BoolTensor,
     ByteTensor,
+    CharTensor,
     DoubleTensor,
     FloatTensor,
+    HalfTensor,
     IntTensor,
     LongTensor,
+    ShortTensor,
     arange,
     as_tensor,
     empty,
@@ -111,6 +130,7 @@ from autograd.functions.creation import (
     logspace,
     ones,
     ones_like,
+    set_default_tensor_type,
     tensor,
     zeros,
     zeros_like,
@@ -203,6 +223,18 @@ from autograd.functions.sampling import (
     randn_like,
     randperm,
 )
+from autograd.functions.sets import (
+    argwhere,
+    bucketize,
+    combinations,
+    histc,
+    isin,
+    mode,
+    tril_indices,
+    triu_indices,
+    unique_consecutive,
+    unravel_index,
+)
 from autograd.functions.shapes import (
     broadcast_tensors,
     chunk,
@@ -233,9 +265,16 @@ from autograd.profiling import profile
 from autograd.serialization import load, save
 from autograd.special import polygamma
 from autograd.value import Value
+from autograd.variable import Variable
 from autograd.viz import detect_anomaly, diagnose, draw, record, set_detect_anomaly
 
+einops_backend.install()
+
 # Other names for the same functions
+asarray = as_tensor
+detach = Tensor.detach
+ger = outer
+row_stack = vstack
 broadcast_to = Tensor.expand
 concat = cat
 concatenate = cat
@@ -307,6 +346,13 @@ __all__ = [
     "zeros_like",
     "cholesky_inverse", "cholesky_solve", "inner", "kron", "lu_unpack", "matrix_exp", "matrix_power",
     "pinverse", "qr", "svd",
+]  # fmt: skip
+__all__ += [
+    "CharTensor", "GradScaler", "HalfTensor", "ShortTensor", "Variable", "amp", "argwhere", "asarray",
+    "autocast", "bfloat16", "broadcast_shapes", "bucketize", "combinations", "cpu", "detach", "float16",
+    "functional", "ger", "half", "histc", "is_autocast_enabled", "isin", "mode", "promote_types",
+    "result_type", "row_stack", "seed", "set_default_tensor_type", "set_flush_denormal",
+    "set_num_interop_threads", "tril_indices", "triu_indices", "unique_consecutive", "unravel_index", "xpu",
 ]  # fmt: skip
 __all__ += _elementwise.FUNCTIONS
 __all__ += [

@@ -25,11 +25,13 @@ from autograd.functions import (
     indexing,
     logic,
     matrices,
+    memory,
     ordering,
     printing,
     products,
     reductions,
     sampling,
+    sets,
     shapes,
     statistics,
 )
@@ -78,6 +80,7 @@ class Tensor(TensorBase, TensorMethods):
     name: str | None = None  # what drawings call it
     device, layout = devices.CPU, devices.strided
     is_cpu, is_cuda, is_sparse = True, False, False
+    is_meta = is_mps = is_nested = is_quantized = is_xpu = False
 
     def __init__(self, *data_or_sizes: Any, device: Any = None, requires_grad: builtins.bool = False) -> None:
         made = creation.TypedTensor(dtypes.get_default_dtype())(*data_or_sizes, device=device)
@@ -183,6 +186,17 @@ class Tensor(TensorBase, TensorMethods):
         """The bytes that one element takes."""
         return self.dtype.itemsize
 
+    itemsize = property(element_size)
+
+    @property
+    def nbytes(self) -> builtins.int:
+        """The bytes that all elements take."""
+        return self.numel() * self.dtype.itemsize
+
+    def get_device(self) -> builtins.int:
+        """-1, which stands for the CPU."""
+        return -1
+
     @property
     def T(self) -> Tensor:
         """A view with the dimensions in reverse order: a matrix's transpose."""
@@ -222,6 +236,12 @@ class Tensor(TensorBase, TensorMethods):
     def float(self) -> Tensor:
         """This tensor as float32."""
         return in_dtype(self, constants.float32)
+
+    def half(self) -> Tensor:
+        """This tensor as float32, which stands in for half precision."""
+        return self.float()
+
+    bfloat16 = half
 
     def double(self) -> Tensor:
         """This tensor as float64."""
@@ -296,6 +316,20 @@ class Tensor(TensorBase, TensorMethods):
     sort = ordering.sort
     topk = ordering.topk
     unique = ordering.unique
+
+    # Sets and bins
+    argwhere = sets.argwhere
+    histc = sets.histc
+    mode = sets.mode
+    unique_consecutive = sets.unique_consecutive
+
+    # Memory
+    data_ptr = memory.data_ptr
+    is_shared = memory.is_shared
+    resize_ = memory.resize_
+    resize_as_ = memory.resize_as_
+    share_memory_ = memory.share_memory_
+    stride = memory.stride
 
     # Views
     chunk = shapes.chunk

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import inspect
 import weakref
 from collections.abc import Callable, Sequence
@@ -50,6 +51,21 @@ class Context:
     def set_materialize_grads(self, value: bool) -> None:
         """Whether `backward` gets zeros (the default) or None for an output that nothing used."""
         self.__materialize_grads__ = value
+
+
+FunctionCtx = Context  # PyTorch's name
+
+
+def once_differentiable(backward: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a `backward` that is not written with tensor ops, so that a second derivative is an error."""
+
+    @functools.wraps(backward)
+    def untracked(ctx: Any, *grads: Any) -> Any:
+        if not state.grad_enabled:
+            return backward(ctx, *grads)
+        return _Once.apply(functools.partial(backward, ctx), len(grads), *grads, *ctx.saved_tensors)
+
+    return untracked
 
 
 class Function:
@@ -100,6 +116,16 @@ class Function:
         named = dict(zip(call.op.outputs, outputs if type(outputs) is tuple else [outputs], strict=True))
         results = [_look_up(item, named) for item in call.results]
         return tuple(results) if call.returns_tuple else results[0]
+
+
+class _Once(Function):
+    @staticmethod
+    def forward(ctx: Any, backward: Callable[..., Any], count: int, *tensors: Any) -> Any:
+        return backward(*tensors[:count])
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Any) -> Any:
+        raise RuntimeError("a backward that is marked once_differentiable cannot be differentiated")
 
 
 class _UserOp(Op):

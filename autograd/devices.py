@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import types
 from typing import Any
+
+from autograd import amp
 
 
 class device:
@@ -56,6 +59,15 @@ def set_float32_matmul_precision(precision: str) -> None:
         raise ValueError(f'the precision must be "highest", "high" or "medium", not {precision!r}')
 
 
+def set_num_interop_threads(num: int) -> None:
+    """A hint that changes nothing: ops run one after another, each on all threads."""
+
+
+def set_flush_denormal(mode: bool) -> bool:
+    """False, which says that numbers too small to be normal are not flushed to 0."""
+    return False
+
+
 class memory_format(enum.Enum):
     """The order that `is_contiguous` and `reshape` go by. It changes neither values nor the speed of ops."""
 
@@ -73,7 +85,7 @@ class Absent(types.ModuleType):
 
     def __init__(self, name: str, **attributes: Any) -> None:
         super().__init__(f"autograd.{name}", "Never available: numbagrad runs on the CPU only.")
-        vars(self).update(attributes)
+        vars(self).update(attributes, __path__=[])  # so that the modules among them can be imported
 
     def is_available(self) -> bool:
         """False."""
@@ -98,16 +110,51 @@ class Absent(types.ModuleType):
     def synchronize(self, device: Any = None) -> None:
         """Nothing to wait for: every op has finished when it returns."""
 
-    def empty_cache(self) -> None:
+    def empty_cache(self, device: Any = None) -> None:
         """Nothing to free."""
 
+    reset_peak_memory_stats = empty_cache
+    is_initialized = is_bf16_supported = is_built
 
-cuda: Any = Absent("cuda")
+    def memory_allocated(self, device: Any = None) -> int:
+        """0."""
+        return 0
+
+    max_memory_allocated = memory_reserved = max_memory_reserved = memory_allocated
+
+    def get_rng_state_all(self) -> list[Any]:
+        """No generators' states."""
+        return []
+
+    def set_rng_state_all(self, new_states: Any) -> None:
+        """Nothing to set."""
+
+    def flags(self, *switches: Any, **named: Any) -> contextlib.AbstractContextManager[None]:
+        """A block that changes nothing."""
+        return contextlib.nullcontext()
+
+    sdp_kernel = flags
+
+
+class _CudaScaler(amp.GradScaler):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__("cuda", *args, **kwargs)
+
+
+_AMP = {name: getattr(amp, name) for name in ("autocast", "custom_bwd", "custom_fwd")}
+
+
+cuda: Any = Absent(
+    "cuda", amp=Absent("cuda.amp", **_AMP, GradScaler=_CudaScaler), OutOfMemoryError=MemoryError
+)
+cpu: Any = Absent("cpu", amp=amp, is_available=lambda: True, device_count=lambda: 1)
+xpu: Any = Absent("xpu")
 mps: Any = Absent("mps")
 accelerator: Any = Absent("accelerator")
 backends: Any = Absent(
     "backends",
     cuda=Absent("backends.cuda", matmul=types.SimpleNamespace(allow_tf32=False)),
     cudnn=Absent("backends.cudnn", enabled=False, benchmark=False, deterministic=True, allow_tf32=False),
+    mkldnn=Absent("backends.mkldnn", enabled=False),
     mps=Absent("backends.mps"),
 )

@@ -13,7 +13,7 @@ from autograd.core.backward import Backward, Gradient, Vertex, as_own_tensor
 from autograd.core.modes import state
 from autograd.core.node import Listener, Node
 from autograd.core.origins import Origin, differentiated_through
-from autograd.core.primitives import add_in_place, cast, clone, copy_array
+from autograd.core.primitives import add_in_place, cast, cat, clone, copy_array
 from autograd.core.tensor_base import (
     RetainGrad,
     TensorBase,
@@ -82,16 +82,28 @@ def grad(
     only_inputs: bool = True,
     allow_unused: bool | None = None,
     materialize_grads: bool = False,
+    *,
+    is_grads_batched: bool = False,
 ) -> tuple[Any, ...]:
     """The gradient of `outputs` with respect to each of `inputs`. No `.grad` changes.
 
     The arguments are those of `backward`. An input that the outputs do not depend on is an error, unless
     `allow_unused` (which gives None) or `materialize_grads` (which gives zeros) is set. A gradient made with
-    `create_graph` depends on all that its outputs did, if only with a slope of zero.
+    `create_graph` depends on all that its outputs did, if only with a slope of zero. With
+    `is_grads_batched`, `grad_outputs` have one more dimension in front, and so do the results.
     """
     if not only_inputs:
         raise ValueError("grad: only_inputs=False is not supported; use backward() to store gradients")
     inputs = _as_list(inputs)
+    if is_grads_batched:
+        options = create_graph, True, allow_unused, materialize_grads
+        rows = [
+            grad(outputs, inputs, row, True, *options) for row in zip(*_as_list(grad_outputs), strict=True)
+        ]
+        return tuple(
+            None if parts[0] is None else cat(*[part[None] for part in parts], dim=0)
+            for parts in zip(*rows, strict=True)
+        )
     nodes = [_node_of(x, f"grad: input {i}") for i, x in enumerate(inputs)]
     found: dict[Any, Any] = {}
 

@@ -20,7 +20,9 @@ STUB = Path(elementwise_methods.__file__).with_suffix(".pyi")
 MODULES = [
     *("autograd", "autograd.func", "autograd.linalg", "autograd.special", "autograd.viz"),
     *("autograd.serialization",),
+    *("autograd.amp", "autograd.functional"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "nn.models"),
+    *("nn.utils.parametrize", "nn.utils.parametrizations"),
     *("nn.data", "nn.data.augment", "nn.data.datasets", "nn.data.transforms"),
     *("nn.data.transforms.functional", "nn.training", "nn.parallel"),
     *("optim", "optim.lr_scheduler"),

@@ -36,6 +36,17 @@ from nn.layers.attention import MultiheadAttention
 from nn.layers.blocks import BasicBlock, Bottleneck, ConvBlock, Inception
 from nn.layers.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
 from nn.layers.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d
+from nn.layers.lazy import (
+    LazyBatchNorm1d,
+    LazyBatchNorm2d,
+    LazyBatchNorm3d,
+    LazyConv1d,
+    LazyConv2d,
+    LazyConv3d,
+    LazyConvTranspose1d,
+    LazyConvTranspose2d,
+    LazyLinear,
+)
 from nn.layers.linear import Embedding, Linear, Maxout
 from nn.layers.loss import (
     BCELoss,
@@ -93,6 +104,8 @@ from nn.layers.reshaping import (
     Unflatten,
     Unfold,
     Upsample,
+    UpsamplingBilinear2d,
+    UpsamplingNearest2d,
     ZeroPad1d,
     ZeroPad2d,
 )
@@ -104,9 +117,10 @@ from nn.layers.transformer import (
     TransformerEncoderLayer,
 )
 from nn.layers.units import Adaline, Perceptron
+from nn.layers.wrappers import DataParallel
 from nn.module import Module
 from nn.overview import summary
-from nn.parameter import Parameter
+from nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
 if TYPE_CHECKING:
     from nn import data, models, parallel, training
@@ -117,12 +131,15 @@ else:
         """Load the larger parts on first use."""
         if name == "SyncBatchNorm":
             return importlib.import_module("nn.parallel").SyncBatchNorm
-        if name in ("data", "models", "parallel", "training"):
+        if name in ("attention", "common_types", "data", "models", "modules", "parallel", "training"):
             return importlib.import_module(f"nn.{name}")
         raise AttributeError(f"module 'nn' has no attribute {name!r}")
 
 
 __all__ = [
+    "Buffer", "DataParallel", "LazyBatchNorm1d", "LazyBatchNorm2d", "LazyBatchNorm3d", "LazyConv1d",
+    "LazyConv2d", "LazyConv3d", "LazyConvTranspose1d", "LazyConvTranspose2d", "LazyLinear",
+    "UninitializedBuffer", "UninitializedParameter", "UpsamplingBilinear2d", "UpsamplingNearest2d",
     "Module", "Parameter", "summary", "functional", "init", "utils", "ReLU", "ReLU6", "LeakyReLU", "PReLU",
     "ELU", "GELU", "SiLU", "SELU", "Mish", "Hardsigmoid", "Hardswish", "Softsign", "Softplus", "Hardtanh",
     "Sigmoid", "Step", "Tanh", "LogSigmoid", "GLU", "Softmax", "LogSoftmax", "Dropout", "Dropout1d",

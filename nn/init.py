@@ -94,6 +94,21 @@ def eye_(tensor: Tensor) -> Tensor:
     return tensor.copy_(ag.eye(*tensor.shape))
 
 
+@ag.no_grad()
+def dirac_(tensor: Tensor, groups: int = 1) -> Tensor:
+    """Make a convolution's weight pass on as many of its input channels as it can, unchanged."""
+    if tensor.ndim < 3 or len(tensor) % groups:
+        raise ValueError(
+            f"dirac_ needs a convolution's weight in {groups} groups, not the shape {tensor.shape}"
+        )
+    outputs, middle = len(tensor) // groups, [size // 2 for size in tensor.shape[2:]]
+    passed = ag.arange(min(outputs, tensor.shape[1]))
+    tensor.zero_()
+    for group in range(groups):
+        tensor[(group * outputs + passed, passed, *middle)] = 1
+    return tensor
+
+
 def _xavier_deviation(tensor: Tensor, gain: float) -> float:
     return gain * math.sqrt(2 / max(sum(_calculate_fan_in_and_fan_out(tensor)), 1))
 

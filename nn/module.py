@@ -31,7 +31,7 @@ from nn.members import (
     register,
     walk,
 )
-from nn.parameter import Parameter
+from nn.parameter import Buffer, Parameter
 from nn.twins import twin_of
 
 _thread = modes.state
@@ -115,6 +115,8 @@ class Module(Holder):
             self.register_parameter(name, value)
         elif isinstance(value, Module) and kind != PARAMETER:
             register(self, name, value, MODULE)
+        elif isinstance(value, Buffer) and kind in (None, *BUFFERS):
+            register(self, name, value, BUFFER if value.persistent else UNSAVED_BUFFER)
         elif kind in BUFFERS and (value is None or isinstance(value, ag.Tensor)):
             self.register_buffer(name, value, **({} if kind == BUFFER else {"persistent": False}))
         elif kind is None or value is None:
@@ -313,6 +315,16 @@ class Module(Holder):
     def double(self) -> Self:
         """Cast to float64."""
         return self._apply(_cast_to(ag.float64))
+
+    def half(self) -> Self:
+        """Cast to float32, which stands in for half precision."""
+        return self.float()
+
+    bfloat16 = half
+
+    def share_memory(self) -> Self:
+        """Move all parameters and buffers to memory that the processes of `multiprocessing` share."""
+        return self._apply(ag.Tensor.share_memory_)
 
     def cpu(self) -> Self:
         """This module, which is on the CPU."""

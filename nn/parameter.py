@@ -38,6 +38,57 @@ class Parameter(ag.Tensor):
         return f"Parameter containing:\n{super().__repr__()}"
 
 
+class Buffer(ag.Tensor):
+    """A tensor that a module registers as a buffer when it is assigned. It shares the memory of `data`."""
+
+    persistent = True  # whether it is in the state dict
+
+    def __init__(self, data: Any = None, *, persistent: bool = True) -> None:
+        source = Parameter(data, getattr(data, "requires_grad", False))
+        self._view, self.persistent = None, persistent
+        become(self, source.detach())
+        copy_strides(self, source)
+        self.requires_grad_(source.requires_grad)
+
+
+class _Uninitialized:
+    cls_to_become: type[ag.Tensor]
+
+    def materialize(self: Any, shape: Any, device: Any = None, dtype: Any = None) -> None:
+        """Take this shape, filled with zeros, and become an ordinary tensor. It stays the same object."""
+        self.data = ag.zeros(shape, dtype=self.dtype if dtype is None else dtype, device=device)
+        self.__class__ = self.cls_to_become
+
+    def __repr__(self: Any) -> str:
+        return f"<{type(self).__name__}>" if is_lazy(self) else super().__repr__()
+
+
+class UninitializedParameter(_Uninitialized, Parameter):
+    """A lazy layer's parameter, which has no elements until the layer knows its shape."""
+
+    cls_to_become = Parameter
+
+    def __init__(self, requires_grad: bool = True, device: Any = None, dtype: Any = None) -> None:
+        super().__init__(ag.empty(0, dtype=float_dtype(device, dtype)), requires_grad)
+
+
+class UninitializedBuffer(_Uninitialized, Buffer):
+    """A lazy layer's buffer, which has no elements until the layer knows its shape."""
+
+    cls_to_become = Buffer
+
+    def __init__(
+        self, requires_grad: bool = False, device: Any = None, dtype: Any = None, persistent: bool = True
+    ) -> None:
+        empty = ag.empty(0, dtype=float_dtype(device, dtype), requires_grad=requires_grad)
+        super().__init__(empty, persistent=persistent)
+
+
+def is_lazy(param: Any) -> bool:
+    """Whether a tensor is still waiting for its shape."""
+    return isinstance(param, (UninitializedParameter, UninitializedBuffer)) and param.shape == (0,)
+
+
 def float_dtype(device: Any, dtype: Any) -> Any:
     """The dtype of a layer's weights, from its `device` and `dtype` arguments."""
     check_device(device)

@@ -27,6 +27,12 @@ def _leave(*_: object) -> None:
     os._exit(STATUS)
 
 
+def leave_to_python() -> None:
+    """From now on Ctrl-C is a `KeyboardInterrupt`, as in any program."""
+    if signal.getsignal(signal.SIGINT) is _leave:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
 @contextlib.contextmanager
 def unwinding() -> Iterator[None]:
     """In this block Ctrl-C is a `KeyboardInterrupt`, whatever the code that it lands in makes of that."""

@@ -26,7 +26,7 @@ from optim.parameters import values_of
 Number = Any  # a float, an array or a symbol
 Rule = Callable[..., tuple[Number, ...]]
 
-_HINTS = {"foreach", "fused", "capturable", "differentiable"}  # PyTorch's choices of implementation
+HINTS = {"foreach", "fused", "capturable", "differentiable"}  # PyTorch's choices of implementation
 
 
 def penalise(
@@ -180,7 +180,7 @@ class ElementwiseOptimizer(Optimizer):
     __update__: Update | None = None
 
     def __init__(self, params: Params, hints: dict[str, Any], **defaults: Any) -> None:
-        if unknown := sorted(hints.keys() - _HINTS):
+        if unknown := sorted(hints.keys() - HINTS):
             raise TypeError(f"{type(self).__name__} has no hyperparameter {', '.join(unknown)}")
         super().__init__(params, defaults)
         self.__check_group__(defaults | hints)

@@ -1,4 +1,4 @@
-"""Functions that run around an optimizer's step."""
+"""Functions that run around an optimizer's step, and around its state dict."""
 
 import functools
 from collections.abc import Callable
@@ -45,3 +45,21 @@ def with_hooks(step: Callable[..., Any]) -> Callable[..., Any]:
 
     hooked.__hooked__ = True  # type: ignore[attr-defined]
     return hooked
+
+
+def add_state_hook(optimizer: Any, when: str, hook: Callable[..., Any], prepend: bool) -> Handle:
+    """Register a function for one moment of saving or loading."""
+    optimizer.__state_hooks__ = optimizer.__state_hooks__ or {}
+    hooks = optimizer.__state_hooks__.setdefault(when, {})
+    handle = Handle(hooks, hook)
+    for other in list(hooks)[:-1] if prepend else ():
+        hooks[other] = hooks.pop(other)
+    return handle
+
+
+def run_state_hooks(optimizer: Any, when: str, *state: Any) -> Any:
+    """Call that moment's functions. If they are given a state dict, returns what they have made of it."""
+    for hook in list((optimizer.__state_hooks__ or {}).get(when, {}).values()):
+        if (replaced := hook(optimizer, *state)) is not None and state:
+            state = (replaced,)
+    return state[0] if state else None

@@ -12,10 +12,12 @@ import numpy as np
 from autograd.core import array_of, wrap
 from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.runtime.buffers import empty_like
-from optim.hooks import Handle, Hooks, with_hooks
+from optim.hooks import Handle, Hooks, add_state_hook, run_state_hooks, with_hooks
 from optim.parameters import check_parameter, values_of
 
 Params = Iterable[Any]  # parameters, (name, parameter) pairs, or groups: dicts with the key "params"
+ParamsT = Params  # PyTorch's name
+required = object()  # the default that older subclasses give a hyperparameter which each group must set
 Group = dict[str, Any]
 State = dict[str, Any]
 
@@ -35,6 +37,7 @@ class Optimizer:
 
     __taken: tuple[int, set[Any]] = (0, set())  # how many groups there were, and their parameters
     __hooks__: tuple[Hooks, Hooks] | None = None  # before and after a step
+    __state_hooks__: dict[str, Hooks] | None = None  # around saving and loading
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -63,6 +66,8 @@ class Optimizer:
         if not isinstance(param_group, Mapping) or "params" not in param_group:
             raise TypeError('a parameter group is a dict with the key "params"')
         group = {"params": None, **self.defaults, **param_group}
+        if unset := [key for key, value in group.items() if value is required]:
+            raise ValueError(f"a parameter group must set {', '.join(unset)}")
         members = group["params"]
         members = [members] if isinstance(members, (TensorBase, ValueBase)) else _in_order(members)
         pairs = [member if isinstance(member, tuple) else (None, member) for member in members]
@@ -105,6 +110,22 @@ class Optimizer:
         self.__hooks__ = self.__hooks__ or ({}, {})
         return Handle(self.__hooks__[1], hook)
 
+    def register_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Handle:
+        """Call `hook(optimizer)` before the state is collected."""
+        return add_state_hook(self, "before saving", hook, prepend)
+
+    def register_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Handle:
+        """Call `hook(optimizer, state_dict)` afterwards. It may change the dict, or return another."""
+        return add_state_hook(self, "after saving", hook, prepend)
+
+    def register_load_state_dict_pre_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Handle:
+        """Call `hook(optimizer, state_dict)` before loading. It may change the dict, or return another."""
+        return add_state_hook(self, "before loading", hook, prepend)
+
+    def register_load_state_dict_post_hook(self, hook: Callable[..., Any], prepend: bool = False) -> Handle:
+        """Call `hook(optimizer)` once the state has loaded."""
+        return add_state_hook(self, "after loading", hook, prepend)
+
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Forget the gradients, or fill them with zeros. A `Value`'s becomes 0.0 either way."""
         for p in parameters_of(self):
@@ -119,17 +140,20 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of the state and the hyperparameters, in which each parameter is known by its position."""
+        run_state_hooks(self, "before saving")
         position = {id(p): i for i, p in enumerate(parameters_of(self))}
-        return {
+        saved = {
             "state": {position.get(id(p), p): _copy(state) for p, state in self.state.items() if state},
             "param_groups": [
                 _copy(group | {"params": [position[id(p)] for p in group["params"]]})
                 for group in self.param_groups
             ],
         }
+        return run_state_hooks(self, "after saving", saved)
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Continue from a copy of `state_dict`. If it does not fit, nothing changes."""
+        state_dict = run_state_hooks(self, "before loading", copy.copy(state_dict))
         if problems := list(self.__mismatches(state_dict)):
             raise ValueError(
                 f"this state does not fit this {type(self).__name__}:\n  " + "\n  ".join(problems)
@@ -150,9 +174,10 @@ class Optimizer:
         self.__setstate__({"state": defaultdict(dict, states), "param_groups": self.param_groups})
         for group in self.param_groups:
             group.update(self.defaults | group)
+        run_state_hooks(self, "after loading")
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "__hooks__"}
+        return {name: value for name, value in vars(self).items() if not name.endswith("_hooks__")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)  # a subclass extends this to fill in what an older state lacks

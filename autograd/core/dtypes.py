@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,6 +15,12 @@ _default = float32
 
 # How much say an operand has in the result's dtype, among operands of its category.
 NUMBER, VALUE, ZERO_DIMENSIONAL, TENSOR = range(4)
+
+
+class Half(enum.Enum):
+    """A half precision. Whoever asks for one gets float32, so no tensor's dtype equals it."""
+
+    float16, bfloat16 = "float16", "bfloat16"
 
 
 def get_default_dtype() -> np.dtype:
@@ -31,7 +38,7 @@ def set_default_dtype(dtype: Any) -> None:
 
 def as_dtype(dtype: Any) -> np.dtype:
     """The NumPy dtype that `dtype` names, if tensors can have it."""
-    dtype = np.dtype(dtype)
+    dtype = float32 if type(dtype) is Half else np.dtype(dtype)
     if dtype.kind not in "biu" and dtype.type not in (np.float32, np.float64):
         raise TypeError(f"a tensor holds float32, float64, integers or bool, not {dtype}")
     return np.dtype(dtype.type)  # in native byte order, and the one object that the short cuts test for

@@ -84,6 +84,11 @@ def manual_seed(seed: int) -> Generator:
     return default_generator.manual_seed(seed)
 
 
+def seed() -> int:
+    """Restart the default generator from a seed that the system picks, and return that."""
+    return default_generator.seed()
+
+
 def initial_seed() -> int:
     """The default generator's seed."""
     return default_generator.initial_seed()

@@ -13,7 +13,7 @@ from autograd.core import OpError, array_of, as_tensor, dtypes, tensor_base, wra
 from autograd.core.modes import state
 from autograd.core.tensor_base import TensorBase
 from autograd.core.views.strides import copy_strides
-from autograd.functions.arguments import in_dtype, ordered_like
+from autograd.functions.arguments import Size, broadcast_shape, in_dtype, ordered_like
 from autograd.kernels.runtime.taping import current_tape, tapes
 
 if TYPE_CHECKING:
@@ -124,3 +124,21 @@ def deep_copy(input: Tensor, memo: dict[int, Any]) -> Tensor:
     twin.grad = None if input.grad is None else input.grad.detach().clone()
     vars(twin).update(copy.deepcopy(attributes(input), memo))
     return twin
+
+
+def result_type(tensor: Any, other: Any) -> np.dtype:
+    """The dtype of `tensor + other`."""
+    empty = [
+        as_tensor(x).new_zeros((0,) * min(x.ndim, 1)) if hasattr(x, "ndim") else x for x in (tensor, other)
+    ]
+    return as_tensor(empty[0] + empty[1]).dtype
+
+
+def promote_types(type1: Any, type2: Any) -> np.dtype:
+    """The dtype of the sum of two vectors of these dtypes."""
+    return dtypes.promote([(dtypes.as_dtype(dtype), dtypes.TENSOR) for dtype in (type1, type2)])
+
+
+def broadcast_shapes(*shapes: Any) -> Size:
+    """The shape that tensors of these shapes broadcast to."""
+    return Size(broadcast_shape("broadcast_shapes", (), *[(x,) if isinstance(x, int) else x for x in shapes]))

@@ -265,3 +265,12 @@ class TypedTensor:
 FloatTensor, DoubleTensor = TypedTensor(np.float32), TypedTensor(np.float64)
 LongTensor, IntTensor = TypedTensor(np.int64), TypedTensor(np.int32)
 ByteTensor, BoolTensor = TypedTensor(np.uint8), TypedTensor(np.bool_)
+ShortTensor, CharTensor, HalfTensor = TypedTensor(np.int16), TypedTensor(np.int8), FloatTensor
+
+
+def set_default_tensor_type(t: TypedTensor | str) -> None:
+    """`set_default_dtype`, by `FloatTensor` or `DoubleTensor` or the name of one."""
+    named = {"torch.FloatTensor": FloatTensor, "torch.DoubleTensor": DoubleTensor}
+    if t not in (*named, *named.values()):
+        raise TypeError(f"the default tensor type must be FloatTensor or DoubleTensor, on the CPU, not {t!r}")
+    dtypes.set_default_dtype((named[t] if isinstance(t, str) else t).dtype)

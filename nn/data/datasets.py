@@ -22,7 +22,7 @@ from nn.data.images import EXTENSIONS, from_planes, open_image
 from nn.data.labelled import TEST_FRACTION, LabelledImages
 from nn.data.transforms.batches import for_batches
 
-__all__ = ["CIFAR10", "MNIST", "DatasetFolder", "Digits", "FashionMNIST", "ImageFolder"]
+__all__ = ["CIFAR10", "MNIST", "DatasetFolder", "Digits", "FakeData", "FashionMNIST", "ImageFolder"]
 
 
 class _ImageDataset(Dataset):
@@ -51,7 +51,7 @@ class _ImageDataset(Dataset):
         return f"{type(self).__name__}({', '.join(filter(None, facts))})"
 
 
-def _transformed(dataset: _ImageDataset, image: Any, label: Any) -> tuple[Any, Any]:
+def _transformed(dataset: "_ImageDataset | FakeData", image: Any, label: Any) -> tuple[Any, Any]:
     return (
         image if dataset.transform is None else dataset.transform(image),
         label if dataset.target_transform is None else dataset.target_transform(label),
@@ -273,6 +273,30 @@ def _unpack_missing(dataset: CIFAR10) -> None:
     archive = Path(dataset.root, dataset.filename)
     if archive.exists() and (missing := _missing_batches(dataset)):
         unpack(archive, missing, Path(dataset.root, dataset.base_folder))
+
+
+class FakeData(Dataset):
+    """Pictures of noise, of `image_size` (C, H, W), with random labels. The index is the seed."""
+
+    def __init__(
+        self,
+        size: int = 1000,
+        image_size: tuple[int, int, int] = (3, 224, 224),
+        num_classes: int = 10,
+        transform: Callable | None = None,
+        target_transform: Callable | None = None,
+        random_offset: int = 0,
+    ) -> None:
+        self.size, self.image_size, self.num_classes = size, image_size, num_classes
+        self.transform, self.target_transform, self.random_offset = transform, target_transform, random_offset
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: int) -> tuple[Any, Any]:
+        rng = np.random.default_rng((range(self.size)[index] + self.random_offset) % 2**64)
+        image = from_planes(rng.integers(256, size=self.image_size, dtype=np.uint8))
+        return _transformed(self, image, int(rng.integers(self.num_classes)))
 
 
 class DatasetFolder(_ImageDataset):

@@ -4,6 +4,7 @@ from nn.functional.activations import (
     elu,
     gelu,
     glu,
+    gumbel_softmax,
     hardsigmoid,
     hardswish,
     hardtanh,
@@ -66,6 +67,7 @@ from nn.functional.pooling import (
 from nn.functional.resizing import fold, interpolate, pad, pixel_shuffle, pixel_unshuffle, unfold
 
 __all__ = [
+    "gumbel_softmax",
     "adaptive_avg_pool1d",
     "adaptive_avg_pool2d",
     "adaptive_avg_pool3d",

@@ -143,3 +143,16 @@ def softmax(input: Any, dim: int | None = None, _stacklevel: int = 3, dtype: Any
 def log_softmax(input: Any, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that underflows."""
     return ag.log_softmax(input, _class_dim(input, dim), dtype)
+
+
+def gumbel_softmax(
+    logits: Tensor, tau: float = 1, hard: bool = False, eps: float = 1e-10, dim: int = -1
+) -> Tensor:
+    """A random point near a corner of the simplex, which is nearer the lower `tau` is (Jang et al. 2017).
+
+    With `hard` it is the corner itself, with the soft point's gradient.
+    """
+    soft = ((logits - ag.empty_like(logits).exponential_().log()) / tau).softmax(dim)
+    if not hard:
+        return soft
+    return ag.zeros_like(soft).scatter(dim, soft.argmax(dim, keepdim=True), 1.0) + (soft - soft.detach())

@@ -70,6 +70,24 @@ class Upsample(Module):
         return F.interpolate(input, *settings)
 
 
+class UpsamplingNearest2d(Upsample):
+    """`Upsample` of images, by repeating pixels."""
+
+    def __init__(
+        self, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "nearest")
+
+
+class UpsamplingBilinear2d(Upsample):
+    """Bilinear `Upsample` of images, with the corners aligned."""
+
+    def __init__(
+        self, size: Sizes | None = None, scale_factor: float | Sequence[float] | None = None
+    ) -> None:
+        super().__init__(size, scale_factor, "bilinear", align_corners=True)
+
+
 class PixelShuffle(Module):
     """Trades channels for resolution: (c r², h, w) becomes (c, h r, w r)."""
 

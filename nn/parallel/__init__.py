@@ -1,5 +1,7 @@
 """Training in several processes, started by `mpiexec`. In a single process all of this changes nothing."""
 
+from nn.layers import wrappers as data_parallel  # noqa: F401  (where PyTorch keeps it)
+from nn.layers.wrappers import DataParallel
 from nn.parallel.batch_norm import SyncBatchNorm
 from nn.parallel.collectives import (
     all_gather,
@@ -16,6 +18,7 @@ from nn.parallel.distributed import DistributedDataParallel
 from nn.parallel.job import fail, set_timeout
 
 __all__ = [
+    "DataParallel",
     "DistributedDataParallel",
     "SyncBatchNorm",
     "all_gather",

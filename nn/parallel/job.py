@@ -64,6 +64,12 @@ def _launched_rank() -> int:
     return int(next((os.environ[name] for name in names if name in os.environ), 0))
 
 
+def launched_place() -> tuple[int, int, int]:
+    """This process's rank, its rank on its machine, and the number of ranks; without joining the job."""
+    local = os.environ.get("MPI_LOCALRANKID") or os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK")
+    return _launched_rank(), int(local or os.environ.get("SLURM_LOCALID", 0)), _launched_size()
+
+
 @functools.cache
 def current_job() -> "Job | None":
     """The job that this process belongs to, joined on the first call. None if it runs alone."""

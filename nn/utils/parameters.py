@@ -52,6 +52,21 @@ def clip_grad_norm_(
     return norm.to(np.result_type(*{grad.dtype for grad in grads}))
 
 
+@ag.no_grad()
+def get_total_norm(
+    tensors: Tensor | Iterable[Tensor],
+    norm_type: float = 2.0,
+    error_if_nonfinite: bool = False,
+    foreach: bool | None = None,
+) -> Tensor:
+    """The norm of all the tensors' elements together."""
+    filled = [x for x in ([tensors] if isinstance(tensors, Tensor) else tensors) if x.numel()]
+    norm = _joint_norm(filled, float(norm_type)).to(filled[0].dtype) if filled else ag.tensor(0.0)
+    if error_if_nonfinite and not norm.isfinite():
+        raise RuntimeError(f"get_total_norm: the norm is {norm.item()}")
+    return norm
+
+
 def _joint_norm(grads: list[Tensor], order: float) -> Tensor:
     if order != 2 or any(grad.dtype != ag.float32 for grad in grads):
         norms = [ag.linalg.vector_norm(grad.double(), order) for grad in grads]

@@ -85,3 +85,14 @@ def pad_packed_sequence(
     padded = ag.full((steps, len(lengths), *data.shape[1:]), padding_value, dtype=data.dtype)
     padded[times, examples] = data
     return padded.transpose(0, 1) if batch_first else padded, ag.tensor(lengths)
+
+
+def unpad_sequence(padded_sequences: Tensor, lengths: Any, batch_first: bool = False) -> list[Tensor]:
+    """The inverse of `pad_sequence`."""
+    rows = padded_sequences.unbind(0 if batch_first else 1)
+    return [row[: int(length)] for row, length in zip(rows, lengths, strict=True)]
+
+
+def unpack_sequence(packed_sequences: PackedSequence) -> list[Tensor]:
+    """The inverse of `pack_sequence`."""
+    return unpad_sequence(*pad_packed_sequence(packed_sequences))

@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from nn import parallel
 from numbagrad import interrupts
-from numbagrad.cli import draw, predict, train
+from numbagrad.cli import draw, predict, run, train
 
-COMMANDS = [train, predict, draw]
+COMMANDS = [train, predict, draw, run]
 
 # What bad input, a full disk or a missing extra raises. Anything else is a fault, and keeps its traceback.
 EXPECTED_ERRORS = (OSError, ValueError, RuntimeError, FloatingPointError, MemoryError, ImportError)
@@ -29,8 +29,13 @@ class _Parser(argparse.ArgumentParser):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status. A failure is one line on standard error."""
+    argv = sys.argv[1:] if argv is None else argv
+    if run.names_a_program(argv):
+        run.run(argv[1:])
+        return 0
     parser = _Parser(
-        prog="numbagrad", description="Train image classifiers on a CPU, and draw backward graphs."
+        prog="numbagrad",
+        description="Train image classifiers, draw backward graphs and run PyTorch programs.",
     )
     parser.add_argument("--version", action="version", version=importlib.metadata.version("numbagrad"))
     commands = parser.add_subparsers(title="commands", required=True)

@@ -9,6 +9,20 @@ from optim.lr_scheduler.base import LRScheduler, for_each_group, require
 from optim.optimizer import Optimizer
 
 
+def check_has_momentum(optimizer: Optimizer) -> None:
+    """Refuse an optimizer whose momentum cannot be cycled."""
+    if not {"momentum", "betas"} & optimizer.defaults.keys():
+        raise ValueError(f"{type(optimizer).__name__} has no momentum to cycle: pass cycle_momentum=False")
+
+
+def set_momentum(group: dict[str, Any], momentum: float) -> None:
+    """Set a group's momentum, or its first beta."""
+    if "betas" in group:
+        group["betas"] = momentum, *group["betas"][1:]
+    else:
+        group["momentum"] = momentum
+
+
 class OneCycleLR(LRScheduler):
     """Raise the rate from `max_lr / div_factor` to `max_lr`, then lower it far below its start.
 
@@ -45,10 +59,8 @@ class OneCycleLR(LRScheduler):
         peaks = for_each_group(optimizer, "max_lr", max_lr)
         lows = for_each_group(optimizer, "base_momentum", base_momentum)
         highs = for_each_group(optimizer, "max_momentum", max_momentum)
-        if cycle_momentum and not {"momentum", "betas"} & optimizer.defaults.keys():
-            raise ValueError(
-                f"{type(optimizer).__name__} has no momentum to cycle: pass cycle_momentum=False"
-            )
+        if cycle_momentum:
+            check_has_momentum(optimizer)
 
         # The cycle is a few knots, and a curve from each to the next.
         def knots(start: float, top: float, back: float, end: float) -> list[float]:
@@ -95,10 +107,7 @@ class OneCycleLR(LRScheduler):
 
     def __set_momenta(self) -> None:
         for group, momenta in zip(self.optimizer.param_groups, self.__knot_momenta, strict=False):
-            if "betas" in group:
-                group["betas"] = self.__between(momenta), *group["betas"][1:]
-            else:
-                group["momentum"] = self.__between(momenta)
+            set_momentum(group, self.__between(momenta))
 
     def __restore__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
         super().__restore__(attributes, state)

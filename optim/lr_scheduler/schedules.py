@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from optim.lr_scheduler.base import Formula, LRScheduler, for_each_group, require
+from optim.lr_scheduler.base import Formula, LRScheduler, for_each_group, rates_of, require
 from optim.optimizer import Optimizer, check_range
 
 
@@ -88,6 +88,20 @@ class LinearLR(Formula):
         return base * ((1 - progress) * self.start_factor + progress * self.end_factor)
 
 
+class PolynomialLR(Formula):
+    """Lower the rate to 0 in `total_iters` steps, as a `power` of the share of them that is left."""
+
+    def __init__(
+        self, optimizer: Optimizer, total_iters: int = 5, power: float = 1.0, last_epoch: int = -1
+    ) -> None:
+        require(total_iters > 0, "total_iters", "above 0", total_iters)
+        self.total_iters, self.power = total_iters, power
+        super().__init__(optimizer, last_epoch)
+
+    def __rate__(self, base: float, step: int) -> float:
+        return base * max(1 - step / self.total_iters, 0) ** self.power
+
+
 class CosineAnnealingLR(Formula):
     """Lower the rate to `eta_min` along half a cosine wave of `T_max` steps (Loshchilov and Hutter 2017)."""
 
@@ -131,3 +145,11 @@ class LambdaLR(LRScheduler):
         for factor, saved in zip(self.lr_lambdas, state.get("lr_lambdas", ()), strict=False):
             if saved:
                 vars(factor).update(copy.deepcopy(saved))
+
+
+class MultiplicativeLR(LambdaLR):
+    """At each step, multiply the rate by `lr_lambda(step)`."""
+
+    def get_lr(self) -> list[float]:
+        pairs = zip(rates_of(self.optimizer), self.lr_lambdas, strict=True)
+        return [rate * factor(self.last_epoch) if self.last_epoch > 0 else rate for rate, factor in pairs]

@@ -1,4 +1,4 @@
-"""One scheduler after another."""
+"""Several schedulers as one: one after another, or all at once."""
 
 import bisect
 from collections.abc import Sequence
@@ -9,7 +9,59 @@ from optim.lr_scheduler.plateau import ReduceLROnPlateau
 from optim.optimizer import Optimizer
 
 
-class SequentialLR(LRScheduler):
+class _Several(LRScheduler):
+    _schedulers: list[LRScheduler]
+
+    def __check_members__(self, optimizer: Optimizer) -> None:
+        for scheduler in self._schedulers:
+            if isinstance(scheduler, ReduceLROnPlateau):
+                raise ValueError(
+                    "ReduceLROnPlateau needs a measure at each step, so it cannot be in a sequence"
+                )
+            if scheduler.optimizer is not optimizer:
+                raise ValueError("the schedulers of a sequence must all belong to its optimizer")
+
+    def __active__(self, state: dict[str, Any]) -> list[int]:
+        """The schedulers to load once more at the end, since they may set the momentum as well."""
+        return []
+
+    def __inner_states__(self) -> dict[str, Any]:
+        return {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
+
+    def __restore__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
+        saved, before = state["_schedulers"], self.__inner_states__()["_schedulers"]
+        if len(saved) != len(before):
+            raise misfit(self, f"it has {len(saved)} schedulers, and this sequence has {len(before)}")
+        groups = [(group, dict(group)) for group in self.optimizer.param_groups]
+        for i in [*range(len(saved)), *self.__active__(state)]:
+            try:
+                self._schedulers[i].load_state_dict(dict(saved[i]))
+            except ValueError as error:
+                for scheduler, own in zip(self._schedulers[:i], before, strict=False):
+                    scheduler.load_state_dict(own)
+                for group, settings in groups:
+                    group.update(settings)
+                raise misfit(self, f"scheduler {i}: {error}") from None
+        super().__restore__(attributes, state)
+
+
+class ChainedScheduler(_Several):
+    """Step all of `schedulers` at each step. Each scales the rate that the one before has left."""
+
+    def __init__(self, schedulers: Sequence[LRScheduler], optimizer: Optimizer | None = None) -> None:
+        require(len(schedulers) > 0, "schedulers", "at least one", schedulers)
+        self._schedulers, optimizer = list(schedulers), optimizer or schedulers[0].optimizer
+        self.__check_members__(optimizer)
+        super().__init__(optimizer)
+
+    def _update_lr(self, epoch: int | None = None) -> None:
+        self.last_epoch = self.last_epoch + 1 if epoch is None else epoch
+        for scheduler in [] if self._is_initial else self._schedulers:
+            scheduler.step(*[epoch] * (epoch is not None))
+        set_rates(self, rates_of(self.optimizer))
+
+
+class SequentialLR(_Several):
     """Follow the first of `schedulers`, and start the next from its beginning at each of the `milestones`."""
 
     def __init__(
@@ -28,13 +80,7 @@ class SequentialLR(LRScheduler):
         require(
             self._milestones == sorted(self._milestones), "milestones", "in rising order", self._milestones
         )
-        for scheduler in self._schedulers:
-            if isinstance(scheduler, ReduceLROnPlateau):
-                raise ValueError(
-                    "ReduceLROnPlateau needs a measure at each step, so it cannot be in a sequence"
-                )
-            if scheduler.optimizer is not optimizer:
-                raise ValueError("the schedulers of a sequence must all belong to its optimizer")
+        self.__check_members__(optimizer)
         for group in optimizer.param_groups:
             group["lr"] = group["initial_lr"]  # each of the schedulers has already set its own first rate
         super().__init__(optimizer, last_epoch)
@@ -52,25 +98,8 @@ class SequentialLR(LRScheduler):
             current.step()
         set_rates(self, rates_of(self.optimizer))
 
-    def __inner_states__(self) -> dict[str, Any]:
-        return {"_schedulers": [scheduler.state_dict() for scheduler in self._schedulers]}
-
-    def __restore__(self, attributes: dict[str, Any], state: dict[str, Any]) -> None:
-        saved, before = state["_schedulers"], self.__inner_states__()["_schedulers"]
-        if len(saved) != len(before):
-            raise misfit(self, f"it has {len(saved)} schedulers, and this sequence has {len(before)}")
-        groups = [(group, dict(group)) for group in self.optimizer.param_groups]
-        # The one whose turn it is comes last, since a scheduler may set the momentum as well.
-        for i in [*range(len(saved)), bisect.bisect_right(state["_milestones"], state["last_epoch"])]:
-            try:
-                self._schedulers[i].load_state_dict(dict(saved[i]))
-            except ValueError as error:
-                for scheduler, own in zip(self._schedulers[:i], before, strict=False):
-                    scheduler.load_state_dict(own)
-                for group, settings in groups:
-                    group.update(settings)
-                raise misfit(self, f"scheduler {i}: {error}") from None
-        super().__restore__(attributes, state)
+    def __active__(self, state: dict[str, Any]) -> list[int]:
+        return [bisect.bisect_right(state["_milestones"], state["last_epoch"])]
 
     def __upgraded__(self, state: dict[str, Any]) -> dict[str, Any]:
         renamed = {} if "_schedulers" in state else {"schedulers": "_schedulers", "milestones": "_milestones"}

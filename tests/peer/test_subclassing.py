@@ -44,7 +44,8 @@ LAYERS = {
     "TransformerDecoder": (lambda lib: (lib.nn.TransformerDecoderLayer(2, 1, 2), 1), [SIGNAL] * 2),
     "Transformer": ((2, 1, 1, 1, 2), [SIGNAL] * 2),
     "Unflatten": ((0, (1, 2)), [ROWS]),
-    "Upsample": ((2,), [IMAGE]),
+    "Upsampl": ((2,), [IMAGE]),
+    "DataParallel": (lambda lib: (lib.nn.ReLU(),), [ROWS]),
     **dict.fromkeys(["Pixel", "Unfold"], ((1,), [IMAGE])),
     "Fold": ((1, 1), None),
     "Dropout": ((), "by rank"),
@@ -63,18 +64,22 @@ SCHEDULERS = {
     "CosineAnnealingLR": lambda o, lib: (4,),
     "LambdaLR": lambda o, lib: (lambda step: 1.0,),
     "OneCycleLR": lambda o, lib: (1.0, 10),
+    "PolynomialLR": lambda o, lib: (),
+    "CosineAnnealingWarmRestarts": lambda o, lib: (2,),
+    "CyclicLR": lambda o, lib: (0.1, 1.0),
     "ReduceLROnPlateau": lambda o, lib: ("min", 0.5, 0),
     "SequentialLR": lambda o, lib: ([lib.optim.lr_scheduler.LinearLR(o) for _ in "ab"], [1]),
 }
-MODULES = [
-    name for name in nn.__all__ if name[0].isupper() and name != "Parameter" and hasattr(torch.nn, name)
-]
+APART = "Parameter", "Buffer", "Uninitialized", "Lazy"  # tensors, and layers that change their class
+MODULES = [x for x in nn.__all__ if x[0].isupper() and not x.startswith(APART[1:]) and x != APART[0]]
+MODULES = [name for name in MODULES if hasattr(torch.nn, name)]
 CLASSES = [*MODULES, "Optimizer", *SCHEDULERS]
 
 # PyTorch's own plumbing, for what has no counterpart here: compiling, profiling, GPU memory, printing.
 NOT_HERE = {
     "_wrapped_call_impl", "_patch_step_function", "_optimizer_step_code", "_init_flat_weights",
     "_update_flat_weights", "_weights_have_changed", "flatten_parameters", "_require_tuple_int",
+    "_init_scale_fn", "_triangular_scale_fn",
     "recursive_undo", "profile_hook_step", "_process_value_according_to_param_policy", "items",
 }  # fmt: skip
 OURS = {
@@ -154,7 +159,7 @@ def test_what_pytorch_leaves_free_is_free(name):
     "name", [x for x in numbagrad.optim.__all__ if x not in ("Optimizer", "lr_scheduler")]
 )
 def test_an_optimizer_leaves_names_free(name):
-    ours, theirs = (set(dir(getattr(lib.optim, name)([lib.ones(1)]))) for lib in (numbagrad, torch))
+    ours, theirs = (set(dir(getattr(lib.optim, name)([lib.ones(1, 1)]))) for lib in (numbagrad, torch))
     assert {key for key in ours - theirs if "__" not in key} == set()
 
 

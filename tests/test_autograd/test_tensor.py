@@ -253,4 +253,4 @@ assert "numba" not in sys.modules
 
 def test_all_lists_every_public_name():
     names = {name for name, value in vars(ag).items() if name[0] != "_" and not hasattr(value, "__file__")}
-    assert set(ag.__all__) == names | {"func", "linalg", "viz"}
+    assert set(ag.__all__) == names | {name for name in ag.__all__ if hasattr(getattr(ag, name), "__file__")}

@@ -50,7 +50,7 @@ def test_imports_give_the_same_modules(alias, module):
     assert not module.__name__.startswith("numbagrad")
 
 
-@pytest.mark.parametrize("name", ["numbagrad.nn.missing", "numbagrad.nnx", "numbagrad.jit"])
+@pytest.mark.parametrize("name", ["numbagrad.nn.missing", "numbagrad.nnx", "numbagrad.fx"])
 def test_an_unknown_module_is_not_found(name):
     with pytest.raises(ModuleNotFoundError, match=name):
         importlib.import_module(name)

@@ -48,6 +48,17 @@ SCHEDULERS = {
         o, [0.5, 2], None, 3, 7, 0.25, "linear", True, [0.5, 0.6], 0.9, 10, 100, three_phase=True
     ),
     "one cycle alone": lambda s, o: s.OneCycleLR(o, 0.5, STEPS, cycle_momentum=False),
+    "polynomial": lambda s, o: s.PolynomialLR(o, 12, 2.0),
+    "multiplicative": lambda s, o: s.MultiplicativeLR(o, lambda i: 0.5 + 0.1 * (i % 7)),
+    "restarts": lambda s, o: s.CosineAnnealingWarmRestarts(o, 4),
+    "slower restarts": lambda s, o: s.CosineAnnealingWarmRestarts(o, 3, 2, 0.01),
+    "cyclic": lambda s, o: s.CyclicLR(o, 0.1, [0.5, 2], 3),
+    "cyclic and halving": lambda s, o: s.CyclicLR(o, 0.1, 1, 2, 5, "triangular2", base_momentum=0.5),
+    "cyclic and shrinking": lambda s, o: s.CyclicLR(
+        o, 0.1, 1, 4, None, "exp_range", 0.9, cycle_momentum=False
+    ),
+    "cyclic by a function": lambda s, o: s.CyclicLR(o, 0.1, 1, 2, scale_fn=lambda cycle: 1 / cycle),
+    "chain": lambda s, o: s.ChainedScheduler([s.ConstantLR(o, 0.1, 4), s.ExponentialLR(o, 0.9)]),
     "sequence": lambda s, o: s.SequentialLR(
         o, [s.LinearLR(o, 0.1, total_iters=4), s.CosineAnnealingLR(o, 8), s.ConstantLR(o, 0.5, 3)], [4, 12]
     ),

@@ -16,14 +16,17 @@ from autograd.core.random import numpy_generator
 from nn.data.augment import angle_range
 from nn.data.collate import as_array
 from nn.data.images import as_pair
-from nn.data.transforms import functional
+from nn.data.transforms import basics, everyday, functional, jitter
+from nn.data.transforms.everyday import *  # noqa: F403
+from nn.data.transforms.everyday import WINDOW_ATTEMPTS, Sometimes
+from nn.data.transforms.jitter import *  # noqa: F403
 from nn.data.transforms.resampling import InterpolationMode
 from nn.module import Module
 
 if TYPE_CHECKING:
     from PIL.Image import Image
 
-    from nn.data.transforms.functional import Fill, Picture
+    from nn.data.transforms.basics import Fill, Picture
 
 __all__ = [
     "CenterCrop",
@@ -40,9 +43,10 @@ __all__ = [
     "ToPILImage",
     "ToTensor",
 ]
+__all__ += everyday.__all__
+__all__ += jitter.__all__
 
 Window = tuple[int, int, int, int]  # top, left, height, width
-WINDOW_ATTEMPTS = 10
 
 
 class _Transform:
@@ -94,7 +98,7 @@ class ToPILImage(_Transform):
 class Grayscale(Module):
     """The image in grey, with 1 channel or 3 equal ones."""
 
-    _repr_fields = ("num_output_channels",)
+    __shown__ = ("num_output_channels",)
 
     def __init__(self, num_output_channels: int = 1) -> None:
         if num_output_channels not in (1, 3):
@@ -108,7 +112,7 @@ class Grayscale(Module):
 class Normalize(Module):
     """`(tensor - mean) / std`, channel by channel, for a float tensor (..., C, H, W)."""
 
-    _repr_fields = ("mean", "std", "inplace")
+    __shown__ = ("mean", "std", "inplace")
 
     def __init__(self, mean: Any, std: Any, inplace: bool = False) -> None:
         if not np.all(as_array(std)):
@@ -122,7 +126,7 @@ class Normalize(Module):
 class Resize(Module):
     """Scale to `(height, width)` or, given one number, so that the short side has that length."""
 
-    _repr_fields = ("size", "interpolation", "max_size", "antialias")
+    __shown__ = ("size", "interpolation", "max_size", "antialias")
     antialias: bool | None = True
 
     def __init__(
@@ -132,7 +136,7 @@ class Resize(Module):
         max_size: int | None = None,
         antialias: bool | None = True,
     ) -> None:
-        functional.check_max_size(size, max_size)
+        basics.check_max_size(size, max_size)
         self.size, self.interpolation = size, InterpolationMode(interpolation)
         self.max_size, self.antialias = max_size, antialias
 
@@ -143,7 +147,7 @@ class Resize(Module):
 class CenterCrop(Module):
     """Cut out the middle. A smaller image is padded with zeros."""
 
-    _repr_fields = ("size",)
+    __shown__ = ("size",)
 
     def __init__(self, size: int | Sequence[int]) -> None:
         self.size = as_pair(size)
@@ -158,7 +162,7 @@ class RandomCrop(Module):
     `padding_mode` is "constant" (with `fill`), "edge", "reflect" or "symmetric".
     """
 
-    _repr_fields = ("size", "padding", "pad_if_needed", "fill", "padding_mode")
+    __shown__ = ("size", "padding", "pad_if_needed", "fill", "padding_mode")
 
     def __init__(
         self,
@@ -168,7 +172,7 @@ class RandomCrop(Module):
         fill: Fill = 0,
         padding_mode: str = "constant",
     ) -> None:
-        functional.check_padding(padding or 0, padding_mode)
+        basics.check_padding(padding or 0, padding_mode)
         self.size, self.padding, self.pad_if_needed = as_pair(size), padding, pad_if_needed
         self.fill, self.padding_mode = fill, padding_mode
 
@@ -197,7 +201,7 @@ class RandomResizedCrop(Module):
     `scale` bounds the window's share of the area, and `ratio` its width over its height.
     """
 
-    _repr_fields = ("size", "scale", "ratio", "interpolation", "antialias")
+    __shown__ = ("size", "scale", "ratio", "interpolation", "antialias")
 
     def __init__(
         self,
@@ -240,7 +244,7 @@ class RandomResizedCrop(Module):
 class RandomRotation(Module):
     """Turn the image anticlockwise by an angle from `degrees`: `(low, high)`, or plus or minus one number."""
 
-    _repr_fields = ("degrees", "interpolation", "expand", "center", "fill")
+    __shown__ = ("degrees", "interpolation", "expand", "center", "fill")
 
     def __init__(
         self,
@@ -263,16 +267,7 @@ class RandomRotation(Module):
         return functional.rotate(img, angle, self.interpolation, self.expand, self.center, self.fill)
 
 
-class RandomHorizontalFlip(Module):
+class RandomHorizontalFlip(Sometimes):
     """Mirror the image left to right with probability `p`."""
 
-    _repr_fields = ("p",)
-
-    def __init__(self, p: float = 0.5) -> None:
-        self.p = p
-
-    def forward(self, img: Picture) -> Picture:
-        if numpy_generator(None).random() < self.p:
-            return functional.hflip(img)
-        # A copy either way, or an in-place step after this one would write to the data set.
-        return img.clone() if isinstance(img, ag.Tensor) else img
+    __act__ = staticmethod(basics.hflip)

@@ -57,13 +57,13 @@ def resize(image: ag.Tensor, size: tuple[int, int], mode: Mode, antialias: bool)
     if mode not in FILTERS:
         rows, columns = (_nearest(old, new, mode) for old, new in zip(image.shape[-2:], size, strict=True))
         return image[..., rows[:, None], columns]
-    pixels = _as_floats(image)
+    pixels = as_floats(image)
     for new in size:
         if (old := pixels.shape[-2]) != new:
             rows, weights = _taps(old, new, mode, antialias)
             pixels = (pixels[..., rows, :] * weights[..., None].astype(pixels.dtype)).sum(-3)
         pixels = pixels.transpose(-1, -2).contiguous()  # whole rows are quick to gather
-    return _in_dtype(pixels, image.dtype)
+    return in_dtype(pixels, image.dtype)
 
 
 def _nearest(old: int, new: int, mode: Mode) -> np.ndarray:
@@ -102,6 +102,14 @@ def rotate(
     height, width = image.shape[-2:]
     precision = image.dtype if image.is_floating_point() else np.dtype(np.float32)
     columns, rows = _origins(np.array([width, height]), math.radians(angle), expand, center, precision)
+    return sample(image, columns, rows, mode, fill)
+
+
+def sample(
+    image: ag.Tensor, columns: np.ndarray, rows: np.ndarray, mode: Mode, fill: np.ndarray | None
+) -> ag.Tensor:
+    """The image at these places, at which whole numbers are the centres of its pixels."""
+    height, width = image.shape[-2:]
 
     def pick(pixels: ag.Tensor, y: np.ndarray, x: np.ndarray) -> tuple[ag.Tensor, np.ndarray]:
         row, column = y.clip(0, height - 1), x.clip(0, width - 1)
@@ -113,7 +121,7 @@ def rotate(
         return ag.where(inside, picked, np.zeros((), image.dtype) if fill is None else fill)
 
     reach, weigh = FILTERS[mode]
-    pixels = _as_floats(image)
+    pixels = as_floats(image)
     rows, columns = rows.astype(pixels.dtype), columns.astype(pixels.dtype)
     blended, covered = ag.zeros((), dtype=pixels.dtype), np.zeros_like(rows)
     for down, across in itertools.product(range(1 - int(reach), 1 + int(reach)), repeat=2):
@@ -124,7 +132,7 @@ def rotate(
     if fill is not None:  # as in torchvision, the rim has faded to zero, and now fades into the fill
         is_rim = covered < 1 - 1e-6
         blended = ag.where(is_rim, blended * covered + fill * np.where(is_rim, 1 - covered, 1), blended)
-    return _in_dtype(blended, image.dtype)
+    return in_dtype(blended, image.dtype)
 
 
 def _origins(
@@ -146,11 +154,12 @@ def _origins(
     return (x * across + y[:, None] * down + shift + 1) * half - 0.5
 
 
-def _as_floats(image: ag.Tensor) -> ag.Tensor:
+def as_floats(image: ag.Tensor) -> ag.Tensor:
+    """The pixels in a dtype that they can be blended in."""
     return image if image.is_floating_point() else image.double()
 
 
-def _in_dtype(pixels: ag.Tensor, dtype: np.dtype) -> ag.Tensor:
+def in_dtype(pixels: ag.Tensor, dtype: np.dtype) -> ag.Tensor:
     """Whole numbers are rounded, and kept from wrapping around where a filter overshoots."""
     if dtype.kind in "iu":
         low, high = np.iinfo(dtype).min, np.iinfo(dtype).max

@@ -141,6 +141,15 @@ def topk(x, k, dim=-1, largest=True, sorted=True):
     return [np.take(part, range(k), dim) if x.ndim else part for part in sort(x, dim, largest)]
 
 
+def mode(x, dim=-1, keepdim=False):
+    def place(line):
+        values, counts = np.unique(line, return_counts=True)
+        return np.flatnonzero(line == values[counts.argmax()])[-1]
+
+    places = np.expand_dims(np.apply_along_axis(place, dim, x), dim)
+    return tuple(y if keepdim else y.squeeze(dim) for y in (np.take_along_axis(x, places, dim), places))
+
+
 def kthvalue(x, k, dim=-1, keepdim=False):
     return [np.take(part, [k - 1] if keepdim else k - 1, dim) if x.ndim else part for part in sort(x, dim)]
 
@@ -301,6 +310,7 @@ ROWS = [
         ],
         vmap=False,
     ),
+    Row("mode", mode, [S(INTEGERS % 2, 1), S(T(3, 4)), S(T(3, 4), 0, True)], [S(T(3), 1)]),
     Row(
         "searchsorted",
         searchsorted,

@@ -259,8 +259,10 @@ def test_every_public_function_has_a_row():
         "conversion",
         "creation",
         "in_place",
+        "memory",
         "printing",
         "sampling",
+        "sets",
         "softmax",
     )
     modules = ["autograd.linalg", *(family for family in families if not family.endswith(tested_apart))]

@@ -17,6 +17,8 @@ from tests.test_autograd.test_compiler.comparing import compare, outcome, same_a
 
 EDGES = 0.0, -0.0, 1.0, -1.0, 0.3, -2.5, 800.0, math.inf, -math.inf, math.nan
 
+NOT_FOR_VALUES = "ASGD", "Adafactor", "LBFGS", "Muon", "Optimizer", "Rprop", "lr_scheduler"
+
 
 def seen(x):
     """All that `Value`s show, as text that tells inf, NaN and the sign of zero, and hides rounding."""
@@ -67,7 +69,7 @@ def test_a_replay_gives_the_gradient_of_calculus():
 
 
 OPTIMIZERS = [
-    *[(name, {}) for name in optim.__all__ if name not in ("LBFGS", "Optimizer", "lr_scheduler")],
+    *[(name, {}) for name in optim.__all__ if name not in NOT_FOR_VALUES],
     ("SGD", {"momentum": 0.9, "nesterov": True, "weight_decay": 0.1}),
     ("SGD", {"momentum": 0.5, "dampening": 0.2, "maximize": True}),
     ("Adam", {"amsgrad": True}),
