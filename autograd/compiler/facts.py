@@ -18,12 +18,12 @@ from llvmlite import ir
 from autograd.kernels.runtime.launches import CONTENTS, built_in, word_at
 from autograd.kernels.vectors.emit import WORD, emit_call, emit_loop
 
-ATTRIBUTE, ITEM, LENGTH, NEXT_KEY = range(4)
-_EMPTY = ()
+ATTRIBUTE, ITEM, LENGTH, NEXT_ENTRY = range(4)
+_EMPTY, _ANYTHING = (), object()
 
 
 class Fact(NamedTuple):
-    """Reading something from an object gives this very value. A dict's keys come after its length."""
+    """Reading something from an object gives this very value. A dict's entries come after its length."""
 
     reading: int
     holder: Any
@@ -52,7 +52,7 @@ class Facts:
 
     def test(self) -> Callable[[], int]:
         """A function that says whether all the facts hold. It raises if something cannot be read."""
-        rows = [(x.reading, id(x.holder), id(x.key), _word_of(x)) for x in self._facts]
+        rows = [(x.reading, id(x.holder), id(x.key), _word_of(x)) for x in _merged(self._facts)]
         table = np.array([(len(rows), 0, 0, 0), *rows], np.int64)
         return functools.partial(_facts_hold(), table, self._facts)  # the list keeps the objects alive
 
@@ -89,7 +89,7 @@ class Facts:
             raise _Opaque
         self._facts += [
             Fact(LENGTH, holder, None, len(keys)),
-            *[Fact(NEXT_KEY, holder, None, x) for x in keys],
+            *[Fact(NEXT_ENTRY, holder, x, _ANYTHING) for x in keys],
         ]
 
     def _object(self, expression: ast.expr) -> Any:
@@ -104,8 +104,24 @@ class Facts:
         raise _Opaque
 
 
+def _merged(facts: list[Fact]) -> list[Fact]:
+    """A walk through a dict's keys passes its values too, so these need no look-up."""
+    merged: list[Fact] = []
+    entries: dict[tuple[int, Any], int] = {}
+    for fact in facts:
+        place = (id(fact.holder), fact.key) if type(fact.holder) is dict and type(fact.key) is str else None
+        if fact.reading == ITEM and place in entries:
+            position = entries.pop(place)
+            merged[position] = merged[position]._replace(value=fact.value)
+            continue
+        if fact.reading == NEXT_ENTRY and place:
+            entries[place] = len(merged)
+        merged.append(fact)
+    return merged
+
+
 def _word_of(fact: Fact) -> int:
-    return fact.value if fact.reading == LENGTH else id(fact.value)
+    return fact.value if fact.reading == LENGTH else 0 if fact.value is _ANYTHING else id(fact.value)
 
 
 @functools.cache
@@ -128,7 +144,7 @@ def _emit_facts_hold(name: str, _: None) -> ir.Module:
             )
 
     table = read(read(function.args[1], 0), CONTENTS // 8)
-    position, found = builder.alloca(WORD), builder.alloca(WORD)
+    position, found, found_key = (builder.alloca(WORD) for _ in range(3))
     with emit_loop(builder, WORD(0), read(table, 0)) as i:
         row = builder.add(table, builder.mul(builder.add(i, WORD(1)), WORD(32)))
         reading, holder, key, wanted = (read(row, column) for column in range(4))
@@ -141,8 +157,11 @@ def _emit_facts_hold(name: str, _: None) -> ir.Module:
             builder.store(length := emit_call(builder, "PyObject_Size", WORD, holder), found)
             end_if(builder.icmp_signed("<", length, WORD(0)), None)
             builder.store(WORD(0), position)
-        with builder.if_then(builder.icmp_signed("==", reading, WORD(NEXT_KEY))):
-            emit_call(builder, "PyDict_Next", ir.IntType(32), holder, position, found, WORD(0))
+        with builder.if_then(builder.icmp_signed("==", reading, WORD(NEXT_ENTRY))):
+            builder.store(WORD(0), found)
+            place = builder.select(builder.icmp_signed("==", wanted, WORD(0)), found.type(None), found)
+            emit_call(builder, "PyDict_Next", ir.IntType(32), holder, position, found_key, place)
+            end_if(builder.icmp_signed("!=", builder.load(found_key), key), 0)
         end_if(builder.icmp_signed("!=", builder.load(found), wanted), 0)
     builder.ret(emit_call(builder, "PyLong_FromSsize_t", WORD, WORD(1)))
     return function.module

@@ -12,6 +12,7 @@ from typing import NamedTuple
 _ATTRIBUTE_OPS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR", "IMPORT_FROM"}
 _GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
 _STORES = {"STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "LOAD_CONST"}  # the last for `setattr`
+_READ_ANY_NAME = {"__dict__", "attrgetter", "methodcaller"}
 
 # A cue is a name in the user's code, `by_library(name)`, the id of code that has started, or one of these.
 ANY_NAME = ("any name",)  # the user's code computes names
@@ -27,7 +28,7 @@ class Names(NamedTuple):
     """What one function of the user's mentions."""
 
     globals: list[str]
-    attributes: list[str]
+    attributes: list[Hashable]  # with ANY_NAME, if C may read others for it
     imports: list[str]
 
 
@@ -40,7 +41,7 @@ def strings_in(code: CodeType) -> list[str]:
 @functools.lru_cache(4096)
 def names_in(code: CodeType) -> Names:
     """The globals, the attributes and the modules that some code names."""
-    names = Names([], strings_in(code), [])
+    names = Names([], [*strings_in(code)], [])
     for instruction in dis.get_instructions(code):
         if instruction.opname in _GLOBAL_OPS:
             names.globals.append(instruction.argval)
@@ -48,6 +49,10 @@ def names_in(code: CodeType) -> Names:
             names.attributes.append(instruction.argval)
         elif instruction.opname == "IMPORT_NAME":
             names.imports.append(instruction.argval)
+        elif instruction.opname == "MATCH_CLASS" and instruction.arg:  # as `case Point(x, y)` does
+            names.attributes.append(ANY_NAME)
+    if not _READ_ANY_NAME.isdisjoint([*names.globals, *names.attributes, *code.co_freevars]):
+        names.attributes.append(ANY_NAME)
     return names
 
 

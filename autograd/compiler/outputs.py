@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import enum
 import functools
 import math
 import types
@@ -96,7 +97,7 @@ class Outputs:
             return value.name
         if id(value) in self.reach.names:
             return self.reach.names[id(value)]
-        if isinstance(value, (*COMPARED, *INERT, type)):
+        if isinstance(value, (*COMPARED, *INERT, type, enum.Enum)):
             return script.constant(pinned(value))
         if isinstance(value, tuple) or kind is list:
             items = f"({''.join(f'{self._build(x)}, ' for x in value)})"

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import contextvars
-import enum
 import re
 import types
 import typing
@@ -25,7 +24,7 @@ _IMMUTABLE = 1 << 8  # CPython's flag for a type that cannot be changed, as most
 COMPARED = bool, int, float, complex, str, bytes, np.generic, np.dtype, range, slice, frozenset
 # These hold nothing that could change. A context variable is watched where it is read.
 INERT = (
-    *(type(None), type(...), type(NotImplemented), type(np.sum), np.ufunc, enum.Enum, re.Pattern),
+    *(type(None), type(...), type(NotImplemented), type(np.sum), np.ufunc, re.Pattern),
     *(types.GenericAlias, types.UnionType, types.WrapperDescriptorType, types.MethodDescriptorType),
     *(types.GetSetDescriptorType, types.MemberDescriptorType, contextvars.ContextVar),
 )

@@ -79,6 +79,7 @@ class Reach:
         self.names: dict[int, str] = {}  # of each object in the script
         self.varying_holders: list[str] = []  # the names of the lists, dicts and objects that vary
         self.attributes: list[tuple[str, Mapping[str, Any], dict[str, Any]]] = []  # with a copy from before
+        self._patchable: set[type] = set()  # numbagrad's classes whose methods are watched
         self._opened: dict[int, Any] = {}
 
     # Where a walk starts.
@@ -294,9 +295,8 @@ class Reach:
         ):
             return self.tape.refuse(f"{path} is a NumPy array", "make it a tensor")
         self.arrays[path] = array
-        condition = (
-            f"({name}.shape, {name}.tobytes()) == {self.script.constant((array.shape, array.tobytes()))}"
-        )
+        contents = self.script.constant((array.shape, array.dtype, array.tobytes()))
+        condition = f"({name}.shape, {name}.dtype, {name}.tobytes()) == {contents}"
         self._summarize(path, condition, "values", lambda: [array.tobytes()])
 
     def _module(self, path: str, module: types.ModuleType) -> None:
@@ -327,11 +327,24 @@ class Reach:
                 else:
                     self.agenda.add_on(_cues(key, cls), visit)
 
+    def _inherited_methods(self, cls: type) -> None:
+        """The public methods of numbagrad's own classes, which users patch as they do PyTorch's."""
+        base = next((x for x in cls.__mro__ if package_of(x.__module__) in OURS), None)
+        if base is None or base in self._patchable:
+            return
+        self._patchable.add(base)
+        for key in dir(base):
+            if not key.startswith("_") and type(getattr(base, key, None)) is types.FunctionType:
+                visit = partial(self._part, f"{base.__name__}.{key}", self.script.constant(base), base, key)
+                self.agenda.add_on([key, by_library(key)], visit)
+
     def _instance(self, path: str, name: str, value: Any, varies: bool) -> None:
         cls = type(value)
         self._class(cls)
-        if not varies and is_users_class(cls):
-            self.script.require(f"type({name}) is {self.script.constant(cls)}", f"{path} is a {cls.__name__}")
+        self._inherited_methods(cls)
+        if not varies:
+            is_one = f"{name}.__class__ is {self.script.constant(value.__class__)}"
+            self.script.require(is_one, f"{path} is a {cls.__name__}")
         if hasattr(value, "__dict__"):
             self._attributes(path, name, value, varies)
         for base in cls.__mro__:
@@ -347,7 +360,8 @@ class Reach:
         holder = self._name(f"{path}.__dict__", expression, entries, varies)
         if is_new:
             self.attributes.append((path, entries, dict(entries)))
-            self.script.require(f"len({holder}) == {len(entries)}", f"{path} has the same attributes")
+            keys = self.script.constant([*entries])
+            self.script.require(f"[*{holder}] == {keys}", f"{path} has the same attributes")
         for key, value in entries.items():
             visit = partial(self.entry, f"{path}.{key}", holder, entries, key, varies, key)
             if is_searched and _holds_state(value):
@@ -367,7 +381,7 @@ class Reach:
         if varies or is_users:  # a notebook that reloads a module swaps its functions' code
             code = self.script.constant(function.__code__)
             self.script.require(f"{name}.__code__ is {code}", f"{path} has the same code")
-        if is_users and vars(function).keys() - {"__wrapped__"}:
+        if is_users:
             self._attributes(path, name, function, varies)
         self.agenda.add_on([id(function.__code__)], partial(self._closure, path, name, function, varies))
 

@@ -79,8 +79,6 @@ class Watch:
         names = names_in(frame.f_code)
         self._users_codes.append(frame.f_code)
         self._agenda.hear(names.attributes)
-        if "__dict__" in names.attributes:
-            self._agenda.hear([ANY_NAME])
         for name in names.globals:
             self._global(frame, name)
         for name in names.imports:
@@ -99,7 +97,7 @@ class Watch:
             self.tape.refuse("it opens a file")
         elif is_ours(frame.f_code):
             pass
-        elif function in _REFLECTION:
+        elif function in _REFLECTION or (type(owner) is str and function.__name__.startswith("format")):
             if package_running(frame) != "numpy" and acts_for_the_user(frame):
                 self._agenda.hear([ANY_NAME])
                 self._agenda.work()

@@ -3,8 +3,10 @@
 import collections
 import contextvars
 import dataclasses
+import enum
 import functools
 import math
+import operator
 import sys
 import types
 from math import cos
@@ -514,3 +516,63 @@ def test_an_argument_as_a_key(compile):
     f = compile(lambda x: x * factors.get(x, 1))
     for i in CALLS:
         yield f(special if i < CHANGE else ag.ones(3))
+
+
+@same_as_plain(replays=4)
+def test_a_patched_layer_or_another_class(compile, monkeypatch):
+    model, gain = mlp(nn.ReLU()), [2.0]
+    f = compile(model)
+    with monkeypatch.context() as patch:
+        for i in range(10):
+            if i == 2:
+                patch.setattr(nn.Tanh, "forward", lambda self, x: x * gain[0])
+            if i == 5:
+                model[1].__class__ = nn.Identity
+            gain[0] = 2.0 + (i > 7)
+            yield f(ag.randn(4, 3))
+
+
+class Mode(enum.Enum):
+    FAST = 1
+
+
+@dataclasses.dataclass
+class Point:
+    height: float
+
+
+def by_pattern(state):
+    match state.point:
+        case Point(first):
+            return first
+
+
+def by_default(state):
+    try:
+        return state.new
+    except AttributeError:
+        return 1.0
+
+
+@pytest.mark.parametrize(
+    ("read", "change"),
+    [
+        (by_pattern, "state.point.height = 3.0"),
+        (by_default, "del state.old; state.new = 3.0"),
+        (lambda state: operator.attrgetter("point.height")(state), "state.point.height = 3.0"),
+        (lambda state: float("{0.point.height}".format(state)), "state.point.height = 3.0"),  # noqa: UP030, UP032
+        (lambda state: getattr(state.function, "gain", 1.0), "state.function.gain = 3.0"),
+        (lambda state: Mode.FAST.gain, "state.mode.gain = 3.0"),
+        (lambda state: ag.tensor(state.array), "state.array.dtype = 'int32'"),
+    ],
+)
+@same_as_plain(replays=4)
+def test_what_is_read_in_a_roundabout_way(compile, read, change):
+    Mode.FAST.gain = 2.0
+    state = types.SimpleNamespace(point=Point(2.0), function=lambda: 0, mode=Mode.FAST, old=0)
+    state.array = np.ones(3, np.float32)
+    f = compile(lambda x: (x * read(state), Mode(1)))
+    for i in range(6):
+        if i == 3:
+            exec(change, {"state": state})
+        yield f(ag.randn(3))

@@ -13,6 +13,7 @@ GUARDS = [
     "items[1] is one or False",
     "len(items) == 2 and len(entries) == 2",
     "[*entries] == keys",
+    "[*entries] == keys and entries['a'] is one",
     "holder.inner.x is one",
     "not holder.inner.hooks",
 ]
