@@ -77,6 +77,11 @@ def _work(statement: Statement) -> int:
     return statement.size * (statement.detail.count if statement.function == PRODUCT else 16)
 
 
+def work_of(groups: Sequence[Group]) -> int:
+    """About how many multiply-adds would take as long."""
+    return sum(_work(statement) for group in groups for statement in group.statements)
+
+
 def batch_size(statements: Sequence[Statement]) -> int | None:
     """The outermost loop of most of the work, if a chain along that may pay."""
     work: dict[int, int] = collections.Counter()
@@ -176,10 +181,7 @@ def chained(groups: Sequence[Group], rows: int) -> list[Group | Chain]:
     strides: Strides = {}
 
     def end_chain() -> None:
-        if (
-            len(chain.groups) > 1
-            and sum(_work(x) for group in chain.groups for x in group.statements) >= 2 * TASK_WORK
-        ):
+        if len(chain.groups) > 1 and work_of(chain.groups) >= 2 * TASK_WORK:
             users = collections.Counter(x for group in chain.groups for x in {*group.read, *group.written})
             in_a_row = sum(
                 x.size * x.dtype.itemsize // rows for x, count in users.items() if count > 1 and strides[x]

@@ -7,12 +7,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from autograd.compiler.chains import Chain
 from autograd.compiler.tape import KernelCall
 from autograd.kernels.codegen.trace import OPAQUE, PRODUCT, UNFUSED, Buffer
 
 if TYPE_CHECKING:
-    from autograd.compiler.program import Program
+    from autograd.compiler.program import Program, groups_of
     from autograd.compiler.reach import Reach
     from autograd.compiler.replay import Replay
     from autograd.kernels.codegen.fusion import Group
@@ -29,6 +28,10 @@ _GUARDS = {
     "values": r"^(?!there are|.*__kinds__).* is (?!any |a |the same object|None$|not |written)\S+$",
     "objects, their code and their members": "",
 }
+_SHARING = {
+    "chain": "each task takes its own rows of the batch through every kernel",
+    "wave": "independent kernels run side by side",
+}
 
 
 class Kernel(NamedTuple):
@@ -42,8 +45,9 @@ class Kernel(NamedTuple):
     sources: tuple[int, ...]  # the earlier kernels whose results it reads
     inputs: tuple[str, ...]  # the tensors from outside that it reads
     changes: tuple[str, ...]  # and those that it writes to
-    launch: int  # the kernels of a chain share one
+    launch: int
     tasks: int
+    together: str = ""  # "chain" or "wave" if it shares its launch
 
 
 class Listing(NamedTuple):
@@ -102,7 +106,7 @@ def kernels_of(
     earlier = before.groups if before else []
     writers = {x: i for i, group in enumerate(earlier) for x in group.written}
     for launch, (part, step) in enumerate(zip(program.parts, program.steps, strict=True)):
-        for group in part.groups if isinstance(part, Chain) else [part]:
+        for group in groups_of(part):
             first = group.statements[0]
             made = [x for x in group.written if x not in names] or group.written
             size = group.size or max([x.size for x in made], default=0)
@@ -117,6 +121,7 @@ def kernels_of(
                 changes=tuple(names[x] for x in group.written if x in names),
                 launch=launch,
                 tasks=getattr(step, "tasks", 1),
+                together="" if part is group else type(part).__name__.lower(),
             )
             writers.update(dict.fromkeys(group.written, len(earlier) + len(kernels)))
             kernels.append(kernel)
@@ -165,7 +170,7 @@ def _count(n: int, noun: str, ending: str = "s") -> str:
 
 
 def _table(kernels: Sequence[Kernel]) -> list[str]:
-    """Kernels that are alike, as the steps of a loop are, share a line. A bracket joins those of a chain."""
+    """Kernels that are alike, as the steps of a loop are, share a line. A bracket joins those of a launch."""
     sharing = collections.Counter(x.launch for x in kernels)
     rows = collections.Counter(
         (x.launch if sharing[x.launch] > 1 else None, x.kind, x.elements, x.tasks, name_of([x]))
@@ -180,9 +185,8 @@ def _table(kernels: Sequence[Kernel]) -> list[str]:
         lines.append(f"  {bracket} {kind:<9}  {elements:>10,}  {tasks:>5}  {rows[row]:>5,}  {ops}")
     if rest := len(kernels) - sum(rows[row] for row in shown):
         lines.append(f"    and {_count(rest, 'more kernel')}, which ag.draw shows")
-    if any(chain is not None for chain in chains):
-        lines.append("  A bracket is a chain: each task takes its own rows of the batch through all of it.")
-    return lines
+    kinds = {x.together for x in kernels}
+    return lines + [f"  A bracket is one launch. In a {x}, {_SHARING[x]}." for x in _SHARING if x in kinds]
 
 
 def _program(listing: Listing) -> list[str]:

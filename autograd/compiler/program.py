@@ -16,11 +16,13 @@ import numpy as np
 from autograd.compiler.chains import Chain, batch_size, chained
 from autograd.compiler.places import Memory, Place
 from autograd.compiler.tape import KernelCall, PythonCall
+from autograd.compiler.waves import Wave, in_waves
 from autograd.core.modes import quiet
 from autograd.kernels import copies
 from autograd.kernels.codegen import arena
 from autograd.kernels.codegen.fusion import Group, fuse
 from autograd.kernels.codegen.programs import launch_of, lifetimes
+from autograd.kernels.codegen.repeats import without_repeats
 from autograd.kernels.codegen.trace import CHECK, Buffer, Statement
 from autograd.kernels.runtime import launches
 
@@ -68,17 +70,20 @@ class _Callback:
         return 0
 
 
-def _groups_of(part: Group | Chain) -> list[Group]:
-    return part.groups if isinstance(part, Chain) else [part]
+def groups_of(part: Group | Chain | Wave) -> list[Group]:
+    """The kernels of one launch."""
+    return [part] if isinstance(part, Group) else part.groups
 
 
 def _step(
-    part: Group | Chain, stored: set[Buffer], homes: Mapping[Buffer, Home]
+    part: Group | Chain | Wave, stored: set[Buffer], homes: Mapping[Buffer, Home]
 ) -> launches.Launch | _Callback:
     if isinstance(part, Chain):
         return part.launch(
             [launch_of(x, stored, homes.__getitem__, part.rows, part.block) for x in part.groups]
         )
+    if isinstance(part, Wave):
+        return part.launch([launch_of(x, stored, homes.__getitem__) for x in part.groups])
     work = part.statements[0].detail
     if type(work) is KernelCall:
         return work.recorded.launch(
@@ -102,9 +107,9 @@ class Program:
     def __init__(self, statements: Sequence[Statement], homes: Mapping[Buffer, Home]) -> None:
         homes = dict(homes)
         rows = batch_size(statements)
-        groups = fuse(statements, set(homes), by_rows=rows is not None)
-        self.parts = chained(groups, rows) if rows else list(groups)
-        self.groups = [group for part in self.parts for group in _groups_of(part)]
+        groups = fuse(without_repeats(statements), set(homes), by_rows=rows is not None)
+        self.parts = in_waves(chained(groups, rows) if rows else groups)
+        self.groups = [group for part in self.parts for group in groups_of(part)]
         self.read = {x for group in self.groups for x in group.read}
         self.written = {x for group in self.groups for x in group.written}
         self.constants = [x.constant for x in self.read if x.constant is not None]
@@ -115,8 +120,8 @@ class Program:
         self.run = self._runner()
 
     def _lay_out(self, lives: dict[Buffer, tuple[int, int, int]]) -> dict[Buffer, Home]:
-        """Homes in the arena. All the groups of a chain run at once, so they count as one step."""
-        part_of = [i for i, part in enumerate(self.parts) for _ in _groups_of(part)]
+        """Homes in the arena. All the groups of a chain or a wave run at once, so they count as one step."""
+        part_of = [i for i, part in enumerate(self.parts) for _ in groups_of(part)]
         inner: dict[int, dict[Buffer, tuple[int, int, int]]] = collections.defaultdict(dict)
         for x, life in lives.items():
             if life[0] < life[1] and part_of[life[0]] == part_of[life[1]]:

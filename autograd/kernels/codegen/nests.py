@@ -110,7 +110,7 @@ class _Builder:
         varies_in_row = any(strides[i] for i in self.reduced) if self.reduced else any(strides)
         level = EACH_ELEMENT if varies_in_row else EACH_ROW if any(strides) else ONCE
         stride = strides[-1] if strides[-1] in KNOWN_STRIDES else ANY_STRIDE
-        return Stream(access.buffer.dtype, level, stride, all(strides) and self.counts[-1] >= _UNIT)
+        return Stream(access.buffer.dtype, level, stride, all(strides) and self.counts[-1] >= 16)
 
     def costly_steps(self) -> int:
         """How many long formulas each element goes through."""

@@ -107,7 +107,9 @@ class Walker:
         pointer = builder.inttoptr(address, element.as_pointer())
         if width == 1:
             return Lanes(builder, emit_splat(builder, builder.load(pointer, align=1), 1), dtype)
-        return Lanes(builder, emit_load(builder, pointer, ir.VectorType(element, width), self.left), dtype)
+        return Lanes(
+            builder, emit_load(builder, pointer, ir.VectorType(element, width), self.left, True), dtype
+        )
 
     def constant(self, number: float, dtype: np.dtype, width: int = 1) -> Lanes:
         """A number in each of `width` lanes."""
@@ -119,7 +121,7 @@ class Walker:
         if lanes.count == 1:
             self.builder.store(lanes.first(), pointer, align=1)
         else:
-            emit_store(self.builder, pointer, lanes.value, self.left)
+            emit_store(self.builder, pointer, lanes.value, self.left, streams=True)
 
     def set_flag(self, is_well: bool) -> None:
         """Say whether the launches may go on."""

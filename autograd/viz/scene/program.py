@@ -141,8 +141,9 @@ class ProgramSheet:
                 Part("kernel", range(i, i + 1), signature=hash((x.kind, x.ops, x.elements)))
                 for i, x in launch
             ]
-            tasks = f"one launch, in {text.count(self.kernels[own[0].span.start].tasks, 'task')}"
-            parts.append(_part("chain", _folded(own), "chain", tasks) if len(own) > 1 else own[0])
+            kernel = self.kernels[own[0].span.start]
+            tasks = f"one launch, in {text.count(kernel.tasks, 'task')}"
+            parts.append(_part("chain", _folded(own), kernel.together, tasks) if len(own) > 1 else own[0])
         return _folded(parts)
 
     def _choose(self, depth: int | None) -> list[Part]:
