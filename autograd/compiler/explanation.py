@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
+from autograd.compiler.program import Program, groups_of
 from autograd.compiler.tape import KernelCall
 from autograd.kernels.codegen.trace import OPAQUE, PRODUCT, UNFUSED, Buffer
 
 if TYPE_CHECKING:
-    from autograd.compiler.program import Program, groups_of
     from autograd.compiler.reach import Reach
     from autograd.compiler.replay import Replay
     from autograd.kernels.codegen.fusion import Group
