@@ -1,6 +1,6 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
-from autograd import amp, einops_backend, func, functional, linalg, serialization, special, viz
+from autograd import amp, einops_backend, fft, func, functional, linalg, serialization, special, viz
 from autograd._tensor import Tensor
 from autograd.amp import GradScaler, autocast, is_autocast_enabled
 from autograd.checkpointing import checkpoint
@@ -55,9 +55,29 @@ from autograd.functions.arranging import (
     rot90,
     vsplit,
 )
+from autograd.functions.complex import (
+    adjoint,
+    angle,
+    complex,
+    conj,
+    imag,
+    is_complex,
+    is_conj,
+    polar,
+    real,
+    resolve_conj,
+    sgn,
+    vdot,
+    view_as_complex,
+    view_as_real,
+)
 from autograd.functions.constants import (
     bfloat16,
     bool,
+    cdouble,
+    cfloat,
+    complex64,
+    complex128,
     double,
     dtype,
     e,
@@ -257,6 +277,7 @@ from autograd.functions.shapes import (
     unsqueeze,
 )
 from autograd.functions.softmax import log_softmax, softmax
+from autograd.functions.spectra import blackman_window, hamming_window, hann_window, istft, stft
 from autograd.functions.statistics import aminmax, corrcoef, cov, dist, quantile, renorm, trapezoid
 from autograd.gradients import backward, grad
 from autograd.kernels import get_num_threads, set_num_threads
@@ -278,6 +299,7 @@ row_stack = vstack
 broadcast_to = Tensor.expand
 concat = cat
 concatenate = cat
+conj_physical = conj
 inverse = linalg.inv
 moveaxis = movedim
 swapaxes = transpose
@@ -346,6 +368,10 @@ __all__ = [
     "zeros_like",
     "cholesky_inverse", "cholesky_solve", "inner", "kron", "lu_unpack", "matrix_exp", "matrix_power",
     "pinverse", "qr", "svd",
+    "adjoint", "angle", "cdouble", "cfloat", "complex", "complex128", "complex64", "conj", "conj_physical",
+    "imag", "is_complex", "is_conj", "polar", "real", "resolve_conj", "sgn", "vdot", "view_as_complex",
+    "view_as_real",
+    "blackman_window", "fft", "hamming_window", "hann_window", "istft", "stft",
 ]  # fmt: skip
 __all__ += [
     "CharTensor", "GradScaler", "HalfTensor", "ShortTensor", "Variable", "amp", "argwhere", "asarray",

@@ -33,8 +33,10 @@ from autograd.functions import (
     sampling,
     sets,
     shapes,
+    spectra,
     statistics,
 )
+from autograd.functions import complex as parts
 from autograd.functions import in_place as writing
 from autograd.functions import softmax as probabilities
 from autograd.functions.arguments import Size, dim_of, in_dtype
@@ -61,13 +63,21 @@ def _operators(op: Op) -> tuple[_Operator, _Operator]:
 
 
 def _is_numeric(x: Any) -> bool:
-    return isinstance(x, (int, float, list, tuple)) or hasattr(x, "dtype")
+    return isinstance(x, (int, float, complex, list, tuple)) or hasattr(x, "dtype")
 
 
 def _equality(op: Op) -> _Operator:
     """`==` or `!=`. What is not a number is unequal, unless its own class says otherwise."""
     compare = _operators(op)[0]
     return lambda self, other: compare(self, other) if _is_numeric(other) else NotImplemented
+
+
+def _outside_any_graph(name: str, x: Tensor) -> Tensor:
+    if state.grad_enabled and tensor_base.would_cut_graph(x):
+        raise RuntimeError(
+            f"{name}() of a tensor that requires grad would cut it off from its graph: use .item()"
+        )
+    return x
 
 
 class Tensor(TensorBase, TensorMethods):
@@ -207,6 +217,34 @@ class Tensor(TensorBase, TensorMethods):
         """A view with the last two dimensions swapped."""
         return shapes.transpose_matrices(self)
 
+    @property
+    def H(self) -> Tensor:
+        """A matrix's conjugate transpose."""
+        return parts.conj(self.t())
+
+    @property
+    def mH(self) -> Tensor:
+        """The conjugate transpose of each matrix."""
+        return parts.adjoint(self)
+
+    @property
+    def real(self) -> Tensor:
+        """A view of the real part."""
+        return parts.real(self)
+
+    @real.setter
+    def real(self, values: Any) -> None:
+        parts.real(self).copy_(values)
+
+    @property
+    def imag(self) -> Tensor:
+        """A view of a complex tensor's imaginary part."""
+        return parts.imag(self)
+
+    @imag.setter
+    def imag(self, values: Any) -> None:
+        parts.imag(self).copy_(values)
+
     def where(self, condition: Any, other: Any) -> Tensor:
         """This tensor where `condition` holds, else `other`."""
         return indexing.where(condition, self, other)
@@ -246,6 +284,14 @@ class Tensor(TensorBase, TensorMethods):
     def double(self) -> Tensor:
         """This tensor as float64."""
         return in_dtype(self, constants.float64)
+
+    def cfloat(self) -> Tensor:
+        """This tensor as complex64."""
+        return in_dtype(self, constants.complex64)
+
+    def cdouble(self) -> Tensor:
+        """This tensor as complex128."""
+        return in_dtype(self, constants.complex128)
 
     def long(self) -> Tensor:
         """This tensor as int64."""
@@ -464,6 +510,18 @@ class Tensor(TensorBase, TensorMethods):
     numpy = conversion.numpy
     to = conversion.to
 
+    # Complex numbers
+    adjoint = parts.adjoint
+    angle = parts.angle
+    conj = conj_physical = parts.conj
+    istft = spectra.istft
+    stft = spectra.stft
+    is_complex = parts.is_complex
+    is_conj = parts.is_conj
+    resolve_conj = parts.resolve_conj
+    sgn = parts.sgn
+    vdot = parts.vdot
+
     # Linear algebra
     cholesky_inverse = decompositions.cholesky_inverse
     cholesky_solve = decompositions.cholesky_solve
@@ -522,7 +580,7 @@ class Tensor(TensorBase, TensorMethods):
     __hash__ = object.__hash__
 
     def __rmul__(self, other: Any) -> Tensor:
-        if isinstance(other, (list, tuple, str)) and self.dtype.kind != "f" and self.numel() == 1:
+        if isinstance(other, (list, tuple, str)) and self.dtype.kind in "biu" and self.numel() == 1:
             return NotImplemented  # `[0] * count` repeats the list
         return ops.mul.apply(other, self)
 
@@ -551,16 +609,15 @@ class Tensor(TensorBase, TensorMethods):
         return builtins.int(self.item())
 
     def __index__(self) -> builtins.int:
-        if self.dtype.kind == "f" or self.numel() != 1:
+        if self.dtype.kind in "fc" or self.numel() != 1:
             raise TypeError(f"an index is one integer, not a {self.dtype} tensor of shape {self.shape}")
         return operator.index(self.item())
 
     def __float__(self) -> builtins.float:
-        if state.grad_enabled and tensor_base.would_cut_graph(self):
-            raise RuntimeError(
-                "float() of a tensor that requires grad would cut it off from its graph: use .item()"
-            )
-        return builtins.float(self.item())
+        return builtins.float(_outside_any_graph("float", self).item())
+
+    def __complex__(self) -> complex:
+        return complex(_outside_any_graph("complex", self).item())
 
     def __format__(self, spec: str) -> str:
         if (spec and self.numel() == 1) or (self.shape == () and self._level is None):

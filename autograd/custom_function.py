@@ -130,6 +130,7 @@ class _Once(Function):
 
 class _UserOp(Op):
     unrolls = False  # each call has an op of its own
+    takes_complex = True
 
     def promoted(self, count: int) -> tuple[bool, ...]:
         return (False,) * count
@@ -208,7 +209,7 @@ class _Call:
         for i, array in zip(self.positions, arrays, strict=True):
             if self.needs_input_grad[i] or array is not getattr(args[i], "_data", None):
                 read_only = borrow(np.broadcast_to(array, array.shape))
-                args[i] = read_only.requires_grad_(self.needs_input_grad[i] and array.dtype.kind == "f")
+                args[i] = read_only.requires_grad_(self.needs_input_grad[i] and array.dtype.kind in "fc")
         try:
             with setting("grad_enabled", False), setting("levels", ()):
                 if self.function.setup_context is Function.setup_context:
@@ -241,7 +242,7 @@ class _Call:
         def has_gradient(y: Any) -> bool:
             return (
                 isinstance(y, TensorBase)
-                and y.dtype.kind == "f"
+                and y.dtype.kind in "fc"
                 and all(y is not z for z in ctx.__non_differentiable__)
             )
 

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from autograd.core import trees
+from autograd.core.dtypes import real_of
 from autograd.core.modes import enable_grad
 from autograd.core.tensor_base import TensorBase, ValueBase, array_of, as_tensor, wrap
 from autograd.gradients import grad
+from autograd.ops.complex import view_as_real
 
 
 class GradcheckError(RuntimeError):
@@ -29,15 +31,15 @@ def gradcheck(
 ) -> bool:
     """Whether backward through `func(*inputs)` agrees with central differences, for every input and output.
 
-    The inputs that require grad must be float64 tensors or `Value`s. A disagreement raises `GradcheckError`,
-    or returns False if `raise_exception` is off.
+    The inputs that require grad must be float64 or complex128 tensors, or `Value`s. A disagreement raises
+    `GradcheckError`, or returns False if `raise_exception` is off.
     """
     inputs = _as_tuple(inputs)
     varied = {i: x for i, x in enumerate(inputs) if _requires_grad(x)}
     if not varied:
         raise ValueError("gradcheck needs at least one input that requires grad")
     for i, x in varied.items():
-        if x.dtype != np.float64:
+        if real_of(x.dtype) != np.float64:
             raise ValueError(
                 f"gradcheck needs float64, or rounding swamps the differences; input {i} is {x.dtype}"
             )
@@ -47,6 +49,7 @@ def gradcheck(
 
     analytic = _jacobians(_float_outputs(func(*inputs)), list(varied.values()))
     for (i, x), found in zip(varied.items(), analytic, strict=True):
+        x = _as_floats(x)
         expected = _differences(evaluate, x, eps).reshape(found.shape[::-1]).T
         wrong = ~np.isclose(found, expected, rtol, atol)
         if wrong.any() and raise_exception:
@@ -73,7 +76,11 @@ def gradgradcheck(func: Callable[..., Any], inputs: Any, grad_outputs: Any = Non
 
     def gradient(*arguments: Any) -> list[Any]:
         xs, seeds = arguments[: len(inputs)], arguments[len(inputs) :]
-        pairs = [(y, g) for y, g in zip(_float_outputs(func(*xs)), seeds, strict=True) if y.requires_grad]
+        pairs = [
+            (y, _as_floats(g))
+            for y, g in zip(_float_outputs(func(*xs)), seeds, strict=True)
+            if y.requires_grad
+        ]
         ys, gs = [y for y, _ in pairs], [g for _, g in pairs]
         return list(
             grad(ys, [x for x in xs if _requires_grad(x)], gs, create_graph=True, materialize_grads=True)
@@ -92,20 +99,25 @@ def _requires_grad(x: Any) -> bool:
 
 def _float_outputs(result: Any) -> list[Any]:
     outputs = [as_tensor(y) for y in trees.leaves(result) if y is not None]
-    return [y for y in outputs if y.dtype.kind == "f"]
+    return [_as_floats(y) for y in outputs if y.dtype.kind in "fc"]
+
+
+def _as_floats(x: Any) -> Any:
+    """A complex number counts as its two parts."""
+    return view_as_real(x) if x.dtype.kind == "c" else x
 
 
 def _jacobians(outputs: list[Any], inputs: Sequence[Any]) -> list[np.ndarray]:
     """For each input, a matrix with a row for each output element, by backward."""
     elements = [(y, index) for y in outputs for index in np.ndindex(y.shape)]
-    jacobians = [np.zeros((len(elements), int(np.prod(x.shape)))) for x in inputs]
+    jacobians = [np.zeros((len(elements), int(np.prod(_as_floats(x).shape)))) for x in inputs]
     for row, (y, index) in enumerate(elements):
         if y.requires_grad:
             seed = np.zeros(y.shape, y.dtype)
             seed[index] = 1
             grads = grad(y, inputs, seed, retain_graph=True, materialize_grads=True)
             for jacobian, gradient in zip(jacobians, grads, strict=True):
-                jacobian[row] = array_of(as_tensor(gradient)).ravel()
+                jacobian[row] = array_of(_as_floats(as_tensor(gradient))).ravel()
     return jacobians
 
 

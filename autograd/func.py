@@ -63,6 +63,7 @@ def grad_and_value(func: Function, argnums: Argnums = 0, has_aux: bool = False) 
             raise RuntimeError(
                 f"grad needs a function that returns a 0-d tensor, not {got}: see jacrev and vjp"
             )
+        _check_real("grad", "result", value)
         return pull(np.ones((), value.dtype))[0], (value, *aux) if has_aux else value
 
     return transformed
@@ -168,6 +169,7 @@ def jacrev(
     def transformed(*args: Any, **kwargs: Any) -> Any:
         partial, primals = _vary(func, argnums, args, kwargs)
         result, pull, *aux = vjp(partial, primals, has_aux=has_aux)
+        _check_real("jacrev", "result", result)
 
         def rows(i: int) -> Any:
             outputs = trees.leaves(result)
@@ -193,6 +195,7 @@ def jacfwd(
     def transformed(*args: Any, **kwargs: Any) -> Any:
         partial, primals = _vary(func, argnums, args, kwargs)
         inputs = _float_leaves(primals, "the inputs to differentiate")
+        _check_real("jacfwd", "input", inputs)
         primals = trees.rebuild(primals, inputs)
         # One basis for all the inputs together, so that `func` runs once.
         ends = np.cumsum([0] + [math.prod(x.shape) for x in inputs]).tolist()
@@ -275,9 +278,14 @@ def _tensor(x: Any, what: str) -> Any:
 def _float_leaves(tree: Any, what: str) -> list[Any]:
     tensors = [_tensor(leaf, what) for leaf in trees.leaves(tree)]
     for tensor in tensors:
-        if tensor.dtype.kind != "f":
+        if tensor.dtype.kind not in "fc":
             raise RuntimeError(f"{what} must be floating-point, and one is {tensor.dtype}")
     return tensors
+
+
+def _check_real(name: str, what: str, tree: Any) -> None:
+    if any(as_tensor(x).dtype.kind == "c" for x in trees.leaves(tree)):
+        raise RuntimeError(f"{name} cannot take a complex {what}, which is two numbers: use view_as_real")
 
 
 def _like(tensors: list[Any], directions: list[Any]) -> list[Any]:

@@ -214,7 +214,7 @@ def _seed(name: str, output: Any, given: Any, create_graph: bool) -> tuple[Verte
     is_plain = isinstance(output, TensorBase) and current(output)._level is None
     if is_plain and not create_graph and (node := output._node) is not None:  # nearly every call
         array = output._data
-        if given is None and not array.ndim:
+        if given is None and not array.ndim and array.dtype.kind == "f":
             return node, np.array(1, array.dtype)
         if isinstance(given, TensorBase) and given._view is given._level is None and not given._memory.shared:
             seed = given._data
@@ -233,10 +233,12 @@ def _first_gradient(name: str, output: Any, given: Any, create_graph: bool) -> A
             raise RuntimeError(
                 f"{name}: an output of shape {output.shape} is not a scalar, so it needs a gradient"
             )
+        if output.dtype.kind == "c":
+            raise RuntimeError(f"{name}: a complex output is no loss, so it needs a gradient")
         seed = np.array(1, output._data.dtype, ndmin=output._data.ndim)
         return as_tensor(seed) if create_graph else seed
     given = current(
-        as_tensor(np.array(given, output.dtype) if isinstance(given, (list, float, int)) else given)
+        as_tensor(np.array(given, output.dtype) if isinstance(given, (list, float, int, complex)) else given)
     )
     if given.shape != output.shape:
         raise RuntimeError(

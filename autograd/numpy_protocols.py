@@ -39,6 +39,7 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
         for name, function in elementwise.FUNCTIONS.items()
         if isinstance(ufunc := getattr(np, name, None), np.ufunc)
     },
+    np.conjugate: lambda x: copies.clone(x).conj(),
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.equal: elementwise.eq,
     np.fabs: elementwise.abs,
@@ -52,7 +53,7 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
 
 def _real(a: Any, dtype: Any = None) -> Any:
     """NumPy averages integers as floats."""
-    return in_dtype(a, dtypes.get_default_dtype() if dtype is None and a.dtype.kind != "f" else dtype)
+    return in_dtype(a, dtypes.get_default_dtype() if dtype is None and a.dtype.kind in "biu" else dtype)
 
 
 def _flat_if_none(a: Any, axis: int | None) -> tuple[Any, int]:

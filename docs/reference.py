@@ -18,7 +18,7 @@ from nn.data.derived import derived
 PAGE = Path(__file__).with_suffix(".md")
 STUB = Path(elementwise_methods.__file__).with_suffix(".pyi")
 MODULES = [
-    *("autograd", "autograd.func", "autograd.linalg", "autograd.special", "autograd.viz"),
+    *("autograd", "autograd.fft", "autograd.func", "autograd.linalg", "autograd.special", "autograd.viz"),
     *("autograd.serialization",),
     *("autograd.amp", "autograd.functional"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "nn.models"),

@@ -513,12 +513,12 @@ def _for_children(module: Module, visit: Callable[[Module], Any]) -> None:
 
 def _cast_to(dtype: Any) -> Callable[[ag.Tensor], ag.Tensor]:
     """A function that casts floating-point tensors, and gives one result for a tensor that is shared."""
-    if dtype.kind != "f":
-        raise TypeError(f"a module can be cast only to a floating-point dtype, not to {dtype}")
+    if dtype.kind not in "fc":
+        raise TypeError(f"a module can be cast only to a floating-point or complex dtype, not to {dtype}")
     done: dict[int, tuple[ag.Tensor, ag.Tensor]] = {}  # with the original, so that its id stays its own
 
     def cast(tensor: ag.Tensor) -> ag.Tensor:
-        if tensor.dtype.kind != "f" or tensor.dtype == dtype:
+        if tensor.dtype.kind not in ("f", dtype.kind) or tensor.dtype == dtype:
             return tensor
         return done.setdefault(id(tensor), (tensor, tensor.to(dtype)))[1]
 

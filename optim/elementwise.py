@@ -21,7 +21,7 @@ from autograd.core.tensor_base import TensorBase, ValueBase
 from autograd.kernels.codegen.symbols import as_number
 from autograd.kernels.runtime.buffers import empty_like
 from optim.optimizer import COUNTERS, Group, Optimizer, Params, State, check_range
-from optim.parameters import values_of
+from optim.parameters import as_floats, values_of
 
 Number = Any  # a float, an array or a symbol
 Rule = Callable[..., tuple[Number, ...]]
@@ -124,7 +124,8 @@ class Update:
                     if key in COUNTERS
                     else empty_like(p._data if isinstance(p, TensorBase) else values_of(p))
                 )
-                array[...] = array_of(start) if isinstance(start, TensorBase) else start
+                start = array_of(start) if isinstance(start, TensorBase) else start
+                (as_floats(array) if slot is None else array)[...] = start
                 slot = state[key] = wrap(array)
             row.append(slot)
         if not isinstance(grad, TensorBase):
@@ -132,7 +133,7 @@ class Update:
         elif isinstance(p, TensorBase) and grad._memory is p._memory:
             grad = grad.detach().clone()  # type: ignore[attr-defined]
         row.append(grad)
-        return row, is_first
+        return [*map(as_floats, row)] if dtype.kind == "c" else row, is_first
 
     def shared(self, group: Group) -> list[Any]:
         """The effect's other inputs."""

@@ -8,7 +8,7 @@ import numpy as np
 from autograd.core.modes import enable_grad
 from optim.line_search import Point, strong_wolfe
 from optim.optimizer import Group, Optimizer, Params, State, check_range, parameters_of
-from optim.parameters import assign, gradient_of, values_of
+from optim.parameters import as_floats, assign, gradient_of, values_of
 
 
 def newton_direction(gradient: np.ndarray, steps: list[np.ndarray], changes: list[np.ndarray]) -> np.ndarray:
@@ -126,7 +126,9 @@ class LBFGS(Optimizer):
             yield f"{', '.join(sorted(unknown))} belong to another kind of optimizer"
         if "gradient" not in state:  # only the first parameter's has one
             return
-        if len(state["gradient"]) != (size := sum(values_of(member).size for member in parameters_of(self))):
+        if len(state["gradient"]) != (
+            size := sum(as_floats(values_of(member)).size for member in parameters_of(self))
+        ):
             yield f"it was saved for {len(state['gradient'])} values, and the parameters have {size}"
 
 
@@ -137,12 +139,13 @@ class _Objective:
         self.params, self.closure, self.calls = params, closure, 0
 
     def position(self) -> np.ndarray:
-        return np.concatenate([values_of(p).ravel() for p in self.params])
+        return np.concatenate([as_floats(values_of(p)).ravel() for p in self.params])
 
     def move_to(self, x: np.ndarray) -> None:
-        ends = np.cumsum([values_of(p).size for p in self.params])
-        for p, values in zip(self.params, np.split(x, ends[:-1]), strict=True):
-            assign(p, values.reshape(p.shape))
+        olds = [as_floats(values_of(p)) for p in self.params]
+        news = np.split(x, np.cumsum([old.size for old in olds])[:-1])
+        for p, old, new in zip(self.params, olds, news, strict=True):
+            assign(p, new.reshape(old.shape))
 
     def evaluate(self) -> tuple[Any, float, np.ndarray]:
         """What the closure returns, that as a float, and the gradient."""
@@ -150,7 +153,8 @@ class _Objective:
         with enable_grad():
             loss = self.closure()
         parts = [np.zeros(p.shape, p.dtype) if (g := gradient_of(p)) is None else g for p in self.params]
-        return loss, loss.item() if hasattr(loss, "item") else float(loss), np.concatenate(parts, axis=None)
+        gradient = np.concatenate([as_floats(part) for part in parts], axis=None)
+        return loss, loss.item() if hasattr(loss, "item") else float(loss), gradient
 
     def along(self, x: np.ndarray, d: np.ndarray) -> Callable[[float], Point]:
         def probe(t: float) -> Point:

@@ -252,7 +252,7 @@ def _copy(item: Any, owner: Any = None) -> Any:
     if (
         owner is not None
         and isinstance(item, np.ndarray)
-        and (item.dtype.kind, item.shape) == ("f", owner.shape)
+        and (item.dtype.kind, item.shape) == (owner.dtype.kind, owner.shape)
     ):
         twin = empty_like(values_of(owner))
         twin[...] = item

@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.core.dtypes import real_of
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import Buffer, Statement, Trace, Untraceable, View, dense
 
@@ -58,6 +59,12 @@ def root_of(array: np.ndarray) -> np.ndarray:
     return root
 
 
+def buffer_for(array: np.ndarray, slot: int | None = None) -> Buffer:
+    """Kernels read no complex numbers, but they can read and copy their parts."""
+    dtype = real_of(array.dtype)
+    return Buffer(dtype, array.nbytes // dtype.itemsize, slot)
+
+
 class _Block(NamedTuple):
     root: weakref.ref[np.ndarray]
     buffer: Buffer
@@ -77,7 +84,7 @@ class Blocks:
 
     def bind(self, root: np.ndarray, buffer: Buffer | None = None, address: int | None = None) -> Buffer:
         """From now on a block stands for a buffer, by default a new one."""
-        buffer = buffer or Buffer(root.dtype, root.size)
+        buffer = buffer or buffer_for(root)
         address = root.ctypes.data if address is None else address
         self._by_root[id(root)] = _Block(weakref.ref(root), buffer, address)
         self.bound.add(buffer)
@@ -86,7 +93,7 @@ class Blocks:
     def alias(self, array: np.ndarray) -> tuple[np.ndarray, Buffer]:
         """An array from outside, as one with a block of its own, so that its views are told from others'."""
         alias = Memory(array.ctypes.data, array, array, not array.flags.writeable).array()
-        return alias, self.bind(root_of(alias), Buffer(array.dtype, array.size, OUTSIDE))
+        return alias, self.bind(root_of(alias), buffer_for(array, OUTSIDE))
 
     def known(self, array: np.ndarray) -> Buffer | None:
         """An array's buffer, unless it is a constant, which NumPy is still free to change."""
@@ -137,6 +144,7 @@ class Blocks:
         buffer, values = self._buffer_of(root), root.ravel("K")
         if not (root.flags.forc or values.base is root):
             raise Untraceable("an array lies in memory that NumPy does not own")
+        values = values.view(real_of(values.dtype))
         if root.ndim:
             self.constants_used.append(weakref.ref(root))
         if buffer is None or self.starts[buffer].tobytes() != values.tobytes():

@@ -19,7 +19,7 @@ import numpy as np
 from autograd.compiler.attention import Finder
 from autograd.compiler.authors import is_users
 from autograd.compiler.numbers import Numbers, Varying, pinned, plain
-from autograd.compiler.places import OUTSIDE, Blocks, Place, root_of
+from autograd.compiler.places import OUTSIDE, Blocks, Place, buffer_for, root_of
 from autograd.compiler.refusal import Refusal
 from autograd.compiler.script import Script
 from autograd.core.modes import Observer
@@ -105,6 +105,8 @@ def _as_arrays(result: Any) -> Any:
 def _check_has_code(statement: Statement) -> None:
     """Raise now what generating its kernel would raise when it is too late."""
     function, dtypes = statement.function, statement.dtypes
+    if any(x.dtype.kind == "c" for x in statement.written):
+        raise Untraceable("no kernel makes complex numbers")
     for operand, dtype in zip(statement.operands, dtypes, strict=False):
         if type(operand) is Access and operand.buffer.dtype.kind == "f" and dtype.kind in "iu":
             raise Untraceable("no kernel turns floats into integers")
@@ -226,7 +228,7 @@ class Tape(Trace, Observer):
             return _array_of_number(number, dtype=dtype)
         array = np.array(number.value, dtype)  # the script does this, since it may raise
         name = self.script.variable(self.script.call(np.array, number.name, self.script.constant(dtype)))
-        self.computed[self.blocks.bind(array, Buffer(dtype, 1, OUTSIDE))] = name
+        self.computed[self.blocks.bind(array, buffer_for(array, OUTSIDE))] = name
         return copied(array)
 
     def seed(self, generator: Any, seed: np.ndarray) -> None:

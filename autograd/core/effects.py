@@ -25,6 +25,7 @@ Operand = TensorBase | ValueBase | float | None
 
 class _Passing(Op):
     unrolls = False  # it is used once
+    takes_complex = True
 
 
 class Effect(Op):

@@ -292,7 +292,7 @@ def _parse_part(part: Any) -> Any:
     if isinstance(part, (list, tuple, range)) and np.size(part) == 0:
         part = np.array(part, np.int64)
     tensor = None if isinstance(part, str) else as_tensor(part)
-    if tensor is None or tensor.dtype.kind == "f":
+    if tensor is None or tensor.dtype.kind in "fc":
         kind = type(part).__name__ if tensor is None else tensor.dtype
         raise IndexError(
             f"an index is made of integers, slices, None, ... and integer or bool arrays, not {kind}"

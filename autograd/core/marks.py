@@ -9,7 +9,7 @@ A mark is as large as its gradient, so it is only a recipe until some contributi
 
 from __future__ import annotations
 
-import math
+import cmath
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -99,4 +99,4 @@ def _surely_finite(contribution: Any) -> bool:
     if isinstance(contribution, TensorBase):
         return False  # it may be differentiated again, and its derivative need not be finite
     everything = total(contribution, dims=tuple(range(np.ndim(contribution))))
-    return holds(_is_finite(everything)) if tapes and current_tape() else math.isfinite(everything)
+    return holds(_is_finite(everything)) if tapes and current_tape() else cmath.isfinite(everything)

@@ -78,12 +78,17 @@ class Op:
         plan: in place of that, a planner of kernels that are written by hand. See `kernels/dispatch.py`.
         formula: beside a plan, what a compiled call may fuse in its place. See there too.
         smallest: the fewest elements, in all operands together, that are worth a kernel.
+        takes_complex: its reference and rules are right for complex inputs too, as those of `Kind.MOVES` are.
+            Otherwise its `complex_form` runs in its place, or it refuses them. See `ops/complex_forms.py`.
         facts: what drawings, diagnosis and the profiler may use. See `facts.py`.
     """
 
     unrolls = True  # `apply` and `contributions` are written out for it, for speed; see `unrolling.py`
     takes_marks = False  # its rule gets the gradient's mark as `mark`, and applies it itself
     definition: Callable[..., Any] | None = None  # see `fused.py`
+    takes_complex = False
+    complex_form: Callable[..., Any] | None = None
+    reinterprets = False  # it is a view of the same bytes as another dtype, and its rule undoes it
     push: Callable[..., list[Any]] | None = None  # a forward rule that a `Function` was given
 
     def __init__(
@@ -106,6 +111,7 @@ class Op:
         plan: Planner | None = None,
         formula: Callable[..., Any] | None = None,
         smallest: int = SMALL,
+        takes_complex: bool = False,
         facts: Facts = NO_FACTS,
     ) -> None:
         self.name, self.reference, self.kind, self.batch = name, reference, kind, batch
@@ -117,6 +123,7 @@ class Op:
         self.is_elementwise = self.applies_marks = kind is Kind.ELEMENTWISE  # see `marks.py`
         self.generates_rules = generated and kind is not Kind.MOVES  # what a sum gives back is only a view
         self.floating, self.selects = floating, selects
+        self.takes_complex = self.takes_complex or takes_complex or kind is Kind.MOVES
         self.view, self.overwrites_grad = view, overwrites_grad
         self.rules = tuple(rule and Rule(rule) for rule in rules)
         self.joint = joint and Rule(joint, given=2)
@@ -168,6 +175,9 @@ class Op:
         arrays = ready_arrays(inputs, self.promoted(len(inputs)) if self.constants else None)
         if arrays is None:
             tensors = quiet().run(prepare, self, inputs)
+            for x in () if self.takes_complex else tensors:
+                if x is not None and x._data.dtype.kind == "c":
+                    return self._on_complex(tensors, settings)
             if (level := highest_level(tensors)) is not None:
                 result = level.apply(self, tensors, settings)
                 return self._laid_out(result, tensors, settings)
@@ -200,6 +210,11 @@ class Op:
                 observer.after(self, tuple(tensors), settings, outputs, node)
         return self._laid_out(result, tensors, settings)
 
+    def _on_complex(self, inputs: Sequence[Any], settings: dict[str, Any]) -> Any:
+        if self.complex_form is None:
+            raise self.explain(TypeError("it takes no complex numbers: use .real, .imag or .abs()"), inputs)
+        return self.complex_form(*inputs, **settings)
+
     def _laid_out(self, result: Any, inputs: Sequence[Any], settings: dict[str, Any]) -> Any:
         """The result, which knows if it is a view, or takes the order of a transposed operand."""
         if self.view:
@@ -230,7 +245,7 @@ class Op:
                 wanted |= bit
             bit <<= shift
         first = outputs[0]._data if outputs[0]._level is None else outputs[0]
-        if not wanted or (first.dtype.kind != "f" and self.differentiable == 1):
+        if not wanted or (first.dtype.kind not in "fc" and self.differentiable == 1):
             return None
 
         saved: dict[str, Any] = {}
@@ -321,6 +336,6 @@ output = Op("output", lambda x, *, position: x, lambda grad, position: {position
 
 def output_node(node: Node, position: int, value: Any) -> Node | None:
     """A node for one output of an op that has several differentiable ones."""
-    if value.dtype.kind != "f":
+    if value.dtype.kind not in "fc":
         return None
     return Node(output, (node,), {"position": position}, None, value.shape, value.dtype)

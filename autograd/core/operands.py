@@ -70,6 +70,9 @@ def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
         elif promoted[i] and isinstance(x, NUMBERS):
             numbers.append(i)
             continue
+        elif promoted[i] and isinstance(x, (complex, np.complexfloating)):
+            uniform = False
+            continue
         else:
             try:
                 x = tensors[i] = as_tensor(x)
@@ -94,7 +97,7 @@ def prepare(op: Op, inputs: Sequence[Any]) -> list[Any]:
 
 def _common_dtype(operands: list[tuple[Any, Any]], floating: bool) -> np.dtype:
     dtype = dtypes.promote([_dtype_and_say(given, tensor) for given, tensor in operands])
-    if dtype.kind == "f":
+    if dtype.kind in "fc":
         return dtype
     if floating:
         return dtypes.get_default_dtype()

@@ -96,7 +96,7 @@ def _add(
     wraps: bool = True,
     in_place: bool = False,
 ) -> np.ndarray:
-    sums = x.astype(np.promote_types(x.dtype, np.float64) if x.dtype.kind == "f" else x.dtype)
+    sums = x.astype(np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype)
     np.add.at(sums, _for_numpy(x.shape, index, arrays, wraps), values.astype(sums.dtype))
     out = x if in_place else np.empty_like(x)
     out[...] = sums

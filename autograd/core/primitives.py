@@ -23,7 +23,9 @@ def _passes(grad: Any) -> Any:
 
 
 def _cast(x: Any, *, dtype: np.dtype) -> Any:
-    return x.astype(dtype) if hasattr(x, "astype") else np.array(x, dtype)
+    if not hasattr(x, "astype"):
+        return np.array(x, dtype)
+    return (x.real if x.dtype.kind == "c" and np.dtype(dtype).kind not in "cb" else x).astype(dtype)
 
 
 add = elementwise(
@@ -144,7 +146,7 @@ def move_dim(x: Any, source: int, destination: int) -> Any:
 
 
 def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.ndarray:
-    dtype = None if x.dtype.kind == "f" else np.int64
+    dtype = None if x.dtype.kind in "fc" else np.int64
     return np.add.reduce(x, dims, dtype, None, keepdim)  # type: ignore[call-overload]
 
 

@@ -62,9 +62,16 @@ class View(NamedTuple):
             source = op(source, **settings)
         return source
 
+    def reinterprets(self) -> bool:
+        """Whether a step reads the bytes as another dtype, as that to a complex tensor's real part does."""
+        step = self.last_step
+        while step is not None and not step[0].reinterprets:
+            step = step[2]
+        return step is not None
+
     def shortened(self) -> View:
         """The same view. If it has many steps they are merged, or a chain of views would be quadratic."""
-        if len(self.steps()) < _MOST_STEPS:
+        if len(self.steps()) < _MOST_STEPS or self.reinterprets():
             return self
         from autograd.core.views.chains import as_one_step  # it is made of ops, which are made of this
 
@@ -360,8 +367,8 @@ def set_requires_grad(tensor: TensorBase, wanted: bool) -> None:
             )
         tensor._node = None
         return
-    if tensor.dtype.kind != "f":
-        raise RuntimeError(f"only a floating-point tensor can require grad, and this one is {tensor.dtype}")
+    if tensor.dtype.kind not in "fc":
+        raise RuntimeError(f"only floating-point or complex numbers can require grad, not {tensor.dtype}")
     if tensor._view is not None:
         note_sharing(aliasing(tensor), tensor)
         copy_strides(tensor, tensor)

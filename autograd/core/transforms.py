@@ -169,7 +169,7 @@ class Forward(Level):
         if node is not None:
             for i, tangent in enumerate(_push(node, unboxed, outputs[: op.differentiable], settings)):
                 out = outputs[i]
-                if tangent is not None and out.dtype.kind == "f":
+                if tangent is not None and out.dtype.kind in "fc":
                     tangent = as_tensor(tangent).to(out.dtype)
                     outputs[i] = self.box(
                         out, tangent if tangent.shape == out.shape else expand(tangent, shape=out.shape)

@@ -53,7 +53,7 @@ _WRAP = """
     x{i} = wrap(a{i}, None, {memory})"""
 _TRACK = """
     {parents}, = {nodes},
-    if ({is_wanted}) and state.grad_enabled and ((own := a{out}.dtype) is dtype or own.kind == "f"):
+    if ({is_wanted}) and state.grad_enabled and ((own := a{out}.dtype) is dtype or own.kind in "fc"):
         saved, checks = {{}}, []{saving}
         x{out}._node = Node(op, ({parents},), saved, checks or None, a{out}.shape, own)"""
 _SAVE = """

@@ -113,7 +113,10 @@ def in_dtype(input: Any, dtype: Any) -> Tensor:
     if dtype is None or dtype is input._data.dtype:
         return input
     dtype = dtypes.as_dtype(dtype)
-    return current(input) if dtype == input.dtype else ops.cast.apply(input, dtype=dtype)
+    if dtype == input.dtype:
+        return current(input)
+    dtypes.warn_of_lost_parts(input.dtype, dtype)
+    return ops.cast.apply(input, dtype=dtype)
 
 
 def ordered_like(result: Tensor, input: Tensor, format: Any = None) -> Tensor:
@@ -132,7 +135,7 @@ def ordered_like(result: Tensor, input: Tensor, format: Any = None) -> Tensor:
 def floats(name: str, input: Any, dtype: Any = None) -> Tensor:
     """`in_dtype`, for a function that has no meaning on integers."""
     input = in_dtype(input, dtype)
-    if input._data.dtype.kind != "f":
+    if input._data.dtype.kind not in "fc":
         raise OpError(f"{name} of shape {input.shape} needs floats, not {input.dtype}: call .float() first")
     return input
 

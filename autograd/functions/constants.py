@@ -14,7 +14,8 @@ dtype = np.dtype
 float32, float64 = np.dtype("float32"), np.dtype("float64")
 int8, int16, int32, int64 = np.dtype("int8"), np.dtype("int16"), np.dtype("int32"), np.dtype("int64")
 uint8, bool = np.dtype("uint8"), np.dtype("bool")
-float, double = float32, float64
+complex64, complex128 = np.dtype("complex64"), np.dtype("complex128")
+float, double, cfloat, cdouble = float32, float64, complex64, complex128
 half, float16, bfloat16 = Half.float16, Half.float16, Half.bfloat16
 short, int, long = int16, int32, int64
 

@@ -54,6 +54,8 @@ def number_of(x: Any) -> Any:
     """A number, or a tensor of one element, as a Python number. It refuses to cut a graph."""
     if isinstance(x, ValueBase) or (isinstance(x, TensorBase) and x.dtype.kind == "f"):
         return float(x)  # type: ignore[arg-type]
+    if isinstance(x, TensorBase) and x.dtype.kind == "c":
+        return complex(x)  # type: ignore[call-overload]
     return x.item() if hasattr(x, "item") else x
 
 
@@ -73,8 +75,12 @@ def tensor(data: Any, dtype: Any = None, **options: Any) -> Tensor:
         if not isinstance(data, (list, tuple)):
             raise
         return tensor(_finished(data), dtype, **options)
-    if array.dtype.kind not in "biuf":
-        raise TypeError(f"a tensor holds real numbers, not {array.dtype}")
+    if array.dtype.kind not in "biufc" or (
+        array.dtype.kind == "c" and dtype_or(dtype, array.dtype).kind != "c"
+    ):
+        raise TypeError(
+            f"a tensor of {'numbers' if dtype is None else np.dtype(dtype)} cannot hold {array.dtype}"
+        )
     converted = quiet().run(array.astype, dtype_or(dtype, array.dtype))
     narrowed = array.dtype.kind == "i" and converted.dtype.kind in "iu" and converted.dtype != array.dtype
     if narrowed and not isinstance(data, np.ndarray) and (lost := array[converted != array]).size:
@@ -141,7 +147,7 @@ def full(size: Any, fill_value: Any, *, dtype: Any = None, **options: Any) -> Te
     array = buffers.empty(sizes("full", (size,)), dtype_or(dtype, dtypes.dtype_of_number(number)))
     try:
         quiet().run(_fill, array, number)
-    except (OverflowError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         raise OpError(f"full: {number!r} does not fit a tensor of {array.dtype}") from None
     return with_options(wrap(array), **options)
 

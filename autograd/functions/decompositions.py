@@ -10,7 +10,7 @@ from autograd.core import OpError, as_tensor, wrap
 from autograd.functions.arguments import broadcast_shape, matrices, squares
 from autograd.functions.conversion import is_tracked
 from autograd.ops import decompositions as records
-from autograd.ops.decompositions import adjoint
+from autograd.ops.complex import adjoint
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor

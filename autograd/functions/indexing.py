@@ -39,7 +39,9 @@ def _mask(name: str, mask: Any) -> Any:
 def _values(values: Any, dtype: np.dtype) -> Tensor:
     if type(values) is float and dtype.kind == "f" and abs(values) < 6e4:  # which fits every float
         return wrap(np.array(values, dtype))
-    return full((), values, dtype=dtype) if isinstance(values, NUMBERS) else in_dtype(values, dtype)
+    return (
+        full((), values, dtype=dtype) if isinstance(values, (NUMBERS, complex)) else in_dtype(values, dtype)
+    )
 
 
 def where(condition: Any, input: Any = None, other: Any = None) -> Any:
@@ -222,7 +224,7 @@ def scatter_reduce(
         ones = expand(full((), 1, dtype=dtype if dtype.kind == "f" else np.int64), index.shape)
         counts = ops.scatter.apply(ones, index, index=pattern, shape=table.shape)
         counts = counts + 1 if include_self else counts.clamp(min=1)
-        out = in_c_order(out / counts if dtype.kind == "f" else in_dtype(out // counts, dtype))
+        out = in_c_order(out / counts if dtype.kind in "fc" else in_dtype(out // counts, dtype))
     return out if input.shape else view(out, ())
 
 

@@ -11,6 +11,7 @@ from autograd import ops
 from autograd.core import OpError, as_tensor
 from autograd.functions.arguments import broadcast_shape, dim_of, floats, squares
 from autograd.ops import decompositions as records
+from autograd.ops.complex import conjugated
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -32,7 +33,7 @@ def inner(input: Any, other: Any) -> Tensor:
 
 def vecdot(x: Any, y: Any, *, dim: int = -1) -> Tensor:
     """The dot products along `dim` of two tensors that broadcast. The first is conjugated."""
-    x, y = floats("vecdot", x), floats("vecdot", y)
+    x, y = conjugated(floats("vecdot", x)), floats("vecdot", y)
     if x.shape != y.shape:
         shape = broadcast_shape("vecdot", x.shape, y.shape)
         x, y = x.expand(shape), y.expand(shape)

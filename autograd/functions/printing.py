@@ -40,7 +40,7 @@ def set_printoptions(
 def _elements(array: np.ndarray) -> str:
     options: dict[str, Any] = dict(_options)
     scientific = options.pop("sci_mode")
-    whole = array.dtype.kind != "f" or np.array_equal(array, np.round(array), equal_nan=True)
+    whole = array.dtype.kind not in "fc" or np.array_equal(array, np.round(array), equal_nan=True)
     return np.array2string(
         array,
         options.pop("linewidth"),
@@ -61,7 +61,8 @@ def describe(tensor: Tensor) -> str:
         parts.append(f"example_shape={tensor.shape}")  # under vmap, every example is shown
     elif array.size == 0 and array.ndim > 1:
         parts.append(f"size={tensor.shape}")
-    obvious = [dtypes.get_default_dtype(), *([dtypes.int64, dtypes.boolean] if array.size else [])]
+    default = dtypes.get_default_dtype()
+    obvious = [default, dtypes.complex_of(default), *([dtypes.int64, dtypes.boolean] if array.size else [])]
     if tensor.dtype not in obvious:
         parts.append(f"dtype={tensor.dtype}")
     if tensor.requires_grad:

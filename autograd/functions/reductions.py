@@ -163,7 +163,7 @@ def norm(input: Any, p: Any = "fro", dim: Dims = None, keepdim: bool = False, *,
     if isinstance(p, str):
         raise OpError(f'norm of shape {input.shape}: the order must be a number or "fro", not {p!r}')
     if p == 0:
-        return sum(input.sign().abs(), dim, keepdim)
+        return sum(input.abs().sign(), dim, keepdim)
     if p in (1, math.inf, -math.inf):
         return (sum if p == 1 else amax if p > 0 else amin)(input.abs(), dim, keepdim)
     return reduce(ops.norm, input, dim, keepdim, p=float(p))
@@ -209,6 +209,6 @@ def cummin(input: Any, dim: int) -> ValuesAndIndices:
 def logcumsumexp(input: Any, dim: int) -> Tensor:
     """`log(cumsum(exp(input)))`, with no overflow or underflow on the way."""
     input = as_tensor(input)
-    lines = at_least_1d(input if input.dtype.kind == "f" else in_dtype(input, get_default_dtype()))
+    lines = at_least_1d(input if input.dtype.kind in "fc" else in_dtype(input, get_default_dtype()))
     out = running.logcumsumexp(lines, dim_of("logcumsumexp", dim, input.shape))
     return out if input.shape else reshape(out, ())

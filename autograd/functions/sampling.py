@@ -14,6 +14,7 @@ from autograd.core.views.writes import assign
 from autograd.functions.arguments import broadcast_shape, floats, in_dtype, integers, ordered_like, sizes
 from autograd.functions.creation import dtype_or, with_options
 from autograd.ops import draws
+from autograd.ops.complex import view_as_complex, view_as_real
 from autograd.ops.draws import draw
 
 if TYPE_CHECKING:
@@ -31,15 +32,22 @@ def rand(
     *shape: Any, size: Any = None, generator: Generator | None = None, dtype: Any = None, **options: Any
 ) -> Tensor:
     """Uniform numbers in [0, 1)."""
-    dtype, size = _float_dtype("rand", dtype), sizes("rand", shape, size)
-    return with_options(draw(draws.rand, generator, shape=size, dtype=dtype), **options)
+    dtype, size = dtype_or(dtype), sizes("rand", shape, size)
+    if dtype.kind == "c":
+        pairs = rand(*size, 2, generator=generator, dtype=dtypes.real_of(dtype))
+        return with_options(view_as_complex(pairs).clone(), **options)
+    return with_options(draw(draws.rand, generator, shape=size, dtype=_float_dtype("rand", dtype)), **options)
 
 
 def randn(
     *shape: Any, size: Any = None, generator: Generator | None = None, dtype: Any = None, **options: Any
 ) -> Tensor:
     """Normal numbers with mean 0 and variance 1."""
-    dtype, size = _float_dtype("randn", dtype), sizes("randn", shape, size)
+    dtype, size = dtype_or(dtype), sizes("randn", shape, size)
+    if dtype.kind == "c":  # each part has half the variance
+        pairs = normal(0.0, 0.5**0.5, (*size, 2), generator=generator, dtype=dtypes.real_of(dtype))
+        return with_options(view_as_complex(pairs).clone(), **options)
+    dtype = _float_dtype("randn", dtype)
     return with_options(draw(draws.randn, generator, shape=size, dtype=dtype), **options)
 
 
@@ -156,6 +164,9 @@ def uniform_(input: Tensor, a: float = 0.0, to: float = 1.0, *, generator: Gener
     """Fill with uniform numbers from `a` up to `to`."""
     if not a <= to:
         raise OpError(f"uniform_: the range from {a} to {to} is empty")
+    if input.dtype.kind == "c":
+        uniform_(view_as_real(input), a, to, generator=generator)
+        return input
     dtype, a, to = _float_dtype("uniform_", input.dtype), float(a), float(to)
     last = float(np.nextafter(dtype.type(to), dtype.type(a)))
     assign(input, draw(draws.uniform, generator, a, to - a, last, shape=tuple(input.shape), dtype=dtype))
@@ -166,6 +177,9 @@ def normal_(
     input: Tensor, mean: float = 0.0, std: float = 1.0, *, generator: Generator | None = None
 ) -> Tensor:
     """Fill with normal numbers."""
+    if input.dtype.kind == "c":
+        normal_(view_as_real(input), mean, std * 0.5**0.5, generator=generator)
+        return input
     assign(input, normal(mean, std, input.shape, generator=generator, dtype=input.dtype))
     return input
 

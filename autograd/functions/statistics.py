@@ -31,7 +31,7 @@ class MinAndMax(NamedTuple):
 
 def _as_floats(input: Any) -> Tensor:
     input = as_tensor(input)
-    return input if input.dtype.kind == "f" else in_dtype(input, dtypes.get_default_dtype())
+    return input if input.dtype.kind in "fc" else in_dtype(input, dtypes.get_default_dtype())
 
 
 @numpy_names
@@ -84,7 +84,7 @@ def _observation_weights(name: str, weights: Any, x: Tensor, kinds: str) -> Tens
             f"cov of shape {x.shape}: {name} must be {x.shape[1]} {wanted}, "
             f"not {weights.dtype} of shape {weights.shape}"
         )
-    return statistics.checked_weights.apply(in_dtype(weights, x.dtype))
+    return statistics.checked_weights.apply(in_dtype(weights, dtypes.real_of(x.dtype)))
 
 
 def _variables(name: str, input: Any) -> Tensor:
@@ -104,12 +104,12 @@ def cov(input: Any, *, correction: float = 1, fweights: Any = None, aweights: An
     weights = trust if counts is None else counts if trust is None else counts * trust
     if weights is None:
         centred = statistics.centred.apply(x, dims=(1,))
-        out = centred @ centred.T / max(x.shape[1] - correction, 0)
+        out = centred @ centred.H / max(x.shape[1] - correction, 0)
     else:
         total = weights.sum()
         centred = x - (x * weights).sum(1, keepdim=True) / total
         freedom = total - (correction if trust is None else correction * (weights * trust).sum() / total)
-        out = (centred * weights) @ centred.T / freedom.clamp(min=0)
+        out = (centred * weights) @ centred.H / freedom.clamp(min=0)
     return view(out, ()) if len(x) == 1 else out
 
 

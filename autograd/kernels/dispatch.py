@@ -76,6 +76,7 @@ class Dispatcher:
             compiled call prefers it, since it fuses with its neighbours.
     """
 
+    complex_planner: Planner | None = None  # for complex operands, which no kernel reads
     writes = 1  # if it returns nothing, it has changed this many of its first operands
 
     def __init__(
@@ -123,6 +124,8 @@ class Dispatcher:
         return plan
 
     def _plan(self, operands: Sequence[Any], settings: dict[str, Any]) -> Plan | None:
+        if any(type(x) is ndarray and x.dtype.kind == "c" for x in operands):
+            return self.complex_planner and self.complex_planner(*operands, **settings)
         if self.planner:
             return self.planner(*operands, **settings)
         program = self._generate(operands, settings)

@@ -6,6 +6,7 @@ The public functions, which check arguments and always give tensors, are in `aut
 # ruff: noqa: F401, F403
 from autograd.core.indexing import put, scatter, select, take
 from autograd.core.primitives import add, cast, cat, clone, expand, mul, permute, reshape, stack, total, where
+from autograd.ops import complex_forms
 from autograd.ops.arithmetic import *
 from autograd.ops.distances import cdist
 from autograd.ops.layout import contiguous, diagonal

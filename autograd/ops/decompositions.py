@@ -2,6 +2,7 @@
 
 Each rule comes from differentiating the product, such as dA = dQ R + Q dR, and separating its terms by what
 is known of the factors: Qᵀ dQ is skew, and dR is triangular. A missing entry of `grad` is zero.
+A rule that is written with `adjoint` holds for complex matrices too. One with `transposed` is holomorphic.
 """
 
 from __future__ import annotations
@@ -18,11 +19,11 @@ from autograd.core.primitives import cat, where
 from autograd.kernels.dispatch import Dispatcher
 from autograd.kernels.linalg import lapack
 from autograd.ops.arithmetic import neg
+from autograd.ops.complex import adjoint, conjugated
 from autograd.ops.layout import tril, triu
 from autograd.ops.products import aligned, as_columns, matmul, transposed
 
 Grads = dict[int, Any]
-adjoint = transposed
 
 
 def _of_matrices(name: str, reference: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Op:
@@ -44,21 +45,47 @@ def _gaps(values: Any) -> Any:
     return where(np.eye(values.shape[-1], dtype=bool), math.inf, values[..., None, :] - as_columns(values))
 
 
+def _without_phases(x: np.ndarray) -> np.ndarray:
+    turns, rounding = x.diagonal(0, -2, -1).imag, np.abs(x).max((-2, -1), initial=1)[..., None] / 100
+    if (np.abs(turns) > rounding).any():
+        raise ValueError("the loss depends on the phases of complex vectors, which are arbitrary")
+    return x.copy()
+
+
+_phase_check = Op(
+    "the gradient of eigh or svd",
+    _without_phases,
+    lambda grad: grad,
+    kind=Kind.MOVES,
+    batch=lambda _, x: _phase_check(x),
+)
+
+
+def _turning(x: Any) -> Any:
+    """The part of a gradient that turns vectors toward each other. None may only turn their phases."""
+    return _skew(_phase_check(x) if x.dtype.kind == "c" else x)
+
+
 def _eigh_rule(grad: Grads, values: Any, vectors: Any) -> Any:
     if 1 not in grad:  # then eigenvalues may repeat
         return matmul(vectors * grad[0][..., None, :], adjoint(vectors))
-    inner = _skew(matmul(adjoint(vectors), grad[1])) / _gaps(values)
+    inner = _turning(matmul(adjoint(vectors), grad[1])) / _gaps(values)
     if 0 in grad:
         inner = inner + as_columns(grad[0]) * identity(values)
     return matmul(matmul(vectors, inner), adjoint(vectors))
 
 
 eigh = _of_matrices(
-    "eigh", lambda x: lapack.eigh(x, True), _eigh_rule, outputs=("values", "vectors"), differentiable=2
+    "eigh",
+    lambda x: lapack.eigh(x, True),
+    _eigh_rule,
+    outputs=("values", "vectors"),
+    differentiable=2,
+    takes_complex=True,
 )
 # These two are quicker, where no derivative is wanted.
-eigvalsh = _of_matrices("eigvalsh", lambda x: lapack.eigh(x, False)[0])
-svdvals = _of_matrices("svdvals", lambda x: lapack.svd(x, False)[0])
+eigvalsh = _of_matrices("eigvalsh", lambda x: lapack.eigh(x, False)[0], takes_complex=True)
+svdvals = _of_matrices("svdvals", lambda x: lapack.svd(x, False)[0], takes_complex=True)
 
 
 def _svd_rule(grad: Grads, u: Any, s: Any, vh: Any) -> Any:
@@ -69,7 +96,7 @@ def _svd_rule(grad: Grads, u: Any, s: Any, vh: Any) -> Any:
     to_u = grad[0][..., :k] if 0 in grad else np.zeros(u.shape, u.dtype)
     to_vh = grad[2][..., :k, :] if 2 in grad else np.zeros(vh.shape, vh.dtype)
     left, right, sums = matmul(adjoint(u), to_u), matmul(vh, adjoint(to_vh)), across + as_columns(s)
-    inner = _skew(left + right) / _gaps(s) + _skew(left - right) / where(sums == 0, math.inf, sums)
+    inner = _turning(left + right) / _gaps(s) + _skew(left - right) / where(sums == 0, math.inf, sums)
     if 1 in grad:
         inner = inner + as_columns(grad[1]) * identity(s)
     # The vectors of the longer side can also turn out of the space that they span.
@@ -81,7 +108,12 @@ def _svd_rule(grad: Grads, u: Any, s: Any, vh: Any) -> Any:
 
 
 svd = _of_matrices(
-    "svd", lambda x, *, full: lapack.svd(x, True, full), _svd_rule, outputs=("u", "s", "vh"), differentiable=3
+    "svd",
+    lambda x, *, full: lapack.svd(x, True, full),
+    _svd_rule,
+    outputs=("u", "s", "vh"),
+    differentiable=3,
+    takes_complex=True,
 )
 
 
@@ -119,10 +151,17 @@ def _qr_rule(grad: Grads, q: Any, r: Any) -> Any:
         return cat(_qr_rule({0: to_q, 1: to_r[..., :k]}, q, r[..., :k]), rest, dim=len(r.shape) - 1)
     both = matmul(to_r, adjoint(r)) - matmul(adjoint(q), to_q)
     half = both * ((np.sign(np.arange(k) - np.arange(k)[:, None]) + 1) / 2).astype(r.dtype)
-    return _over_transposed(to_q + matmul(q, half + adjoint(half)), r)
+    return _over_transposed(to_q + matmul(q, half + adjoint(half)), conjugated(r))
 
 
-qr = _of_matrices("qr", lambda x, *, full: lapack.qr(x, full), _qr_rule, outputs=("q", "r"), differentiable=2)
+qr = _of_matrices(
+    "qr",
+    lambda x, *, full: lapack.qr(x, full),
+    _qr_rule,
+    outputs=("q", "r"),
+    differentiable=2,
+    takes_complex=True,
+)
 
 
 def _swap_rows(x: np.ndarray, pivots: np.ndarray, *, undo: bool) -> np.ndarray:
@@ -214,6 +253,7 @@ pinv: Op = Op(
     None,
     None,
     outputs=("out", "singular_values", "rank"),
+    takes_complex=True,
     batch=lambda batched, *xs, hermitian: (
         NotImplemented if any(batched[1:]) else pinv(*xs, hermitian=hermitian)
     ),

@@ -18,6 +18,7 @@ from autograd.core.primitives import mul, reshape
 from autograd.core.tensor_base import TensorBase, wrap
 from autograd.kernels.dispatch import Dispatcher, Planner
 from autograd.ops.arithmetic import neg
+from autograd.ops.complex import adjoint
 from autograd.ops.products import aligned, as_columns, matmul, outer, transposed
 
 _MOST_ROWS_FOR_MINORS = 12  # all the minors together have about n**4 elements
@@ -153,11 +154,11 @@ slogdet = _on_matrices(
 
 def _cholesky_gradient(grad: Any, out: Any) -> Any:
     """The symmetric part of L⁻ᵀ Φ(Lᵀ grad) L⁻¹. L is `out`; Φ keeps the lower triangle, diagonal halved."""
-    upper, places = transposed(out), np.arange(out.shape[-1], dtype=out.dtype)
-    half_phi = matmul(upper, grad) * ((np.sign(places[:, None] - places) + 1) / 4)
+    upper, places = adjoint(out), np.arange(out.shape[-1])
+    half_phi = matmul(upper, grad) * ((np.sign(places[:, None] - places) + 1) / 4).astype(out.dtype)
     inverse, _ = inv(upper)
-    half = matmul(matmul(inverse, half_phi), transposed(inverse))
-    return half + transposed(half)
+    half = matmul(matmul(inverse, half_phi), adjoint(inverse))
+    return half + adjoint(half)
 
 
 _cholesky_rule = _part_of_a_rule(_cholesky_gradient, _cholesky_gradient, "plan_cholesky_grad")
@@ -166,4 +167,5 @@ cholesky = _on_matrices(
     lambda x: np.linalg.cholesky(x),
     lambda grad, out: _cholesky_rule(grad, out),
     plan="plan_cholesky",
+    takes_complex=True,
 )

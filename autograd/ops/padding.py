@@ -102,7 +102,7 @@ def _fold_in(x: np.ndarray, *, widths: Widths, mode: str) -> np.ndarray:
         border, origin = x[target], out[source]
         if border.shape != origin.shape:
             copies = tuple([dim for dim, size in enumerate(origin.shape) if size == 1])
-            border = np.add.reduce(border, copies, np.float64, keepdims=True)
+            border = np.add.reduce(border, copies, np.promote_types(x.dtype, np.float64), keepdims=True)
         origin += border
     return out
 

@@ -43,7 +43,7 @@ def _delayed(x: Any, dim: int, steps: int, fill: float) -> Any:
 
 
 def _in_64_bits(function: Callable[..., Any], x: np.ndarray, dims: Any, **options: Any) -> Any:
-    if x.dtype.kind != "f":
+    if x.dtype.kind not in "fc":
         return function(x, dims, np.int64, **options)
     return function(x, dims, np.promote_types(x.dtype, float64), **options).astype(x.dtype, copy=False)
 
@@ -64,9 +64,13 @@ cumsum: Op = along_lines(
 )
 
 
+def _doubled(x: Any) -> Any:
+    return cast(x, dtype=np.promote_types(x.dtype, float64))
+
+
 def _widened(x: Any) -> Any:
     """A partial product may overflow where the whole one does not. NumPy's widest floats have room for it."""
-    return cast(x, dtype=float64) if has_tensor(x) else np.asarray(x, np.longdouble)
+    return _doubled(x) if has_tensor(x) else np.asarray(x, np.promote_types(x.dtype, np.longdouble))
 
 
 def _product_before(x: Any, dim: int) -> Any:
@@ -93,7 +97,7 @@ _cumprod_grad = Dispatcher(
 
 def _cumprod_rule(grad: Any, x: Any, dim: int) -> Any:
     if has_tensor(grad, x):
-        return _through_running_products(cast(grad, dtype=float64), cast(x, dtype=float64), dim)
+        return _through_running_products(_doubled(grad), _doubled(x), dim)
     return _cumprod_grad(grad, x, dim=dim)
 
 
@@ -124,9 +128,9 @@ def _product_of_the_others(x: Any, dims: Dims) -> Any:
 def _by_division(grad: np.ndarray, x: np.ndarray, *, dims: Dims) -> np.ndarray:
     """The product without the zeros, divided by each factor, as long as float64 holds that product well."""
     zeros = np.sum(x == 0, dims, dtype=x.dtype, keepdims=True)
-    product = np.prod(np.where(x == 0, 1, x), dims, dtype=float64, keepdims=True)
+    product = np.prod(np.where(x == 0, 1, x), dims, dtype=np.promote_types(x.dtype, float64), keepdims=True)
     # What vanishes in float64 is still far too small for float32 after the division.
-    if not holds(np.isfinite(product) & (abs(product) >= (1e-290 if x.dtype == float64 else 0))):
+    if not holds(np.isfinite(product) & (abs(product) >= (1e-290 if x.dtype == product.dtype else 0))):
         return (grad * _product_of_the_others(_widened(x), dims)).astype(x.dtype)
     others = np.where(zeros == (x == 0), product / np.where(x == 0, 1, x), 0)
     return (grad * others).astype(x.dtype)
@@ -138,7 +142,7 @@ _prod_grad = Dispatcher(_by_division, smallest=1)
 def _prod_rule(grad: Any, x: Any, dims: Dims) -> Any:
     grad = kept(grad, x.shape, dims)
     if has_tensor(grad, x):
-        return grad * _product_of_the_others(cast(x, dtype=float64), dims)
+        return grad * _product_of_the_others(_doubled(x), dims)
     return _prod_grad(grad, x, dims=dims)
 
 

@@ -28,6 +28,7 @@ _DESCRIPTION = re.compile(r'{"version": \d+, "state": .*, "crc32": \d+}')
 _RESERVED_NAME = "__metadata__"
 _DTYPES = {
     "BOOL": "bool",
+    "C64": "complex64",
     **{f"{kind[0].upper()}{bits}": f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
 }
@@ -113,7 +114,9 @@ def _encode(item: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> 
     raise TypeError(f"cannot save the {type(item).__name__}{_place(path)}: {advice}, or a .pt file")
 
 
-def _store(array: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> str:
+def _store(array: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> Any:
+    if array.dtype.name == "complex128":  # which the format lacks
+        return {"parts": _store(np.stack([array.real, array.imag], -1), path, arrays)}
     if array.dtype.name not in _DTYPES.values():
         raise TypeError(f"cannot save the array of dtype {array.dtype}{_place(path)}")
     name = ".".join(map(str, path)) if path else "data"
@@ -121,6 +124,13 @@ def _store(array: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> 
         name += "_"
     arrays[name] = np.asarray(array, array.dtype.newbyteorder("="), order="C")  # safetensors ignores strides
     return name
+
+
+def _take(arrays: dict[str, np.ndarray], name: Any) -> np.ndarray:
+    """The inverse of `_store`."""
+    if isinstance(name, dict):
+        return arrays.pop(name["parts"]).view(np.complex128).squeeze(-1)
+    return arrays.pop(name)
 
 
 def _place(path: tuple[Any, ...]) -> str:
@@ -141,17 +151,17 @@ def _decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
         case {"dict": pairs}:
             return dict(_decode(pairs, arrays))
         case {"tensor": name}:
-            return _tensor(arrays.pop(name))
+            return _tensor(_take(arrays, name))
         case {"leaf": name}:
-            return _tensor(arrays.pop(name)).requires_grad_()
+            return _tensor(_take(arrays, name)).requires_grad_()
         case {"value": fields}:
             return Value(*_decode(fields, arrays))
         case {"array": name}:
-            return arrays.pop(name)
+            return _take(arrays, name)
         case {"scalar": name}:
-            return arrays.pop(name)[()]
+            return _take(arrays, name)[()]
         case {"bytes": name}:
-            return arrays.pop(name).tobytes()
+            return _take(arrays, name).tobytes()
         case {"float": text}:
             return float(text)
         case dict():

@@ -20,7 +20,10 @@ KEPT_WHOLE = 64  # elements
 
 @dataclass(slots=True)
 class Summary:
-    """An array in brief. `low`, `high`, `mean` and `norm` are of its finite elements."""
+    """An array in brief. `low`, `high`, `mean` and `norm` are of its finite elements.
+
+    Of complex elements, they are of the absolute values.
+    """
 
     shape: tuple[int, ...]
     dtype: np.dtype
@@ -115,6 +118,9 @@ def _padded(part: Summary, shape: tuple[int, ...]) -> Summary:
 
 
 def _of_array(x: np.ndarray) -> Summary:
+    if x.dtype.kind == "c":
+        sizes = _of_array(np.asarray(np.abs(x)))
+        return replace(sizes, dtype=x.dtype, elements=None if sizes.elements is None else x.copy())
     summary = Summary(x.shape, x.dtype, *_measure(x), x.copy() if x.size <= KEPT_WHOLE else None)
     if not (math.isfinite(summary.low) and math.isfinite(summary.high)):
         bad, nans = ~np.isfinite(x), np.isnan(x)

@@ -14,8 +14,10 @@ DOT = "  ·  "
 LONGEST_NAME = 64  # characters; a card grows to hold so many
 
 
-def number(x: float, signed: bool = False) -> str:
+def number(x: complex, signed: bool = False) -> str:
     """Three significant digits, or fewer if they are exact. Only zero prints as 0."""
+    if isinstance(x, (complex, np.complexfloating)):
+        return number(x.real, signed) + ("−" if x.imag < 0 else "+") + number(abs(x.imag)) + "i"
     if math.isnan(x):
         return "NaN"
     sign, x = "−" if x < 0 else "+" * signed, abs(x)

@@ -33,7 +33,7 @@ def _pair(input: Any, target: Any) -> tuple[Tensor, Tensor]:
     x, y = as_tensor(input), as_tensor(target)
     if x.shape != y.shape:
         raise ValueError(f"the target's shape {y.shape} must be the input's, {x.shape}: reshape one of them")
-    return x if x.dtype.kind == "f" else x.to(y.dtype if y.dtype.kind == "f" else ag.get_default_dtype()), y
+    return x if x.dtype.kind in "fc" else x.to(y.dtype if y.dtype.kind == "f" else ag.get_default_dtype()), y
 
 
 def _loss(

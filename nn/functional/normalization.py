@@ -156,7 +156,7 @@ def layer_norm(
 def rms_norm(input: Any, normalized_shape: Sizes, weight: Any = None, eps: float | None = None) -> Tensor:
     """Divide by the root mean square over the last dimensions, then scale. `eps` defaults to the dtype's."""
     x = as_tensor(input)
-    x = x if x.dtype.kind == "f" else x.to(ag.get_default_dtype())
+    x = x if x.dtype.kind in "fc" else x.to(ag.get_default_dtype())
     shape = _trailing(x, normalized_shape)
     weight = shaped("weight", weight, shape)
     eps = float(np.finfo(x.dtype).eps if eps is None else eps)

@@ -10,6 +10,7 @@ import numpy as np
 
 import autograd as ag
 from autograd import Tensor
+from autograd.core.dtypes import real_of
 from autograd.core.effects import Effect
 from nn.module import Module
 
@@ -49,7 +50,7 @@ def clip_grad_norm_(
             f"clip_grad_norm_: the gradients' norm is {norm.item()}, so they cannot be clipped"
         )
     _clip_norm.each([(grad,) for grad in grads], norm, float(max_norm))
-    return norm.to(np.result_type(*{grad.dtype for grad in grads}))
+    return norm.to(np.result_type(*{real_of(grad.dtype) for grad in grads}))
 
 
 @ag.no_grad()
@@ -69,7 +70,7 @@ def get_total_norm(
 
 def _joint_norm(grads: list[Tensor], order: float) -> Tensor:
     if order != 2 or any(grad.dtype != ag.float32 for grad in grads):
-        norms = [ag.linalg.vector_norm(grad.double(), order) for grad in grads]
+        norms = [ag.linalg.vector_norm(grad.abs().double(), order) for grad in grads]
         return ag.linalg.vector_norm(ag.stack(norms), order)
     total = ag.zeros((), dtype=ag.float64)  # in which float32 squares cannot overflow, so one pass does
     _add_squares.each([(total, grad) for grad in grads])

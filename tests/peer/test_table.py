@@ -9,6 +9,7 @@ import torch
 
 import numbagrad
 from tests.test_autograd.table.running import Run, assert_close, for_rows, for_samples, to_numpy
+from tests.test_autograd.table.test_complex import chosen_samples, complex_arrays, like, run_or_refuse
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DTYPES = ["bool", "uint8", "int32", "int64", "float32", "float64"]
@@ -60,6 +61,35 @@ def test_views_are_views_in_both(row, sample):
         [np.shares_memory(to_numpy(out), run.arrays[0]) for out in run.outputs] for run in both(row, sample)
     )
     assert ours == theirs
+
+
+def complex_results(run):
+    tracked = [out for out in run.tracked if out.numel()]
+    seeds = [run.library.from_numpy(seed.numpy()) for seed in like(tracked, 100)]
+    return run.outputs + run.pull(tracked, seeds, run.leaves)
+
+
+# LAPACK takes a Cholesky factor's diagonal for real, which that of these samples is not.
+@for_rows(lambda row: chosen_samples(row) and row.name != "cholesky_inverse")
+def test_complex_value_and_gradient(row):
+    for sample in [x for x in chosen_samples(row) if x.on_pytorch]:
+        try:
+            expected = complex_results(Run(torch, row, sample, complex_arrays(sample)))
+        except (RuntimeError, TypeError, ValueError):
+            continue
+        if ours := run_or_refuse(row, sample):
+            assert dtypes_of(actual := complex_results(ours)) == dtypes_of(expected)
+            assert_close(actual, expected)
+
+
+@pytest.mark.parametrize("name", ["add", "mul", "div", "eq"])
+def test_promotion_to_complex(name):
+    def cases(library):
+        dtypes = library.complex64, library.complex128
+        numbers = [library.tensor(data, dtype=dtype) for data in ([1j, 3], 2 - 1j) for dtype in dtypes]
+        return itertools.product([*operands(library), *numbers, 0.1j], [*numbers, 0.1j])
+
+    assert_same_where_pytorch_has_a_result(operator.attrgetter(name), cases)
 
 
 def operands(library):

@@ -21,13 +21,17 @@ def stand_in(tensor: Any) -> np.ndarray:
     """An array with the shape and those strides of an up-to-date tensor. Its values mean nothing."""
     view = tensor._view
     base = tensor if view is None else view.base
+    is_plain = base._strides is None and tensor._level is None and base._data.flags.c_contiguous
+    if is_plain and _lies_in(tensor._data, base._data):
+        return tensor._data
+    dtype = base.dtype if view is not None and view.reinterprets() else np.dtype(bool)
     if base._strides is None:
-        if tensor._level is None and base._data.flags.c_contiguous and _lies_in(tensor._data, base._data):
-            return tensor._data
-        array = np.empty(base.shape, bool)  # never filled, so it takes no memory
+        array = np.empty(base.shape, dtype)  # never filled, so it takes no memory
     else:
         extent = 1 + sum((size - 1) * stride for size, stride in zip(base.shape, base._strides, strict=True))
-        array = np.ndarray(base.shape, bool, np.empty(extent, bool), strides=base._strides)
+        array = np.ndarray(
+            base.shape, dtype, np.empty(extent, dtype), 0, [x * dtype.itemsize for x in base._strides]
+        )
     return array if view is None else view.replay(array)
 
 

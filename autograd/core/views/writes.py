@@ -42,7 +42,7 @@ from autograd.kernels.runtime.taping import current_tape
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
-_detach = elementwise("detach", lambda x: np.copy(x), facts=Facts(role=Role.DETACHES))
+_detach = elementwise("detach", lambda x: np.copy(x), takes_complex=True, facts=Facts(role=Role.DETACHES))
 
 
 def detach(tensor: Any) -> Tensor:
@@ -82,7 +82,7 @@ def set_data(tensor: Any, data: Any) -> None:
     if tensor._level is not None or data._level is not None:
         raise RuntimeError(".data cannot be assigned inside a transform")
     reshaped = (data.shape, data.dtype) != (tensor.shape, tensor.dtype)
-    if tracked and reshaped and (tensor._node is not tensor._leaf or data.dtype.kind != "f"):
+    if tracked and reshaped and (tensor._node is not tensor._leaf or data.dtype.kind not in "fc"):
         raise RuntimeError(
             f"cannot give a {tensor.dtype} tensor of shape {tensor.shape} that requires grad "
             f"{data.dtype} data of shape {data.shape}"
@@ -151,6 +151,8 @@ def assign(target: Any, values: Any, index: Pattern = (...,), arrays: Sequence[A
 
     with setting("grad_enabled", tracked or (boxed and state.grad_enabled)):
         if target is not base:
+            if target._view.reinterprets():
+                return _assign_in_another_dtype(target, values, index, arrays)
             values, index, arrays = write_in_base(target, values, index, arrays)
         result = put.apply(base, values, *arrays, index=index, in_place=not boxed)
     if boxed:
@@ -159,6 +161,19 @@ def assign(target: Any, values: Any, index: Pattern = (...,), arrays: Sequence[A
     if tracked:
         set_node(base, result._node)
     count_write(base)
+
+
+def _assign_in_another_dtype(target: Any, values: Any, index: Pattern, arrays: Sequence[Any]) -> None:
+    """Such as `z.real[0] = 1`. Half an element has no place in the base, so all go there and back again."""
+    steps, source = target._view.steps(), target._view.base
+    last = max([i for i, (op, _, _) in enumerate(steps) if op.reinterprets])
+    for op, settings, _ in steps[:last]:
+        source = op(source, **settings)
+    part = copy = steps[last][0](source).clone()
+    for op, settings, _ in steps[last + 1 :]:
+        part = op(part, **settings)
+    assign(part, values, index, arrays)
+    assign(source, steps[last][0].rules[0].run(copy, {}))
 
 
 def update(target: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -234,10 +249,13 @@ def _same_layout(a: Any, b: Any) -> bool:
 
 
 def _converted(values: Any, dtype: np.dtype) -> Any:
-    if isinstance(values, (*NUMBERS, list, tuple)):
+    if isinstance(values, (*NUMBERS, complex, list, tuple)):
         return wrap(quiet().run(array_of_number, values, dtype))
     values = current(as_tensor(values))
-    return values if values.dtype == dtype else cast.apply(values, dtype=dtype)
+    if values.dtype == dtype:
+        return values
+    dtypes.warn_of_lost_parts(values.dtype, dtype)
+    return cast.apply(values, dtype=dtype)
 
 
 def _announce_write(base: Any, boxed: bool) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import cmath
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -36,7 +36,7 @@ class Blame(NamedTuple):
         for position, (x, place) in self.operands.items():
             if named[position] != text.number(x):
                 facts.append(f"{text.indexed(named[position], place)} is {text.number(x)}")
-            elif x == 0 or not math.isfinite(x):  # a plain number is worth a mention if it is the cause
+            elif x == 0 or not cmath.isfinite(x):  # a plain number is worth a mention if it is the cause
                 facts.append(f"the number given is {text.number(x)}")
         if self.local is None:
             outcome = f"{op.name} gives {text.number(self.result)}"
@@ -59,7 +59,7 @@ class Blame(NamedTuple):
         masked = "Masking afterwards does not remove it. " if self.upstream == 0 else ""
         if op.facts.advice:
             return masked + op.facts.advice.format(*names, "it")
-        if not math.isinf(self.result) or not all(math.isfinite(x) for x, _ in self.operands.values()):
+        if not cmath.isinf(self.result) or not all(cmath.isfinite(x) for x, _ in self.operands.values()):
             return masked.strip()
         return masked + "If the numbers overflowed, try a lower learning rate, or scale the inputs."
 
@@ -74,11 +74,15 @@ def _first_bad(array: np.ndarray) -> tuple[int, ...]:
     return first_index(nans if nans.any() else np.isinf(array))
 
 
+def _number(x: np.generic) -> Any:
+    return complex(x) if isinstance(x, np.complexfloating) else float(x)
+
+
 def element_at(x: Any, place: tuple[int, ...]) -> Element:
     """The element of an operand that broadcasting takes to a place in the result."""
     array = np.asarray(numbers_of(x))
     own = tuple(i % size for i, size in zip(place[len(place) - array.ndim :], array.shape, strict=True))
-    return Element(float(array[own]), own)
+    return Element(_number(array[own]), own)
 
 
 def blame_forward(op: Op, inputs: Sequence[Any], output: Any) -> Blame:
@@ -86,7 +90,7 @@ def blame_forward(op: Op, inputs: Sequence[Any], output: Any) -> Blame:
     out = np.asarray(numbers_of(output))
     place = _first_bad(out)
     matching = enumerate(inputs) if op.kind is Kind.ELEMENTWISE else ()
-    return Blame(place, float(out[place]), {i: element_at(x, place) for i, x in matching if x is not None})
+    return Blame(place, _number(out[place]), {i: element_at(x, place) for i, x in matching if x is not None})
 
 
 def local_derivatives(node: Any) -> list[Any]:
@@ -110,7 +114,7 @@ def blame_backward(node: Any, position: int, upstream: Any, contribution: Any) -
             if not saved and "out" in node.saved:
                 saved = {-1: node.saved["out"]}
             operands = {i: element_at(x, place) for i, x in saved.items() if x is not None}
-            slope, grad = float(local[place]), element_at(upstream, place).value
-            return Blame(place, float(product[place]), operands, slope, grad)
+            slope, grad = _number(local[place]), element_at(upstream, place).value
+            return Blame(place, _number(product[place]), operands, slope, grad)
     place = _first_bad(sent)
-    return Blame(place, float(sent[place]), {})
+    return Blame(place, _number(sent[place]), {})

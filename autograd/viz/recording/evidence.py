@@ -131,7 +131,8 @@ class Record(Listener):
             None if part is None else self.grad if part is unchanged else summarize(part)
             for part in contributions
         ]
-        if node.op.kind is Kind.ELEMENTWISE and self.grad.elements is not None and type(node) is Node:
+        is_product = node.op.kind is Kind.ELEMENTWISE and node.dtype.kind != "c"  # of local and upstream
+        if is_product and self.grad.elements is not None and type(node) is Node:
             self.locals = [None if local is None else local.copy() for local in local_derivatives(node)]
         self.blames = {
             position: blame_backward(node, position, upstream, contributions[position])

@@ -93,11 +93,11 @@ def _value_rows(vertex: Vertex, tainted: bool, tinted: set[int]) -> list[Row]:
         return []
     if fits(value):
         grid = _grid(value)
-        cells = [Cell(text.number(x), plain if math.isfinite(x) else alarming) for x in grid.ravel().tolist()]
+        cells = [Cell(text.number(x), plain if np.isfinite(x) else alarming) for x in grid.ravel().tolist()]
         return _element_rows("value", cells, grid.shape[1], tinted)
     if value.bad:
         return [Row([Cell("value")], [Cell(text.damage(value), alarming)])]
-    return [Row([Cell("range")], [Cell(text.extent(value), plain)])]
+    return [Row([Cell("|range|" if value.dtype.kind == "c" else "range")], [Cell(text.extent(value), plain)])]
 
 
 def _gradient_rows(vertex: Vertex, tinted: set[int], with_parts: bool) -> list[Row]:
@@ -132,7 +132,7 @@ def _part_rows(vertex: Vertex, grad: Summary) -> list[Row]:
         add(f"from {text.shorten(use.target.name)}", part.elements, use.target.step, port_of(use))
     if not grad.bad and not any(part.bad for _, part in parts):
         # Another pass, something outside the drawing, or `zero_grad` has had a part in the gradient.
-        rest = grad.elements - sum(np.float64(part.elements) for _, part in parts)
+        rest = grad.elements - sum(part.elements * np.float64(1) for _, part in parts)
         if np.abs(rest).max() > 1e-5 * (grad.norm + sum(part.norm for _, part in parts)):
             add(
                 "zeroed since" if grad.all_zero and not vertex.record.recorded else "from elsewhere",

@@ -48,24 +48,24 @@ def pivots(*shape):
 
 
 def symmetric(x):
-    return x + x.mT
+    return x + x.conj().mT
 
 
 def eigh(linalg, x, **options):
     """Of a matrix that stays symmetric as `x` moves. The vectors' signs are arbitrary, and cancel."""
     values, vectors = linalg.eigh(symmetric(x), **options)
-    return values, vectors * vectors.sum(-2)[..., None, :]
+    return values, vectors * vectors.sum(-2).conj()[..., None, :]
 
 
 def without_signs(u, s, vh):
     k = s.shape[-1]
     signs = u[..., :k].sum(-2)
-    return u[..., :k] * signs[..., None, :], s, vh[..., :k, :] * signs[..., None]
+    return u[..., :k] * signs.conj()[..., None, :], s, vh[..., :k, :] * signs[..., None]
 
 
 def old_svd(library, x, *args):
     u, s, v = library.svd(x, *args)
-    return without_signs(u, s, v.mT)
+    return without_signs(u, s, v.mH)
 
 
 def each(function, *arrays, like):

@@ -97,7 +97,7 @@ def solve(a, b, left=True):
 
 def cholesky(linalg, x, **options):
     """Of a matrix that stays symmetric as `x` moves."""
-    return linalg.cholesky(x @ x.mT, **options)
+    return linalg.cholesky(x @ x.conj().mT, **options)
 
 
 def add_product(x, a, b, beta=1, alpha=1):

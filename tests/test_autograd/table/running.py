@@ -46,7 +46,7 @@ def assert_close(actual, expected, tolerance=1e-9):
     assert len(actual) == len(expected)
     for got, wanted in zip(map(to_numpy, actual), map(to_numpy, expected), strict=True):
         assert got.shape == wanted.shape
-        scale = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=1)
+        scale = np.abs(wanted[np.isfinite(wanted)] * 1.0).max(initial=1)
         if not np.allclose(got, wanted, tolerance, tolerance * scale, equal_nan=True):
             np.testing.assert_allclose(got, wanted, tolerance, tolerance * scale)
 

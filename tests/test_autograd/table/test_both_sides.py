@@ -74,7 +74,9 @@ def test_kernels_give_what_the_reference_does(row, sample):
 @for_samples(lambda sample: sample.varied and all(np.prod(slot.shape) for slot in sample.slots))
 def test_every_generated_formula_gets_its_kernel(row, sample):
     def declined(dispatcher, error):
-        assert re.search("is empty|(into|of) u?int", str(error)), f"{dispatcher.reference}: {error!r}"
+        assert re.search("is empty|(into|of) (u?int|complex)", str(error)), (
+            f"{dispatcher.reference}: {error!r}"
+        )
 
     for x in _deciders():
         x.plans.clear()

@@ -40,7 +40,7 @@ def assert_same(got, wanted, where="result"):
     elif isinstance(wanted, (np.ndarray, float)):
         got, wanted = np.asarray(got), np.asarray(wanted)
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), where
-        scale = np.abs(wanted[np.isfinite(wanted)].astype(float)).max(initial=1)
+        scale = np.abs(wanted[np.isfinite(wanted)] * 1.0).max(initial=1)
         if not np.allclose(got, wanted, 1e-4, 1e-4 * scale, equal_nan=True):
             np.testing.assert_allclose(got, wanted, 1e-4, 1e-4 * scale, err_msg=where)
     else:

@@ -157,7 +157,10 @@ def with_description(description, **tensors):
         (with_description({"version": 1, "state": None}, extra=np.ones(1)), "damaged.*extra"),
         (with_description({"version": 1, "state": {"novel": 1}}), "damaged.*novel"),
         (with_description("text"), "damaged"),
-        (safetensors.numpy.save({"z": np.ones(1, np.complex64)}), "z in .* has the dtype C64"),
+        (
+            b"\x3a" + bytes(7) + b'{"z":{"dtype":"F8_E8M0","shape":[1],"data_offsets":[0,1]}}1',
+            "z in .* F8_E8M0",
+        ),
     ],
 )
 def test_foreign_files(content, complaint):

@@ -71,7 +71,7 @@ def _why_no_gradient(graph: Graph, vertex: Vertex) -> str:
             return f"{DELIBERATE_CUTS[cut.how]} cuts it off{whereabouts(graph.path_at(cut.calls), cut.site)}"
         if is_parameter(vertex.owner):
             return _FROZEN
-        if vertex.dtype.kind != "f":
+        if vertex.dtype.kind not in "fc":
             return "only floating-point numbers have one"
         return "it does not require grad" + ", and nor does what it came from" * bool(constant.made_by)
     if not graph.passed:
@@ -94,6 +94,8 @@ def _figures(summary: Summary | None) -> dict[str, Any] | None:
     if summary.bad:
         left_out = "; the figures below leave them out" * bool(finite)
         facts.append(("not finite", f"{text.damage(summary)}; first at {list(summary.first_bad)}{left_out}"))
+    if summary.dtype.kind == "c":
+        facts.append(("complex", "the figures below are of the absolute values"))
     if finite:
         facts += [("least", str(exact(summary.low))), ("greatest", str(exact(summary.high)))]
         figures = {"mean": summary.mean, "norm": summary.norm, "rms": summary.norm / finite**0.5}
