@@ -28,3 +28,10 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_architecture_quotes_real_code():
+    source = "".join(file.read_text(encoding="utf-8") for file in ROOT.glob("autograd/**/*.py"))
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    quotes = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
+    assert quotes and [quote for quote in quotes if quote not in source] == []
