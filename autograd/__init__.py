@@ -1,6 +1,6 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
-from autograd import amp, einops_backend, fft, func, functional, linalg, serialization, special, viz
+from autograd import amp, einops_backend, fft, func, functional, linalg, serialization, sparse, special, viz
 from autograd._tensor import Tensor
 from autograd.amp import GradScaler, autocast, is_autocast_enabled
 from autograd.checkpointing import checkpoint
@@ -32,6 +32,8 @@ from autograd.devices import (
     set_float32_matmul_precision,
     set_flush_denormal,
     set_num_interop_threads,
+    sparse_coo,
+    sparse_csr,
     strided,
     use_deterministic_algorithms,
     xpu,
@@ -284,6 +286,7 @@ from autograd.kernels import get_num_threads, set_num_threads
 from autograd.linalg import det, logdet, slogdet
 from autograd.profiling import profile
 from autograd.serialization import load, save
+from autograd.sparse.creation import sparse_coo_tensor, sparse_csr_tensor
 from autograd.special import polygamma
 from autograd.value import Value
 from autograd.variable import Variable
@@ -302,6 +305,7 @@ concatenate = cat
 conj_physical = conj
 inverse = linalg.inv
 moveaxis = movedim
+spmm = mm
 swapaxes = transpose
 swapdims = transpose
 trapz = trapezoid
@@ -372,6 +376,7 @@ __all__ = [
     "imag", "is_complex", "is_conj", "polar", "real", "resolve_conj", "sgn", "vdot", "view_as_complex",
     "view_as_real",
     "blackman_window", "fft", "hamming_window", "hann_window", "istft", "stft",
+    "sparse", "sparse_coo", "sparse_coo_tensor", "sparse_csr", "sparse_csr_tensor", "spmm",
 ]  # fmt: skip
 __all__ += [
     "CharTensor", "GradScaler", "HalfTensor", "ShortTensor", "Variable", "amp", "argwhere", "asarray",

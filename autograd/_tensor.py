@@ -89,7 +89,7 @@ class Tensor(TensorBase, TensorMethods):
 
     name: str | None = None  # what drawings call it
     device, layout = devices.CPU, devices.strided
-    is_cpu, is_cuda, is_sparse = True, False, False
+    is_cpu, is_cuda, is_sparse, is_sparse_csr = True, False, False, False
     is_meta = is_mps = is_nested = is_quantized = is_xpu = False
 
     def __init__(self, *data_or_sizes: Any, device: Any = None, requires_grad: builtins.bool = False) -> None:
@@ -260,6 +260,24 @@ class Tensor(TensorBase, TensorMethods):
     def type_as(self, other: Any) -> Tensor:
         """This tensor in the dtype of `other`."""
         return in_dtype(self, other.dtype)
+
+    def to_sparse(self, sparse_dim: builtins.int | None = None, *, layout: str = devices.sparse_coo) -> Any:
+        """The elements that are not zero, as a `sparse.SparseTensor` with so many sparse dimensions."""
+        from autograd.sparse.creation import from_dense  # which is made of this class
+
+        return from_dense(self, sparse_dim, layout)
+
+    def to_sparse_coo(self) -> Any:
+        """`to_sparse`, in the COO layout."""
+        return self.to_sparse()
+
+    def to_sparse_csr(self) -> Any:
+        """`to_sparse` of a matrix, in the CSR layout."""
+        return self.to_sparse(layout=devices.sparse_csr)
+
+    def to_dense(self) -> Tensor:
+        """This tensor, which is dense already."""
+        return self
 
     def cpu(self, memory_format: Any = None) -> Self:
         """This tensor, which is on the CPU already."""

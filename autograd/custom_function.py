@@ -16,7 +16,16 @@ from autograd.core.modes import setting, state
 from autograd.core.node import Node
 from autograd.core.op import Op
 from autograd.core.rules import Rule
-from autograd.core.tensor_base import TensorBase, ValueBase, array_of, as_tensor, borrow, snapshot, wrap
+from autograd.core.tensor_base import (
+    TensorBase,
+    ValueBase,
+    array_of,
+    as_tensor,
+    borrow,
+    is_sparse,
+    snapshot,
+    wrap,
+)
 from autograd.kernels.runtime.taping import refuse
 
 _NOT_IN_PLACE = "cannot change an input that requires grad in place: change a clone(), and return that"
@@ -190,6 +199,10 @@ class _Call:
     def __init__(self, function: type[Function], args: tuple[Any, ...]) -> None:
         self.function, self.args = function, list(args)
         self.positions = [i for i, x in enumerate(args) if isinstance(x, (TensorBase, ValueBase))]
+        for i in [i for i in self.positions if is_sparse(args[i])]:  # it is passed on like any object
+            if state.grad_enabled and _wants_derivative(args[i]._data):
+                raise TypeError(f"{function.__name__} gives a sparse tensor no gradient: pass it the values")
+            self.positions.remove(i)
         self.needs_input_grad = tuple(
             i in self.positions and state.grad_enabled and _wants_derivative(as_tensor(x))
             for i, x in enumerate(args)
@@ -253,7 +266,7 @@ class _Call:
         needs: list[str] = []
 
         def refer(x: Any) -> Any:
-            if not isinstance(x, (TensorBase, np.ndarray)):
+            if not isinstance(x, (TensorBase, np.ndarray)) or is_sparse(x):
                 return x
             needs.append(names.get(id(x)) or add_output(x))
             if isinstance(x, Tensor) and x.requires_grad:

@@ -77,7 +77,7 @@ class memory_format(enum.Enum):
 
 
 contiguous_format, channels_last, preserve_format = memory_format
-strided = "strided"  # the only `layout`: there are no sparse tensors
+strided, sparse_coo, sparse_csr = "strided", "sparse_coo", "sparse_csr"  # what a tensor's `layout` can be
 
 
 class Absent(types.ModuleType):

@@ -17,7 +17,7 @@ from autograd.core.modes import state
 from autograd.core.node import next_number
 from autograd.core.origins import Origin, unboxed
 from autograd.core.primitives import cat, expand, move_dim, reshape
-from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, current, snapshot, wrap
+from autograd.core.tensor_base import TensorBase, ValueBase, as_tensor, current, is_sparse, snapshot, wrap
 from autograd.core.transforms import Batch, Forward, pullback, zeros_like
 from autograd.core.views.writes import assign
 
@@ -272,6 +272,8 @@ class _Layout:
 def _tensor(x: Any, what: str) -> Any:
     if not isinstance(x, (TensorBase, ValueBase, np.ndarray, np.generic, float)):
         raise TypeError(f"{what} must be made of tensors, and holds a {type(x).__name__}")
+    if is_sparse(x):
+        raise TypeError(f"{what} must be dense: pass a sparse tensor's values, and build it inside")
     return current(as_tensor(x))
 
 

@@ -22,6 +22,7 @@ from autograd.core.tensor_base import (
     classes,
     copied,
     current,
+    is_sparse,
     wrap,
 )
 from autograd.core.views.windows import is_window
@@ -201,6 +202,8 @@ def _node_of(x: Any, what: str) -> Any:
     if not isinstance(x, (TensorBase, ValueBase)):
         raise TypeError(f"{what} must be a Tensor or a Value, not {type(x).__name__}")
     if isinstance(x, TensorBase) and current(x)._level is not None:
+        if is_sparse(x):
+            raise TypeError(f"{what} is sparse: use the dense tensor of its values")
         raise RuntimeError(f"{what} belongs to a transform; inside one, differentiate with ag.func.grad")
     node = x._node if isinstance(x, TensorBase) else x if x.number else None
     if node is None:

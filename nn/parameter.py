@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import autograd as ag
 from autograd.core.dtypes import as_dtype
-from autograd.core.tensor_base import aliasing, become
+from autograd.core.tensor_base import aliasing, become, is_sparse
 from autograd.core.views.strides import copy_strides
 from autograd.devices import check_device
 
@@ -26,6 +26,8 @@ class Parameter(ag.Tensor):
 
     def __fill(self, data: Any = (), requires_grad: bool = True) -> None:
         self._view = None
+        if is_sparse(data):
+            raise TypeError("a Parameter is dense: make one of the values, and a sparse tensor in forward")
         if isinstance(data, ag.Tensor):
             data = aliasing(data.detach())
         else:

@@ -28,7 +28,7 @@ from autograd.compiler.scalars.values import Values
 from autograd.compiler.slots import ABSENT, Habits, Slot, Summary
 from autograd.compiler.tape import Tape
 from autograd.compiler.tensors import Outside, own_attributes
-from autograd.core.tensor_base import TensorBase, ValueBase
+from autograd.core.tensor_base import TensorBase, ValueBase, is_sparse
 
 _MOST_SLOTS = 100_000
 _MOST_ARRAY_BYTES = 1 << 16
@@ -227,6 +227,9 @@ class Reach:
             self.constant(f"a member of {path} ({i})", member)
 
     def _tensor(self, path: str, name: str, tensor: Any, varies: bool) -> None:
+        if is_sparse(tensor):  # which is all in its values and its pattern
+            self._part(f"{path}.values()", name, tensor, "_data", varies)
+            return self._part(f"{path}'s pattern", name, tensor, "_level", varies)
         if tensor._level is not None:
             remedy = "use the transform inside of the compiled function"
             return self.tape.refuse(f"{path} belongs to a transform", remedy)

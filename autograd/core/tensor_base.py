@@ -212,6 +212,11 @@ def as_tensor(data: Any) -> Tensor:
     return borrow(to_array(data))
 
 
+def is_sparse(x: Any) -> bool:
+    """Whether it is a tensor of any sparse layout. Such a one is a box: see `autograd/sparse/tensor.py`."""
+    return isinstance(x, TensorBase) and hasattr(x._level, "coordinates")
+
+
 def become(tensor: TensorBase, other: TensorBase) -> None:
     """Make `tensor` the same array and the same place in the graph as `other`."""
     tensor._data, tensor._memory, tensor._level = other._data, other._memory, other._level

@@ -35,7 +35,9 @@ def with_options(
     """Apply the `options` that every function which makes a tensor takes. `pin_memory` is a hint."""
     check_device(device)
     if layout not in (None, strided):
-        raise ValueError(f"the only layout is ag.strided, not {layout!r}")
+        raise ValueError(
+            f"this makes only the layout ag.strided, not {layout!r}: call to_sparse() on its result"
+        )
     if memory_format not in (None, preserve_format):
         ordered_like(tensor, tensor, memory_format)
     if requires_grad:

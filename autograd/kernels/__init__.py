@@ -49,6 +49,7 @@ _KERNELS = {
     "linalg.pivoting": "plan_swap_rows",
     "linalg.plans": "plan_cholesky plan_cholesky_grad plan_cofactors plan_det plan_slogdet plan_solve"
     " plan_lu plan_solve_transposed plan_solve_triangular",
+    "sparse": "plan_sampled_product plan_sparse_product",
     "recurrence": "panels scan times_panels",
 }
 

@@ -18,6 +18,8 @@ import safetensors.numpy
 
 from autograd._tensor import Tensor
 from autograd.core import array_of, wrap
+from autograd.sparse.creation import rebuild
+from autograd.sparse.tensor import SparseTensor
 from autograd.value import Value
 
 FORMAT_VERSION = 2
@@ -84,6 +86,8 @@ def _encode(item: Any, path: tuple[Any, ...], arrays: dict[str, np.ndarray]) -> 
     """`item` as JSON. Its arrays go into `arrays`."""
     if len(path) > DEEPEST:
         raise ValueError(f"cannot save a state that contains itself, or is nested more than {DEEPEST} deep")
+    if isinstance(item, SparseTensor):
+        return {"sparse": _encode(item._parts(), path, arrays)}
     if isinstance(item, Tensor):
         return {"leaf" if item.requires_grad else "tensor": _store(array_of(item), path, arrays)}
     if isinstance(item, Value):
@@ -152,6 +156,8 @@ def _decode(node: Any, arrays: dict[str, np.ndarray]) -> Any:
             return dict(_decode(pairs, arrays))
         case {"tensor": name}:
             return _tensor(_take(arrays, name))
+        case {"sparse": parts}:
+            return rebuild(*_decode(parts, arrays))
         case {"leaf": name}:
             return _tensor(_take(arrays, name)).requires_grad_()
         case {"value": fields}:

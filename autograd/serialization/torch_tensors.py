@@ -18,6 +18,7 @@ from autograd.devices import device
 from autograd.functions.arguments import Size
 from autograd.functions.conversion import rebuild
 from autograd.serialization.torch_names import PARAMETER, STORAGE_CLASSES, UNTYPED
+from autograd.sparse.creation import sparse_coo_tensor, sparse_csr_tensor
 from autograd.value import Value
 
 _MOST_DIMENSIONS = 64  # NumPy's
@@ -58,6 +59,7 @@ class Storage:
         self._saved_as: np.dtype | None = None
         self.memory = Memory()
         self.memory.shared = self.memory.exported = True  # so that no tensor moves away from the others
+        self.memory.borrowed = True  # until it is filled
 
     def numbers(self, dtype: np.dtype) -> np.ndarray:
         """The same array for every tensor."""
@@ -73,7 +75,7 @@ class Storage:
 
     def filled(self, is_swapped: bool) -> None:
         """`content` now holds the file's bytes, which may be in the other byte order."""
-        self.is_filled, self.is_swapped = True, is_swapped
+        self.is_filled, self.is_swapped, self.memory.borrowed = True, is_swapped, False
         if self._numbers is not None and self.content is not None:
             saved = self.content.view(self._saved_as)
             if is_swapped:
@@ -161,6 +163,20 @@ def _parameter(data: Tensor, requires_grad: bool = True, hooks: Any = None, stat
     return _as(pkgutil.resolve_name(PARAMETER), data, requires_grad, state)
 
 
+def _sparse(layout: str, parts: tuple[Any, ...]) -> Tensor:
+    if layout not in ("torch.sparse_coo", "torch.sparse_csr"):
+        raise Unsupported("a sparse tensor that is neither COO nor CSR")
+    is_coo = layout == "torch.sparse_coo"
+    *tensors, size = parts[: 3 if is_coo else 4]
+    for x in tensors:
+        if type(x) is not Tensor or x._data.nbytes > getattr(x._data.base, "nbytes", 0):
+            raise ValueError("a sparse tensor is described wrongly")
+        if x._memory.borrowed:
+            raise Unsupported("a sparse tensor in the format from before PyTorch 1.6")
+    made = (sparse_coo_tensor if is_coo else sparse_csr_tensor)(*tensors, _counts(size))
+    return made.coalesce() if is_coo and parts[3:] == (True,) else made
+
+
 def _tensor_class(*_: Any) -> None:
     raise Unsupported("a tensor of PyTorch 0.1")
 
@@ -193,11 +209,13 @@ TORCH_GLOBALS: dict[str, Any] = {
     "torch._tensor._rebuild_from_type_v2": _tensor_of_class,
     "torch._utils._rebuild_parameter": _parameter,
     "torch._utils._rebuild_parameter_with_state": _parameter,
+    "torch._utils._rebuild_sparse_tensor": _sparse,
     "torch._utils._rebuild_tensor": _tensor,
     "torch._utils._rebuild_tensor_v2": _tensor,
     "torch._utils._rebuild_tensor_v3": _tensor_of_dtype,
     "torch.device": _device,
     "torch.nn.parameter.Parameter": _parameter,
+    "torch.serialization._get_layout": lambda name: name,
     "torch.storage.UntypedStorage": StorageClass(np.dtype(np.uint8)),
     **{f"torch.{name}": _dtype(name) for name in (*STORAGE_CLASSES, *UNTYPED)},
     **{
@@ -209,7 +227,6 @@ TORCH_GLOBALS: dict[str, Any] = {
 
 # By a part of the name that gives them away.
 UNSUPPORTED = {
-    "_rebuild_sparse": "a sparse tensor",
     "_rebuild_qtensor": "a quantized tensor",
     "_rebuild_meta": "a tensor of the meta device, which has no values",
     "_rebuild_nested": "a nested tensor",

@@ -25,6 +25,7 @@ from autograd.serialization.torch_names import (
     STREAM_VERSION,
     UNTYPED,
 )
+from autograd.sparse import SparseTensor
 from autograd.value import Value
 
 _ALIGNMENT = 64  # of each record's data, so that `torch.load(mmap=True)` gets aligned tensors
@@ -53,6 +54,12 @@ class _Global:
 
     def __call__(self) -> None:
         """A pickler insists on something that can be called."""
+
+
+class _Layout(NamedTuple):
+    """Stands for PyTorch's object of that name."""
+
+    name: str
 
 
 class _Storage(NamedTuple):
@@ -157,6 +164,12 @@ class _Pickler(pickle._Pickler):
         self.in_array = outer
 
     def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, SparseTensor):
+            places = (obj._indices(),) if obj.is_sparse else (obj.crow_indices(), obj.col_indices())
+            parts = *places, obj._values(), Size(obj.shape), *[obj.is_coalesced()] * obj.is_sparse
+            return _Global("torch._utils._rebuild_sparse_tensor"), (_Layout(f"torch.{obj.layout}"), parts)
+        if type(obj) is _Layout:
+            return _Global("torch.serialization._get_layout"), tuple(obj)
         if isinstance(obj, Tensor):
             return self._tensor(obj)
         if isinstance(obj, Value):

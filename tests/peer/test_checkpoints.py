@@ -159,3 +159,20 @@ def test_a_whole_layer_of_pytorch_computes_the_same(case):
     ours = from_torch(theirs, weights_only=False)
     for training in True, False:
         assert_same_pass(ours.train(training), theirs.train(training), args, kwargs)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_sparse_and_complex_tensors_go_both_ways(tmp_path):
+    def state(library):
+        dense = library.tensor([[0.0, 2.0], [3.0, 0.0]])
+        twice = library.sparse_coo_tensor([[1, 1]], [1.0, 2.0], (3,), check_invariants=False)
+        return [dense.to_sparse(), dense.to_sparse_csr(), twice, (dense * 1j).conj(), dense.cdouble()]
+
+    for writer, reader in (ag, torch), (torch, ag):
+        writer.save(state(writer), tmp_path / "state.pt")
+        for got, wanted in zip(reader.load(tmp_path / "state.pt"), state(reader), strict=True):
+            assert (got.layout, got.dtype) == (wanted.layout, wanted.dtype)
+            assert got.to_dense().equal(wanted.to_dense())
+    torch.save(state(torch), tmp_path / "old.pt", _use_new_zipfile_serialization=False)
+    with pytest.raises(Exception, match="sparse tensor in the format from before"):
+        ag.load(tmp_path / "old.pt")

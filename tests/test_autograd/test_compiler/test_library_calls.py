@@ -7,11 +7,12 @@ import autograd as ag
 import nn
 import numbagrad
 import optim
-from tests.test_autograd.table import rows_complex, rows_decompositions
+from tests.test_autograd.table import rows_complex, rows_decompositions, rows_sparse
 from tests.test_autograd.table.running import as_list
 from tests.test_autograd.test_compiler.comparing import same_as_plain
 
 ROWS = [row for row in rows_complex.ROWS + rows_decompositions.ROWS if row.samples[-1].slots]
+ROWS += [row for row in rows_sparse.ROWS if row.vmap]  # the others' shapes depend on their indices
 
 
 @pytest.mark.parametrize("row", ROWS, ids=lambda row: row.name)
@@ -20,7 +21,8 @@ def test_a_row(compile, row):
     sample = max(
         row.samples, key=lambda x: (x.smooth and not x.large) * len(x.varied) * np.prod(x.slots[0].shape)
     )
-    function = compile(lambda *inputs: as_list(sample.call(row.function(numbagrad), inputs)))
+    plain = row.function(numbagrad)
+    function = compile(lambda *inputs: as_list(sample.call(plain, inputs)))
     for seed in range(2):
         inputs = [
             ag.tensor(x, requires_grad=i in sample.varied) for i, x in enumerate(sample.arrays(seed=seed))
