@@ -7,7 +7,7 @@ import functools
 import sys
 import types
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from autograd.compiler.refusal import CompileError, CompileWarning, Refusal
@@ -32,7 +32,7 @@ _MODES = None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cu
 _tracing = lock_for_one_process()  # a trace disguises the tensors that it finds, so there is one at a time
 
 
-def _signature(args: Any, kwargs: Any) -> Hashable:
+def _signature(args: Any, kwargs: Any) -> tuple[object, ...]:
     leaves = trees.leaves((args, kwargs))
     return tuple([(x.shape, x.dtype) if isinstance(x, TensorBase) else type(x) for x in leaves])
 
@@ -59,7 +59,7 @@ class Compiled:
         self._fullgraph, self._same_bits, self._quiet = fullgraph, same_bits, quiet
         self._replays: list[Replay] = []
         self._habits: Habits | None = None
-        self._signatures: set[Hashable] = set()  # of the calls that no replay has suited
+        self._signatures: set[tuple[object, ...]] = set()  # of the calls that no replay has suited
         self._hits = self._misses = self._traces = self._failures = 0
         self._refusal: Refusal | None = None
         self._has_warned = False
@@ -205,7 +205,8 @@ def compile(
     if disable or backend == "eager":
         return model
     compiled = Compiled(model, fullgraph)
-    return model.__with_call__(compiled) if hasattr(type(model), "__with_call__") else compiled
+    with_call = getattr(type(model), "__with_call__", None)
+    return with_call(model, compiled) if with_call else compiled
 
 
 def disable(

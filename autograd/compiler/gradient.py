@@ -52,13 +52,14 @@ def _collector(found: dict[Node, Any]) -> Callable[[Node, Any, bool], None]:
     return lambda node, grad, owned: found.__setitem__(node, grad)
 
 
-def _is_intact(node: Node) -> bool:
-    """Whether no backward pass has freed, and no write has spoilt, what a node has saved."""
+def _complaint(nodes: Sequence[Node]) -> str | None:
+    """Backward's error at these nodes, if a pass has freed what one has saved, or a write has spoilt it."""
     try:
-        check_saved(node)
-    except RuntimeError:
-        return False
-    return True
+        for node in sorted(nodes, key=lambda x: -x.number):
+            check_saved(node)
+    except RuntimeError as error:
+        return str(error)
+    return None
 
 
 class CompiledOp(Op):
@@ -75,6 +76,8 @@ class CompiledOp(Op):
         super().__init__(name, lambda *xs: None, joint=lambda grad, wanted: None)
 
     def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
+        if "complaint" in saved:
+            raise RuntimeError(saved["complaint"])
         run, mark = saved["run"], saved.get("mark")
         is_first_order = isinstance(grad, (np.ndarray, np.generic)) and not state.grad_enabled
         if is_first_order and all(memory.version == then for memory, then in run.versions):
@@ -94,9 +97,11 @@ class CompiledOp(Op):
         return [backward.found.pop(parent, None) for parent in parents]
 
 
-def _spent_node(op: Op, parents: tuple[Node, ...], shape: tuple[int, ...], dtype: np.dtype) -> Node:
-    """The node of a result that backward has been through, such as a training step's loss."""
-    node = Node(op, parents, None, [], shape, dtype)  # type: ignore[arg-type]
+def _spent_node(
+    op: Op, parents: tuple[Node, ...], saved: dict[str, Any], shape: tuple[int, ...], dtype: np.dtype
+) -> Node:
+    """The node of a result that backward cannot go through any more, such as a training step's loss."""
+    node = Node(op, parents, saved, None, shape, dtype)
     node.passed = True
     return node
 
@@ -114,7 +119,7 @@ class Gradient:
         self._outside = dict(x.gradient_node for x in reach.tensors.values() if x.gradient_node[0])
         self._fixed = {x.node for x in reach.tensors.values() if not x.varies}
         tracked = {name: x._node for name, x in outputs.tensors.items() if x._node not in (None, x._leaf)}
-        self._spent = {name: x for name, x in tracked.items() if not all(map(_is_intact, self._ops(x)))}
+        self._spent = {name: x for name, x in tracked.items() if _complaint(self._ops(x))}
         self._live = {name: x for name, x in tracked.items() if name not in self._spent}
         self._nodes = self._ops(*self._live.values())
         self._parents = self._parents_of(self._nodes)
@@ -192,7 +197,8 @@ class Gradient:
         script, op, lines = self.script, self.script.constant(self.op), []
         for name, node in self._spent.items():
             parents = self._expressions(self._parents_of(self._ops(node)))
-            lines.append(f"{name}._node = {script.call(_spent_node, op, parents, *self._form(node))}")
+            saved = script.constant({"complaint": _complaint(self._ops(node))})
+            lines.append(f"{name}._node = {script.call(_spent_node, op, parents, saved, *self._form(node))}")
         if not self._live:
             return lines
         versions = "".join(f"({x}._memory, {x}._memory.version), " for x in self._owners.values())
@@ -203,7 +209,7 @@ class Gradient:
             lines.append(f"nodes = {script.call(self.sketch.build, 'run')}")
         for name, node in self._live.items():
             if self.own_buffers:
-                checks = [] if any(x.checks is not None for x in self._nodes) else None
+                checks = "[]" if any(x.checks is not None for x in self._nodes) else None
                 made = script.call(Node, op, "run.parents", "{'run': run}", checks, *self._form(node))
             else:
                 made = f"nodes[{self._nodes.index(node)}]"

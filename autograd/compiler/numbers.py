@@ -24,6 +24,8 @@ from autograd.kernels.runtime.taping import refuse
 
 NUMBER_TYPES = float, int, np.float64
 _CANNOT_FAIL = operator.add, operator.sub, operator.mul, operator.neg, operator.pos, abs
+_SIGNS: list[Callable[..., Any]] = [operator.neg, operator.pos, abs, operator.invert]
+_ROUNDINGS: list[Callable[..., Any]] = [math.floor, math.ceil, math.trunc]
 
 
 def _mapped(convert: Callable[[Varying], Any], x: Any) -> Any:
@@ -224,8 +226,8 @@ class Varying:
     __xor__, __rxor__ = _operator(operator.xor), _operator(operator.xor, True)
     __lshift__, __rlshift__ = _operator(operator.lshift), _operator(operator.lshift, True)
     __rshift__, __rrshift__ = _operator(operator.rshift), _operator(operator.rshift, True)
-    __neg__, __pos__, __abs__, __invert__ = map(_operator, (operator.neg, operator.pos, abs, operator.invert))
-    __floor__, __ceil__, __trunc__ = map(_operator, (math.floor, math.ceil, math.trunc))
+    __neg__, __pos__, __abs__, __invert__ = map(_operator, _SIGNS)
+    __floor__, __ceil__, __trunc__ = map(_operator, _ROUNDINGS)
     __lt__, __le__, __gt__, __ge__ = map(_operator, (operator.lt, operator.le, operator.gt, operator.ge))
     __eq__, __ne__ = map(_operator, (operator.eq, operator.ne))  # type: ignore[assignment]
 

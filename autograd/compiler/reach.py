@@ -61,7 +61,7 @@ def _holds_state(value: Any, depth: int = 3) -> bool:
 
 def _cues(name: str, owner: type) -> list[Hashable]:
     """The mentions that may lead to an attribute of a class's objects."""
-    cues = [name] if name.startswith("__") else [name, ANY_NAME]
+    cues: list[Hashable] = [name] if name.startswith("__") else [name, ANY_NAME]
     has_library_code = not all(map(is_users_class, owner.__mro__[:-1]))
     return [*cues, by_library(name)] if has_library_code else cues
 

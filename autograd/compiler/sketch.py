@@ -68,7 +68,7 @@ class Sketch:
                 node.op,
                 [positions.get(parent, 0) for parent in node.parents],
                 _mapped(place, node.saved),
-                node.checks and [versions.get(memory) for memory, _ in node.checks],
+                None if node.checks is None else [versions.get(memory) for memory, _ in node.checks],
                 node.shape,
                 node.dtype,
             )

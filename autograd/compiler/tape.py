@@ -54,7 +54,11 @@ class KernelCall(NamedTuple):
     recorded: Recorded | Rebased
     places: list[Place]
     writes: list[Buffer]
-    can_fail = False  # so it is dead if nothing reads what it writes
+
+    @property
+    def can_fail(self) -> bool:
+        """It cannot, so it is dead if nothing reads what it writes."""
+        return False
 
 
 class PythonCall(NamedTuple):
@@ -65,11 +69,15 @@ class PythonCall(NamedTuple):
     settings: dict[str, Any]
     results: list[Place | None]
     writes: list[Buffer]
-    can_fail = True
+
+    @property
+    def can_fail(self) -> bool:
+        """It can, so it runs even if nothing reads its results."""
+        return True
 
 
 @Dispatcher
-def _array_of_number(number: Any, *, dtype: np.dtype) -> np.ndarray:
+def _array_of_number(number: Any, *, dtype: np.dtype) -> np.ndarray | Symbol:
     return number.astype(dtype) if type(number) is Symbol else np.array(number, dtype)
 
 

@@ -199,3 +199,19 @@ def test_several_calls_before_one_backward(compile):
         hidden = cell(ag.randn(2, 3), hidden)
     hidden.sum().backward()
     yield cell
+
+
+@pytest.mark.parametrize("frees", [False, True])
+@same_as_plain(replays=2)
+def test_a_result_that_the_call_has_spoilt_or_freed(compile, frees):
+    weight = ag.randn(3, requires_grad=True)
+
+    @compile
+    def f(x):
+        y = (weight * x).sum()
+        y.backward() if frees else x.add_(1)
+        return y
+
+    for _ in range(4):
+        weight.grad = None
+        yield outcome(f(ag.randn(3)).backward), weight

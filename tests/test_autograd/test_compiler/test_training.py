@@ -108,7 +108,7 @@ def test_lbfgs_runs_plain(compile):
 
 @pytest.mark.parametrize("inside", [False, True])
 @pytest.mark.parametrize("name", SCHEDULERS)
-@same_as_plain(replays=STEPS // 3)
+@same_as_plain(replays=STEPS // 2 - 1)
 def test_every_scheduler(compile, name, inside):
     weight, bias = nn.Parameter(ag.randn(2, 3)), nn.Parameter(ag.randn(2))
     optimizer = optim.Adam([{"params": [weight]}, {"params": [bias], "lr": 0.05}], lr=0.1)
