@@ -117,11 +117,11 @@ class Finder:
         self, path: list[_Step], op: Op, operands: list[TensorBase], out: TensorBase, hides_where: bool = True
     ) -> None:
         array = weakref.ref(out._data, functools.partial(self._paths.pop, id(out._data)))
-        kept = [*map(snapshot, operands)], [x._memory.writes for x in operands]
-        made = weakref.ref(out), array, out._node, len(self._tape.statements)
+        operands, writes = [*map(snapshot, operands)], [x._memory.writes for x in operands]
+        step = _Step(op, operands, writes, weakref.ref(out), array, out._node, len(self._tape.statements))
         is_cut = path and path[-1].node and not out._node  # by `no_grad`
         if not is_cut and len(path) < _MOST_STEPS:
-            self._paths[id(out._data)] = [*path, _Step(op, *kept, *made, hides_where)]
+            self._paths[id(out._data)] = [*path, step._replace(hides_where=hides_where)]
 
     def _path_to(self, x: TensorBase) -> list[_Step]:
         path = self._paths.get(id(x._data), [])
@@ -136,21 +136,16 @@ class Finder:
         """Whether its operands still hold what they did, and had the gradients that they would have now."""
         is_tracked = state.grad_enabled and any(x._node for x in step.operands)
         is_same = step.writes == [x._memory.writes for x in step.operands]
-        return (
-            is_same and not self._is_written(step, step.operands) and not (is_tracked and step.node is None)
-        )
+        is_cut = is_tracked and step.node is None
+        return is_same and not (is_cut or self._is_written(step, step.operands))
 
     def _replace(self, path: list[_Step], v: TensorBase, out: TensorBase) -> None:
         q, turned_k = path[0].operands
         batch = np.broadcast_shapes(q.shape[:-2], turned_k.shape[:-2])
         # The fused op saves all three, so that none of them may change before backward.
         saves_more = out._node is not None and not (q._node and turned_k._node and v._node)
-        if (
-            saves_more
-            or len(v.shape) < 2
-            or out.shape[:-2] != batch
-            or not all(map(self._is_unchanged, path))
-        ):
+        fits = len(v.shape) >= 2 and out.shape[:-2] == batch
+        if saves_more or not (fits and all(map(self._is_unchanged, path))):
             return
         scores, k = _Scores(q.dtype), transposed(turned_k)
         masks = [x for x in path[1:] if x.op not in (softmax, dropout)]
@@ -158,7 +153,8 @@ class Finder:
             scores.follow(step)
         is_masked = any(x.op in (ops.add, ops.where) for x in masks)
         causal = is_masked and _is_causal(scores.bias, q.shape[-2], k.shape[-2])
-        bias, draw = scores.bias if is_masked and not causal else None, path[-1].operands or [None, None]
+        bias = scores.bias if is_masked and not causal else None
+        draw = path[-1].operands if path[-1].op is dropout else (None, None)
         fused, *by_products = attention.apply(q, k, v, bias, None, *draw, scale=scores.scale, causal=causal)
         if holds(quiet().run(_agrees, *[x._data for x in (q, k, v, scores.fills, *by_products)])):
             old = out._node

@@ -172,7 +172,8 @@ def normal_cdf(x: Any) -> Any:
 
 def normal_density(x: Any) -> Any:
     """Its derivative."""
-    return exp(-0.5 * x * x) * (1 / math.sqrt(2 * math.pi))
+    scaled = x * -math.sqrt(0.5)  # as above, so that a kernel's `erfc` shares this exponential
+    return exp(-(scaled * scaled)) * (1 / math.sqrt(2 * math.pi))
 
 
 gelu = elementwise(

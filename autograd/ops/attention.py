@@ -8,6 +8,7 @@ times inf is NaN. So they tell for which queries they are sound, and the definit
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -155,7 +156,7 @@ def _backward(
     return [to_scores @ k * scale, to_scores.mT @ q * scale, kept.mT @ grad, to_bias, None, None, None]
 
 
-def _multiply_adds(inputs: list[Shape], out: Shape) -> int:
+def _multiply_adds(inputs: Sequence[Shape], out: Shape) -> int:
     return math.prod(out[:-1]) * inputs[1][-2] * (inputs[1][-1] + out[-1])
 
 

@@ -14,11 +14,11 @@ from llvmlite import ir
 
 from autograd.kernels.attention.heads import Emitter, Head, Variant, finite_peak, higher
 from autograd.kernels.vectors.lanes import Lanes, fma, select
-from autograd.kernels.vectors.target import VECTOR_BYTES
+from autograd.kernels.vectors.target import CACHE_LINE, VECTOR_BYTES
 from autograd.kernels.vectors.vecmath import decay
 from autograd.kernels.vectors.words import Matrix, Variable, Word, each, while_below
 
-PANEL_BYTES, KEYS = 256, 64  # a block's rows, and how many: 16 KiB, which leaves room in the first cache
+PANEL_BYTES, KEYS = 256, 96  # the length and the number of a block's rows, which fit the first cache
 _DIAGONAL_BYTES = 128  # along the diagonal of a causal mask, blocks are smaller
 _INT32 = np.dtype(np.int32)
 
@@ -34,7 +34,7 @@ class _Queries(NamedTuple):
     number: Word  # of the head
     head: Head
     first: Word
-    count: Word
+    size: Word
     padded: Word  # to whole vectors
 
 
@@ -42,14 +42,14 @@ class _Keys(NamedTuple):
     """A block of keys, which the queries before the column `start` cannot see."""
 
     first: Word
-    count: Word
+    size: Word
     start: Word
 
 
 class _Blocks(Emitter):
     def __init__(self, name: str, variant: Variant) -> None:
         super().__init__(name, variant)
-        self.width = 2 * self.lanes  # so that one vector has work while the other waits
+        self.width = CACHE_LINE // self.dtype.itemsize  # narrow vectors work side by side
         self.turned_q, self.scores, self.bias = map(self.panel, (self.job.features, KEYS, KEYS))
         self.doubts = self.panel(1)  # NaN for a query that has met a number that is not finite
 
@@ -68,15 +68,15 @@ class _Blocks(Emitter):
     def visible_keys(self, queries: _Queries) -> Iterator[_Keys]:
         """Loop over the blocks of keys that some of the queries see, and put their masked scores in place."""
         job, builder, step = self.job, self.builder, _DIAGONAL_BYTES // self.dtype.itemsize
-        seen = queries.first + (job.causal * -1 + 1) * job.keys  # the last key that the first query may see
-        end, following = (seen + queries.count).at_most(job.keys), Variable(Word(builder, 0))
+        seen = queries.first + job.lead  # the last key that the first query may see
+        end, following = (seen + queries.size).at_most(job.keys), Variable(Word(builder, 0))
         with while_below(following, end) as first, contextlib.ExitStack() as stack:
             count = (seen + step - first).at_least(step).at_most(KEYS).at_most(end - first)
             keys = _Keys(first, count, (first - seen).at_least(0) // step * step)
             following.now = first + count
             if self.variant.mask:
                 self.routines.pack(
-                    queries.head.mask.at(queries.first, first).T, self.bias, count, queries.count
+                    queries.head.mask.at(queries.first, first).T, self.bias, count, queries.size
                 )
                 stack.enter_context(builder.if_then(self._shows_something(queries, keys)))
             self.keys_times(queries, keys, queries.head.k, job.features, self.turned_q, self.scores)
@@ -88,23 +88,22 @@ class _Blocks(Emitter):
             yield keys
 
     def _shows_something(self, queries: _Queries, keys: _Keys) -> ir.Value:
-        found = Variable(self.full(self.lanes, -np.inf))
-        with each(keys.start, queries.count, self.lanes) as c:
-            shown = Variable(self.full(self.lanes, 0).bits())
-            with each(0, keys.count) as r:
-                shown.now |= self.bias.at(r, c).load(self.lanes).bits() ^ found.start.bits()
-            is_query = c.ramp(self.lanes, _INT32) < queries.count.spread(self.lanes, _INT32)
-            found.now = select(is_query & (shown.now != 0), 0, found.now)
-        flags = ir.IntType(self.lanes)
-        return self.builder.icmp_unsigned("!=", self.builder.bitcast((found.now == 0).value, flags), flags(0))
+        lanes, hidden = self.lanes, self.full(self.lanes, -np.inf).bits()
+        shown = Variable(hidden.like(0))  # the bits in which any bias differs from -inf
+        with each(keys.start, queries.size, lanes) as c:
+            is_query = c.ramp(lanes, _INT32) < queries.size.spread(lanes, _INT32)
+            with each(0, keys.size) as r:
+                shown.now |= select(is_query, self.bias.at(r, c).load(lanes).bits() ^ hidden, 0)
+        flags = ir.IntType(lanes)
+        return self.builder.icmp_unsigned("!=", self.builder.bitcast((shown.now != 0).value, flags), flags(0))
 
     def _hide(self, queries: _Queries, keys: _Keys, seen: Word) -> None:
         """Every key and every query comes through here, if any is hidden. So this is where doubts arise."""
         width = self.width
-        with each(keys.start, queries.count, width) as c:
+        with each(keys.start, queries.size, width) as c:
             doubts = Variable(self.doubts.at(0, c).load(width))
             last_row = (seen + c - keys.first).at_most(KEYS).ramp(width, _INT32)
-            with each(0, keys.count) as r:
+            with each(0, keys.size) as r:
                 x = self.scores.at(r, c).load(width)
                 doubts.now = fma(x, 0, doubts.now)
                 x = x + self.bias.at(r, c).load(width) if self.variant.mask else x
@@ -115,14 +114,14 @@ class _Blocks(Emitter):
         self, queries: _Queries, keys: _Keys, x: Matrix, depth: Word, y: Matrix, out: Matrix
     ) -> None:
         """`out = x @ y`, for a matrix with a row for each key, and two panels."""
-        shape = keys.count, depth, queries.padded - keys.start
+        shape = keys.size, depth, queries.padded - keys.start
         self.routines.multiply(x.at(keys.first), y.at(0, keys.start), out.at(0, keys.start), shape)
 
     def add_over_keys(
         self, queries: _Queries, keys: _Keys, x: Matrix, rows: Word, y: Matrix, out: Matrix
     ) -> None:
         """`out += x.T @ y`, likewise."""
-        shape = rows, keys.count, queries.padded - keys.start
+        shape = rows, keys.size, queries.padded - keys.start
         self.routines.multiply(
             x.at(keys.first).T, y.at(0, keys.start), out.at(0, keys.start), shape, adds=True
         )
@@ -139,28 +138,28 @@ class _Forward(_Blocks):
         self.sums, self.peaks, self.totals = map(self.panel, (job.values, 1, 1))
         with self.items() as (number, block):
             queries = self.queries(number, self.head(number), block * job.height)
-            columns = queries.count.rounded_up(self.width)
+            columns = queries.size.rounded_up(self.width)
             self.fill(self.sums, job.values, columns)
             for row, start in (self.peaks, -np.inf), (self.totals, 0), (self.doubts, 0):
                 self.fill(row, 1, columns, start)
             with self.visible_keys(queries) as keys:
-                with each(keys.start, queries.count, self.width) as c:
+                with each(keys.start, queries.size, self.width) as c:
                     self._weigh(queries, keys, c)
                 self.add_over_keys(queries, keys, queries.head.v, job.values, self.scores, self.sums)
-            with each(0, queries.count, self.width) as c:
+            with each(0, queries.size, self.width) as c:
                 self._finish(queries, c)
-            self.routines.unpack(self.sums.T, queries.head.out.at(queries.first), queries.count, job.values)
+            self.routines.unpack(self.sums.T, queries.head.out.at(queries.first), queries.size, job.values)
         return self.builder.module
 
     def _weigh(self, queries: _Queries, keys: _Keys, c: Word) -> None:
         """Turn scores into weights relative to the peak so far. A new peak makes all earlier ones fade."""
         width, old_peak = self.width, self.peaks.at(0, c).load(self.width)
         peak, total = Variable(old_peak), Variable(self.full(width, 0))
-        with each(0, keys.count) as r:
+        with each(0, keys.size) as r:
             peak.now = higher(self.scores.at(r, c).load(width), peak.now)
         self.peaks.at(0, c).store(peak.now)
         base = finite_peak(peak.now)
-        with each(0, keys.count) as r:
+        with each(0, keys.size) as r:
             weight = decay(self.scores.at(r, c).load(width) - base)
             total.now += weight
             self.scores.at(r, c).store(
@@ -183,7 +182,7 @@ class _Forward(_Blocks):
             doubts.now = fma(x, 0, doubts.now)
         peak = finite_peak(self.peaks.at(0, c).load(width))
         for column, x in (head.peak, peak), (head.share, share), (head.is_sound, doubts.now == 0):
-            column.at(query).store(x, queries.count - c)
+            column.at(query).store(x, queries.size - c)
 
 
 class _Backward(_Blocks):
@@ -232,20 +231,18 @@ class _Backward(_Blocks):
                 (self.slopes, self.q, self.to_k, job.features),
             ):
                 operands = x.at(0, keys.start), y.at(keys.start), target.at(keys.first)
-                routines.multiply(*operands, (keys.count, seeing, columns), adds=True)
+                routines.multiply(*operands, (keys.size, seeing, columns), adds=True)
             self.add_over_keys(queries, keys, head.k, job.features, self.slopes, self.sums)
             if self.variant.differentiates_mask:
                 corner = head.to_mask.at(first + keys.start, keys.first)
-                routines.unpack(self.slopes.at(0, keys.start).T, corner, seeing, keys.count)
+                routines.unpack(self.slopes.at(0, keys.start).T, corner, seeing, keys.size)
         routines.unpack(self.sums.T, head.to_q.at(first), count, job.features, job.scale)
 
     def _through_softmax(self, queries: _Queries, keys: _Keys, c: Word) -> None:
         """From scores and the weights' gradients, to weights and the scores' gradients."""
         width, head, mean = self.width, queries.head, self.means.at(0, c).load(self.width)
-        peak, share = (
-            x.at(queries.first + c).load(width, queries.count - c) for x in (head.peak, head.share)
-        )
-        with each(0, keys.count) as r:
+        peak, share = (x.at(queries.first + c).load(width, queries.size - c) for x in (head.peak, head.share))
+        with each(0, keys.size) as r:
             weight = kept = decay(self.scores.at(r, c).load(width) - peak) * share
             slope = self.slopes.at(r, c).load(width)
             if self.variant.drops:

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 from llvmlite import ir
@@ -35,7 +35,7 @@ class Job(NamedTuple):
     features: Any  # of a query or a key
     values: Any  # the features of a value
     scale: Any  # as bits
-    causal: Any
+    lead: Any  # how many keys past its own place a query may see
     height: Any  # of a block of queries
     group: Any  # how many heads in a row share their keys and values
     parts: Any  # how many items share each head, or each group of heads
@@ -63,6 +63,13 @@ class Head(NamedTuple):
     to_mask: Any = None
 
 
+_Fields = TypeVar("_Fields", Job, Routines, Head)
+
+
+def _taken(kind: type[_Fields], words: Iterator[Word]) -> _Fields:
+    return kind._make(itertools.islice(words, len(kind._fields)))
+
+
 class Emitter:
     """The start of an attention kernel."""
 
@@ -72,12 +79,9 @@ class Emitter:
         self.lanes = lane_count(self.dtype)
         first, self._bases = frame.read(0), frame.read(1)
         words = map(first.read, itertools.count())
-        self.job, self.routines, self._row_steps, self._column_steps = (
-            kind(*itertools.islice(words, len(kind._fields))) for kind in (Job, Routines, Head, Head)
-        )
-        self._batch = first + 8 * sum(
-            map(len, (self.job, self.routines, self._row_steps, self._column_steps))
-        )
+        self.job, self.routines = _taken(Job, words), _taken(Routines, words)
+        self._row_steps, self._column_steps = _taken(Head, words), _taken(Head, words)
+        self._batch = first + 8 * (len(self.job) + len(self.routines) + 2 * len(Head._fields))
         seed, p, scratch = (self._bases.read(len(Head._fields) + i) for i in range(3))
         self._free = scratch + thread * self.job.room
         if variant.drops:

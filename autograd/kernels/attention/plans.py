@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,10 +24,13 @@ from autograd.kernels.vectors.lanes import BOOL, FLOAT32, FLOAT64
 from autograd.kernels.vectors.target import lane_count
 
 _ENOUGH_ITEMS, _QUERIES_IN_A_PART = 12, 256  # backward cuts groups of heads into parts if there are few
+_SOFTMAX_WORK = 32  # for each score, in the time of multiply-adds
 _LANES_FOR_A_ROW = 4  # queries go one at a time if they would fill no more than one lane in so many
 
 Array = np.ndarray
 Shape = tuple[int, ...]
+Inputs = Sequence[Any]  # q, k, v, bias, sees, seed and p
+Emit = Callable[[str, Variant], Any]
 
 
 class _Result:
@@ -41,108 +44,89 @@ class _Result:
 
 
 class _Attention:
-    """What both directions know. A plan keeps no operand alive."""
+    """What both directions know of the op's inputs. A plan keeps none of them alive."""
 
-    def __init__(
-        self, q: Array, k: Array, v: Array, mask: Array | None, drops: bool, **settings: Any
-    ) -> None:
+    def __init__(self, inputs: Inputs, scale: float, causal: bool) -> None:
+        q, k, v, mask = _matrices(inputs)
         self.batch = np.broadcast_shapes(q.shape[:-2], k.shape[:-2], v.shape[:-2])
-        self.sizes = q.shape[-2], k.shape[-2], q.shape[-1], v.shape[-1]
-        self.dtype, self.heads = q.dtype, math.prod(self.batch)
-        self.variant = Variant(q.dtype.name, None if mask is None else mask.dtype.name, drops)
-        self.scale, self.causal = routines.as_word(settings["scale"]), int(settings["causal"])
-        scores = (*self.batch, *self.sizes[:2])
-        self.inputs = (
-            *map(layout_of, (q, k, v)),
-            None if mask is None else layout_of(np.broadcast_to(mask, scores)),
-        )
-        self.column = _Result((*scores[:-1], 1), q.dtype)
+        self.sizes = queries, keys, _, values = q.shape[-2], k.shape[-2], q.shape[-1], v.shape[-1]
+        self.dtype, self.heads, self.lanes = q.dtype, math.prod(self.batch), lane_count(q.dtype)
+        self.variant = Variant(q.dtype.name, None if mask is None else mask.dtype.name, inputs[5] is not None)
+        self.scale, self.lead = routines.as_word(scale), 0 if causal else keys
+        self.scores = (*self.batch, queries, keys)
+        self.layouts = [*map(layout_of, (q, k, v)), None]
+        if mask is not None:
+            self.layouts[3] = layout_of(np.broadcast_to(mask, self.scores))
+        columns = [_Result((*self.batch, queries, 1), dtype) for dtype in (q.dtype, q.dtype, BOOL)]
+        self.results = _Result((*self.batch, queries, values), q.dtype, q), *columns
 
         self.height = blocks.PANEL_BYTES // q.itemsize
-        if not self.causal:  # even blocks, since a narrow one makes poor use of the tile
-            even = ceil_div(self.sizes[0], ceil_div(self.sizes[0], self.height))
-            self.height = ceil_div(even, lane_count(q.dtype)) * lane_count(q.dtype)
+        if not causal:  # even blocks, since a narrow one makes poor use of the tile
+            self.height = ceil_div(queries, ceil_div(queries, self.height) * self.lanes) * self.lanes
+        are_vectors = all(x.strides[-1] == x.itemsize and x.shape[-1] % self.lanes == 0 for x in (k, v))
+        self.goes_by_rows = are_vectors and queries <= max(1, self.lanes // _LANES_FOR_A_ROW)
 
-    def kernel(self, emit: Callable[..., Any], layouts: Head, parts: int, room: int, group: int = 1) -> Plan:
-        """A function of the `Head` of arrays, the seed and `p`."""
-        queries, keys, features, values = self.sizes
+    def kernel(
+        self, emit: Emit, others: Sequence[Layout | None], parts: int, room: int, group: int = 1
+    ) -> Plan:
+        """A function of the op's inputs, and the rest of a `Head`, which lies as the `others` say."""
+        (queries, keys, features, values), layouts = self.sizes, Head(*self.layouts, *others)
         items = self.heads // group * parts
-        work = self.heads * max(queries, lane_count(self.dtype)) * keys * (features + values + 32)
+        work = self.heads * max(queries, self.lanes) * keys * (features + values + _SOFTMAX_WORK)
         each = ceil_div(items, min(items, max(1, work // TASK_WORK)))
-        job = Job(
-            *self.sizes,
-            self.scale,
-            self.causal,
-            self.height,
-            group,
-            parts,
-            items,
-            each,
-            room,
-            len(self.batch),
-        )
-        words = [*job, *routines.addresses(self.dtype, self.variant.mask == BOOL.name)]
-        for axis in -2, -1:
-            words += [x.steps[axis] if x else 0 for x in layouts]
+        tasks = self.height, group, parts, items, each, room
+        words = [*Job(*self.sizes, self.scale, self.lead, *tasks, len(self.batch))]
+        words += routines.addresses(self.dtype, self.variant.mask == BOOL.name)
+        words += [x.steps[axis] if x else 0 for axis in (-2, -1) for x in layouts]
         steps = [batch_steps(x, self.batch) if x else [0] * len(self.batch) for x in layouts]
         for dim in reversed(range(len(self.batch))):
             words += self.batch[dim], *[x[dim] for x in steps]
         launch = Launch(address_of(emit, self.variant), ceil_div(items, each), words)
         on_threads = functools.cache(lambda threads: replayable([launch._replace(most_threads=threads)]))
 
-        def run(arrays: Head, seed: Array | None, p: Array | None) -> None:
+        def run(inputs: Inputs, *arrays: Array | None) -> None:
             threads = min(get_num_threads(), launch.tasks)
-            on_threads(threads)(
-                *arrays, seed, p, buffers.empty(max(threads * room, buffers.POOLED_BYTES), np.uint8)
-            )
+            scratch = buffers.empty(max(threads * room, buffers.POOLED_BYTES), np.uint8)  # on a cache line
+            on_threads(threads)(*Head(*_matrices(inputs), *arrays), *inputs[5:], scratch)
 
         return run
 
-    def goes_by_rows(self) -> bool:
-        """Whether the queries are too few for blocks."""
-        lanes = lane_count(self.dtype)
-        are_vectors = all(x.steps[-1] == 1 and x.shape[-1] % lanes == 0 for x in self.inputs[1:3])
-        return are_vectors and self.sizes[0] <= max(1, lanes // _LANES_FOR_A_ROW)
-
-    def forward(self, q: Array, by_rows: bool) -> Plan:
+    def forward(self, by_rows: bool) -> Plan:
         """The plan of the result and its by-products."""
-        queries, keys, features, values = self.sizes
-        out = _Result((*self.batch, queries, values), self.dtype, q)
-        results = out, self.column, self.column, _Result(self.column.layout.shape, BOOL)
-        layouts = Head(*self.inputs, *[x.layout for x in results])
+        (queries, keys, features, values), results = self.sizes, self.results
+        layouts = [x.layout for x in results]
         if by_rows:
-            run = self.kernel(
-                rows.emit_attention_rows, layouts, queries, rows.room(keys, features, values, q.dtype)
-            )
+            room = rows.room(keys, features, values, self.dtype)
+            run = self.kernel(rows.emit_attention_rows, layouts, queries, room)
         else:
             parts = ceil_div(queries, self.height)
             run = self.kernel(blocks.emit_attention, layouts, parts, blocks.room(features, values))
 
-        def attend(
-            q: Array, k: Array, v: Array, bias: Any, sees: Any, seed: Any, p: Any
-        ) -> tuple[Array, ...]:
+        def attend(*inputs: Any) -> tuple[Array, ...]:
             made = [x.new() for x in results]
-            run(Head(q, k, v, sees if bias is None else bias, *made), seed, p)
+            run(inputs, *made)
             return tuple(made)
 
         return attend
 
 
-def _attention_of(q: Array, k: Array, v: Array, bias: Any, sees: Any, seed: Any, **settings: Any) -> Any:
-    floats = [x for x in (q, k, v, bias) if x is not None]
-    if q.dtype not in (FLOAT32, FLOAT64) or not all(
-        x.dtype == q.dtype and x.flags.aligned and x.size for x in floats
-    ):
-        return None
-    return _Attention(q, k, v, sees if bias is None else bias, seed is not None, **settings)
+def _matrices(inputs: Inputs) -> tuple[Array, Array, Array, Array | None]:
+    q, k, v, bias, sees, _, _ = inputs
+    return q, k, v, sees if bias is None else bias
 
 
-def plan_attention(
-    q: Array, k: Array, v: Array, bias: Any, sees: Any, seed: Any, p: Any, **settings: Any
-) -> Any:
+def _suit_kernels(*arrays: Array | None) -> bool:
+    given = [x for x in arrays if x is not None]
+    is_alike = all(x.dtype == given[0].dtype and x.flags.aligned and x.size for x in given)
+    return is_alike and given[0].dtype in (FLOAT32, FLOAT64)
+
+
+def plan_attention(*inputs: Any, scale: float, causal: bool) -> Plan | None:
     """The plan of `ops.attention`."""
-    attention = _attention_of(q, k, v, bias, sees, seed, **settings)
-    return attention and attention.forward(q, attention.goes_by_rows())
+    if not _suit_kernels(*inputs[:4]):
+        return None
+    attention = _Attention(inputs, scale, causal)
+    return attention.forward(attention.goes_by_rows)
 
 
 @Dispatcher
@@ -152,12 +136,12 @@ def _sum_of_parts(x: Array, *, parts: int) -> Array:
 
 def plan_attention_grad(grad: Array, wanted: tuple[bool, ...], *saved: Any) -> Plan | None:
     """The plan of its gradients. The engine sums those of the inputs that broadcast."""
-    q, k, v, bias, sees, seed, _, out, peak, share, scale, causal = saved
-    attention = _attention_of(q, k, v, bias, sees, seed, scale=scale, causal=causal)
-    if not (attention and grad.dtype == q.dtype and grad.flags.aligned):
+    *inputs, out, peak, share, scale, causal = saved
+    if not _suit_kernels(grad, *inputs[:4]):
         return None
+    attention, (q, k, v) = _Attention(inputs, scale, causal), inputs[:3]
     # A row's scores are summed in another order. If they are large, its peak would not be a block's.
-    again = attention.forward(q, by_rows=False) if attention.goes_by_rows() else None
+    again = attention.forward(by_rows=False) if attention.goes_by_rows else None
     attention.variant = attention.variant._replace(differentiates_mask=wanted[3])
 
     batch, (queries, keys, features, values) = attention.batch, attention.sizes
@@ -171,24 +155,16 @@ def plan_attention_grad(grad: Array, wanted: tuple[bool, ...], *saved: Any) -> P
         _Result((*groups, parts * keys, features), q.dtype, k),
         _Result((*groups, parts * keys, values), q.dtype, v),
     ]
-    scores = Layout.dense((*batch, queries, keys), range(len(batch) + 2))
-    given = [*map(layout_of, (out, peak, share)), None, layout_of(grad)]
-    layouts = Head(*attention.inputs, *given, *[x.layout for x in results], scores)
-    room = blocks.room(features, values)
-    run = attention.kernel(blocks.emit_attention_grad, layouts, parts, room, group)
+    scores = Layout.dense(attention.scores, range(len(batch) + 2))
+    layouts = *map(layout_of, (out, peak, share)), None, layout_of(grad), *[x.layout for x in results], scores
+    run = attention.kernel(blocks.emit_attention_grad, layouts, parts, blocks.room(features, values), group)
 
     def differentiate(grad: Array, _: Any, *saved: Any) -> list[Array | None]:
-        q, k, v, bias, sees, seed, p, out, peak, share = saved[:10]
-        peak, share = again(*saved[:7])[1:3] if again else (peak, share)
+        *inputs, out, peak, share, _, _ = saved
+        peak, share = again(*inputs)[1:3] if again else (peak, share)
         to_q, *others = [x.new() for x in results]
-        to_bias = buffers.zeros(scores.shape, q.dtype) if wanted[3] else None
-        run(
-            Head(
-                q, k, v, sees if bias is None else bias, out, peak, share, None, grad, to_q, *others, to_bias
-            ),
-            seed,
-            p,
-        )
+        to_bias = buffers.zeros(scores.shape, grad.dtype) if wanted[3] else None
+        run(inputs, out, peak, share, None, grad, to_q, *others, to_bias)
         others = [_sum_of_parts(x, parts=parts) if parts > 1 else x for x in others]
         return [to_q, *others, to_bias, None, None, None]
 

@@ -40,7 +40,7 @@ class _Rows(Emitter):
         self.scores, self.bias = (self.scratch(1, job.keys.rounded_up(lanes)) for _ in range(2))
         with self.items() as (number, query):
             head, doubts = self.head(number), Variable(self.full(lanes, 0))
-            keys = (query + 1 + (job.causal * -1 + 1) * job.keys).at_most(job.keys)
+            keys = (query + 1 + job.lead).at_most(job.keys)
             peak, total = finite_peak(self._score(head, query, keys, doubts)), Variable(self.full(lanes, 0))
             with each(0, keys, lanes) as key:
                 weight = decay(self.scores.at(0, key).load(lanes) - peak.spread(lanes))

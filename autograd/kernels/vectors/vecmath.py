@@ -352,10 +352,11 @@ def _fit_erfc(degree: int) -> list[float]:
 
 
 def _erfc_of_size(x: Lanes) -> Lanes:
-    x = _at_most(abs(x), 28)
+    # LLVM computes this only once, if a derivative beside it needs the same.
+    bell, x = exp(-(x * x)), _at_most(abs(x), 28)
     inverse, square = 1 / (x + 3), x * x
     flat = _polynomial((x - 3) * inverse, _fit_erfc(_by_precision(x, 9, 22))) * inverse
-    return exp(-square) * fma(flat, fma(-x, x, square), flat)  # with what the square rounded away
+    return bell * fma(flat, fma(-x, x, square), flat)  # with what the square rounded away
 
 
 def erfc(x: Lanes) -> Lanes:
