@@ -242,6 +242,9 @@ def conv2d_input_grad(
     if not (grad.size and math.prod(shape)):
         return fill(empty_channels_last(shape, grad.dtype), 0)
     grad, weight = aligned(grad), aligned(weight)
+    if grad.shape[2:] == (1, 1) and geometry.dilation == (1, 1):
+        # With one window the stride is free. This one gives each tap a phase, and so multiplies no padding.
+        geometry = geometry._replace(stride=tuple(map(max, geometry.stride, weight.shape[2:])))
     if _has_thin_phases(weight, geometry):
         result = witness = _phases_as_channels(grad, weight, geometry, input_size)
         backwards = weight[None].swapaxes(1, 2)
