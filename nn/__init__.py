@@ -6,14 +6,17 @@ from typing import TYPE_CHECKING, Any
 
 from nn import functional, init, utils
 from nn.layers.activation import (
+    CELU,
     ELU,
     GELU,
     GLU,
     SELU,
+    AlphaDropout,
     Dropout,
     Dropout1d,
     Dropout2d,
     Dropout3d,
+    Hardshrink,
     Hardsigmoid,
     Hardswish,
     Hardtanh,
@@ -27,15 +30,20 @@ from nn.layers.activation import (
     Sigmoid,
     SiLU,
     Softmax,
+    Softmin,
     Softplus,
+    Softshrink,
     Softsign,
     Step,
     Tanh,
+    Tanhshrink,
+    Threshold,
 )
 from nn.layers.attention import MultiheadAttention
+from nn.layers.bags import EmbeddingBag
 from nn.layers.blocks import BasicBlock, Bottleneck, ConvBlock, Inception
 from nn.layers.containers import ModuleDict, ModuleList, ParameterDict, ParameterList, Sequential
-from nn.layers.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d
+from nn.layers.convolution import Conv1d, Conv2d, Conv3d, ConvTranspose1d, ConvTranspose2d, ConvTranspose3d
 from nn.layers.lazy import (
     LazyBatchNorm1d,
     LazyBatchNorm2d,
@@ -47,7 +55,7 @@ from nn.layers.lazy import (
     LazyConvTranspose2d,
     LazyLinear,
 )
-from nn.layers.linear import Embedding, Linear, Maxout
+from nn.layers.linear import Bilinear, Embedding, Linear, Maxout
 from nn.layers.loss import (
     BCELoss,
     BCEWithLogitsLoss,
@@ -59,6 +67,17 @@ from nn.layers.loss import (
     NLLLoss,
     SmoothL1Loss,
 )
+from nn.layers.margins import (
+    CosineEmbeddingLoss,
+    CTCLoss,
+    GaussianNLLLoss,
+    HingeEmbeddingLoss,
+    MarginRankingLoss,
+    MultiMarginLoss,
+    PoissonNLLLoss,
+    SoftMarginLoss,
+    TripletMarginLoss,
+)
 from nn.layers.normalization import (
     BatchNorm1d,
     BatchNorm2d,
@@ -69,6 +88,7 @@ from nn.layers.normalization import (
     InstanceNorm2d,
     InstanceNorm3d,
     LayerNorm,
+    LocalResponseNorm,
     PairwiseDistance,
     RMSNorm,
 )
@@ -85,9 +105,13 @@ from nn.layers.pooling import (
     MaxPool1d,
     MaxPool2d,
     MaxPool3d,
+    MaxUnpool1d,
+    MaxUnpool2d,
+    MaxUnpool3d,
 )
 from nn.layers.recurrent import GRU, LSTM, RNN, ConvLSTM, ConvLSTMCell, GRUCell, LSTMCell, RNNBase, RNNCell
 from nn.layers.reshaping import (
+    ChannelShuffle,
     CircularPad1d,
     CircularPad2d,
     ConstantPad1d,
@@ -140,6 +164,10 @@ __all__ = [
     "Buffer", "DataParallel", "LazyBatchNorm1d", "LazyBatchNorm2d", "LazyBatchNorm3d", "LazyConv1d",
     "LazyConv2d", "LazyConv3d", "LazyConvTranspose1d", "LazyConvTranspose2d", "LazyLinear",
     "UninitializedBuffer", "UninitializedParameter", "UpsamplingBilinear2d", "UpsamplingNearest2d",
+    "CELU", "AlphaDropout", "Hardshrink", "Softmin", "Softshrink", "Tanhshrink", "Threshold", "EmbeddingBag",
+    "ConvTranspose3d", "Bilinear", "CosineEmbeddingLoss", "CTCLoss", "GaussianNLLLoss", "HingeEmbeddingLoss",
+    "MarginRankingLoss", "MultiMarginLoss", "PoissonNLLLoss", "SoftMarginLoss", "TripletMarginLoss",
+    "LocalResponseNorm", "MaxUnpool1d", "MaxUnpool2d", "MaxUnpool3d", "ChannelShuffle",
     "Module", "Parameter", "summary", "functional", "init", "utils", "ReLU", "ReLU6", "LeakyReLU", "PReLU",
     "ELU", "GELU", "SiLU", "SELU", "Mish", "Hardsigmoid", "Hardswish", "Softsign", "Softplus", "Hardtanh",
     "Sigmoid", "Step", "Tanh", "LogSigmoid", "GLU", "Softmax", "LogSoftmax", "Dropout", "Dropout1d",

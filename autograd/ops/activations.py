@@ -38,6 +38,7 @@ def _elu_rule(grad: Any, x: Any, alpha: float) -> Any:
 
 
 _SELU_SCALE, _SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
+SELU_FLOOR = -_SELU_SCALE * _SELU_ALPHA
 elu = elementwise("elu", _elu, _elu_rule, floating=True)
 selu = elementwise(
     "selu",

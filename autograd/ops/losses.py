@@ -64,7 +64,8 @@ class Summed(Op):
         )
 
 
-def _loss(name: str, term: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Summed:
+def summed_loss(name: str, term: Callable[..., Any], *rules: Callable[..., Any], **options: Any) -> Summed:
+    """A loss, from its elementwise term and the rules of that."""
     return Summed(elementwise(name, term, *rules, floating=True, **options))
 
 
@@ -81,13 +82,13 @@ weighted = Summed(weigh)
 
 # Losses of a difference.
 
-mse = _loss(
+mse = summed_loss(
     "mse_loss",
     lambda x, y: square(x - y),
     lambda grad, x, y: (x - y) * (2 * grad),
     lambda grad, x, y: (y - x) * (2 * grad),
 )
-l1 = _loss(
+l1 = summed_loss(
     "l1_loss",
     lambda x, y: abs(x - y),
     lambda grad, x, y: grad * sign(x - y),
@@ -105,13 +106,13 @@ def _huber(x: Any, y: Any, *, delta: float) -> Any:
     return slope * (error - 0.5 * slope)
 
 
-huber = _loss(
+huber = summed_loss(
     "huber_loss",
     _huber,
     lambda grad, x, y, delta: grad * _huber_slope(x - y, delta),
     lambda grad, x, y, delta: grad * _huber_slope(y - x, delta),
 )
-smooth_l1 = _loss(
+smooth_l1 = summed_loss(
     "smooth_l1_loss",
     lambda x, y, *, beta: _huber(x, y, delta=beta) / beta,
     lambda grad, x, y, beta: grad * (_huber_slope(x - y, beta) / beta),
@@ -144,7 +145,7 @@ def _binary_cross_entropy_by_target(grad: Any, x: Any) -> Any:
     return grad * (no - yes)
 
 
-binary_cross_entropy = _loss(
+binary_cross_entropy = summed_loss(
     "binary_cross_entropy",
     _binary_cross_entropy,
     lambda grad, x, target: grad * (x - target) / _at_least(x * (1 - x), 1e-12),
@@ -171,7 +172,7 @@ def _with_logits_by_target(grad: Any, x: Any, pos_weight: Any) -> Any:
     return -grad * (x if pos_weight is None else weigh(pos_weight, logsigmoid(x)) - logsigmoid(-x))
 
 
-binary_cross_entropy_with_logits = _loss(
+binary_cross_entropy_with_logits = summed_loss(
     "binary_cross_entropy_with_logits",
     _with_logits,
     _with_logits_by_x,
@@ -192,7 +193,7 @@ def _kl_div_by_target(grad: Any, x: Any, target: Any, log_target: bool) -> Any:
     return weigh(grad, where(target == 0, 0, log(where(target == 0, 1, target)) + 1) - x)
 
 
-kl_div = _loss(
+kl_div = summed_loss(
     "kl_div",
     _kl_div,
     lambda grad, target, log_target: weigh(exp(target) if log_target else target, -grad),

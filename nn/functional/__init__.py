@@ -1,10 +1,12 @@
 """The layers as functions, with no state of their own. Names and arguments are those of PyTorch."""
 
 from nn.functional.activations import (
+    celu,
     elu,
     gelu,
     glu,
     gumbel_softmax,
+    hardshrink,
     hardsigmoid,
     hardswish,
     hardtanh,
@@ -20,15 +22,27 @@ from nn.functional.activations import (
     sigmoid,
     silu,
     softmax,
+    softmin,
     softplus,
+    softshrink,
     softsign,
     step,
     tanh,
+    tanhshrink,
+    threshold,
 )
 from nn.functional.attention import scaled_dot_product_attention
-from nn.functional.convolution import conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d
-from nn.functional.dense import embedding, linear, one_hot
-from nn.functional.dropouts import dropout, dropout1d, dropout2d, dropout3d
+from nn.functional.bags import embedding_bag
+from nn.functional.convolution import (
+    conv1d,
+    conv2d,
+    conv3d,
+    conv_transpose1d,
+    conv_transpose2d,
+    conv_transpose3d,
+)
+from nn.functional.dense import bilinear, embedding, linear, one_hot
+from nn.functional.dropouts import alpha_dropout, dropout, dropout1d, dropout2d, dropout3d
 from nn.functional.losses import (
     binary_cross_entropy,
     binary_cross_entropy_with_logits,
@@ -40,14 +54,27 @@ from nn.functional.losses import (
     nll_loss,
     smooth_l1_loss,
 )
+from nn.functional.margins import (
+    cosine_embedding_loss,
+    ctc_loss,
+    gaussian_nll_loss,
+    hinge_embedding_loss,
+    margin_ranking_loss,
+    multi_margin_loss,
+    poisson_nll_loss,
+    soft_margin_loss,
+    triplet_margin_loss,
+)
 from nn.functional.normalization import (
     batch_norm,
     cosine_similarity,
     group_norm,
     instance_norm,
     layer_norm,
+    local_response_norm,
     normalize,
     pairwise_distance,
+    pdist,
     rms_norm,
 )
 from nn.functional.pooling import (
@@ -64,7 +91,17 @@ from nn.functional.pooling import (
     max_pool2d,
     max_pool3d,
 )
-from nn.functional.resizing import fold, interpolate, pad, pixel_shuffle, pixel_unshuffle, unfold
+from nn.functional.resizing import (
+    channel_shuffle,
+    fold,
+    interpolate,
+    pad,
+    pixel_shuffle,
+    pixel_unshuffle,
+    unfold,
+)
+from nn.functional.unpooling import max_unpool1d, max_unpool2d, max_unpool3d
+from nn.functional.warping import affine_grid, grid_sample
 
 __all__ = [
     "gumbel_softmax",
@@ -74,32 +111,45 @@ __all__ = [
     "adaptive_max_pool1d",
     "adaptive_max_pool2d",
     "adaptive_max_pool3d",
+    "affine_grid",
+    "alpha_dropout",
     "avg_pool1d",
     "avg_pool2d",
     "avg_pool3d",
     "batch_norm",
+    "bilinear",
     "binary_cross_entropy",
     "binary_cross_entropy_with_logits",
+    "celu",
+    "channel_shuffle",
     "conv1d",
     "conv2d",
     "conv3d",
     "conv_transpose1d",
     "conv_transpose2d",
+    "conv_transpose3d",
+    "cosine_embedding_loss",
     "cosine_similarity",
     "cross_entropy",
+    "ctc_loss",
     "dropout",
     "dropout1d",
     "dropout2d",
     "dropout3d",
     "elu",
     "embedding",
+    "embedding_bag",
     "fold",
+    "gaussian_nll_loss",
     "gelu",
     "glu",
+    "grid_sample",
     "group_norm",
+    "hardshrink",
     "hardsigmoid",
     "hardswish",
     "hardtanh",
+    "hinge_embedding_loss",
     "huber_loss",
     "instance_norm",
     "interpolate",
@@ -108,20 +158,28 @@ __all__ = [
     "layer_norm",
     "leaky_relu",
     "linear",
+    "local_response_norm",
     "log_softmax",
     "logsigmoid",
+    "margin_ranking_loss",
     "max_pool1d",
     "max_pool2d",
     "max_pool3d",
+    "max_unpool1d",
+    "max_unpool2d",
+    "max_unpool3d",
     "mish",
     "mse_loss",
+    "multi_margin_loss",
     "nll_loss",
     "normalize",
     "one_hot",
     "pad",
     "pairwise_distance",
+    "pdist",
     "pixel_shuffle",
     "pixel_unshuffle",
+    "poisson_nll_loss",
     "prelu",
     "relu",
     "relu6",
@@ -132,10 +190,16 @@ __all__ = [
     "sigmoid",
     "silu",
     "smooth_l1_loss",
+    "soft_margin_loss",
     "softmax",
+    "softmin",
     "softplus",
+    "softshrink",
     "softsign",
     "step",
     "tanh",
+    "tanhshrink",
+    "threshold",
+    "triplet_margin_loss",
     "unfold",
 ]

@@ -9,6 +9,7 @@ from autograd import Tensor
 from autograd.core import as_tensor
 from autograd.core.views.strides import in_c_order
 from autograd.ops import activations as ops
+from autograd.ops import shrinkages
 from autograd.ops.normalization import per_channel
 from nn.functional.arguments import check_choice, explained, run, shaped
 
@@ -56,6 +57,14 @@ def prelu(input: Any, weight: Any) -> Tensor:
 def elu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
     """`input` where it is positive, and `alpha * (exp(input) - 1)` elsewhere."""
     return run(ops.elu.apply, input, inplace, alpha=float(alpha))
+
+
+@explained
+def celu(input: Any, alpha: float = 1.0, inplace: bool = False) -> Tensor:
+    """`input` where it is positive, and `alpha * (exp(input / alpha) - 1)` elsewhere."""
+    if alpha == 0:
+        raise ValueError("alpha must not be 0")
+    return run(shrinkages.celu.apply, input, inplace, alpha=float(alpha))
 
 
 def selu(input: Any, inplace: bool = False) -> Tensor:
@@ -109,6 +118,29 @@ def softplus(input: Any, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     return ops.softplus.apply(input, beta=float(beta), threshold=float(threshold))
 
 
+def hardshrink(input: Any, lambd: float = 0.5) -> Tensor:
+    """0 within `lambd` of 0, and `input` elsewhere."""
+    return shrinkages.hardshrink.apply(input, width=float(lambd))
+
+
+@explained
+def softshrink(input: Any, lambd: float = 0.5) -> Tensor:
+    """`input`, moved towards 0 by `lambd`, but not past it."""
+    if not lambd >= 0:
+        raise ValueError(f"lambd must not be negative, and is {lambd}")
+    return shrinkages.softshrink.apply(input, width=float(lambd))
+
+
+def tanhshrink(input: Any) -> Tensor:
+    """`input - tanh(input)`, accurate near 0."""
+    return shrinkages.tanhshrink.apply(input)
+
+
+def threshold(input: Any, threshold: float, value: float, inplace: bool = False) -> Tensor:
+    """`value` up to `threshold`, and `input` above it."""
+    return run(shrinkages.threshold.apply, input, inplace, limit=float(threshold), value=float(value))
+
+
 def softsign(input: Any) -> Tensor:
     """`input / (1 + abs(input))`."""
     return ops.softsign.apply(input)
@@ -156,3 +188,8 @@ def gumbel_softmax(
     if not hard:
         return soft
     return ag.zeros_like(soft).scatter(dim, soft.argmax(dim, keepdim=True), 1.0) + (soft - soft.detach())
+
+
+def softmin(input: Any, dim: int | None = None, _stacklevel: int = 3, dtype: Any = None) -> Tensor:
+    """`softmax(-input)`."""
+    return softmax(-as_tensor(input), dim, dtype=dtype)

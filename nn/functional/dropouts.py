@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from autograd import Tensor
 from autograd.core import as_tensor, wrap
 from autograd.ops import draws
+from autograd.ops.activations import SELU_FLOOR
 from nn.functional.arguments import explained, run, with_batch
 
 
@@ -53,3 +55,15 @@ def dropout2d(input: Any, p: float = 0.5, training: bool = True, inplace: bool =
 def dropout3d(input: Any, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor:
     """`dropout` of whole channels of (N, C, D, H, W) or (C, D, H, W)."""
     return _drop_channels(input, p, training, inplace, 3)
+
+
+def _to_the_floor(x: Any, p: float) -> Tensor:
+    return (_drop(x - SELU_FLOOR, p, True, False) + SELU_FLOOR) * math.sqrt((1 - p) / (1 + p * SELU_FLOOR**2))
+
+
+@explained
+def alpha_dropout(input: Any, p: float = 0.5, training: bool = False, inplace: bool = False) -> Tensor:
+    """Dropout to the lowest value of `selu`, rescaled so that a mean of 0 and a variance of 1 remain."""
+    if not (training and p):
+        return _drop(input, p, False, inplace)
+    return run(_to_the_floor, as_tensor(input), inplace, p)

@@ -18,9 +18,10 @@ from nn.functional.tally import Classes, reported
 _REDUCTIONS = "mean", "sum", "none"
 
 
-def _reduction(
+def reduction_of(
     reduction: str, size_average: bool | None = None, reduce: bool | None = None, choices: Any = _REDUCTIONS
 ) -> str:
+    """The reduction that the arguments ask for, in either spelling."""
     if size_average is None and reduce is None:
         check_choice("reduction", reduction, choices)
         return reduction
@@ -36,7 +37,7 @@ def _pair(input: Any, target: Any) -> tuple[Tensor, Tensor]:
     return x if x.dtype.kind in "fc" else x.to(y.dtype if y.dtype.kind == "f" else ag.get_default_dtype()), y
 
 
-def _loss(
+def elementwise_loss(
     op: ops.Summed,
     inputs: tuple[Any, ...],
     reduction: str,
@@ -68,8 +69,8 @@ def mse_loss(
     weight: Any = None,
 ) -> Tensor:
     """The squared difference. The target must have the input's shape."""
-    (x, y), reduction = _pair(input, target), _reduction(reduction, size_average, reduce)
-    return _loss(ops.mse, (x, y), reduction, shaped("weight", weight, x.shape), weighted_mean=True)
+    (x, y), reduction = _pair(input, target), reduction_of(reduction, size_average, reduce)
+    return elementwise_loss(ops.mse, (x, y), reduction, shaped("weight", weight, x.shape), weighted_mean=True)
 
 
 @explained
@@ -82,8 +83,8 @@ def l1_loss(
     weight: Any = None,
 ) -> Tensor:
     """The absolute difference. The target must have the input's shape."""
-    (x, y), reduction = _pair(input, target), _reduction(reduction, size_average, reduce)
-    return _loss(ops.l1, (x, y), reduction, shaped("weight", weight, x.shape), weighted_mean=True)
+    (x, y), reduction = _pair(input, target), reduction_of(reduction, size_average, reduce)
+    return elementwise_loss(ops.l1, (x, y), reduction, shaped("weight", weight, x.shape), weighted_mean=True)
 
 
 @explained
@@ -95,7 +96,7 @@ def huber_loss(
         raise ValueError(f"delta must be positive, not {delta}")
     x, y = _pair(input, target)
     weight = shaped("weight", weight, x.shape)
-    return _loss(ops.huber, (x, y), _reduction(reduction), weight, delta=float(delta))
+    return elementwise_loss(ops.huber, (x, y), reduction_of(reduction), weight, delta=float(delta))
 
 
 @explained
@@ -110,10 +111,10 @@ def smooth_l1_loss(
     """`huber_loss / beta`: the absolute difference, with its corner rounded within `beta` of 0."""
     if not beta >= 0:
         raise ValueError(f"beta must not be negative, and is {beta}")
-    reduction = _reduction(reduction, size_average, reduce)
+    reduction = reduction_of(reduction, size_average, reduce)
     if beta == 0:
         return l1_loss(input, target, reduction=reduction)
-    return _loss(ops.smooth_l1, _pair(input, target), reduction, beta=float(beta))
+    return elementwise_loss(ops.smooth_l1, _pair(input, target), reduction, beta=float(beta))
 
 
 def _classes(target: Tensor, scores: Tensor, batched: bool) -> Tensor:
@@ -161,7 +162,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """Minus the log-probability (N, C, ...) of each sample's class (N, ...). See `cross_entropy`."""
-    reduction = _reduction(reduction, size_average, reduce)
+    reduction = reduction_of(reduction, size_average, reduce)
     return _by_class(ops.nll, as_tensor(input), as_tensor(target), weight, ignore_index, reduction)
 
 
@@ -183,7 +184,7 @@ def cross_entropy(
     is the share of the target that is spread evenly over all classes.
     """
     input, target, op = as_tensor(input), as_tensor(target), ops.cross_entropy
-    reduction = _reduction(reduction, size_average, reduce)
+    reduction = reduction_of(reduction, size_average, reduce)
     if not 0 <= label_smoothing <= 1:
         raise ValueError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     if target.dtype.kind == "f" and target.shape == input.shape:
@@ -203,8 +204,8 @@ def binary_cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """`-target * log(input) - (1 - target) * log(1 - input)`, with logarithms no lower than -100."""
-    reduction = _reduction(reduction, size_average, reduce)
-    return _loss(ops.binary_cross_entropy, _pair(input, target), reduction, weight)
+    reduction = reduction_of(reduction, size_average, reduce)
+    return elementwise_loss(ops.binary_cross_entropy, _pair(input, target), reduction, weight)
 
 
 @explained
@@ -218,10 +219,10 @@ def binary_cross_entropy_with_logits(
     pos_weight: Any = None,
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, also for huge logits. `pos_weight` weighs class 1."""
-    (x, y), reduction = _pair(input, target), _reduction(reduction, size_average, reduce)
+    (x, y), reduction = _pair(input, target), reduction_of(reduction, size_average, reduce)
     if pos_weight is not None:
         check_broadcasts("pos_weight", as_tensor(pos_weight), x.shape)
-    return _loss(ops.binary_cross_entropy_with_logits, (x, y, pos_weight), reduction, weight)
+    return elementwise_loss(ops.binary_cross_entropy_with_logits, (x, y, pos_weight), reduction, weight)
 
 
 @explained
@@ -238,6 +239,6 @@ def kl_div(
     The divergence as mathematics defines it is reduction "batchmean": the sum, over the batch size.
     """
     x, y = as_tensor(input), as_tensor(target)
-    reduction = _reduction(reduction, size_average, reduce, ("batchmean", *_REDUCTIONS))
+    reduction = reduction_of(reduction, size_average, reduce, ("batchmean", *_REDUCTIONS))
     check_broadcasts("the target", y, x.shape)
-    return _loss(ops.kl_div, (x, y), reduction, log_target=bool(log_target))
+    return elementwise_loss(ops.kl_div, (x, y), reduction, log_target=bool(log_target))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 
 import autograd as ag
 from autograd import Tensor
-from autograd.core import as_tensor
+from autograd.core import as_tensor, wrap
 from autograd.core.modes import state
 from autograd.functions.arguments import dims_of, floats
+from autograd.ops import local_response, reductions
 from autograd.ops import normalization as ops
-from autograd.ops import reductions
 from nn.functional.arguments import Sizes, explained, per_axis, shaped
 
 
@@ -196,3 +197,31 @@ def pairwise_distance(x1: Any, x2: Any, p: float = 2.0, eps: float = 1e-6, keepd
         return ag.linalg.vector_norm(a - b + eps, p, -1, keepdim=keepdim)
     dims = (ndim - 1,)
     return reductions.pairwise_distance.apply(a, b, dims=dims, keepdim=keepdim, p=float(p), eps=float(eps))
+
+
+@functools.lru_cache(4)
+def _above_diagonal(count: int) -> np.ndarray:
+    return np.flatnonzero(~np.tri(count, dtype=bool))
+
+
+@explained
+def pdist(input: Any, p: float = 2.0) -> Tensor:
+    """The `p`-norm of the difference of each pair of rows, in the order (0, 1), (0, 2), ..., (1, 2), ..."""
+    x = floats("pdist", input)
+    if x.ndim != 2 or not p >= 0:
+        raise ValueError(f"the input must be a matrix, and p at least 0, not {p}")
+    pairs = wrap(_above_diagonal(len(x)))
+    if p in (1, 2):
+        return ag.cdist(x, x, p).take(pairs)
+    return ag.norm(x[pairs // len(x)] - x[pairs % len(x)], p, 1)
+
+
+@explained
+def local_response_norm(
+    input: Any, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0
+) -> Tensor:
+    """Divide (N, C, ...) by `(k + alpha * m) ** beta`, for the mean square m of `size` nearby channels."""
+    (x,), (size,) = _with_channels(input, 3), per_axis("size", size, 1)
+    return local_response.local_response_norm.apply(
+        x, size=size, alpha=float(alpha), beta=float(beta), k=float(k)
+    )

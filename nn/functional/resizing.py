@@ -61,6 +61,7 @@ def pad(input: Any, pad: Sequence[int], mode: str = "constant", value: float | N
 
 
 _LINEAR_MODES = "linear", "bilinear", "trilinear"
+_FILTERS = dict.fromkeys(_LINEAR_MODES, "linear") | {"bicubic": "cubic"}
 
 
 def _scale_factors(scale_factor: Any, rank: int) -> list[float]:
@@ -74,15 +75,22 @@ def _scale_factors(scale_factor: Any, rank: int) -> list[float]:
 
 @remembered
 def _resized(
-    shape: tuple[int, ...], size: Any, scale_factor: Any, mode: str, align_corners: Any, recompute: Any
+    shape: tuple[int, ...],
+    size: Any,
+    scale_factor: Any,
+    mode: str,
+    align_corners: Any,
+    recompute: Any,
+    antialias: bool,
 ) -> tuple[Resized, ...]:
     rank, old_sizes = len(shape) - 2, spatial_sizes(shape)
     if rank not in (1, 2, 3):
         raise ValueError("the input must be (N, C) and one to three spatial dimensions")
-    check_choice(
-        f"for {rank}-d data, mode", mode, ("nearest", "nearest-exact", "area", _LINEAR_MODES[rank - 1])
-    )
-    if align_corners is not None and mode not in _LINEAR_MODES:
+    modes = "nearest", "nearest-exact", "area", _LINEAR_MODES[rank - 1], *["bicubic"] * (rank == 2)
+    check_choice(f"for {rank}-d data, mode", mode, modes)
+    if antialias and mode not in ("bilinear", "bicubic"):
+        raise ValueError(f'antialias needs mode "bilinear" or "bicubic", not {mode!r}')
+    if align_corners is not None and mode not in _FILTERS:
         raise ValueError(f"align_corners has no meaning for mode {mode!r}")
     if (size is None) == (scale_factor is None) or (recompute and size is not None):
         raise ValueError("give either size, or scale_factor and perhaps recompute_scale_factor")
@@ -91,11 +99,18 @@ def _resized(
     if size is None:
         factors = _scale_factors(scale_factor, rank)
         size = [math.floor(old * factor) for old, factor in zip(old_sizes, factors, strict=True)]
-        if not recompute:  # a dimension that keeps its size also keeps its values
-            scales = [None if old == new else f for old, new, f in zip(old_sizes, size, factors, strict=True)]
-    method = "linear" if mode in _LINEAR_MODES else mode
+        if not recompute:  # a dimension that keeps its size also keeps its values, but for a plain cubic
+            keeps = mode != "bicubic" or antialias
+            scales = [
+                None if old == new and keeps else f
+                for old, new, f in zip(old_sizes, size, factors, strict=True)
+            ]
+    method = _FILTERS.get(mode, mode)
     axes = zip(old_sizes, per_axis("the output size", size, rank), scales, strict=True)
-    return tuple(Resized(old, new, method, bool(align_corners), scale) for old, new, scale in axes)
+    return tuple(
+        Resized(old, new, method, bool(align_corners), scale, antialias and old != new)
+        for old, new, scale in axes
+    )
 
 
 @explained
@@ -110,15 +125,14 @@ def interpolate(
 ) -> Tensor:
     """Resize (N, C, ...), with one to three spatial dimensions, to `size` or by `scale_factor`.
 
-    The mode is "nearest", "nearest-exact", "area", or by rank "linear", "bilinear" or "trilinear".
+    The mode is "nearest", "nearest-exact", "area", or by rank "linear", "bilinear" or "trilinear", or for
+    images "bicubic". With `antialias`, an image is smoothed as much as it shrinks.
     """
     x = as_tensor(input)
-    if antialias:
-        raise ValueError("antialias is not supported")
-    axes = _resized(x.shape, size, scale_factor, mode, align_corners, recompute_scale_factor)
+    axes = _resized(x.shape, size, scale_factor, mode, align_corners, recompute_scale_factor, bool(antialias))
     if mode == "area":
         return adaptive_avg_pool(len(axes), x, tuple(axis.samples for axis in axes))
-    return (resampling.upsample if mode in _LINEAR_MODES else resampling.upsample_nearest).apply(x, axes=axes)
+    return (resampling.upsample if mode in _FILTERS else resampling.upsample_nearest).apply(x, axes=axes)
 
 
 @remembered
@@ -189,3 +203,13 @@ def pixel_unshuffle(input: Any, downscale_factor: int) -> Tensor:
     parts = math.prod(leading), channels, height // r, r, width // r, r
     shape = *leading, channels * r * r, height // r, width // r
     return layout.rearrange.apply(x, parts=parts, dims=(0, 1, 3, 5, 2, 4), shape=shape)
+
+
+@explained
+def channel_shuffle(input: Any, groups: int) -> Tensor:
+    """Deal the channels of (N, C, ...) out anew: the first of every group, then the second, and so on."""
+    x, (groups,) = as_tensor(input), per_axis("groups", groups, 1)
+    if x.ndim < 3 or x.shape[1] % groups:
+        raise ValueError(f"the input must be (N, C, ...), with channels that divide into {groups} groups")
+    parts = x.shape[0], groups, x.shape[1] // groups, math.prod(x.shape[2:])
+    return layout.rearrange.apply(x, parts=parts, dims=(0, 2, 1, 3), shape=x.shape)

@@ -228,3 +228,9 @@ class ConvTranspose2d(ConvTransposeNd):
     """The transpose of `Conv2d`: each pixel adds a scaled copy of the kernel to the output."""
 
     __rank__, __function__ = 2, staticmethod(F.conv_transpose2d)
+
+
+class ConvTranspose3d(ConvTransposeNd):
+    """The transpose of `Conv3d`: each voxel adds a scaled copy of the kernel to the output."""
+
+    __rank__, __function__ = 3, staticmethod(F.conv_transpose3d)

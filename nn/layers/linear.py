@@ -37,6 +37,34 @@ class Linear(Module):
         )
 
 
+class Bilinear(Module):
+    """A bilinear form of two inputs for each output: (..., in1) and (..., in2) give (..., out)."""
+
+    __shown__ = ("in1_features", "in2_features", "out_features")
+
+    def __init__(
+        self,
+        in1_features: int,
+        in2_features: int,
+        out_features: int,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        super().__init__()
+        self.in1_features, self.in2_features, self.out_features = in1_features, in2_features, out_features
+        self.weight = blank((out_features, in1_features, in2_features), device, dtype)
+        self.register_parameter("bias", blank(out_features, device, dtype) if bias else None)
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        """Draw new weights."""
+        init.fan_in_uniform_(self.in1_features, self.weight, self.bias)
+
+    def forward(self, input1: Tensor, input2: Tensor) -> Tensor:
+        return F.bilinear(input1, input2, self.weight, self.bias)
+
+
 class Maxout(Module):
     """Each output is the largest of `pieces` linear functions of the input (Goodfellow et al. 2013).
 
@@ -62,7 +90,8 @@ class Embedding(Module):
     """A table of vectors, looked up by index. Row `padding_idx` starts at 0 and gets no gradient."""
 
     __shown__ = ("num_embeddings", "embedding_dim", "padding_idx")
-    max_norm, norm_type, scale_grad_by_freq, sparse = None, 2.0, False, False
+    max_norm: float | None = None
+    norm_type, scale_grad_by_freq, sparse = 2.0, False, False
 
     def __init__(
         self,
@@ -79,13 +108,13 @@ class Embedding(Module):
         dtype: Any = None,
     ) -> None:
         super().__init__()
-        if max_norm is not None or scale_grad_by_freq or sparse:
-            raise ValueError("Embedding does not support max_norm, scale_grad_by_freq or sparse")
+        if scale_grad_by_freq or sparse:
+            raise ValueError("Embedding does not support scale_grad_by_freq or sparse")
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise ValueError(f"Embedding: padding_idx {padding_idx} is not one of {num_embeddings} rows")
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
-        self.norm_type, shape = norm_type, (num_embeddings, embedding_dim)
+        self.max_norm, self.norm_type, shape = max_norm, norm_type, (num_embeddings, embedding_dim)
         if _weight is not None and tuple(_weight.shape) != shape:
             raise ValueError(f"Embedding: _weight must have the shape {shape}, not {tuple(_weight.shape)}")
         self.weight = Parameter(blank(shape, device, dtype) if _weight is None else _weight, not _freeze)

@@ -273,6 +273,19 @@ class GroupNorm(_Affine):
         return F.group_norm(input, self.num_groups, self.weight, self.bias, self.eps)
 
 
+class LocalResponseNorm(Module):
+    """AlexNet's normalisation of each value by those of `size` neighbouring channels."""
+
+    __shown__ = ("size", "alpha", "beta", "k")
+
+    def __init__(self, size: int, alpha: float = 1e-4, beta: float = 0.75, k: float = 1.0) -> None:
+        super().__init__()
+        self.size, self.alpha, self.beta, self.k = size, alpha, beta, k
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.local_response_norm(input, self.size, self.alpha, self.beta, self.k)
+
+
 class CosineSimilarity(Module):
     """The cosine of the angle between two tensors along `dim`."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import nn.functional as F
@@ -50,6 +50,37 @@ class MaxPool3d(_MaxPool):
     """The largest value of each window of a volume."""
 
     __function__ = staticmethod(F.max_pool3d)
+
+
+class _MaxUnpool(Module):
+    __function__: Callable[..., Tensor]
+    __shown__ = ("kernel_size", "stride", "padding")
+
+    def __init__(self, kernel_size: Sizes, stride: Sizes | None = None, padding: Sizes = 0) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding = padding
+
+    def forward(self, input: Tensor, indices: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
+        return self.__function__(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+
+
+class MaxUnpool1d(_MaxUnpool):
+    """Puts the values that `MaxPool1d` chose back at their indices, among zeros."""
+
+    __function__ = staticmethod(F.max_unpool1d)
+
+
+class MaxUnpool2d(_MaxUnpool):
+    """Puts the values that `MaxPool2d` chose back at their indices, among zeros."""
+
+    __function__ = staticmethod(F.max_unpool2d)
+
+
+class MaxUnpool3d(_MaxUnpool):
+    """Puts the values that `MaxPool3d` chose back at their indices, among zeros."""
+
+    __function__ = staticmethod(F.max_unpool3d)
 
 
 class _AvgPool(Module):

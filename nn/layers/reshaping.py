@@ -49,7 +49,7 @@ class Unflatten(Module):
 
 
 class Upsample(Module):
-    """Resizes to `size`, or by `scale_factor`. `mode` is "nearest", "linear" or "bilinear"."""
+    """Resizes to `size`, or by `scale_factor`. The modes are those of `F.interpolate`."""
 
     __shown__ = ("size", "scale_factor", "mode")
 
@@ -112,6 +112,19 @@ class PixelUnshuffle(Module):
 
     def forward(self, input: Tensor) -> Tensor:
         return F.pixel_unshuffle(input, self.downscale_factor)
+
+
+class ChannelShuffle(Module):
+    """Mixes the channels of `groups` groups, for the next grouped convolution (Zhang et al. 2018)."""
+
+    __shown__ = ("groups",)
+
+    def __init__(self, groups: int) -> None:
+        super().__init__()
+        self.groups = groups
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.channel_shuffle(input, self.groups)
 
 
 class _Patches(Module):

@@ -11,6 +11,7 @@ from tests.peer.twins import assert_same_pass, copy_state
 rng = np.random.default_rng(0)
 SIGNAL, IMAGE, VOLUME, SEQUENCE = (2, 4, 9), (2, 4, 7, 6), (2, 4, 5, 4, 6), (5, 3, 4)
 CLASSES, CHANCES, WEIGHTS = np.array([2, 0, 1, 2, 3]), rng.uniform(0.1, 0.9, (2, 5, 4)), rng.uniform(1, 2, 4)
+SIGNS = np.array([1.0, -1, -1, 1, -1])
 CAUSAL = np.triu(np.ones((5, 5), bool), 1)
 PADDING = np.arange(5) >= np.array([[5], [3], [4]])
 
@@ -45,6 +46,24 @@ CASES = [
     ("Linear(6, 3, bias=False)", (6,)),
     ("Embedding(6, 3)", CLASSES),
     ("Embedding(4, 3, padding_idx=-2)", CLASSES),
+    ("Embedding(6, 3, max_norm=1.2, norm_type=1)", CLASSES),
+    ("EmbeddingBag(6, 3)", CLASSES, np.array([0, 2, 2])),
+    ("EmbeddingBag(6, 3, 1.2, mode='max', padding_idx=2)", CLASSES, np.array([0, 1])),
+    ("Bilinear(4, 3, 2)", (5, 4), (5, 3)),
+    *[(layer, IMAGE) for layer in ("CELU(0.5)", "Hardshrink()", "Softshrink(0.2)", "Tanhshrink()")],
+    *[(layer, IMAGE) for layer in ("Threshold(0.1, 2)", "Softmin(1)", "AlphaDropout(1.0)")],
+    *[(layer, IMAGE) for layer in ("ChannelShuffle(2)", "LocalResponseNorm(2, 0.5)")],
+    *[(f"MaxUnpool{n}d(2)", (2, *[1] * n), np.arange(2).reshape(2, *[1] * n)) for n in (1, 2, 3)],
+    ("ConvTranspose3d(4, 2, (2, 3, 2), 2, 1, 1, 2)", VOLUME),
+    ("MarginRankingLoss(0.3)", (5,), (5,), SIGNS),
+    ("CosineEmbeddingLoss(-0.2, reduction='sum')", (5, 3), (5, 3), SIGNS),
+    ("HingeEmbeddingLoss()", (5,), SIGNS),
+    ("SoftMarginLoss()", (5,), SIGNS),
+    ("TripletMarginLoss(0.5, 1, swap=True)", (5, 3), (5, 3), (5, 3)),
+    ("MultiMarginLoss(2, 0.5, weights)", (5, 4), CLASSES),
+    ("GaussianNLLLoss(full=True)", (5, 4), (5, 4), CHANCES[0]),
+    ("PoissonNLLLoss(full=True)", (5, 4), 4 * CHANCES[0]),
+    ("CTCLoss(3)", np.log(CHANCES), CLASSES % 3, np.full(5, 2), np.ones(5, int)),
     ("Conv1d(4, 6, 3, 2, 1, groups=2)", SIGNAL),
     ("Conv1d(4, 6, 4, padding='same', padding_mode='circular')", SIGNAL),
     ("Conv2d(4, 6, (3, 2), (1, 2), (2, 1), (2, 1), bias=False)", IMAGE),

@@ -13,6 +13,11 @@ from tests.test_autograd.table.test_complex import chosen_samples, complex_array
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DTYPES = ["bool", "uint8", "int32", "int64", "float32", "float64"]
+FIRST_ORDER_ONLY = ("ctc_loss", "embedding_bag", "multi_margin_loss", "pdist")  # in PyTorch
+twice_on_pytorch = for_samples(
+    lambda sample: sample.on_pytorch and sample.varied and not sample.large,
+    rows=lambda row: not row.name.endswith(FIRST_ORDER_ONLY),
+)
 
 
 def both(row, sample, dtype=np.float64):
@@ -32,7 +37,7 @@ def test_value_dtype_and_gradient(row, sample):
         assert_close(ours.gradients(), theirs.gradients(), tolerance)
 
 
-@for_samples(lambda sample: sample.on_pytorch and sample.varied and not sample.large)
+@twice_on_pytorch
 def test_second_derivative(row, sample):
     ours, theirs = both(row, sample)
     for got, wanted in zip(ours.second_derivatives(), theirs.second_derivatives(), strict=False):
@@ -42,7 +47,7 @@ def test_second_derivative(row, sample):
         assert_close(got[known], wanted[known], 1e-8)
 
 
-@for_samples(lambda sample: sample.on_pytorch and sample.varied and not sample.large)
+@twice_on_pytorch
 def test_a_second_derivative_that_pytorch_has_is_not_unused(row, sample):
     def is_reached(run):
         first = [grad.sum() for grad in run.gradients(create_graph=True) if grad.requires_grad]

@@ -5,6 +5,7 @@ That is a band matrix. An axis's settings are a small tuple, which can be a key;
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -99,15 +100,20 @@ class Resized(NamedTuple):
 
     size: int
     samples: int
-    mode: str = "nearest"  # or "nearest-exact", or "linear"
+    mode: str = "nearest"  # or "nearest-exact", "linear" or "cubic"
     align_corners: bool = False
     scale: float | None = None
+    antialias: bool = False
 
     def band(self) -> Band:
         """A sample that falls on an input reads only that, so an infinite neighbour does not spoil it."""
         size, places = self.size, np.arange(self.samples)
         # Dividing last keeps a place that is a whole number exact.
         numerator, denominator = (size, self.samples) if self.scale is None else (1, self.scale)
+        if self.antialias or self.mode == "cubic":
+            if self.align_corners:
+                numerator, denominator = (size - 1, self.samples - 1) if self.samples > 1 else (0, 1)
+            return self._filtered(places, numerator / denominator)
         if self.mode != "linear":
             centres = places + (0.5 if self.mode == "nearest-exact" else 0)
             inputs = np.minimum(centres * numerator / denominator + 1e-9, size - 1).astype(np.int64)
@@ -120,6 +126,32 @@ class Resized(NamedTuple):
         beyond = centres - firsts
         weights = np.stack([1 - beyond, beyond], 1).ravel()
         return Band(size, firsts, 1 + (beyond > 0), weights=weights, starts=2 * places)
+
+    def _filtered(self, places: Array, spacing: float) -> Band:
+        """An antialiasing filter widens with the samples' spacing, and leaves out what lies past an edge."""
+        shift = 0 if self.align_corners and not self.antialias else 0.5
+        centres = (places + shift) * spacing - shift
+        stretch = max(spacing, 1) if self.antialias else 1
+        reach = stretch * (2 if self.mode == "cubic" else 1)
+        inputs = np.floor(centres - reach)[:, None].astype(np.int64) + 1 + np.arange(math.ceil(2 * reach))
+        distances = np.abs(inputs - centres[:, None]) / stretch
+        is_read, clamped = inputs <= centres[:, None] + reach, np.clip(inputs, 0, self.size - 1)
+        weights = (
+            _cubic(distances, -0.5 if self.antialias else -0.75) if self.mode == "cubic" else 1 - distances
+        )
+        weights = weights * (is_read & (inputs == clamped) if self.antialias else is_read)
+        # Without antialiasing, the outermost input stands in for those past it.
+        firsts, merged = clamped[:, 0], np.zeros(inputs.shape)
+        np.add.at(
+            merged, (places[:, None], clamped - firsts[:, None]), weights / weights.sum(1, keepdims=True)
+        )
+        counts = np.where(is_read, clamped, 0).max(1) - firsts + 1
+        return Band(self.size, firsts, counts, weights=merged.ravel(), starts=places * inputs.shape[1])
+
+
+def _cubic(x: Array, slope: float) -> Array:
+    """The filter of Keys (1981), from 0 to 2. It has this slope at 1."""
+    return np.where(x < 1, ((slope + 2) * x - slope - 3) * x * x + 1, slope * (x - 1) * (x - 2) ** 2)
 
 
 Axes = tuple[Sliding | Adaptive | Resized, ...]

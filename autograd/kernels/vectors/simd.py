@@ -18,6 +18,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, overload, register_model, type_callable
+from numba.np.numpy_support import as_dtype
 
 from autograd.kernels.vectors.emit import (  # noqa: F401
     emit_call,
@@ -31,6 +32,7 @@ from autograd.kernels.vectors.emit import (  # noqa: F401
     emit_transposed,
     suffix,
 )
+from autograd.kernels.vectors.lanes import Lanes
 from autograd.kernels.vectors.target import REGISTERS, VECTOR_BYTES, lane_count  # noqa: F401
 
 _I32 = ir.IntType(32)
@@ -312,3 +314,14 @@ def max_lanes(typing: Any, x: Any) -> Any:
 def any_lane(typing: Any, mask: Any) -> Any:
     """Whether a mask is true in any lane."""
     return _reduction(mask, ir.IRBuilder.or_)
+
+
+def on_vectors(function: Callable[[Lanes], Lanes]) -> Any:
+    """One of the functions of `vecmath.py`, for numba kernels."""
+
+    @intrinsic
+    def call(typing: Any, x: Any) -> Any:
+        dtype = as_dtype(x.dtype)
+        return _lanewise(lambda builder, value: function(Lanes(builder, value, dtype)).value, x)
+
+    return call

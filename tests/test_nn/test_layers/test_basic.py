@@ -106,7 +106,7 @@ def test_numpy_arrays_are_accepted():
         ),
         (lambda: nn.BatchNorm2d(3)(ag.zeros(2, 3)), "4 dimensions"),
         (lambda: nn.Dropout(1.5), "1.5"),
-        (lambda: nn.Embedding(3, 2, max_norm=1), "max_norm"),
+        (lambda: nn.Embedding(3, 2, scale_grad_by_freq=True), "scale_grad_by_freq"),
         (lambda: nn.GroupNorm(2, 3), "groups"),
         (lambda: nn.MultiheadAttention(5, 2), "heads"),
         (lambda: nn.MultiheadAttention(4, 2)(*[ag.zeros(3, 2, 4)] * 3, ag.zeros(3, 2)), "key_padding_mask"),

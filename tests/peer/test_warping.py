@@ -1,0 +1,62 @@
+"""Sampling, filtering and aligning agree with PyTorch on random geometries."""
+
+import numpy as np
+import pytest
+import torch
+
+import numbagrad
+from tests.test_autograd.table.row import S, T
+from tests.test_autograd.table.running import Run, assert_close
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+
+def assert_agrees(function, sample):
+    ours, theirs = (
+        Run(
+            library,
+            None,
+            sample,
+            function=lambda *args, F=library.nn.functional, **options: function(F, *args, **options),
+        )
+        for library in (numbagrad, torch)
+    )
+    assert_close(ours.outputs + ours.gradients(), theirs.outputs + theirs.gradients(), 1e-8)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_interpolate(seed):
+    rng = np.random.default_rng(seed)
+    mode, antialias = [("bicubic", False), ("bicubic", True), ("bilinear", True)][seed % 3]
+    size = (
+        {"size": rng.integers(2, 14, 2).tolist()}
+        if seed % 2
+        else {"scale_factor": rng.uniform(0.5, 1.6, 2).tolist()}
+    )
+    sample = S(
+        T(2, 3, *rng.integers(4, 14, 2)), mode=mode, antialias=antialias, align_corners=seed % 5 == 0, **size
+    )
+    assert_agrees(lambda F, x, **options: F.interpolate(x, **options), sample)
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize(
+    ("mode", "sizes"),
+    [("bilinear", (1, 5)), ("nearest", (4, 3)), ("bicubic", (1, 5)), ("bilinear", (3, 2, 4))],
+)
+def test_grid_sample(mode, sizes, padding, align_corners):
+    grid = T(2, *[7] * len(sizes), len(sizes), low=-4, high=4)
+    assert_agrees(
+        lambda F, *args: F.grid_sample(*args), S(T(2, 21, *sizes), grid, mode, padding, align_corners)
+    )
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_ctc_loss(seed):
+    rng = np.random.default_rng(seed)
+    lengths = rng.integers(0, 22, 9)
+    sample = S(
+        T(70, 9, 4, low=-30, high=30), rng.integers(1, 4, (9, 21)), rng.integers(2 * lengths + 1, 71), lengths
+    )
+    assert_agrees(lambda F, x, *args: F.ctc_loss(x.log_softmax(2), *args, reduction="none"), sample)
