@@ -24,7 +24,7 @@ _BACKWARD = " backward"
 _GUARDS = {
     "shapes and dtypes": r" of shape .*tracked$",
     "numbers that may change freely": r" is any (float|int)\d*$",
-    "tensors whose values may change freely": r" has the same memory and requires_grad$",
+    "tensors whose values may change freely": r" (has the same memory and requires_grad|with NumPy)$",
     "values": r"^(?!there are|.*__kinds__).* is (?!any |a |the same object|None$|not |written)\S+$",
     "objects, their code and their members": "",
 }
@@ -218,5 +218,10 @@ def describe(name: str, replay: Replay, all_guards: bool) -> list[str]:
     lines = [line for listing in listings_of(name, replay) for line in _program(listing)]
     if replay.saved_bytes:
         lines += [f"Each call keeps {in_bytes(replay.saved_bytes)} for its backward pass.", ""]
+    if replay.kept_bytes:
+        lines += [
+            f"{in_bytes(replay.kept_bytes)} are made of weights alone, and kept until those change.",
+            "",
+        ]
     reasons = map(_readable, dict.fromkeys(replay.guards))
     return lines + (["Guards:", *[f"  {reason}" for reason in reasons]] if all_guards else _guards(reasons))

@@ -12,6 +12,7 @@ from autograd.compiler import aliasing
 from autograd.compiler.explanation import names_in
 from autograd.compiler.gradient import Gradient
 from autograd.compiler.outputs import Outputs, allocator
+from autograd.compiler.preparing import Preparation
 from autograd.compiler.program import ANCHOR, FIRST_OPERAND, Home, Program, fixed_home, may_fail
 from autograd.compiler.reach import Reach
 from autograd.compiler.refusal import Unsupported
@@ -34,6 +35,7 @@ class Replay(NamedTuple):
     forward: Program
     backward: Program | None  # for a backward pass from outside
     saved_bytes: int  # that each run keeps for that pass
+    kept_bytes: int  # of what it makes of unchanged weights
     labels: dict[Buffer, str]  # the op that made each buffer
     names: dict[Buffer, str]  # the path of each tensor from outside
     guards: list[str]  # in words
@@ -73,7 +75,8 @@ class ReplayWriter:
         needed_later = _read_by(gradient.statements) | gradient.sketch.buffers
         self._find_homes(outputs, _read_by(statements) | needed_later)
         saved_bytes = self._save_for_backward(gradient, statements)
-        forward = Program(statements, self.homes)
+        preparation = self._prepare(statements, trains=self.tape.has_run_backward)
+        forward = Program(preparation.statements, self.homes | preparation.homes)
         backward = self._backward_program(gradient)
         self._guard_aliases(changes)
         self.reach.values.exchange.run_after_guards(forward.read | forward.written | needed_later.keys())
@@ -81,6 +84,7 @@ class ReplayWriter:
         returned, *stored = outputs.expressions
         targets = [slot.target or slot.expression for slot, _ in changes]
         body = [
+            *([self.script.call(preparation.refresher())] if preparation.homes else []),
             *outputs.allocations,
             *self._run_lines(forward, keeps_operands=gradient.needs_run),
             *[line for x in self.tensors for line in x.effects()],
@@ -100,7 +104,7 @@ class ReplayWriter:
             self.script.reasons,
             self.reach.values.exchange.machine,
         )
-        return Replay(run, forward, backward, saved_bytes, *shown)
+        return Replay(run, forward, backward, saved_bytes, preparation.bytes, *shown)
 
     def check_tensors(self) -> None:
         """Raise unless a replay can do the same to the tensors from outside."""
@@ -143,6 +147,21 @@ class ReplayWriter:
         gradient.sketch.homes = self.homes
         gradient.sketch.fixed = [x.array for x in self.tensors if not x.varies and gradient.needs_run]
         return size
+
+    def _prepare(self, statements: Sequence[Statement], trains: bool) -> Preparation:
+        counted = self.tape.counted
+        sources = {
+            x.buffer: x
+            for x in self.tensors
+            if x.buffer in counted
+            and not (x.is_written or x.has_new_values or (trains and counted[x.buffer]))
+        }
+        preparation = Preparation(statements, sources, self.homes)
+        for x in preparation.used.values():
+            memory = self.script.constant(x.tensor._memory)
+            is_counted = f"{x.name}._memory is {memory} and {memory}.exported is False"
+            self.script.require(is_counted, f"{x.path} shares no memory with NumPy")
+        return preparation
 
     def _backward_program(self, gradient: Gradient) -> Program | None:
         if not gradient.own_buffers:

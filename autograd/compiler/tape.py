@@ -22,7 +22,7 @@ from autograd.compiler.numbers import Numbers, Varying, pinned, plain
 from autograd.compiler.places import OUTSIDE, Blocks, Place, buffer_for, root_of
 from autograd.compiler.refusal import Refusal
 from autograd.compiler.script import Script
-from autograd.core.modes import Observer
+from autograd.core.modes import Observer, state
 from autograd.core.node import Node, next_number
 from autograd.core.origins import Origin
 from autograd.core.tensor_base import copied, current
@@ -141,6 +141,7 @@ class Tape(Trace, Observer):
         self.outside_nodes: set[Node] = set()  # those of the tensors that the watch has found
         self.refusal: Refusal | None = None
         self.has_run_backward = False
+        self.counted: dict[Buffer, bool] = {}  # fixed tensors whose writes all count, and if each is trained
         self.label = ""  # the op at work
         self.labels: dict[Buffer, str] = {}  # the op that made each buffer
         self.computed: dict[Buffer, str] = {}  # the numbers that the script passes to the program
@@ -293,6 +294,11 @@ class Tape(Trace, Observer):
     def number_in(self, view: View) -> np.generic | None:
         values = None if view.buffer in self.blocks.written else self.blocks.starts.get(view.buffer)
         return values[view.offset] if values is not None and not any(view.strides) else None
+
+    def is_steady(self, view: View) -> bool:
+        if view.buffer not in self.counted or view.buffer in self.blocks.written:
+            return False
+        return not (self.counted[view.buffer] and (state.grad_enabled or self.has_run_backward))
 
     def value_of(self, view: View, convert: Callable[[Any], Any]) -> Any:
         if view.buffer in self.number_buffers:

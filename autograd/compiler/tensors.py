@@ -43,6 +43,9 @@ class Outside:
         self._standing, self._hooks = _standing(tensor), _hooks(tensor)
         self._writes, self._version = tensor._memory.writes, tensor._memory.version
         tape.outside_nodes.update({tensor._node, tensor._leaf})
+        # Where a resumed run must give the same bits, no kernel may depend on what NumPy has seen.
+        if not (varies or tensor._memory.exported or tape.keeps_originals):
+            tape.counted[self.buffer] = self.node is not None
 
     def disguise(self) -> None:
         """Give the tensor the alias."""

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from autograd.kernels.gemm.products import matmul, plan_product
     from autograd.kernels.images.plans import plan_blend, plan_largest, plan_to_winners
     from autograd.kernels.images.ranks import plan_conv, plan_input_grad, plan_weight_grad
+    from autograd.kernels.layers.formulas import steady_conv, steady_product
     from autograd.kernels.linalg.crossing import plan_cross
     from autograd.kernels.linalg.distances import plan_distances, plan_distances_grad
     from autograd.kernels.linalg.plans import (
@@ -46,6 +47,7 @@ _KERNELS = {
     "indexing.sorting": "plan_ranks",
     "indexing.sums": "plan_add plan_scatter",
     "gemm.products": "matmul plan_product",
+    "layers.formulas": "steady_conv steady_product",
     "linalg.crossing": "plan_cross",
     "linalg.distances": "plan_distances plan_distances_grad",
     "linalg.pivoting": "plan_swap_rows",

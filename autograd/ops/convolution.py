@@ -101,6 +101,7 @@ conv: Op = _kernel_op(
     _to_bias,
     inputs=("x", "weight", "bias"),
     floating=True,
+    formula=lambda *symbols, **settings: kernels.steady_conv(*symbols, **settings),
     batch=lambda *inputs, **settings: _batch_filter(conv, *inputs, **settings),
     facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(out, inputs[1]), unit_axis=1),
 )

@@ -67,12 +67,14 @@ def _scale(x: Any, weight: Any) -> Any:
     return x if weight is None else x * weight
 
 
-def _standardizer(x: Any, centre: Any, var: Any, eps: float) -> tuple[Callable[[], Any], Any]:
-    """`(x - centre) / sqrt(var + eps)` as a function, and the factor in it.
+def _standardizer(
+    x: Any, centre: Any, var: Any, eps: float, weight: Any = None
+) -> tuple[Callable[[], Any], Any]:
+    """`(x - centre) / sqrt(var + eps) * weight` as a function, and the factor in it.
 
     Each kernel that wants those values then computes them, which is quicker than reading them from memory.
     """
-    factor = rsqrt(cast(var, dtype=float64) + eps)
+    factor = _scale(rsqrt(cast(var, dtype=float64) + eps), weight)
     rounded, narrow = cast(centre, dtype=x.dtype), cast(factor, dtype=x.dtype)
     if centre.dtype == x.dtype:
         return lambda: (x - rounded) * narrow, factor
@@ -155,8 +157,8 @@ layer_norm = _norm_layer("layer_norm", unit_axis=None)
 
 def _normalize_with(x: Any, centre: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
     grouping = Grouping.of_batch(x.shape)
-    normal, _ = _standardizer(x, grouping.parameter(centre), grouping.parameter(var), eps)
-    return _affine(normal(), weight, bias, grouping)
+    normal, _ = _standardizer(x, *map(grouping.parameter, (centre, var)), eps, grouping.parameter(weight))
+    return _affine(normal(), None, bias, grouping)
 
 
 def _normalize_with_back(

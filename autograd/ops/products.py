@@ -100,6 +100,10 @@ def _stays_in_cache(y: np.ndarray) -> bool:
     return math.prod(y.shape[-2:]) * y.itemsize <= 1 << 19
 
 
+def _product_formula(x: Any, y: Any) -> Any:
+    return np.matmul(x, y) if _stays_in_cache(y) else kernels.steady_product(x, y)
+
+
 _in_place = Dispatcher(lambda x, y, bias=None: x @ y if bias is None else x @ y + bias)
 
 
@@ -158,7 +162,7 @@ matmul: Op = Op(
     batch=_batch_matmul,
     facts=Facts(infix=Infix(" @ ", " @ ", PRODUCT), multiply_adds=_multiply_adds, unit_axis=-1),
     plan=_plan_matmul,
-    formula=lambda x, y: np.matmul(x, y) if _stays_in_cache(y) else NotImplemented,
+    formula=_product_formula,
 )
 
 
@@ -179,9 +183,8 @@ def _plan_linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None) -> 
 
 
 def _linear_formula(x: Any, weight: Any, bias: Any) -> Any:
-    if not _stays_in_cache(weight):
-        return NotImplemented
-    return x @ weight.T if bias is None else x @ weight.T + bias
+    out = _product_formula(x, weight.T)
+    return out if bias is None or out is NotImplemented else out + bias
 
 
 def _batch_linear(batched: Sequence[bool], x: Any, weight: Any, bias: Any) -> Any:

@@ -14,7 +14,7 @@ from autograd.kernels.codegen.loops import emit_loops
 from autograd.kernels.codegen.nests import Locate, nest_of
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.tiles import emit_tiles
-from autograd.kernels.codegen.trace import CHECK, OPAQUE, TRANSPOSE, Buffer, Positions, Trace, View
+from autograd.kernels.codegen.trace import CHECK, OPAQUE, PRODUCT, TRANSPOSE, Buffer, Positions, Trace, View
 from autograd.kernels.codegen.transposes import transposition
 from autograd.kernels.codegen.walks import merged
 from autograd.kernels.runtime import buffers, launches
@@ -30,6 +30,8 @@ def launch_of(group: Group, stored: set[Buffer], locate: Locate, rows: int = 0, 
         return Launch(launches.CHECK, 1, [slot, start + first.reads[0].offset])
     if first.function == TRANSPOSE:
         return transposition(first, locate)
+    if first.function == PRODUCT and hasattr(first.detail, "launch"):  # see `layers/blocks.py`
+        return first.detail.launch(group, stored, locate)
     nest, tasks, words = nest_of(group, stored, locate, rows, block)
     return Launch(address_of(emit_tiles if nest.tile_rows else emit_loops, nest), tasks, words)
 

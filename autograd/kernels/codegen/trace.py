@@ -175,6 +175,10 @@ class Trace:
         """The number in every element of a view, if that is known already."""
         return None
 
+    def is_steady(self, view: View) -> bool:
+        """Whether what is made of a view alone will be kept from call to call, until that is written to."""
+        return False
+
     def value_of(self, view: View, convert: Callable[[Any], Any]) -> Any:
         """`convert(number)`, for an operand that is one number. The trace holds while that stays the same."""
         slot = view.buffer.slot

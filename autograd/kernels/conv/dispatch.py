@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from autograd.kernels.conv.direct import Direct, DirectWeightGrad, Problem
+from autograd.kernels.conv.direct import CHANNELS_LAST, OUTPUTS_LAST, Direct, DirectWeightGrad, Problem
 from autograd.kernels.conv.mending import Mending, input_grad_sums
 from autograd.kernels.conv.narrow import (
     GroupsInLanes,
@@ -63,6 +63,23 @@ def _plan(algorithms: tuple, geometry: ConvGeometry, dtype: np.dtype, threads: i
         return (Sparse if algorithms is FORWARD else SparseWeightGrad)(problem)
     plans = (algorithm(problem) for algorithm in algorithms if algorithm.suits(problem))
     return min(plans, key=lambda plan: plan.cycles)
+
+
+def gain_over_direct(x: Shape, w: Shape, geometry: ConvGeometry, dtype: np.dtype) -> float:
+    """How many times as fast as a direct convolution the best algorithm is thought to be, for one group."""
+    if len(x) != 4:
+        return 1
+    y = _output_shape("conv2d", x, w, geometry, dtype, dtype)
+    layouts = (
+        Layout.dense(x, CHANNELS_LAST),
+        Layout.dense((1, *w), OUTPUTS_LAST),
+        Layout.dense(y, CHANNELS_LAST),
+    )
+    problem = Problem(*layouts, geometry, dtype, get_num_threads())
+    if Sparse.suits(problem):
+        return 1
+    direct, *others = (algorithm(problem).cycles for algorithm in FORWARD if algorithm.suits(problem))
+    return direct / min([direct, *others])
 
 
 def _plan_for(algorithms: tuple, x: np.ndarray, w: np.ndarray, y: np.ndarray, geometry: ConvGeometry) -> Any:

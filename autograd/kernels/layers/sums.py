@@ -1,0 +1,130 @@
+"""A block of a layer's rows times one panel of its packed weight.
+
+    sums[row, column] = sum over runs, and k along each, of x[row.offset + run.offset + k] * panel[.., column]
+
+A run is a stretch of the input's channels under one tap. Where a row's tap lies in the padding, zeros are
+read in its place, so no padded image is made. A depthwise layer reads vectors of `x`, in runs of length 1.
+"""
+
+import itertools
+from typing import NamedTuple
+
+import numpy as np
+from llvmlite import ir
+
+from autograd.kernels.vectors.emit import WORD, rolled_loop
+from autograd.kernels.vectors.lanes import fma
+from autograd.kernels.vectors.target import lane_count
+from autograd.kernels.vectors.words import Matrix, Variable, Word, each, function_of_words
+
+# The tables' entries, in bytes. A row has an offset, and a bit for each tap that lies in the padding. A run
+# has an offset, its tap's bit, and a length.
+ROW_BYTES, RUN_BYTES = 16, 24
+
+
+class Tile(NamedTuple):
+    """What decides the machine code."""
+
+    dtype: np.dtype
+    height: int
+    vectors: int
+    is_depthwise: bool
+    is_ragged: bool  # a depthwise panel may reach past the last channel
+    fetches: int  # lines of the weight that each step asks for, ahead of their use
+
+    @property
+    def width(self) -> int:
+        """The columns of a panel."""
+        return self.vectors * lane_count(self.dtype)
+
+
+class Depth(NamedTuple):
+    """The words that say how to go through the runs. Distances are in bytes."""
+
+    runs: Word
+    runs_in_a_block: Word  # all the rows take one block of the panel while that is in the cache
+    step: Word  # along a run
+    lead: Word  # by which fetching is ahead
+    pace: Word  # of the fetches, so that they cover a block in the time that it takes to use one
+
+
+class _Sums:
+    def __init__(self, name: str, tile: Tile) -> None:
+        self.tile, self.lanes = tile, lane_count(tile.dtype)
+        self.builder, arguments = function_of_words(name, 9)
+        words, self.x, self.panel, self.zeros, self.rows, self.runs, self.out, *sizes = arguments
+        self.count, self.columns = sizes
+        self.depth = Depth(*map(words.read, range(len(Depth._fields))))
+        self.weights, self.fetched = Variable(self.panel), Variable(self.panel)
+
+    def starts(self, row: Word, height: int, run: Word) -> list[Word]:
+        """Where each row of a tile reads a run."""
+        x, bit, starts = self.x + run.read(0), run.read(1), []
+        for entry in [self.rows + (row + r) * ROW_BYTES for r in range(height)]:
+            outside = self.builder.icmp_signed(
+                "!=", self.builder.and_(entry.read(1).value, bit.value), WORD(0)
+            )
+            start = self.builder.select(outside, self.zeros.value, (x + entry.read(0)).value)
+            starts.append(Word(self.builder, start))
+        return starts
+
+    def step(self, starts: list[Word], sums: dict[tuple[int, int], Variable]) -> None:
+        """Add one row of the panel, times what the tile's rows read there."""
+        tile, lanes, places = self.tile, self.lanes, range(0, self.tile.width, self.lanes)
+        weights = Matrix(tile.dtype, self.weights.now, tile.width)
+        right = [weights.at(0, c).load(lanes) for c in places]
+        for r, start in enumerate(starts):
+            x = Matrix(tile.dtype, start, 0)
+            if tile.is_depthwise:
+                left = [
+                    x.at(0, c).load(lanes, self.columns - c if tile.is_ragged else None, False)
+                    for c in places
+                ]
+            else:
+                left = [x.load(1).spread(lanes)] * tile.vectors
+            for c, a, b in zip(places, left, right, strict=True):
+                sums[r, c].now = fma(a, b, sums[r, c].now)
+        self.weights.now = weights.at(1).address
+        for _ in range(tile.fetches):
+            self.fetched.now.prefetch()
+            self.fetched.now += self.depth.pace
+
+    def one_tile(self, row: Word, height: int, first: Word, end: Word) -> None:
+        """Take a tile through the runs of a block. Summing by blocks bounds the rounding error too."""
+        builder, tile = self.builder, self.tile
+        zero = Word(builder, 0).spread(self.lanes, tile.dtype)
+        sums = {x: Variable(zero) for x in itertools.product(range(height), range(0, tile.width, self.lanes))}
+        with rolled_loop(builder, (end - first).value) as index:
+            run = self.runs + (first + Word(builder, index)) * RUN_BYTES
+            starts = self.starts(row, height, run)
+            if tile.is_depthwise:
+                self.step(starts, sums)
+            else:
+                along = Variable(Word(builder, 0))
+                with rolled_loop(builder, run.read(2).value):
+                    self.step([start + along.now for start in starts], sums)
+                    along.now += self.depth.step
+        out = Matrix(tile.dtype, self.out, tile.width).at(row)
+        with builder.if_then(first > 0):
+            for place, total in sums.items():
+                total.now += out.at(*place).load(self.lanes)
+        for place, total in sums.items():
+            out.at(*place).store(total.now)
+
+    def emit(self) -> ir.Module:
+        builder, depth, height = self.builder, self.depth, self.tile.height
+        with each(0, depth.runs, depth.runs_in_a_block) as first:
+            block, end = self.weights.now, (first + depth.runs_in_a_block).at_most(depth.runs)
+            self.fetched.now = block + depth.lead
+            with each(0, self.count, height) as row:
+                self.weights.now, rows = block, (self.count - row).at_most(height)
+                for exactly in range(height, 0, -1):
+                    with builder.if_then(rows.equals(exactly), likely=exactly == height):
+                        self.one_tile(row, exactly, first, end)
+        builder.ret_void()
+        return builder.module
+
+
+def emit_layer_sums(name: str, tile: Tile) -> ir.Module:
+    """The function of the addresses of (depth, x, panel, zeros, rows, runs, out), rows and columns."""
+    return _Sums(name, tile).emit()
