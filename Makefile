@@ -19,7 +19,7 @@ lint: .venv/.dev
 test-peer: .venv/.peer
 	$(BIN)/pytest -q -n auto tests/peer
 
-# Needs Debian's chromium, firefox-esr and dataset-fashion-mnist, and downloads two pretrained models.
+# Needs Debian's chromium, firefox-esr and dataset-fashion-mnist, and downloads four pretrained models.
 test-system: .venv/.system
 	$(BIN)/pytest -q tests/system
 
@@ -42,7 +42,8 @@ $(BIN)/python:
 	touch $@
 
 .venv/.system: .venv/.peer
-	$(BIN)/pip install -q -e ".[hub,mpi]" ipykernel marionette_driver mpich nbclient playwright scikit-image
+	$(BIN)/pip install -q -e ".[hub,mpi]" ipykernel marionette_driver mpich nbclient playwright scikit-image \
+		tokenizers transformers
 	touch $@
 
 .venv/.bench: .venv/.peer
