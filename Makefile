@@ -15,7 +15,7 @@ lint: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Compares values and gradients with PyTorch's.
+# Compares values and gradients with PyTorch's, and runs exported models on ONNX Runtime.
 test-peer: .venv/.peer
 	$(BIN)/pytest -q -n auto tests/peer
 
@@ -38,7 +38,7 @@ $(BIN)/python:
 	touch $@
 
 .venv/.peer: .venv/.dev
-	$(BIN)/pip install -q torch==2.13.0 torchvision==0.28.0
+	$(BIN)/pip install -q onnxruntime torch==2.13.0 torchvision==0.28.0
 	touch $@
 
 .venv/.system: .venv/.peer
@@ -47,5 +47,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/.bench: .venv/.peer
-	$(BIN)/pip install -q jax micrograd onnx onnxruntime
+	$(BIN)/pip install -q jax micrograd
 	touch $@

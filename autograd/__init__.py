@@ -1,6 +1,18 @@
 """An autograd engine for scalars and tensors, spelled like PyTorch."""
 
-from autograd import amp, einops_backend, fft, func, functional, linalg, serialization, sparse, special, viz
+from autograd import (
+    amp,
+    einops_backend,
+    fft,
+    func,
+    functional,
+    linalg,
+    onnx,
+    serialization,
+    sparse,
+    special,
+    viz,
+)
 from autograd._tensor import Tensor
 from autograd.amp import GradScaler, autocast, is_autocast_enabled
 from autograd.checkpointing import checkpoint
@@ -341,7 +353,7 @@ tan_ = Tensor.tan_
 tanh_ = Tensor.tanh_
 
 __all__ = [
-    "CompileError", "CompileWarning", "compile", "serialization",
+    "CompileError", "CompileWarning", "compile", "onnx", "serialization",
     "BoolTensor", "ByteTensor", "DoubleTensor", "FloatTensor", "Function", "Generator", "GradcheckError",
     "IntTensor", "LongTensor", "Size", "Tensor", "Value", "abs_", "accelerator", "acos_", "addmm", "all",
     "allclose", "amax", "amin", "any", "arange", "argmax", "argmin", "argsort", "as_tensor", "asin_", "atan_",

@@ -19,10 +19,7 @@ PAGE = Path(__file__).with_suffix(".md")
 STUB = Path(elementwise_methods.__file__).with_suffix(".pyi")
 MODULES = [
     *("autograd", "autograd.fft", "autograd.func", "autograd.linalg", "autograd.special", "autograd.viz"),
-    *(
-        "autograd.serialization",
-        "autograd.sparse",
-    ),
+    *("autograd.onnx", "autograd.serialization", "autograd.sparse"),
     *("autograd.amp", "autograd.functional"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "nn.models"),
     *("nn.utils.parametrize", "nn.utils.parametrizations"),

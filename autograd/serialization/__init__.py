@@ -74,8 +74,8 @@ def load(
             if str(device).partition(":")[0] != "cpu":
                 raise ValueError(f'cannot load onto "{device}": the only device is "cpu"')
     if isinstance(f, (str, os.PathLike)):
-        with open(f, "rb") as file:
-            return load(file, weights_only=weights_only, encoding=encoding)
+        with open(f, "rb") as opened:
+            return load(opened, weights_only=weights_only, encoding=encoding)
 
     name = _name_of(f)
     if isinstance(f, io.TextIOBase):

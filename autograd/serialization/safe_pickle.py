@@ -63,8 +63,12 @@ def _array(
     return values.reshape([_of(int, size) for size in _of(tuple, shape)], order=order).copy("K")  # type: ignore[call-overload]
 
 
-def _scalar(dtype: np.dtype, content: bytes | str = b"") -> np.generic:
+def _scalar(dtype: np.dtype, content: bytes | str = b"") -> Any:
     return _array(content, dtype)[()] if _of(np.dtype, dtype).itemsize else dtype.type()
+
+
+def _take_state(target: Any, source: Any) -> None:
+    target.__setstate__(source.__reduce__()[2])
 
 
 class UnsafeArray(Exception):
@@ -238,12 +242,12 @@ class SafeUnpickler:
         match target, state:
             case np.dtype(), (int(), "<" | ">" | "|" as order, None, None, None, int(), int(), int()):
                 if not target.isbuiltin:
-                    target.__setstate__(np.dtype(order + target.str[1:]).__reduce__()[2])
+                    _take_state(target, np.dtype(order + target.str[1:]))
             case np.ndarray(size=0), (int(), shape, dtype, bool(fortran), content) if (
                 type(target) is np.ndarray
             ):
                 self._spend_on(tuple(state))
-                target.__setstate__(_array(content, dtype, shape, "F" if fortran else "C").__reduce__()[2])
+                _take_state(target, _array(content, dtype, shape, "F" if fortran else "C"))
             case OrderedDict(), {"_metadata": versions} if type(target) is OrderedDict:
                 vars(target)["_metadata"] = versions
             case _ if id(type(target)) not in self.found:

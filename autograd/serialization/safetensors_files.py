@@ -78,7 +78,7 @@ def _checksum(description: dict[str, Any], arrays: dict[str, np.ndarray]) -> int
     checksum = zlib.crc32(json.dumps(description).encode())
     for name, array in sorted(arrays.items()):
         checksum = zlib.crc32(json.dumps([name, array.dtype.name, array.shape]).encode(), checksum)
-        checksum = zlib.crc32(array, checksum)
+        checksum = zlib.crc32(array.reshape(-1).data, checksum)
     return checksum
 
 

@@ -76,7 +76,7 @@ class Storage:
     def filled(self, is_swapped: bool) -> None:
         """`content` now holds the file's bytes, which may be in the other byte order."""
         self.is_filled, self.is_swapped, self.memory.borrowed = True, is_swapped, False
-        if self._numbers is not None and self.content is not None:
+        if self._numbers is not None and self._saved_as is not None and self.content is not None:
             saved = self.content.view(self._saved_as)
             if is_swapped:
                 part = self._numbers.real.itemsize if saved.dtype.kind == "c" else saved.itemsize

@@ -198,7 +198,7 @@ class _Pickler(pickle._Pickler):
             return np.asarray(obj).__reduce__()
         if isinstance(obj, str):
             return str, (str.__str__(obj),)
-        base = next(kind for kind in (list, tuple, int, float) if isinstance(obj, kind))
+        base: Any = next(kind for kind in (list, tuple, int, float) if isinstance(obj, kind))
         return base, (base(obj),)
 
     def _tensor(self, tensor: Tensor) -> Any:
@@ -211,7 +211,7 @@ class _Pickler(pickle._Pickler):
         is_special = bool(state) or not (is_parameter or kind is Tensor)
         self.has_subclasses |= is_special
         if is_parameter:
-            arguments = tensor.detach(), tensor.requires_grad, OrderedDict()
+            arguments: tuple[Any, ...] = tensor.detach(), tensor.requires_grad, OrderedDict()
             if state and not self.plain:
                 return _Global("torch._utils._rebuild_parameter_with_state"), (*arguments, state)
             return _Global("torch._utils._rebuild_parameter"), arguments

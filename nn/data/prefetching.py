@@ -90,7 +90,7 @@ class _Prefetching:
             except Exception as failure:
                 kind, content, is_shared = Answer.CANNOT, f"a batch cannot be rebuilt ({failure!r})", True
             if kind is Answer.CANNOT and (self.is_first or self.job.reader.stream is None):
-                self._take_over([request, *self.requests], content)
+                self._take_over([request, *self.requests], str(content))
                 break
             if self.is_probing:
                 for other in [*range(1, self.job.workers if is_shared else 1), 0] * self.ahead:

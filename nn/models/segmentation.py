@@ -42,7 +42,8 @@ class _Pyramid(Module):
 def _cropped(x: Tensor, like: Tensor) -> Tensor:
     """A side that was odd comes back from halving and doubling one pixel longer."""
     rows, columns = like.shape[-2:]
-    return x if x.shape[-2:] == (rows, columns) else x[..., :rows, :columns]
+    fits = x.shape[-2:] == (rows, columns) and not ag.onnx.is_in_onnx_export()  # which serves any size
+    return x if fits else x[..., :rows, :columns]
 
 
 class UNet(_Pyramid):

@@ -10,9 +10,9 @@ from typing import NoReturn
 
 from nn import parallel
 from numbagrad import interrupts
-from numbagrad.cli import draw, predict, run, train
+from numbagrad.cli import draw, export, predict, run, train
 
-COMMANDS = [train, predict, draw, run]
+COMMANDS = [train, predict, export, draw, run]
 
 # What bad input, a full disk or a missing extra raises. Anything else is a fault, and keeps its traceback.
 EXPECTED_ERRORS = (OSError, ValueError, RuntimeError, FloatingPointError, MemoryError, ImportError)
