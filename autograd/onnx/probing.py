@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from autograd.core import array_of, wrap
 from autograd.onnx.arguments import Axis
 from autograd.onnx.errors import ExportError
 from autograd.onnx.tracing import Trace
-from autograd.onnx.watching import COMPARISONS, ESCAPE
+from autograd.onnx.watching import COMPARISONS, ESCAPE, watching_len
 
 ENOUGH = 4  # sizes of an axis beside the example's. No formula that is fitted has more than two numbers
 _FAR = 1031, 131  # the first of these that costs at most
@@ -34,6 +35,7 @@ class Probes:
         self.singles: list[Trace] = []
         self.refusal = ""  # why the latest probe was of no use
         self.forks: set[str] = set()  # the lines at which some size takes another way
+        self._users_of_len: dict[int, dict[str, Any]] = {}
         if not axes:  # a second call shows what changes from call to call
             self.traces = [Trace(function, examples, watches=False) for _ in range(2)]
             return
@@ -131,6 +133,14 @@ class Probes:
         self.traces += [trace] if trace else []
         return trace is not None
 
+    def _trace(self, shapes: Sequence[Sequence[int]]) -> Trace:
+        with watching_len(self._users_of_len.values()):
+            trace = Trace(self.function, self.inputs_at(shapes), watches=True)
+        if trace.users_of_len.keys() <= self._users_of_len.keys():
+            return trace
+        self._users_of_len |= trace.users_of_len
+        return self._trace(shapes)
+
     def _probe(self, sizes: Sizes) -> Trace | None:
         """None if the call fails at these sizes, or takes another way, which the model will refuse."""
         shapes = [list(x.shape) for x in self.examples]
@@ -139,7 +149,7 @@ class Probes:
                 shapes[input][dim] = sizes.get(axis, axis.usual)
         where = f"for inputs of shape {', '.join(str(tuple(shape)) for shape in shapes)}"
         try:
-            trace = Trace(self.function, self.inputs_at(shapes), watches=True)
+            trace = self._trace(shapes)
         except ExportError:
             raise
         except Exception as error:

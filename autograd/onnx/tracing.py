@@ -6,15 +6,12 @@ other tensors are observed too: `table[:n]` has no input among its operands, yet
 
 from __future__ import annotations
 
-import builtins
 import contextlib
 import dataclasses
 import itertools
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -27,14 +24,10 @@ from autograd.core.transforms import Level
 from autograd.core.views.writes import _detach
 from autograd.custom_function import Context, Function, _UserOp
 from autograd.onnx import watching
-from autograd.onnx.errors import ExportError, is_users, users_line
+from autograd.onnx.errors import ExportError, users_line
 from autograd.onnx.watching import Event
 
 _COPIES = ops.clone, ops.contiguous, _detach  # a graph of values has no use for them
-_ASKING_FOR_SIZES = {
-    method.__code__ for method in (vars(TensorBase)["shape"].fget, Tensor.size, Tensor.__len__, Tensor.numel)
-}
-_len, _patching = len, threading.RLock()  # `len` is replaced while a call is watched
 
 
 @dataclasses.dataclass(eq=False)
@@ -73,8 +66,9 @@ class Trace(Level, Observer):
         self.inputs = [Traced(x.shape, x.dtype) for x in tensors]
         self._known: dict[int, Any] = {}  # by an array's id: its Traced, itself, its memory and its writes
         self._is_muted = False
+        self.users_of_len: dict[int, dict[str, Any]] = {}  # the globals of the code that called it on a box
         self.changed: list[Any] = []  # tensors from outside that it wrote to
-        with _patching, self._running(), mock.patch.object(builtins, "len", self._len if watches else _len):
+        with self._running():
             results = function(*map(self._box, tensors, self.inputs))
             self.outputs = [self._traced(x) for x in results]
             self.results = [wrap(current(x)._data._data if self.owns(x) else x._data) for x in results]
@@ -106,12 +100,15 @@ class Trace(Level, Observer):
         if not self.running:
             return op.apply(*unboxed, **settings)
         operands = [None if x is None else self._traced(x) for x in inputs]
-        with mock.patch.object(self, "_is_muted", True):
+        was_muted, self._is_muted = self._is_muted, True
+        try:
             outputs = _each(op.apply(*unboxed, **settings))
+        finally:
+            self._is_muted = was_muted
         boxes = list(map(self._box, outputs, self._record(op, operands, settings, outputs)))
         if isinstance(op, _UserOp):
             _through_forward(settings["call"], inputs, boxes)
-        return tuple(boxes) if _len(boxes) > 1 else boxes[0]
+        return tuple(boxes) if len(boxes) > 1 else boxes[0]
 
     def read(self, box: Any) -> Any:
         if self.running:
@@ -125,27 +122,14 @@ class Trace(Level, Observer):
         self.changed += [reference for reference, _ in survivors]
 
     def shape_of(self, box: Any) -> tuple[int, ...]:
-        shape = box._data.shape
-        if not (self.watches and self.running):
+        shape, caller = box._data.shape, sys._getframe(1)
+        if not (self.watches and self.running and (frame := watching.asker(caller))):
             return shape
-        frame = sys._getframe(1)
-        while frame.f_back is not None and (
-            frame.f_code in _ASKING_FOR_SIZES or frame.f_code is Trace._len.__code__
-        ):
-            frame = frame.f_back
-        if not is_users(frame):
-            return shape
+        if caller.f_back is not None and caller.f_back.f_code is Tensor.__len__.__code__:
+            self.users_of_len[id(frame.f_globals)] = frame.f_globals
         traced = box._data.traced
         return tuple(
             watching.noted(self, watching.READ, (traced, dim), size) for dim, size in enumerate(shape)
-        )
-
-    def _len(self, sized: Any, /) -> int:
-        """Python's own `len` gives only plain integers."""
-        return (
-            sized.shape[0]
-            if isinstance(sized, TensorBase) and self.owns(sized) and sized.ndim
-            else _len(sized)
         )
 
     # As an observer.

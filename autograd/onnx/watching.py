@@ -6,12 +6,17 @@ number that notes each calculation and comparison, and the exported model repeat
 
 from __future__ import annotations
 
+import contextlib
 import math
 import operator
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from types import FrameType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from autograd._tensor import Tensor
+from autograd.core.tensor_base import TensorBase
+from autograd.functions.arguments import Size
 from autograd.onnx.errors import is_users, users_line
 
 if TYPE_CHECKING:
@@ -77,6 +82,34 @@ def noted(trace: Trace, function: Any, operands: tuple[Any, ...], result: Any) -
     return number
 
 
+def _len(sized: Any, /) -> int:
+    return sized.shape[0] if isinstance(sized, TensorBase) and sized.ndim else len(sized)
+
+
+@contextlib.contextmanager
+def watching_len(modules: Iterable[dict[str, Any]]) -> Iterator[None]:
+    """Python's own `len` gives only plain integers. So these globals get another for a while."""
+    lacking = [names for names in modules if "len" not in names]
+    try:
+        for names in lacking:
+            names["len"] = _len
+        yield
+    finally:
+        for names in lacking:
+            names.pop("len", None)
+
+
+_GO_BETWEENS = vars(TensorBase)["shape"].fget, Tensor.size, Tensor.__len__, Tensor.numel, Size.numel, _len
+_THEIR_CODE = {function.__code__ for function in _GO_BETWEENS}
+
+
+def asker(frame: FrameType) -> FrameType | None:
+    """The frame of the user's code, if it is that which asks for a size or works with one."""
+    while frame.f_code in _THEIR_CODE and frame.f_back is not None:
+        frame = frame.f_back
+    return frame if is_users(frame) else None
+
+
 def plain(number: Any) -> Any:
     """The same number, unwatched."""
     return number.event.result if isinstance(number, _Watched) else number
@@ -92,7 +125,7 @@ def _method(
             others = tuple(other.item() for other in others)  # NumPy's scalars
         operands = (self, *others, *fixed)[:: -1 if reflected else 1]
         result, trace = function(*map(plain, operands)), self.trace
-        if not (trace.running and is_users(sys._getframe(1))):
+        if not (trace.running and asker(sys._getframe(1))):
             return result
         events = tuple(
             x.event if isinstance(x, _Watched) and x.trace is trace else plain(x) for x in operands

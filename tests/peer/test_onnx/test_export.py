@@ -4,7 +4,6 @@ import json
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import pytest
 import torch
@@ -31,7 +30,6 @@ def test_a_module_is_exported_in_eval_mode_and_left_as_it_was():
     assert [layer.training for layer in model][:3] == [True, False, True]
     assert {name: value.tolist() for name, value in model.state_dict().items()} == before
     assert_agrees(run, model.eval(), x)
-    assert len is onnx.__builtins__["len"] and len.__module__ == "builtins"
 
 
 @pytest.mark.parametrize("opset", [11, 13, 17, 20])

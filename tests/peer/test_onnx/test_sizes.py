@@ -82,6 +82,7 @@ def test_a_size_is_followed(name):
     [
         lambda x: x * 2 if x.shape[1] > 5000 else x,
         lambda x: x * 2 if len(x[0]) > 5000 else x,
+        lambda x: x * 2 if x.numel() > 10000 else x,
         lambda x: x / min(x.size(1), 5000),
         lambda x: x + x.shape[1] // 5000,
         lambda x: x + x.shape[1] % 5000,
@@ -93,6 +94,7 @@ def test_a_size_is_followed(name):
 def test_a_bend_that_no_probe_reaches_is_refused_by_the_model(function):
     with warnings.catch_warnings(action="ignore"):
         run = exported(function, noise(2, 5, 1), **FREE)
+    assert "len" not in globals()
     assert_agrees(run, function, noise(3, 40, 1))
     with pytest.raises(Exception, match="this model|slice is cut short"):
         run(noise(2, 6000, 1))
