@@ -22,7 +22,7 @@ from autograd.core.op import Op, quiet
 from autograd.core.tensor_base import TensorBase, become, snapshot, wrap
 from autograd.kernels.codegen.symbols import holds
 from autograd.kernels.dispatch import Dispatcher
-from autograd.ops.attention import attention
+from autograd.ops.attention import attention, is_just_causal
 from autograd.ops.draws import dropout
 from autograd.ops.products import transposed
 from autograd.ops.softmax import softmax
@@ -73,11 +73,6 @@ def _agrees(q: Any, k: Any, v: Any, fills: Any, peak: Any, share: Any, is_sound:
     """Whether all is finite, and every query sees a key that outweighs the hidden ones entirely."""
     is_tame = np.isfinite(np.sum(q * q) + np.sum(k * k) + np.sum(v * v))
     return is_tame & np.all(is_sound & (share > 0) & (peak - np.max(fills) > _UNDERFLOW))
-
-
-@Dispatcher
-def _same(x: Any, y: Any) -> Any:
-    return np.all(x == y)
 
 
 class Finder:
@@ -152,7 +147,7 @@ class Finder:
         for step in masks:
             scores.follow(step)
         is_masked = any(x.op in (ops.add, ops.where) for x in masks)
-        causal = is_masked and _is_causal(scores.bias, q.shape[-2], k.shape[-2])
+        causal = is_masked and is_just_causal(scores.bias, q, k)
         bias = scores.bias if is_masked and not causal else None
         draw = path[-1].operands if path[-1].op is dropout else (None, None)
         fused, *by_products = attention.apply(q, k, v, bias, None, *draw, scale=scores.scale, causal=causal)
@@ -183,14 +178,6 @@ class Finder:
 
 
 _OPS = {ops.matmul, ops.mul, ops.div, ops.add, ops.where, softmax, dropout}
-
-
-def _is_causal(bias: TensorBase, queries: int, keys: int) -> bool:
-    """If it is so now, a replay checks that it still is."""
-    if bias._node is not None or bias.shape[-2:] != (queries, keys):
-        return False
-    causal = np.where(np.tri(queries, keys, dtype=bool), 0, -np.inf).astype(bias.dtype)
-    return bool((bias._data == causal).all()) and holds(_same(bias._data, causal))
 
 
 def _put_back(new: Node, old: Node) -> None:

@@ -18,9 +18,9 @@ from autograd.core.facts import Facts, Shape
 from autograd.core.fused import Fused
 from autograd.core.op import quiet
 from autograd.core.primitives import cast, where
-from autograd.core.tensor_base import every_element, wrap
+from autograd.core.tensor_base import current, every_element, wrap
 from autograd.core.views.writes import detach
-from autograd.kernels.codegen.symbols import holds
+from autograd.kernels.codegen.symbols import holds, positions
 from autograd.kernels.dispatch import Dispatcher
 from autograd.ops import reductions
 from autograd.ops.draws import dropout
@@ -34,6 +34,20 @@ _has_finite_length = Dispatcher(lambda x: np.isfinite(np.sum(x * x)))
 def is_tame(x: Any) -> bool:
     """Whether the sum of all squares is finite. Then so is any product of two such tensors."""
     return x.dtype.kind != "f" or holds(quiet().run(_has_finite_length, every_element(x)))
+
+
+@Dispatcher
+def _hides_later_keys(bias: Any) -> Any:
+    queries, keys = (positions(count, bias, np.int32) for count in bias.shape[-2:])
+    return np.all(np.where(queries[:, None] < keys, bias == -np.inf, bias == 0))
+
+
+def is_just_causal(bias: Any, q: Any, k: Any) -> bool:
+    """Whether `causal` can take the place of a bias."""
+    is_plain = (
+        current(bias)._level is None and bias._node is None and bias.shape[-2:] == (q.shape[-2], k.shape[-2])
+    )
+    return is_plain and holds(_hides_later_keys(bias._data))
 
 
 def _any(x: Any) -> Any:

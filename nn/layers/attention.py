@@ -8,7 +8,7 @@ from typing import Any
 import autograd as ag
 import nn.functional as F
 from autograd import Tensor
-from autograd.ops.attention import is_tame
+from autograd.ops.attention import is_just_causal, is_tame
 from nn import init
 from nn.functional.attention import attend
 from nn.layers.linear import Linear
@@ -88,10 +88,7 @@ class MultiheadAttention(Module):
         batched = query.ndim == 3
         self.__check_shapes(query, key, value)
         q, k, v = map(self.__split_heads, self.__project(query, key, value))
-        # A mask that is given counts, whatever the hint. Extra keys come last, and yet every query sees them.
-        is_causal = is_causal and attn_mask is None
-        if is_causal and (self.bias_k is not None or self.add_zero_attn or query is not key):
-            is_causal, attn_mask = False, ag.ones(q.shape[2], k.shape[2], dtype=ag.bool).triu(1)
+        is_causal, attn_mask = self.__causal_or_mask(q, k, attn_mask) if is_causal else (False, attn_mask)
         mask = self.__merge_masks(q, k, attn_mask, key_padding_mask, batched)
         if mask is not None and query is not key and not (is_tame(key) and is_tame(value)):
             key, value = self.__without_unseen(mask, key, value)
@@ -101,9 +98,8 @@ class MultiheadAttention(Module):
         dropout = self.dropout if self.training else 0.0
         attended, weights = attend(q, k, v, mask, dropout, is_causal, self.head_dim**-0.5, need_weights)
 
-        joined = attended.permute((0, 2, 1, 3) if self.batch_first or not batched else (2, 0, 1, 3)).flatten(
-            2
-        )
+        order = (0, 2, 1, 3) if self.batch_first or not batched else (2, 0, 1, 3)
+        joined = attended.permute(order).flatten(2)
         output = self.out_proj(joined if batched else joined[0])
         if weights is None:
             return output, None
@@ -141,6 +137,17 @@ class MultiheadAttention(Module):
         if x.ndim == 3:
             return x.transpose(0, 1)[None]
         return x.permute((0, 2, 1, 3) if self.batch_first else (1, 2, 0, 3))
+
+    def __causal_or_mask(self, q: Tensor, k: Tensor, attn_mask: Any) -> tuple[bool, Any]:
+        """The quicker flag, if it means the same. A mask that is given counts, whatever the hint."""
+        sizes = q.shape[2], k.shape[2]
+        # Keys past the last query are either unseen, which `__without_unseen` must know, or extra and seen.
+        if sizes[1] > sizes[0] or self.bias_k is not None or self.add_zero_attn:
+            return False, ag.ones(sizes, dtype=ag.bool).triu(1) if attn_mask is None else attn_mask
+        if attn_mask is None:
+            return True, None
+        mask = additive_mask("attn_mask", attn_mask, q.dtype)
+        return (True, None) if mask.ndim == 2 and is_just_causal(mask, q, k) else (False, mask)
 
     def __merge_masks(
         self, q: Tensor, k: Tensor, attn_mask: Any, padding: Any, batched: bool
