@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd.console import printable
 from autograd.core.facts import Shape
 from autograd.core.modes import Observer, observing
 from autograd.core.node import Listener
@@ -94,7 +95,7 @@ class Profile(Observer):
         )
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         formats = [f"{'<' if i < 3 else '>'}{width}" for i, width in enumerate(widths)]
-        return "\n".join("  ".join(map(format, line, formats)).rstrip() for line in lines)
+        return printable("\n".join("  ".join(map(format, line, formats)).rstrip() for line in lines))
 
     def __repr__(self) -> str:
         return self.table()

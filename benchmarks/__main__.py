@@ -3,6 +3,7 @@
 import argparse
 import contextlib
 import dataclasses
+import io
 import json
 import re
 import signal
@@ -171,6 +172,8 @@ def main() -> int:
     if options.list:
         print(*(f"{suite}: {case.name}" for suite, case in cases), sep="\n")
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # a code page may lack the tables' signs
     worker.use_threads(options.threads)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that no stopped worker is left behind
     with contextlib.closing(Harness(options.threads)) as harness:

@@ -1,9 +1,9 @@
 """A process that holds one peer's job and times it on request. Between its turns it is stopped."""
 
 import contextlib
+import ctypes
 import multiprocessing
 import os
-import resource
 import signal
 import sys
 import time
@@ -59,8 +59,12 @@ class _Bench:
         self.needs_warming = each < _COLD_SECONDS
         return each
 
-    def peak_bytes(self) -> int:
-        """The most memory that this process has had resident."""
+    def peak_bytes(self) -> int | None:
+        """The most memory that this process has had resident. Not on Windows."""
+        if sys.platform == "win32":
+            return None
+        import resource
+
         status = Path("/proc/self/status")
         if status.exists():  # on Linux, getrusage counts the parent's memory at the fork too
             return 1024 * int(status.read_text().split("VmHWM:")[1].split()[0])
@@ -119,10 +123,17 @@ class Worker:
         self.process.start()
         far_end.close()
 
+    def _set_running(self, runs: bool) -> None:
+        if sys.platform == "win32":
+            switch = ctypes.windll.ntdll.NtResumeProcess if runs else ctypes.windll.ntdll.NtSuspendProcess
+            switch(ctypes.c_void_p(self.process.sentinel))
+        else:
+            os.kill(self.process.pid, signal.SIGCONT if runs else signal.SIGSTOP)
+
     def send(self, *request: Any) -> None:
         """Start on a request, without waiting for it."""
         with contextlib.suppress(ConnectionError, ProcessLookupError):  # `receive` reports a crash
-            os.kill(self.process.pid, signal.SIGCONT)
+            self._set_running(True)
             self.pipe.send(request)
 
     def receive(self) -> Any:
@@ -134,7 +145,7 @@ class Worker:
         except (EOFError, ConnectionError):
             self.process.join()
             raise Crash(self.label, f"crashed with exit code {self.process.exitcode}") from None
-        os.kill(self.process.pid, signal.SIGSTOP)
+        self._set_running(False)
         if isinstance(answer, BenchmarkError):
             raise answer
         return answer

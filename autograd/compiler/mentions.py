@@ -10,7 +10,7 @@ from types import CodeType
 from typing import NamedTuple
 
 _ATTRIBUTE_OPS = {"LOAD_ATTR", "LOAD_METHOD", "LOAD_SUPER_ATTR", "STORE_ATTR", "DELETE_ATTR", "IMPORT_FROM"}
-_GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME"}
+_GLOBAL_OPS = {"LOAD_GLOBAL", "STORE_GLOBAL", "DELETE_GLOBAL", "LOAD_NAME", "LOAD_FROM_DICT_OR_GLOBALS"}
 _STORES = {"STORE_ATTR", "STORE_GLOBAL", "STORE_DEREF", "LOAD_CONST"}  # the last for `setattr`
 _READ_ANY_NAME = {"__dict__", "attrgetter", "methodcaller"}
 

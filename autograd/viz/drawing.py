@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import html
 import operator
 import os
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from autograd.compiler import Compiled
+from autograd.console import printable
 from autograd.serialization import replacing
 from autograd.viz.diagnosis.checks import examine
 from autograd.viz.diagnosis.findings import Findings
@@ -78,7 +78,7 @@ class Drawing:
         self.picture = describe(self._cards, self._units, title)
 
     def __repr__(self) -> str:
-        return f"<Drawing {self.picture.title!r}: save it as .svg, .png, .pdf, .dot or .html>"
+        return printable(f"<Drawing {self.picture.title!r}: save it as .svg, .png, .pdf, .dot or .html>")
 
     @functools.cached_property
     def source(self) -> str:
@@ -88,8 +88,7 @@ class Drawing:
     @functools.cached_property
     def svg(self) -> str:
         """The drawing as SVG."""
-        prefix = "f" + hashlib.sha256(self.source.encode()).hexdigest()[:6]
-        return layout.tidy_svg(layout.render(self.source, "svg", self.timeout), prefix)
+        return layout.tidy_svg(layout.render(self.source, "svg", self.timeout))
 
     @functools.cached_property
     def html(self) -> str:

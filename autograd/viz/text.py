@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,12 @@ def listing(names: Sequence[str], most: int = 3) -> str:
 def shorten(text: str, most: int = LONGEST_NAME) -> str:
     """The text, without its middle if it is too long."""
     return text if len(text) <= most else text[: most // 2] + "…" + text[-((most - 1) // 2) :]
+
+
+def shared_start(sequences: Iterable[Sequence[str]]) -> list[str]:
+    """The characters, or the words, that all begin with."""
+    alike = itertools.takewhile(lambda items: len(set(items)) == 1, zip(*sequences, strict=False))
+    return [items[0] for items in alike]
 
 
 def indexed(name: str, index: Sequence[int]) -> str:

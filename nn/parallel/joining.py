@@ -52,7 +52,9 @@ class EarlyWitness:
         self._process: subprocess.Popen[bytes] | None = None
 
     def start(self, rank: int) -> None:
-        """Begin to watch this process."""
+        """Begin to watch this process. Windows has no process groups to do that with."""
+        if sys.platform == "win32":
+            return
         who = f"rank {rank} (process {os.getpid()} on {socket.gethostname()})"
         words = f"{who} ended before its first call into nn.parallel"
         command = _python(_EARLY_WITNESS, os.getpid(), os.getpgrp(), words)

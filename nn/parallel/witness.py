@@ -7,9 +7,9 @@ find those of a rank that it has already reaped.
 
 import contextlib
 import os
-import signal
 import socket
 import subprocess
+import sys
 
 # The rank holds the other end of standard input, so reading fails when the rank is gone.
 _SCRIPT = """
@@ -69,9 +69,9 @@ def is_launched_process() -> bool:
 
 def kill_rank() -> None:
     """Kill this process, along with its children and any script that wraps it."""
-    os.kill(0 if has_own_process_group() else os.getpid(), signal.SIGKILL)
+    os.kill(0 if has_own_process_group() else os.getpid(), 9)  # SIGKILL, which Windows has no name for
 
 
 def has_own_process_group() -> bool:
     """Whether MPICH's launcher began a session for this rank, so that no other rank is in its group."""
-    return "MPI_LOCALRANKID" in os.environ and os.getpgrp() == os.getsid(0)
+    return sys.platform != "win32" and "MPI_LOCALRANKID" in os.environ and os.getpgrp() == os.getsid(0)

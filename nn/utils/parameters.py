@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 
 import autograd as ag
-from autograd import Tensor
+from autograd import Tensor, Value
 from autograd.core.dtypes import real_of
 from autograd.core.effects import Effect
 from nn.module import Module
 
-Parameters = Module | Tensor | Iterable[Tensor]
+Parameters = Module | Tensor | Value | Iterable[Tensor | Value]
 
 
-def _each_once(parameters: Parameters) -> list[Tensor]:
-    if isinstance(parameters, Tensor):
+def _each_once(parameters: Parameters) -> list[Tensor | Value]:
+    if isinstance(parameters, (Tensor, Value)):
         return [parameters]
     if inspect.isgenerator(parameters) and inspect.getgeneratorstate(parameters) == inspect.GEN_CLOSED:
         raise ValueError("this generator of parameters is used up: call parameters() again, or keep a list")
@@ -26,8 +26,19 @@ def _each_once(parameters: Parameters) -> list[Tensor]:
     return list({id(tensor): tensor for tensor in tensors}.values())
 
 
-def _gradients(parameters: Parameters) -> list[Tensor]:
-    return [parameter.grad for parameter in _each_once(parameters) if parameter.grad is not None]
+class _Gradients:
+    """Gradients to change in place. Those of `Value`s are floats, so one more tensor stands in for them."""
+
+    def __init__(self, parameters: Parameters) -> None:
+        having: list[Any] = [x for x in _each_once(parameters) if x.grad is not None]
+        self.tensors: list[Tensor] = [x.grad for x in having if not isinstance(x, Value)]
+        self._values = [x for x in having if isinstance(x, Value)]
+        if self._values:
+            self.tensors.append(ag.tensor([value.grad for value in self._values], dtype=ag.float64))
+
+    def give_back(self) -> None:
+        for value, grad in zip(self._values, self.tensors[-1].tolist() if self._values else [], strict=True):
+            value.grad = grad
 
 
 @ag.no_grad()
@@ -41,7 +52,8 @@ def clip_grad_norm_(
     """Scale the gradients down until their joint norm is at most `max_norm`. Returns the norm they had."""
     if not max_norm >= 0:
         raise ValueError(f"clip_grad_norm_: max_norm must be 0 or more, not {max_norm}")
-    order, grads = float(norm_type), [grad for grad in _gradients(parameters) if grad.numel()]
+    gradients = _Gradients(parameters)
+    order, grads = float(norm_type), [grad for grad in gradients.tensors if grad.numel()]
     if not grads:
         return ag.tensor(0.0)
     norm = _joint_norm(grads, order)
@@ -50,6 +62,7 @@ def clip_grad_norm_(
             f"clip_grad_norm_: the gradients' norm is {norm.item()}, so they cannot be clipped"
         )
     _clip_norm.each([(grad,) for grad in grads], norm, float(max_norm))
+    gradients.give_back()
     return norm.to(np.result_type(*{real_of(grad.dtype) for grad in grads}))
 
 
@@ -92,17 +105,19 @@ def clip_grad_value_(parameters: Parameters, clip_value: float, foreach: bool | 
     """Clamp every element of the gradients to ±`clip_value`."""
     if not clip_value >= 0:
         raise ValueError(f"clip_grad_value_: clip_value must be 0 or more, not {clip_value}")
-    _clip_value.each([(grad,) for grad in _gradients(parameters)], float(clip_value))
+    gradients = _Gradients(parameters)
+    _clip_value.each([(grad,) for grad in gradients.tensors], float(clip_value))
+    gradients.give_back()
 
 
 def l1_penalty(parameters: Parameters) -> Tensor:
     """The sum of all absolute values. Add λ times this to a loss to push weights to exactly 0."""
-    return sum((tensor.abs().sum() for tensor in _each_once(parameters)), ag.tensor(0.0))
+    return sum((ag.sum(x.abs()) for x in _each_once(parameters)), ag.tensor(0.0))
 
 
 def l2_penalty(parameters: Parameters) -> Tensor:
     """The sum of all squares, with no 1/2: λ times this is SGD's `weight_decay` of 2λ."""
-    return sum((tensor.square().sum() for tensor in _each_once(parameters)), ag.tensor(0.0))
+    return sum((ag.sum(x.square()) for x in _each_once(parameters)), ag.tensor(0.0))
 
 
 def parameters_to_vector(parameters: Iterable[Tensor]) -> Tensor:

@@ -36,7 +36,7 @@ def test_a_users_shape_gives_a_table_json_and_a_chart(tmp_path):
     record = json.loads((tmp_path / "a.json").read_text())
     assert [list(row["entrants"]) for row in record["rows"]] == [[OURS, NUMPY]] * 3
     assert record["machine"]["peak_gflops"] > 0 and "numba" in record["machine"]["versions"]
-    assert "<svg" in (tmp_path / "a.svg").read_text()
+    assert "<svg" in (tmp_path / "a.svg").read_text("utf-8")
 
 
 def test_ops_are_filtered_by_name_size_and_layout():

@@ -32,6 +32,53 @@ def test_clipping_values():
     assert parameter.grad.tolist() == [-1, 0.5, 1]
 
 
+def values_with_grads(*grads):
+    values = [ag.Value(1.0) for _ in grads]
+    for value, grad in zip(values, grads, strict=True):
+        value.grad = grad
+    return values
+
+
+def test_scalars_and_tensors_are_clipped_by_their_joint_norm():
+    (a, b), tensor = values_with_grads(3.0, -4.0), with_grad(12.0)
+    assert nn.utils.clip_grad_norm_([a, tensor, b, a], 6.5).item() == pytest.approx(13)
+    assert [a.grad, b.grad, tensor.grad.item()] == pytest.approx([1.5, -2, 6])
+    assert nn.utils.clip_grad_norm_(b, 1, "inf").item() == pytest.approx(2)
+    assert type(b.grad) is float and b.grad == pytest.approx(-1)
+
+
+def test_the_values_of_scalars_are_clipped():
+    values = values_with_grads(-3.0, 0.1, 4.0)
+    nn.utils.clip_grad_value_(values, 1)
+    assert [value.grad for value in values] == [-1, 0.1, 1]
+
+
+@pytest.mark.filterwarnings("ignore::autograd.CompileWarning")
+@pytest.mark.parametrize("clip", [nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_])
+def test_scalars_are_clipped_in_a_compiled_step(clip):
+    w = ag.Value(0.0)
+
+    @ag.compile
+    def step():
+        w.grad = 0.0
+        (w * w).backward()
+        clip([w], 5)
+
+    for w.data, grad in (1.0, 2), (4.0, 5), (-1.5, -3), (-9.0, -5), (0.5, 1):
+        step()
+        assert w.grad == pytest.approx(grad)
+
+
+@pytest.mark.parametrize(
+    ("penalty", "value", "grad"), [(nn.utils.l1_penalty, 5, [1, -1]), (nn.utils.l2_penalty, 13, [4, -6])]
+)
+def test_penalties_on_scalars(penalty, value, grad):
+    values = [ag.Value(2.0), ag.Value(-3.0)]
+    total = penalty(values)
+    total.backward()
+    assert (total.item(), [x.grad for x in values]) == (value, grad)
+
+
 def test_bad_limits_and_gradients_are_refused():
     for clip in (nn.utils.clip_grad_norm_, nn.utils.clip_grad_value_):
         with pytest.raises(ValueError, match="0 or more"):

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import functools
 import os
+import sys
 import threading
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -33,8 +34,17 @@ def _new_machine() -> binding.TargetMachine:
 _machine = functools.cache(_new_machine)
 
 
+def _choose_the_c_library() -> None:
+    """LLVM looks for a name in every loaded DLL, and Windows keeps old copies of these that predate C99."""
+    for stem in "ceil", "cos", "floor", "fmod", "log10", "pow", "rint", "sin", "tan", "trunc":
+        for name in stem, f"{stem}f":
+            binding.add_symbol(name, ctypes.cast(ctypes.cdll.ucrtbase[name], ctypes.c_void_p).value)
+
+
 @functools.cache
 def _engine() -> binding.ExecutionEngine:
+    if sys.platform == "win32":
+        _choose_the_c_library()
     engine = binding.create_mcjit_compiler(binding.parse_assembly(""), _new_machine())
     ctypes.pythonapi.Py_IncRef(
         ctypes.py_object(engine)
@@ -68,7 +78,7 @@ def address_of(emit: Callable[[str, Any], Any], description: Hashable = None) ->
     with _lock:
         if (emit, description) not in _addresses:
             title, sources = emit.__name__.strip("_").removeprefix("emit_"), _sources(emit)
-            file = cache.file_name(title, (sources, description, target.TRIPLE, target.CPU, target.FEATURES))
+            file = cache.file_name(title, (sources, description, target.DESCRIPTION))
             name = file.removesuffix(".kernel").replace("-", "_")
             if not (sources and (code := cache.read(file))):
                 events.announce_compilation(title)

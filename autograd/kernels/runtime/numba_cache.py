@@ -13,6 +13,7 @@ import numpy as np
 from numba.core import compiler, serialize
 
 from autograd.kernels.runtime import cache, events
+from autograd.kernels.vectors import target
 
 
 def _captured(function: Any) -> list[Any]:
@@ -58,6 +59,7 @@ class DiskCache:
             str(signature),
             numba.__version__,
             context.codegen().magic_tuple(),
+            target.DESCRIPTION,
             (int(numba.config.OPT), numba.config.BOUNDSCHECK, numba.config.LOOP_VECTORIZE),
         )
         return cache.file_name(self.function.__name__, key)

@@ -17,6 +17,15 @@ VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
 REGISTERS = 32 if VECTOR_BYTES == 64 or TRIPLE.startswith(("aarch64", "arm64")) else 16
 CACHE_LINE = 64  # bytes; a longer one only makes some prefetches needless
 
+# LLVM fits vectors of any size to the CPU at hand, so tests can have kernels take the shape of another's.
+_SHAPES = {"avx512": (64, 32), "avx2": (32, 16), "sse": (16, 16), "neon": (16, 32)}
+if _imitated := os.environ.get("NUMBAGRAD_IMITATE"):
+    if _imitated not in _SHAPES:
+        raise ValueError(f"NUMBAGRAD_IMITATE must be one of {', '.join(_SHAPES)}, not {_imitated!r}")
+    VECTOR_BYTES, REGISTERS = _SHAPES[_imitated]
+
+DESCRIPTION = TRIPLE, CPU, FEATURES, VECTOR_BYTES, REGISTERS  # all of this module that shapes compiled code
+
 
 def lane_count(dtype: np.dtype | type) -> int:
     """The number of elements of `dtype` in one vector."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from autograd.console import printable
 from autograd.viz.recording.graph import Graph
 from autograd.viz.recording.source import Site
 from autograd.viz.recording.vertex import Vertex
@@ -42,7 +43,9 @@ class Finding:
         """Whether it is a NaN or inf, and not just a warning."""
         return self.kind in ("forward", "backward")
 
-    def __str__(self) -> str:
+    @property
+    def text(self) -> str:
+        """All of it, as sentences."""
         where = whereabouts(self.path, self.site)
         product = [f"There, {self.product}."] * bool(self.product)
         return " ".join(
@@ -52,7 +55,7 @@ class Finding:
         )
 
     def __repr__(self) -> str:
-        return str(self)
+        return printable(self.text)
 
 
 class Findings(list[Finding]):
@@ -65,7 +68,7 @@ class Findings(list[Finding]):
     def __repr__(self) -> str:
         if not self:
             return "No findings." + " Most checks need `with ag.record():`." * (not self.recorded)
-        return "\n".join(f"{'✖' if finding.is_fault else '⚠'} {finding}" for finding in self)
+        return printable("\n".join(f"{'✖' if finding.is_fault else '⚠'} {finding.text}" for finding in self))
 
 
 def whereabouts(path: str, site: Site | None) -> str:

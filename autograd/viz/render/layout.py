@@ -31,10 +31,9 @@ def render(source: str, file_format: str, timeout: float) -> bytes:
     return child.stdout
 
 
-def tidy_svg(svg: bytes, prefix: str) -> str:
-    """Graphviz's SVG, fit to stand beside others in a page: with fallback fonts, and its own fill ids."""
+def tidy_svg(svg: bytes) -> str:
+    """Graphviz's SVG, fit to stand in a page: with fallback fonts, and without comments or tooltips."""
     markup = svg.decode()
     markup = re.sub(r"<!--.*?-->\n|<title>.*?</title>\n?", "", markup[markup.index("<svg") :])
-    markup = re.sub(r'(<linearGradient id="|fill="url\(#)', rf"\g<1>{prefix}", markup)
     markup = markup.replace(f'font-family="{MONO}"', f'font-family="{MONO},monospace"')
     return markup.replace(f'font-family="{SANS}"', f'font-family="{SANS},sans-serif"')

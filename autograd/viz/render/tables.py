@@ -96,29 +96,29 @@ def card_label(card: Card, width: int) -> str:
     """A card or a note."""
     look = palette.look_of(card.kind, card.state)
 
-    def line(cells: str, height: int, port: str = "") -> str:
-        return _td(_table(_td(width=_MARGIN, height=height) + cells + _td(width=_MARGIN)), port=port)
+    def line(cells: str, height: int, port: str = "", corner: str = "") -> str:
+        margin = _td(corner, width=_MARGIN, height=height)
+        return _td(_table(margin + cells + margin), port=port)
 
     detail_width = _text_width(card.detail, _detail_style(card))
     name = _td(_font(card.name, "name", look.name), align="LEFT", width=width - detail_width)
     detail = _td(_font(card.detail, _detail_style(card), look.detail), align="RIGHT", width=detail_width)
-    body, height = [], _BAND + 10
+    # The rows lie on a rounded sheet, whose upper corners are filled in. A fill of two colours would be
+    # simpler, but Graphviz cannot paint one on a Mac.
+    body: list[str] = []
+    corner = _block(_MARGIN, _LINE / 2, palette.PAGE, valign="TOP")
     for row in card.rows:
         if row.ruled:
             body.append(line(_td(_block(width, 1, palette.BORDER)), _RULE))
         cells, row_height = (
             (_sparkline(row, width), _SPARKLINE + 6) if row.bars else (_row(row, width), _LINE)
         )
-        body.append(line(cells, row_height, row.port))
-        height += row_height + _RULE * row.ruled
-    fill = look.band
-    if body:  # two tones in one fill keep the corners round
-        body, fill = (
-            [_td(height=3), *body, _td(height=5)],
-            f"{fill};{(_BAND + 0.5) / height:.3f}:{palette.PAGE}",
-        )
+        body.append(line(cells, row_height, row.port, "" if body else corner))
+    if body:
+        top = _td(height=3, bgcolor=palette.PAGE)
+        body = [_td(_table(top, *body, _td(height=5), bgcolor=palette.PAGE, style="ROUNDED"))]
     frame = {"border": 2 if card.state == "origin" else 1, "color": look.border, "style": "ROUNDED"}
-    return _table(line(name + detail, _BAND), *body, bgcolor=fill, gradientangle=270, **frame)
+    return _table(line(name + detail, _BAND), *body, bgcolor=look.band, **frame)
 
 
 def chip_label(card: Card) -> str:

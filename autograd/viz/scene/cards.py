@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import math
-import os
 import re
 import textwrap
 from collections.abc import Sequence
@@ -83,7 +82,7 @@ class Cards:
 
     def of_parameters(self, parameters: dict[str, Any]) -> Card:
         """One card for some parameters: vertices, or tensors that the graph does not reach."""
-        stem = ".".join(os.path.commonprefix([name.split(".")[:-1] for name in parameters]))
+        stem = ".".join(text.shared_start(name.split(".")[:-1] for name in parameters))
         size = sum(math.prod(x.shape) for x in parameters.values())
         card = Card("leaf", stem or "parameters", text.count(size, "parameter"))
         labels = [text.shorten(name.removeprefix(stem + ".")) for name in parameters][:_MOST_PARAMETERS]

@@ -6,7 +6,6 @@ Every group is a stretch of consecutive ops. Closing any of them into one card l
 from __future__ import annotations
 
 import itertools
-import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -197,7 +196,7 @@ def repeat_of(members: list[Any], parallel: bool) -> Group:
     first, last = members[0], members[-1]
     if isinstance(first, Vertex):
         return Group("repeat", members, first.op.name, type_name=first.op.name, parallel=parallel)
-    stem = re.sub(r"[^. ]*$", "", os.path.commonprefix([first.name, last.name]))  # whole words only
+    stem = re.sub(r"[^. ]*$", "", "".join(text.shared_start([first.name, last.name])))  # whole words only
     name = f"{first.name}–{last.name.removeprefix(stem)}" if first.name != last.name else first.name
     type_name = first.type_name or _contents(first)
     if first.kind == "step":

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import mmap
+import sys
 from unittest import mock
 
 import numpy as np
@@ -16,8 +17,14 @@ from autograd.kernels.runtime import buffers
 SENTINEL_BYTES = 256
 TOLERANCE = {np.float32: 2e-5, np.float64: 1e-13}
 
-_mprotect = ctypes.CDLL(None).mprotect
-_mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+def _forbid_page(address):
+    page = ctypes.c_void_p(address), ctypes.c_size_t(mmap.PAGESIZE)
+    if sys.platform == "win32":
+        no_access, before = 1, ctypes.c_ulong()
+        assert ctypes.windll.kernel32.VirtualProtect(*page, no_access, ctypes.byref(before))
+    else:
+        assert ctypes.CDLL(None).mprotect(*page, 0) == 0
 
 
 class Guards:
@@ -31,7 +38,7 @@ class Guards:
         end = -(-(size + SENTINEL_BYTES) // mmap.PAGESIZE) * mmap.PAGESIZE
         memory = np.frombuffer(mmap.mmap(-1, end + mmap.PAGESIZE), np.uint8)
         memory[:end] = 0xFF
-        assert _mprotect(memory.ctypes.data + end, mmap.PAGESIZE, 0) == 0
+        _forbid_page(memory.ctypes.data + end)
         self.sentinels.append(memory[: end - size])
         return memory[end - size : end].view(dtype).reshape(shape)
 

@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autograd.kernels.runtime import buffers
+from tests.platforms import needs_fork
 
 MEGABYTE = 1 << 20
 
@@ -49,6 +50,7 @@ def test_the_pool_is_bounded_and_arrays_never_overlap(steps):
     assert buffers.memory_in_use()[1] == 0
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_writes_to_its_own_copy():
     array = buffers.zeros(MEGABYTE, np.uint8)

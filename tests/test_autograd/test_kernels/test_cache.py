@@ -116,7 +116,8 @@ def test_an_unwritable_home_and_install(folder):
     shutil.copytree(Path(kernels.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__"))
     (package.parent / "__init__.py").touch()
     (folder / "home").touch()
-    unset = {"NUMBAGRAD_CACHE_DIR": "", "XDG_CACHE_HOME": "", "HOME": str(folder / "home")}
+    unset = {"NUMBAGRAD_CACHE_DIR": "", "XDG_CACHE_HOME": ""}
+    unset |= dict.fromkeys(["HOME", "USERPROFILE"], str(folder / "home"))
     assert run(folder, **unset) == ([1, 11], 2)
     assert len(list(package.glob("__pycache__/*.kernel"))) == 2
     shutil.rmtree(package / "__pycache__")

@@ -11,6 +11,7 @@ import nn.functional as F
 from autograd import kernels
 from autograd.kernels.runtime import launches, recorded, team, threads
 from autograd.kernels.runtime.jit import kernel
+from tests.platforms import needs_fork
 from tests.test_autograd.test_kernels.layouts import LAYOUTS, normal
 
 
@@ -127,6 +128,7 @@ def in_the_child(x, expected):
     assert a_pass_of_many_kernels(x) == expected and a_worker_takes_part()
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_child_forked_during_parallel_work():
     kernels.set_num_threads(2)

@@ -19,6 +19,10 @@ def test_formats_need_no_graphviz_program(tmp_path, monkeypatch, suffix, start):
     assert ag.draw(neuron()).save(tmp_path / f"y{suffix}").read_bytes().startswith(start)
 
 
+def test_no_fill_is_a_gradient_which_graphviz_cannot_paint_on_a_mac():
+    assert "Gradient" not in ag.draw(neuron()).svg
+
+
 def test_an_unknown_format_and_a_timeout_write_nothing(tmp_path):
     with pytest.raises(ValueError, match="must end in .svg"):
         ag.draw(neuron()).save(tmp_path / "y.jpg")

@@ -7,6 +7,7 @@ from PIL import Image
 
 from nn import data
 from nn.data.images import image_size, open_image
+from tests.platforms import HAS_SYMLINKS, TELLS_CASES_APART
 from tests.test_nn.test_data.files import write_image, write_image_folder
 
 GREY = (np.arange(24 * 16).reshape(24, 16) // 32 * 20).astype(np.uint8)
@@ -154,7 +155,8 @@ def test_strays_change_nothing(tmp_path):
     ):
         (tmp_path / stray).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / stray).write_bytes(b"junk")
-    (tmp_path / "top" / "loop").symlink_to(tmp_path / "top")
+    if HAS_SYMLINKS:
+        (tmp_path / "top" / "loop").symlink_to(tmp_path / "top")
     assert len(data.datasets.ImageFolder(tmp_path)) == 15
     (tmp_path / "New folder").mkdir()
     messy = data.load_images(tmp_path)
@@ -179,8 +181,9 @@ def test_train_test_and_val_folders(tmp_path):
     write_image_folder(tmp_path / "test", 6)
     images = data.load_images(tmp_path)
     assert (len(images.test), len(images.validation)) == (6, 4)
-    write_image(tmp_path / "test" / "Top" / "a.png", GREY)
-    with pytest.raises(ValueError, match="the class 'Top'"):
+    stranger = "Top" if TELLS_CASES_APART else "Tip"
+    write_image(tmp_path / "test" / stranger / "a.png", GREY)
+    with pytest.raises(ValueError, match=f"the class '{stranger}'"):
         data.load_images(tmp_path)
 
 

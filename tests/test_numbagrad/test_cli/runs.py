@@ -1,6 +1,7 @@
 """Running the command, and reading what it wrote."""
 
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -10,6 +11,8 @@ from safetensors.numpy import load_file
 from numbagrad.cli import main
 
 COMMAND = [sys.executable, "-m", "numbagrad"]
+# The signal that ends a process at once, and its status afterwards.
+KILL, KILLED = (signal.SIGTERM, 1) if sys.platform == "win32" else (signal.SIGKILL, -signal.SIGKILL)
 
 
 def numbagrad(*arguments):

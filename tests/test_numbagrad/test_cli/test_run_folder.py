@@ -1,5 +1,4 @@
 import shutil
-import signal
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +6,7 @@ import pytest
 from PIL import Image
 
 from tests.test_nn.test_data.files import write_image_folder
-from tests.test_numbagrad.test_cli.runs import metrics, numbagrad, signal_when
+from tests.test_numbagrad.test_cli.runs import KILL, KILLED, metrics, numbagrad, signal_when
 
 
 @pytest.fixture
@@ -36,8 +35,8 @@ def test_a_folder_in_use_refuses_a_second_writer_until_the_first_is_killed(old_r
                 assert numbagrad("train", *arguments) == 1
             return True
 
-    status, _ = signal_when(["train", "--resume", old_run, "--epochs", 9999], intrude, signal.SIGKILL)
-    assert status == -signal.SIGKILL
+    status, _ = signal_when(["train", "--resume", old_run, "--epochs", 9999], intrude, KILL)
+    assert status == KILLED
     assert capsys.readouterr().err.count(f"{old_run} is in use by another run") == 3
     assert numbagrad("train", "--resume", old_run, "--seed", 1) == 1
     assert "cannot go on with --seed 1" in capsys.readouterr().err

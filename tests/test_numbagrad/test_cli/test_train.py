@@ -2,7 +2,6 @@ import argparse
 import io
 import json
 import shutil
-import signal
 import subprocess
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from nn.data import augment, datasets
 from numbagrad.cli import run_folder, train
 from numbagrad.cli.settings import OPTIMIZERS, SCHEDULES, Settings, add_options
 from tests.test_nn.test_data.files import stripes, write_idx_folder, write_image, write_image_folder
-from tests.test_numbagrad.test_cli.runs import COMMAND, metrics, numbagrad, outcome, signal_when
+from tests.test_numbagrad.test_cli.runs import COMMAND, KILL, KILLED, metrics, numbagrad, outcome, signal_when
 
 QUICK = "train", "--model", "mlp", "--width", "0.1"
 
@@ -105,8 +104,8 @@ def test_a_killed_run_resumes_to_the_same_bits():
         lambda: len(metrics(killed)) >= 1 and any(killed.glob(".draft-*")),  # in the middle of a write
         lambda: len(metrics(killed)) >= 4,
     ):
-        status, _ = signal_when([*options, "--out", killed, "--resume"], moment, signal.SIGKILL)
-        assert status == -signal.SIGKILL
+        status, _ = signal_when([*options, "--out", killed, "--resume"], moment, KILL)
+        assert status == KILLED
     assert numbagrad("train", "--resume", killed) == 0
     assert outcome(killed) == outcome(Path("whole"))
     assert not list(killed.glob(".*"))

@@ -86,7 +86,7 @@ def _data(atlas: Atlas) -> dict[str, Any]:
         "vertices": vertices,
         "steps": [vertex.index for vertex in graph.steps if vertex.index in vertices],
         "findings": [
-            {"text": str(f), "fault": f.is_fault, "vertex": [*map(numbers.get, f.parameters), *f.marked][0]}
+            {"text": f.text, "fault": f.is_fault, "vertex": [*map(numbers.get, f.parameters), *f.marked][0]}
             for f in findings
         ],
         "omitted": len(graph.vertices) - len(kept),
