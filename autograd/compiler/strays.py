@@ -19,7 +19,8 @@ def replace_strays(numbers: Numbers) -> None:
         ids, holders = set(map(id, strays)), gc.get_referrers(*strays)
         for holder in holders:
             _replace_in(holder, ids)
-        strays = tuple([x for x in holders if isinstance(x, tuple)])  # these must be replaced in turn
+        # Tuples must be replaced in turn. From Python 3.14, the one that was asked about is among them.
+        strays = tuple([x for x in holders if isinstance(x, tuple) and x is not strays])
         holders.clear()
 
 

@@ -1,48 +1,66 @@
-"""The kernel tests again, compiled for each vector width."""
+"""The kernels' tests again, the generator's among them, in the shape of each instruction set."""
 
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from llvmlite import binding
 
+from autograd.kernels.vectors import target
+
 ROOT = Path(__file__).parents[2]
 HOST = binding.get_host_cpu_features()
+FOLDER = "tests/test_autograd/test_kernels"
+# The first four are not about vectors. The last compiles for too long, and shares its code with the others.
+LEFT_OUT = [f"{FOLDER}/test_{name}.py" for name in ("buffers", "cache", "interrupts", "threads")]
+LEFT_OUT += [f"{FOLDER}/test_linalg.py::test_solve_and_inverse"]
 
-# numba's name for the CPU, its features, and the vector size that the kernels must then choose.
+AVX2 = "x86-64-v3", "+avx,+avx2,+fma"
+# The bytes of a vector, the number of registers, and LLVM's name and features of the CPU to compile for.
 TARGETS = {
-    "avx512": ("x86-64-v4", "+avx,+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl", 64),
-    "avx2": ("x86-64-v3", "+avx,+avx2,+fma", 32),
-    "128-bit": ("generic", "", 16),
+    "avx512": (64, 32, "x86-64-v4", "+avx,+avx2,+fma,+avx512f,+avx512bw,+avx512dq,+avx512vl"),
+    "avx2": (32, 16, *AVX2),
+    "sse": (16, 16, "generic", ""),
+    "neon": (16, 32, *AVX2),  # which fuses multiply-adds too
 }
 
-
-# On a CPU without AVX-512 the kernels are told that it has, and LLVM splits their vectors into what it runs.
-PRETEND = """
-from numba.core.registry import cpu_target
-codegen = cpu_target.target_context.codegen()
-triple, cpu, features = codegen.magic_tuple()
-codegen.magic_tuple = lambda: (triple, cpu, features + ",+avx512f")
+SCRIPT = """
+import sys, pytest
+from autograd.kernels.vectors import simd, target
+assert (target.VECTOR_BYTES, target.REGISTERS) == (simd.VECTOR_BYTES, simd.REGISTERS) == {shape}
+sys.exit(pytest.main())
 """
+
+
+def variables_for(name):
+    """Where this CPU lacks the instructions, only the shape is imitated: LLVM makes do with what there is."""
+    vector_bytes, registers, cpu, features = TARGETS[name]
+    if (vector_bytes, registers) == (target.VECTOR_BYTES, target.REGISTERS):
+        return {}  # so the kernels that other tests compiled serve again
+    can_run = all(HOST.get(feature[1:]) for feature in features.split(",") if feature)
+    compiled_for = {"NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features} if can_run else {}
+    return compiled_for | ({} if can_run and name != "neon" else {"NUMBAGRAD_IMITATE": name})
+
+
+def run_kernel_tests(name):
+    script = SCRIPT.format(shape=TARGETS[name][:2])
+    command = [sys.executable, "-c", script, "-q", "-x", FOLDER, *[f"--deselect={x}" for x in LEFT_OUT]]
+    environment = os.environ | variables_for(name)
+    return subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+
+
+@pytest.fixture(scope="module")
+def runs(request):
+    """The chosen targets' runs, two at a time: most of each is compiling, on one core."""
+    chosen = [item.callspec.params["name"] for item in request.session.items if item.path == request.path]
+    with ThreadPoolExecutor(2) as pool:
+        yield {name: pool.submit(run_kernel_tests, name) for name in chosen}
 
 
 @pytest.mark.parametrize("name", TARGETS)
-def test_kernels_on_target(name):
-    cpu, features, vector_bytes = TARGETS[name]
-    script, environment = "", {**os.environ, "NUMBA_CPU_NAME": cpu, "NUMBA_CPU_FEATURES": features}
-    if missing := [feature for feature in features.split(",") if feature and not HOST.get(feature[1:])]:
-        if name != "avx512":
-            pytest.skip(f"this CPU cannot run {name}: it lacks {' '.join(missing)}")
-        script, environment = PRETEND, dict(os.environ)
-    folder = "tests/test_autograd/test_kernels"
-    script += f"""
-import pytest
-from autograd.kernels.vectors import simd
-assert simd.VECTOR_BYTES == {vector_bytes}
-raise SystemExit(pytest.main(["-q", "-x", "{folder}", "--ignore={folder}/test_cache.py"]))
-"""
-    command = [sys.executable, "-c", script]
-    result = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+def test_kernels_on_target(name, runs):
+    result = runs[name].result()
     assert result.returncode == 0, result.stdout + result.stderr

@@ -73,6 +73,13 @@ def test_a_compiled_step_follows_what_its_code_reads():
     assert step._hits >= 3
 
 
+@pytest.mark.filterwarnings("ignore::autograd.CompileWarning")
+def test_a_trace_leaves_real_numbers_behind():
+    log = []
+    ag.compile(lambda x, rate: log.append((rate,)) or x * rate)(ag.ones(2), 0.5)
+    assert log == [(0.5,)] and type(log[0][0]) is float
+
+
 def test_compile_notices_a_side_effect():
     with pytest.raises(ag.CompileError, match="print"):
         ag.compile(lambda x: print(end="") or x + 1, fullgraph=True)(ag.ones(2))
