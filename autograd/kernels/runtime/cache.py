@@ -35,19 +35,19 @@ def folders() -> list[Path]:
     return [folder for folder in (home / "numbagrad", _KERNELS / "__pycache__") if folder.is_absolute()]
 
 
-def _files_of(module: str, importer: Path) -> list[Path]:
+def _files_of(module: str, importer: Path) -> list[str]:
     """The source of a module that `importer` names, found without importing it."""
     dots = len(module) - len(module.lstrip("."))
     first, *rest = module[dots:].split(".")
     if dots:
-        stems = [importer.parents[dots - 1].joinpath(first, *rest)]
+        stems = [os.path.join(importer.parents[dots - 1], first, *rest)]
     elif first in _VERSIONED or first not in sys.modules:
-        stems = []
+        return []
     elif hasattr(package := sys.modules[first], "__path__"):
-        stems = [Path(folder, *rest) for folder in package.__path__]
+        stems = [os.path.join(folder, *rest) for folder in package.__path__]
     else:
-        stems = [Path(getattr(package, "__file__", None) or first).with_suffix("")]
-    return [file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py") if file.is_file()]
+        stems = [os.path.splitext(getattr(package, "__file__", None) or first)[0]]
+    return [file for stem in stems for file in (f"{stem}.py", f"{stem}/__init__.py") if os.path.isfile(file)]
 
 
 @functools.cache
@@ -60,7 +60,7 @@ def _read(file: Path) -> tuple[bytes, set[Path]]:
     for source, names in _IMPORT.findall(text.decode(errors="replace")):
         prefix = source if source.endswith(".") or not source else f"{source}."
         modules |= {source, *(prefix + name for name in re.findall(r"\w[\w.]*", names))}
-    return hashlib.sha256(text).digest(), {found for name in modules for found in _files_of(name, file)}
+    return hashlib.sha256(text).digest(), {Path(x) for name in modules for x in _files_of(name, file)}
 
 
 def source_hashes(*files: Path) -> list[bytes]:
@@ -106,6 +106,7 @@ def write(name: str, payload: bytes) -> None:
             return
 
 
+@functools.cache  # once in a process: listing the files takes as long as compiling one
 def _prune(folder: Path) -> None:
     files = [name for name in os.listdir(folder) if name.endswith(".kernel")]
     if len(files) > MOST_FILES:

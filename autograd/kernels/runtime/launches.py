@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 
 from autograd.kernels.runtime.machine_code import address_of
+from autograd.kernels.runtime.team import board_for
 from autograd.kernels.runtime.threads import MAX_THREADS, get_num_threads
 from autograd.kernels.vectors.emit import WORD, emit_call, emit_loop
 
@@ -116,16 +117,7 @@ def _runner() -> Callable[..., int]:
 
 
 def _board() -> int:
-    if (threads := get_num_threads()) == 1:
-        return 0
-    return _team().board_for(threads)
-
-
-@functools.cache
-def _team():  # type: ignore[no-untyped-def]
-    from autograd.kernels.runtime import team  # which loads numba
-
-    return team
+    return 0 if (threads := get_num_threads()) == 1 else board_for(threads)
 
 
 def sequence(launches: Sequence[Launch]) -> Callable[..., int]:

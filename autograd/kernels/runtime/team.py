@@ -10,21 +10,23 @@ import ctypes
 import os
 import sys
 import threading
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
 
-from autograd.kernels.runtime.compiler import callback, helper
-from autograd.kernels.runtime.launches import TASK_FUNCTION
+from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.threads import MAX_THREADS
+from autograd.kernels.vectors.emit import WORD, emit_call
+from autograd.kernels.vectors.words import Variable, Word, each, function_of_words, while_below
 
 # The board is an array of int64. Fields that threads write often have a cache line each.
 LINE = 16
-LAUNCH, SIZE, BUSY = 0, 1, 2  # the address of `_launch`; the threads allowed; whether a caller has the board
+LAUNCH, SIZE, BUSY = (
+    0,
+    1,
+    2,
+)  # the launcher's address; the threads allowed; whether a caller has it
 OPEN, FUNCTION, ARGUMENTS, TASKS, THREADS, LAST_JOB = range(LINE, LINE + 6)  # OPEN: the job's number, or 0
 INSIDE = 2 * LINE  # the workers that may be reading the job
 SEATS = 3 * LINE  # then a line for each thread:
@@ -35,112 +37,105 @@ CLAIMS_PER_SHARE = 8
 IDLE_YIELDS = 2000  # about a millisecond: longer than Python takes between two kernels of a model
 PATIENT_SPINS = 200_000  # a yield can cost a whole time slice, so the caller tries without one first
 
-_WORD = cgutils.intp_t
+Count = TypeVar("Count", int, Word)
 
-_yield_core = types.ExternalFunction(
-    "SwitchToThread" if sys.platform == "win32" else "sched_yield", types.int32()
-)
-_wait_for = types.ExternalFunction("PyThread_acquire_lock", types.int32(types.intp, types.int32))
-_ring = types.ExternalFunction("PyThread_release_lock", types.void(types.intp))
+_INT = ir.IntType(32)
+_YIELD = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
 
 
-def _field(builder: ir.IRBuilder, board: ir.Value, index: ir.Value) -> ir.Value:
-    return builder.gep(builder.inttoptr(board, _WORD.as_pointer()), [index])
+class _Shared:
+    """Words that several threads use. Every access is atomic, and all threads see them in one order."""
+
+    def __init__(self, address: Word) -> None:
+        self.address, self.builder = address, address.builder
+
+    def _pointer(self, field: int) -> ir.Value:
+        return self.builder.inttoptr((self.address + 8 * field).value, WORD.as_pointer())
+
+    def __getitem__(self, field: int) -> Word:
+        return Word(self.builder, self.builder.load_atomic(self._pointer(field), "seq_cst", 8))
+
+    def __setitem__(self, field: int, word: Word | int) -> None:
+        self.change("xchg", field, word)
+
+    def change(self, operation: str, field: int, word: Word | int) -> Word:
+        """Add a word to a field, or exchange them. Gives what was there."""
+        value = word.value if isinstance(word, Word) else WORD(word)
+        return Word(self.builder, self.builder.atomic_rmw(operation, self._pointer(field), value, "seq_cst"))
+
+    def seat(self, thread: Word) -> "_Shared":
+        """A thread's line of the board."""
+        return _Shared(self.address + (thread * LINE + SEATS) * 8)
 
 
-def _atomic(operation: str) -> Any:
-    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return builder.atomic_rmw(operation, _field(builder, args[0], args[1]), args[2], "seq_cst")
-
-    return intrinsic(lambda typing, board, index, value: (types.intp(*[types.intp] * 3), codegen))
-
-
-_add, _swap = _atomic("add"), _atomic("xchg")  # both return the old value
-
-
-@intrinsic
-def _read(typing: Any, board: Any, index: Any) -> Any:
-    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> ir.Value:
-        return builder.load_atomic(_field(builder, *args), "seq_cst", 8)
-
-    return types.intp(types.intp, types.intp), codegen
-
-
-@intrinsic
-def _call(typing: Any, function: Any, arguments: Any, lo: Any, hi: Any, thread: Any) -> Any:
-    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
-        builder.call(builder.inttoptr(args[0], TASK_FUNCTION.as_pointer()), args[1:])
-
-    return types.void(*[types.intp] * 5), codegen
-
-
-@helper
-def share(tasks: int, threads: int, thread: int) -> tuple[int, int]:
+def share(tasks: Count, threads: Count, thread: Count) -> tuple[Count, Count]:
     """The tasks that `thread` starts with. No two shares differ by more than one task."""
     return tasks * thread // threads, tasks * (thread + 1) // threads
 
 
-@helper
-def _work(board: int, thread: int) -> None:
-    function, arguments = _read(board, FUNCTION), _read(board, ARGUMENTS)
-    tasks, threads = _read(board, TASKS), _read(board, THREADS)
-    claim = max(1, tasks // (threads * CLAIMS_PER_SHARE))
-    for turn in range(threads):
+def _emit_work(board: _Shared, thread: Word) -> None:
+    function, arguments, tasks, threads = (board[x] for x in (FUNCTION, ARGUMENTS, TASKS, THREADS))
+    claim = (tasks // (threads * CLAIMS_PER_SHARE)).at_least(1)
+    with each(0, threads) as turn:
         owner = (thread + turn) % threads
-        counter, end = SEATS + owner * LINE + NEXT_TASK, share(tasks, threads, owner)[1]
-        while _read(board, counter) < end:
-            lo = _add(board, counter, claim)
-            if lo < end:
-                _call(function, arguments, lo, min(lo + claim, end), thread)
+        seat, end = board.seat(owner), share(tasks, threads, owner)[1]
+        with while_below(upcoming := Variable(seat[NEXT_TASK]), end):
+            lo = seat.change("add", NEXT_TASK, claim)
+            with board.builder.if_then(lo < end):
+                function.call(arguments, lo, (lo + claim).at_most(end), thread)
+            upcoming.now = seat[NEXT_TASK]
 
 
-@callback(types.void(*[types.intp] * 5))
-def _launch(board: int, function: int, arguments: int, tasks: int, most_threads: int) -> None:
-    if _swap(board, BUSY, 1):  # another Python thread has the team
-        _call(function, arguments, 0, tasks, 0)
-        return
-    threads = min(_read(board, SIZE), most_threads, tasks)
-    _swap(board, FUNCTION, function)
-    _swap(board, ARGUMENTS, arguments)
-    _swap(board, TASKS, tasks)
-    _swap(board, THREADS, threads)
-    for thread in range(threads):
-        _swap(board, SEATS + thread * LINE + NEXT_TASK, share(tasks, threads, thread)[0])
-    _swap(board, OPEN, _add(board, LAST_JOB, 1) + 1)
-    for seat in range(SEATS + LINE, SEATS + threads * LINE, LINE):
-        if _read(board, seat + ASLEEP) and _swap(board, seat + ASLEEP, 0):
-            _ring(_read(board, seat + ALARM))
-    _work(board, 0)
+def _emit_launch(name: str, _: None) -> ir.Module:
+    builder, (address, function, arguments, tasks, most_threads) = function_of_words(name, 5)
+    board, zero = _Shared(address), Word(builder, 0)
+    with builder.if_then(board.change("xchg", BUSY, 1) > 0):  # another Python thread has the team
+        function.call(arguments, 0, tasks, 0)
+        builder.ret_void()
+    threads = board[SIZE].at_most(most_threads).at_most(tasks)
+    board[FUNCTION], board[ARGUMENTS], board[TASKS], board[THREADS] = function, arguments, tasks, threads
+    with each(0, threads) as thread:
+        board.seat(thread)[NEXT_TASK] = share(tasks, threads, thread)[0]
+    board[OPEN] = board.change("add", LAST_JOB, 1) + 1
+    with each(1, threads) as thread:
+        seat = board.seat(thread)
+        with builder.if_then(seat[ASLEEP] > 0), builder.if_then(seat.change("xchg", ASLEEP, 0) > 0):
+            emit_call(builder, "PyThread_release_lock", ir.VoidType(), seat[ALARM].value)
+    _emit_work(board, zero)
     # A worker counts itself in before it checks OPEN, so after these two steps none can touch the job.
-    _swap(board, OPEN, 0)
-    spins = 0
-    while _read(board, INSIDE):
-        spins += 1
-        if spins > PATIENT_SPINS:
-            _yield_core()
-    _swap(board, BUSY, 0)
+    board[OPEN], spins = 0, Variable(zero)
+    with while_below(minus_inside := Variable(zero - board[INSIDE]), zero):
+        spins.now += 1
+        with builder.if_then(spins.now > PATIENT_SPINS):
+            emit_call(builder, _YIELD, _INT)
+        minus_inside.now = zero - board[INSIDE]
+    board[BUSY] = 0
+    builder.ret_void()
+    return builder.module
 
 
-@callback(types.void(types.intp))
-def _serve(seat: int) -> None:
-    board, thread = _read(seat, BOARD), _read(seat, INDEX)
-    done = idle = 0
-    while True:
-        job = _read(board, OPEN)
-        if job and job != done:
-            done = job
-            _add(board, INSIDE, 1)
-            if _read(board, OPEN) == job and thread < _read(board, THREADS):
-                _work(board, thread)
-                idle = 0
-            _add(board, INSIDE, -1)
-        elif idle < IDLE_YIELDS:
-            idle += 1
-            _yield_core()
-        else:
-            _swap(seat, ASLEEP, 1)
-            _wait_for(_read(seat, ALARM), 1)
-            idle = 0
+def _emit_serve(name: str, _: None) -> ir.Module:
+    builder, (address,) = function_of_words(name, 1)
+    seat, zero = _Shared(address), Word(builder, 0)
+    board, thread, done, idle = _Shared(seat[BOARD]), seat[INDEX], Variable(zero), Variable(zero)
+    builder.branch(forever := builder.append_basic_block())
+    builder.position_at_end(forever)
+    with builder.if_then((job := board[OPEN]) > done.now):
+        done.now = job
+        board.change("add", INSIDE, 1)
+        with builder.if_then(board[OPEN].equals(job)), builder.if_then(thread < board[THREADS]):
+            _emit_work(board, thread)
+            idle.now = zero
+        board.change("add", INSIDE, -1)
+        builder.branch(forever)
+    with builder.if_then(idle.now < IDLE_YIELDS):
+        idle.now += 1
+        emit_call(builder, _YIELD, _INT)
+        builder.branch(forever)
+    seat[ASLEEP], idle.now = 1, zero
+    emit_call(builder, "PyThread_acquire_lock", _INT, seat[ALARM].value, _INT(1))
+    builder.branch(forever)
+    return builder.module
 
 
 def _python_api(name: str, *arguments: int) -> int:
@@ -161,7 +156,7 @@ class _Team:
         self.lock = threading.Lock()
 
     def resize(self, size: int) -> None:
-        launch, serve = _launch(), _serve()
+        launch, serve = address_of(_emit_launch), address_of(_emit_serve)
         with self.lock:
             if not self.address:
                 self.address = -(-_python_api("PyMem_RawCalloc", BOARD_SIZE + LINE, 8) // 128) * 128

@@ -2,7 +2,6 @@ import multiprocessing
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-import numba
 import numpy as np
 import pytest
 
@@ -81,9 +80,9 @@ def test_an_interrupt_never_puts_two_workers_in_one_seat(monkeypatch):
 
 
 def test_shares_are_even_over_64_threads():
-    shares = numba.njit(lambda tasks: [team.share(tasks, 64, thread) for thread in range(64)])
+
     for tasks in 64, 100, 12_345:
-        first, end = np.array(shares(tasks)).T
+        first, end = np.array([team.share(tasks, 64, thread) for thread in range(64)]).T
         assert [*first, tasks] == [0, *end] and np.ptp(end - first) <= 1
 
 
