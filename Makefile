@@ -1,5 +1,10 @@
+ifeq ($(OS),Windows_NT)
+PYTHON ?= py
+BIN := .venv/Scripts
+else
 PYTHON ?= python3
 BIN := .venv/bin
+endif
 
 .PHONY: run test lint test-peer test-system bench
 
@@ -26,10 +31,10 @@ test-system: .venv/.system
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-$(BIN)/python:
+.venv/pyvenv.cfg:
 	$(PYTHON) -m venv .venv
 
-.venv/.installed: pyproject.toml | $(BIN)/python
+.venv/.installed: pyproject.toml | .venv/pyvenv.cfg
 	$(BIN)/pip install -q -e .
 	touch $@
 

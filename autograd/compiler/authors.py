@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import sys
-from pathlib import Path
 from types import CodeType, FrameType
 
 OURS = frozenset({"autograd", "nn", "numbagrad", "optim"})
 BACKGROUND = sys.stdlib_module_names | {"llvmlite", "numba", "numpy", "scipy"}
 _DELEGATES = BACKGROUND - {"weakref", "_weakrefset"}  # whose callbacks run wherever an object happens to die
-_OUR_FOLDERS = tuple(f"{Path(__file__).parents[2] / package}{os.sep}" for package in OURS)
+# As Python spells it in code's file names, which on Windows may mix both kinds of slash.
+_ROOT = __file__.rpartition(os.path.join("autograd", "compiler"))[0]
+_OUR_FOLDERS = tuple(f"{_ROOT}{package}{os.sep}" for package in OURS)
 
 
 def package_of(module: object) -> str:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from autograd.compiler.refusal import CompileError, CompileWarning, Refusal
 from autograd.compiler.script import MISS
+from autograd.console import printable
 from autograd.core import trees
 from autograd.core.modes import state
 from autograd.core.tensor_base import TensorBase
@@ -91,14 +92,15 @@ class Compiled:
     def explain(self, all_guards: bool = False) -> str:
         """The latest program: its kernels, its memory and its guards, summed up. Or why there is none."""
         if not self._replays:
-            return f"{self._name} runs plain: {self._refusal or 'it has not been called yet'}"
+            return printable(f"{self._name} runs plain: {self._refusal or 'it has not been called yet'}")
         from autograd.compiler.explanation import describe
 
         plain = max(self._misses - self._traces, 0)
         calls = f"Calls: {self._hits:,} replayed, {self._traces:,} traced, {plain:,} plain."
         lines = describe(self._name, self._replays[0], all_guards)
         lines += "", f"{calls} Programs: {len(self._replays)}."
-        return "\n".join(lines + [f"The latest trace failed: {self._refusal}"] * bool(self._failures))
+        lines += [f"The latest trace failed: {self._refusal}"] * bool(self._failures)
+        return printable("\n".join(lines))
 
     def listings(self) -> list[Listing]:
         """The latest program as plain data, in up to three parts."""

@@ -4,8 +4,26 @@ import contextlib
 import os
 import secrets
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from pathlib import Path
+
+_PAUSES = 0.01, 0.03, 0.1, 0.3, 1.0  # seconds
+
+
+def _move(draft: Path, target: Path) -> None:
+    """Windows cannot replace a file that is open. A virus scanner or a reader soon closes it again."""
+    for pause in *_PAUSES, None:
+        try:
+            return os.replace(draft, target)
+        except PermissionError as error:
+            if sys.platform != "win32":
+                raise
+            if pause is None:
+                reason = "cannot replace a file that is open or read-only: close it, or choose another name"
+                raise PermissionError(error.errno, reason, str(draft)) from error
+            time.sleep(pause)
 
 
 @contextlib.contextmanager
@@ -25,10 +43,12 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield draft
         with draft.open("rb+") as file:
             os.fsync(file.fileno())  # or a power cut could leave the new name on an empty file
-        draft.replace(target)
+        _move(draft, target)
     except OSError as error:
         if error.errno and error.filename in (None, str(draft)):
             error.filename = os.fspath(path)
         raise
     finally:
+        with contextlib.suppress(OSError):
+            draft.chmod(0o600)  # Windows deletes no read-only file
         draft.unlink(missing_ok=True)

@@ -1,5 +1,7 @@
 """A little of all that depends on the platform. `.ci/platforms` runs it under emulators: keep it lean."""
 
+import contextlib
+import functools
 import io
 import json
 import math
@@ -16,6 +18,8 @@ import optim
 from autograd.kernels.codegen.programs import Program
 from autograd.kernels.runtime.buffers import is_unshared
 from numbagrad import cli
+
+patient_draw = functools.partial(ag.draw, timeout=1200)  # an emulator on a busy machine is slow
 
 
 @pytest.fixture(autouse=True)
@@ -45,7 +49,8 @@ def test_only_an_array_that_nothing_else_holds_may_be_overwritten():
     assert array.sum() == base.sum()
 
 
-def test_the_command_trains_a_conv_net(tmp_path):
+def test_the_command_trains_a_conv_net(tmp_path, monkeypatch):
+    monkeypatch.setattr(ag, "draw", patient_draw)
     assert cli.main(["train", "--epochs", "2", "--out", str(tmp_path)]) == 0
     assert json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[-1])["test_accuracy"] > 0.8
 
@@ -91,10 +96,25 @@ def test_a_drawing_names_variables_and_is_painted(tmp_path):
         hidden = x.tanh()
         y = hidden * x
     y.backward()
-    drawing = ag.draw(y, timeout=300)
+    drawing = patient_draw(y)
     assert {"x", "hidden", "y"} <= {card.name for card in drawing.picture.cards}
     with Image.open(drawing.save(tmp_path / "y.png")) as image:
         assert 0.01 < (np.asarray(image.convert("L")) < 100).mean() < 0.2  # text, and the root's band
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "ignore:.*fork")
+def test_another_process_loads_batches():
+    loader = nn.data.DataLoader(nn.data.TensorDataset(ag.arange(6)), batch_size=3, num_workers=1)
+    assert [x.tolist() for (x,) in loader] == [[0, 1, 2], [3, 4, 5]]
+
+
+def test_saving_over_an_open_file_works_or_says_why_not(tmp_path):
+    ag.save("old", path := tmp_path / "file")
+    refused = pytest.raises(PermissionError, match="is open.*file")
+    with path.open("rb"), refused if sys.platform == "win32" else contextlib.nullcontext():
+        ag.save("new", path)
+    assert ag.load(path) == ("old" if sys.platform == "win32" else "new")
+    assert list(tmp_path.iterdir()) == [path]
 
 
 def test_findings_print_to_a_windows_pipe(monkeypatch):

@@ -33,6 +33,8 @@ def test_reports_print_in_any_encoding_and_the_page_keeps_its_signs(monkeypatch,
         y = (x - 1).log().sum()
     wide, stream = ag.draw(y), pipe(monkeypatch, encoding)
     findings, drawing = ag.diagnose(y), ag.draw(y)
-    print(findings, findings[0], [findings[0]], drawing, profile, flush=True)
+    compiled = ag.compile(lambda x: (x * x).sum().backward())
+    compiled(x), compiled(x)
+    print(compiled.explain(), findings, findings[0], [findings[0]], drawing, profile, flush=True)
     assert stream.buffer.getvalue().count(b"-3") >= 3
     assert "−3" in findings[0].text and drawing.source == wide.source

@@ -14,6 +14,7 @@ import numbagrad as torch
 import numbagrad.distributed as dist
 import numbagrad.multiprocessing as mp
 from numbagrad import nn
+from tests.platforms import needs_fork
 
 
 def test_lower_precision_is_float32():
@@ -64,6 +65,7 @@ def fail(rank, how):
     os._exit(3)
 
 
+@needs_fork
 @pytest.mark.parametrize(
     ("how", "message"), [("raise", "(?s)process 1 failed.*KeyError"), ("exit", "status 3")]
 )
@@ -77,6 +79,7 @@ def descend(rank, p):
     torch.optim.SGD([p], 0.5).step()
 
 
+@needs_fork
 def test_a_shared_parameter_is_trained_by_another_process():
     p = nn.Parameter(torch.arange(6.0).reshape(2, 3).T)
     assert not p.is_shared() and p.share_memory_().is_shared() and p.stride() == (1, 3)

@@ -26,6 +26,7 @@ import nn
 import numbagrad
 import optim
 from autograd.compiler import Compiled, compiled
+from tests.platforms import needs_fork
 from tests.test_autograd.test_compiler.comparing import (
     assert_same,
     batch,
@@ -192,6 +193,7 @@ def squares(x):
     return x.square().sum().item()
 
 
+@needs_fork
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_forked_child_replays_and_traces():
     assert [squares(ag.ones(1 << 18)) for _ in range(2)] == [1 << 18] * 2

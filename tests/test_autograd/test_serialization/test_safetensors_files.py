@@ -18,6 +18,7 @@ from hypothesis.extra import numpy as arrays
 import autograd as ag
 import nn
 import optim
+from tests.platforms import needs_posix
 
 
 def described(item):
@@ -205,6 +206,7 @@ def test_a_full_disk_leaves_the_old_file_and_no_litter(tmp_path, monkeypatch):
     assert ag.load(path) == "old" and list(tmp_path.iterdir()) == [path]
 
 
+@needs_posix
 def test_links_permissions_and_pipes_are_kept(tmp_path):
     target, link, pipe = tmp_path / "target", tmp_path / "link", tmp_path / "pipe"
     target.touch(0o600)

@@ -17,6 +17,7 @@ from hypothesis import given
 import autograd as ag
 import nn
 from autograd.serialization import add_safe_globals, clear_safe_globals, get_safe_globals, safe_globals
+from tests.platforms import needs_posix
 from tests.test_autograd.test_serialization.test_safetensors_files import STATES, VERSION_1, described
 
 HERE = Path(__file__).parent
@@ -170,6 +171,7 @@ def test_what_cannot_be_pickled_leaves_the_old_file(tmp_path):
     assert ag.load(path) == "old" and list(tmp_path.iterdir()) == [path]
 
 
+@needs_posix
 def test_a_pipe_takes_an_archive(tmp_path):
     os.mkfifo(pipe := tmp_path / "pipe.pt")
     with open(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb") as reader:

@@ -19,6 +19,9 @@ import nn
 import optim
 from nn import data, training
 
+if sys.platform != "linux":
+    pytest.skip("these data sets hold lambdas, which only forked workers can get", allow_module_level=True)
+
 pytestmark = pytest.mark.filterwarnings("error::UserWarning", "ignore:.*fork")
 
 
