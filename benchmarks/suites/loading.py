@@ -17,7 +17,7 @@ from PIL import Image
 from benchmarks.harness import Case, Entrant, Goal
 from benchmarks.peers import OURS, TORCH, Job
 
-FILES, EXAMPLES, BATCH = 32, 512, 32
+FILES, EXAMPLES, BATCH = 32, 1024, 32
 SIZE, CROP = (500, 375), 224  # those of ImageNet's usual photograph, and of what a model sees of it
 LEAST_SPEED_UP = 1.6  # of two workers over none
 

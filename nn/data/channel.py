@@ -26,14 +26,14 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def pack(message: Any) -> Packet:
-    """A copy of the message as it is now."""
+def pack(message: Any, copies: bool = True) -> Packet:
+    """The message as it is now. Unless it `copies` them, its arrays must not change until they are sent."""
     arrays: list[pickle.PickleBuffer] = []
     _Pickler(file := io.BytesIO(), 5, buffer_callback=arrays.append).dump(message)
-    packet: Packet = [file.getvalue()]
-    for array in arrays:
-        packet.append(_blank(array.raw().nbytes))
-        packet[-1][...] = np.frombuffer(array.raw(), np.uint8)
+    packet: Packet = [file.getvalue(), *[array.raw() for array in arrays]]
+    for i in range(1, len(packet)) if copies else ():
+        packet[i], original = _blank(len(packet[i])), packet[i]
+        packet[i][...] = np.frombuffer(original, np.uint8)
     return packet
 
 

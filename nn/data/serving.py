@@ -26,10 +26,11 @@ import autograd as ag
 from autograd.core.modes import state
 from nn.data import streams
 from nn.data.channel import Channel, Packet, pack, unpack
+from nn.data.collate import default_collate
 from nn.data.worker import Reader, WorkerInfo, seed_globally, this_process
 
 GRACE = 1.0  # seconds in which a dismissed worker may finish its batch
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = 1, -1, -3
 
 
 class Job(NamedTuple):
@@ -127,7 +128,8 @@ class _Worker:
                 info, num_workers=1
             )  # it has given all its examples
         try:
-            return pack((kind, content, info is None or info.num_workers > 1))
+            is_fresh = self.job.reader.collate is default_collate  # other code may fill one array again
+            return pack((kind, content, info is None or info.num_workers > 1), copies=not is_fresh)
         except Exception as error:
             return pack((Answer.CANNOT, f"a batch cannot leave its worker ({error})", True))
 
@@ -177,14 +179,18 @@ def _bare(cls: type[Exception], message: str) -> Exception:
 
 
 def _leave_parent(dies_with_thread: bool) -> None:
-    """Undo what a fork has copied, and should not have."""
+    """Set the process up, and undo what a fork should not have copied."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()  # the parent's garbage may have finalizers, which delete its files
     state.observers = ()
     if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        if hasattr(libc, "mallopt"):  # keep one batch's pages for the next: new ones cost more than a copy
+            libc.mallopt(_M_MMAP_THRESHOLD, 1 << 25)
+            libc.mallopt(_M_TRIM_THRESHOLD, 1 << 29)
         if dies_with_thread:  # even if it hangs in code that holds the GIL
-            ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+            libc.prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
         _reopen_files()
 
 
