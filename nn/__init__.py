@@ -155,7 +155,16 @@ else:
         """Load the larger parts on first use."""
         if name == "SyncBatchNorm":
             return importlib.import_module("nn.parallel").SyncBatchNorm
-        if name in ("attention", "common_types", "data", "models", "modules", "parallel", "training"):
+        if name in (
+            "attention",
+            "common_types",
+            "data",
+            "distributions",
+            "models",
+            "modules",
+            "parallel",
+            "training",
+        ):
             return importlib.import_module(f"nn.{name}")
         raise AttributeError(f"module 'nn' has no attribute {name!r}")
 
