@@ -26,6 +26,13 @@ class device:
     def __eq__(self, other: object) -> bool:
         return isinstance(other, (device, str)) and str(self) == str(other)
 
+    def __enter__(self) -> device:
+        check_device(self)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        pass
+
     def __hash__(self) -> int:
         return hash(str(self))
 

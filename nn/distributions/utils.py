@@ -23,11 +23,11 @@ def broadcast_all(*values: Any) -> tuple[Tensor, ...]:
     return tuple(tensors if len({x.shape for x in tensors}) == 1 else ag.broadcast_tensors(*tensors))
 
 
-class lazy_property:
+class lazy_property(functools.cached_property):
     """An attribute that is computed when it is first read. It is tracked even under `no_grad`."""
 
     def __init__(self, wrapped: Callable[[Any], Any]) -> None:
-        self.wrapped, self.__doc__ = wrapped, wrapped.__doc__
+        self.wrapped, self.attrname, self.__doc__ = wrapped, None, wrapped.__doc__
 
     def __get__(self, instance: Any, owner: type | None = None) -> Any:
         if instance is None:

@@ -12,9 +12,10 @@ from typing import Any
 
 import nn
 import numbagrad
+from nn.data import collate, images
 from nn.parallel.job import launched_place
 from numbagrad import aliases
-from numbagrad.running import deprecated, missing, namesakes
+from numbagrad.running import leniency, missing, namesakes
 
 PACKAGES = Path(__file__).with_name("packages")
 TORCH_VERSION, VISION_VERSION = "2.13.0+numbagrad", "0.28.0+numbagrad"  # the releases whose names we follow
@@ -51,8 +52,10 @@ def _package(name: str, /, **attributes: Any) -> ModuleType:
 
 def _torch() -> ModuleType:
     names = {name: x for name, x in vars(numbagrad).items() if not name.startswith("_")}
+    names |= leniency.top_level_functions()
     for name in "datasets", "models", "transforms", "aliases", "cli", "running", "interrupts":
         names.pop(name, None)  # `from torch import *` must not bring them
+    vars(nn.data).update(_utils=_package("torch.utils.data._utils", collate=collate))
     version = _package("torch.version", __version__=TORCH_VERSION, cuda=None, hip=None, debug=False)
     vars(numbagrad)["version"] = names["version"] = version
     return _package(
@@ -67,6 +70,11 @@ def _torchvision() -> ModuleType:
     parts = {name: getattr(numbagrad, name) for name in ("datasets", "models", "transforms", "utils")}
     if ops := getattr(numbagrad, "ops", None):
         parts["ops"] = ops
+    vars(numbagrad.transforms).update(transforms=numbagrad.transforms)
+    loaders = dict.fromkeys(["default_loader", "pil_loader"], images.open_image)
+    folder = vars(numbagrad.datasets) | loaders | {"IMG_EXTENSIONS": tuple(images.EXTENSIONS)}
+    folder = {name: x for name, x in folder.items() if not name.startswith("_")}
+    vars(numbagrad.datasets).update(folder=_package("torchvision.datasets.folder", **folder), __path__=[])
     io = _package("torchvision.io", read_image=nn.data.read_image)
     return _package("torchvision", **parts, io=io, __version__=VISION_VERSION)
 
@@ -74,7 +82,7 @@ def _torchvision() -> ModuleType:
 @functools.cache
 def install() -> None:
     """From now on `torch` and `torchvision` are numbagrad, in this process and in those that it starts."""
-    deprecated.install()
+    leniency.install()
     torch, vision = _torch(), _torchvision()
     sys.modules.update(torch=torch, torchvision=vision)
     aliases.install(torch=numbagrad, torchvision=vision)

@@ -6,9 +6,9 @@ from types import ModuleType
 from nn import data
 from nn.data import make_grid, save_image
 from numbagrad import hub as model_zoo
-from numbagrad.utils import checkpoint
+from numbagrad.utils import checkpoint, hooks
 
-__all__ = ["checkpoint", "data", "make_grid", "model_zoo", "save_image"]
+__all__ = ["checkpoint", "data", "hooks", "make_grid", "model_zoo", "save_image"]
 
 
 def __getattr__(name: str) -> ModuleType:

@@ -21,7 +21,7 @@ def run(folder, *arguments, **files):
 
 def test_a_script_sees_us_under_pytorchs_names(tmp_path):
     script = """
-    import importlib.util, signal, sys
+    import importlib.util, pickle, signal, sys
     import torch, torch.nn.functional as F, torch.backends.cudnn as cudnn, torch.distributed as dist
     import torch.utils.model_zoo, torch.multiprocessing as mp, torch.utils.data.distributed
     import torchvision.transforms.functional as TF
@@ -32,6 +32,10 @@ def test_a_script_sees_us_under_pytorchs_names(tmp_path):
     from torch.nn.modules.utils import _pair
     from torch.nn.utils.weight_norm import WeightNorm
     from torch.optim.swa_utils import AveragedModel
+    from torch.distributions.normal import Normal
+    from torch.utils._pytree import tree_map
+    from torch.utils.data._utils.collate import default_collate
+    from torchvision.datasets.folder import ImageFolder, default_loader
     from torchvision import datasets, models
     from torchvision.transforms import v2
     from torchvision.utils import save_image
@@ -47,6 +51,13 @@ def test_a_script_sees_us_under_pytorchs_names(tmp_path):
     assert F.mse_loss(x, 0 * x, size_average=False) == nn.MSELoss(size_average=False)(x, 0 * x) == 5
     assert nn.L1Loss(reduce=False)(x, 0 * x).tolist() == [1, 2]
     assert x.clone().add_(-2, x).addcmul_(3, x, x).tolist() == [2, 10] and x.add(1).tolist() == [2, 3]
+    out, made = torch.empty(0), torch.eye(2, out=torch.empty(2, 2, dtype=torch.float64))
+    assert torch.add(x, x, alpha=2, out=out) is out and out.tolist() == [3, 6] and made.trace() == 2
+    assert torch.where(torch.ByteTensor([1, 0]), x, 0).type("torch.LongTensor").tolist() == [1, 0]
+    assert torch.triangular_solve(x[:, None], torch.ones(2, 2), transpose=True)[0].tolist() == [[1], [1]]
+    assert pickle.loads(pickle.dumps([torch.tanh, F.mse_loss])) == [torch.tanh, F.mse_loss]
+    assert tree_map(max, {"a": [1, 5]}, {"a": [2, 3]}) == {"a": [2, 5]}
+    assert "%.1f" % x.requires_grad_().sum() == "3.0"
     print(__name__, sys.argv[1:])
     sys.exit(7)
     """
