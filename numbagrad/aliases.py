@@ -65,7 +65,7 @@ class AliasImporter(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         if parent.__name__ == above and last not in {*vars(parent), *_LOADED_LATE}:
             return None  # a file under its own name
         module = child_module(parent, last)
-        if module is None or module.__name__ == name:
+        if module is None or (module.__name__ == name and getattr(module, "__loader__", None)):
             return None
         return importlib.machinery.ModuleSpec(name, self, loader_state=module)
 

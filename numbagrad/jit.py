@@ -6,7 +6,9 @@ from nn import Module
 
 _T = TypeVar("_T")
 
-ScriptModule = Module
+
+class ScriptModule(Module):
+    """A base class for modules that would be scripted."""
 
 
 def script(obj: _T, *args: Any, **kwargs: Any) -> _T:

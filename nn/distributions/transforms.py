@@ -33,7 +33,6 @@ class Transform:
     bijective = False
     domain: Any
     codomain: Any
-    sign: Any  # of the slope, for a monotone map of numbers
 
     def __init__(self, cache_size: int = 0) -> None:
         if cache_size not in (0, 1):
@@ -67,6 +66,11 @@ class Transform:
     def inv(self) -> Transform:
         """The inverse map."""
         return _InverseTransform(self)
+
+    @property
+    def sign(self) -> Any:
+        """The sign of the slope, for a monotone map of numbers."""
+        raise NotImplementedError(f"{type(self).__name__} is not known to be monotone")
 
     @property
     def event_dim(self) -> int:

@@ -36,6 +36,7 @@ def test_a_script_sees_us_under_pytorchs_names(tmp_path):
     from torch.utils._pytree import tree_map
     from torch.utils.data._utils.collate import default_collate
     from torchvision.datasets.folder import ImageFolder, default_loader
+    import torch.version, torchvision.io
     from torchvision import datasets, models
     from torchvision.transforms import v2
     from torchvision.utils import save_image
