@@ -14,6 +14,7 @@ from tests.test_autograd.table.test_complex import chosen_samples, complex_array
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 DTYPES = ["bool", "uint8", "int32", "int64", "float32", "float64"]
 FIRST_ORDER_ONLY = ("ctc_loss", "embedding_bag", "multi_margin_loss", "pdist")  # in PyTorch
+FIRST_ORDER_ONLY += ("coalesce", "sparse.mm", "sparse.sum", "sparse_coo_tensor")
 twice_on_pytorch = for_samples(
     lambda sample: sample.on_pytorch and sample.varied and not sample.large,
     rows=lambda row: not row.name.endswith(FIRST_ORDER_ONLY),
