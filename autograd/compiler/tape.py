@@ -384,6 +384,8 @@ class Tape(Trace, Observer):
 
     def _as_plan(self, dispatcher: Dispatcher, operands: list[Any], settings: dict[str, Any]) -> Any:
         blocks, operands, first = self.blocks, pinned(operands), len(self.statements)
+        if any(type(x) is np.ndarray and x.dtype.kind == "c" for x in operands):
+            return NotImplemented  # such a plan leaves some of its work to NumPy, unseen
         with self.muted():
             plan = dispatcher.planner and dispatcher.plan_for(operands, settings)
         if plan is None or plan is decline:

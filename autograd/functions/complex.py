@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import TYPE_CHECKING, Any
 
 from autograd import ops
@@ -89,15 +88,13 @@ def adjoint(input: Any) -> Tensor:
 def angle(input: Any) -> Tensor:
     """The angle from the positive real axis, from -π to π. Its gradient at 0 is 0."""
     input = as_tensor(input)
-    if is_complex(input):
-        return records.angle.apply(input)
-    return ops.where.apply(input < 0, math.pi, ops.where.apply(input != input, input, 0))
+    return (records.angle if is_complex(input) else records.angle_of_real).apply(input)
 
 
 def sgn(input: Any) -> Tensor:
     """`input / abs(input)`, and 0 for 0. For real numbers that is `sign`."""
     input = as_tensor(input)
-    return records.direction(input) if is_complex(input) else ops.sign.apply(input)
+    return (records.direction if is_complex(input) else ops.sign).apply(input)
 
 
 def vdot(input: Any, other: Any) -> Tensor:

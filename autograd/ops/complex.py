@@ -19,7 +19,7 @@ from autograd.core.primitives import in_c_order, where
 from autograd.kernels.dispatch import Dispatcher, composed
 from autograd.ops.arithmetic import hypot
 from autograd.ops.products import transposed
-from autograd.ops.transcendental import atan2, cos, sin
+from autograd.ops.transcendental import atan2, cos, real, sin
 
 
 def _as_complex(x: np.ndarray) -> np.ndarray:
@@ -44,6 +44,8 @@ view_as_complex: Op = _reinterpreting("view_as_complex", _as_complex, lambda gra
 
 def parts(z: Any) -> tuple[Any, Any]:
     """Views of the real and the imaginary part."""
+    if type(z) is np.ndarray:
+        return z.real, z.imag
     pairs = view_as_real(z)
     return pairs[..., 0], pairs[..., 1]
 
@@ -109,17 +111,26 @@ def _modulus_rule(grad: Any, wanted: list[bool], x: Any, out: Any) -> list[Any]:
     return [from_parts(*[grad * _over(part, out) for part in parts(x)])]
 
 
-def _angle_rule(grad: Any, wanted: list[bool], x: Any) -> list[Any]:
-    (real, imag), length = parts(x), modulus(x)
-    scale = _over(grad, length)
-    return [from_parts(-scale * _over(imag, length), scale * _over(real, length))]
+def _turning(grad: Any, x: Any) -> Any:
+    """The gradient by `x`, from that by its angle."""
+    length = modulus(x)
+    scale, (across, up) = _over(grad, length), [_over(part, length) for part in parts(x)]
+    return from_parts(-scale * up, scale * across)
 
+
+def _direction_rule(grad: Any, wanted: list[bool], x: Any, out: Any) -> list[Any]:
+    return [_turning(parts(grad * conj(out))[1], x)]
+
+
+_unit = _giving_parts(lambda x, y: (_over(x, length := hypot(x, y)), _over(y, length)))
 
 modulus: Op = _elementwise("abs", lambda x: hypot(*parts(x)), _modulus_rule, **_UNARY)
-angle = _elementwise("angle", lambda x: atan2(*parts(x)[::-1]), _angle_rule, **_UNARY)
-
-
-def direction(z: Any) -> Any:
-    """`z / |z|`, and 0 for 0."""
-    length = modulus(z)
-    return from_parts(*[_over(part, length) for part in parts(z)])
+angle = _elementwise(
+    "angle", lambda x: atan2(*parts(x)[::-1]), lambda grad, wanted, x: [_turning(grad, x)], **_UNARY
+)
+direction = _elementwise("sgn", lambda x: _unit(*parts(x)), _direction_rule, **_UNARY)
+angle_of_real = real(
+    "angle",
+    lambda x: np.where(x < 0, x.dtype.type(np.pi), np.where(x != x, x, 0)),
+    lambda grad: where(False, grad, 0),
+)

@@ -18,6 +18,7 @@ from autograd.core import Op, elementwise
 from autograd.core.primitives import add, cast, clone, in_c_order, mul, total, where
 from autograd.kernels.dispatch import Plan
 from autograd.kernels.geometry import matmul_is_small
+from autograd.kernels.runtime import buffers
 from autograd.ops import arithmetic, convolution, decompositions, linalg, logic, products, reductions, scans
 from autograd.ops import transcendental as functions
 from autograd.ops.complex import conj, direction, from_parts, modulus, parts, view_as_complex, view_as_real
@@ -120,9 +121,10 @@ def _plan_matmul(x: np.ndarray, y: np.ndarray) -> Plan | None:
         return None
 
     def product(x: np.ndarray, y: np.ndarray) -> np.ndarray:
-        (*batch, rows, columns), pairs = y.shape, view_as_real(in_c_order(x))
-        both = np.empty((*batch, rows, 2, columns), y.dtype)
-        both[..., 0, :], both[..., 1, :].real, both[..., 1, :].imag = y, -y.imag, y.real
+        (*batch, rows, columns), pairs = y.shape, view_as_real(x if x.flags.c_contiguous else in_c_order(x))
+        both = buffers.empty((*batch, rows, 2, columns), y.dtype)
+        both[..., 0, :] = y
+        np.multiply(both[..., 0, :], 1j, both[..., 1, :])
         left, right = pairs.reshape(*x.shape[:-1], -1), view_as_real(both).reshape(*batch, 2 * rows, -1)
         return kernels.matmul(left, right).view(x.dtype)
 

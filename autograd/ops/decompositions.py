@@ -166,18 +166,18 @@ qr = _of_matrices(
 
 def _swap_rows(x: np.ndarray, pivots: np.ndarray, *, undo: bool) -> np.ndarray:
     rows, swaps = x.shape[-2], pivots.shape[-1]
-    if swaps > rows or (pivots.size and not 1 <= pivots.min() <= pivots.max() <= rows):
-        raise ValueError(f"the pivots must be at most {rows} numbers from 1 to {rows}")
     orders = []
     for line in pivots.reshape(math.prod(pivots.shape[:-1]), swaps).tolist():
+        if swaps > rows or (line and not 1 <= min(line) <= max(line) <= rows):
+            raise ValueError(f"the pivots must be at most {rows} numbers from 1 to {rows}")
         orders.append(order := list(range(rows)))
         for row in range(swaps)[:: -1 if undo else 1]:
             order[row], order[line[row] - 1] = order[line[row] - 1], order[row]
     places = np.array(orders, np.intp).reshape(*pivots.shape[:-1], rows)
-    if places.ndim == 1:
+    if places.ndim == 1 or x.ndim == 2:
         return x.take(places, -2)
-    ndim = max(x.ndim, places.ndim + 1)
-    return np.take_along_axis(*[y[(None,) * (ndim - y.ndim)] for y in (x, places[..., None])], -2)
+    firsts = np.arange(count := math.prod(x.shape[:-2])).reshape(*x.shape[:-2], 1) * rows
+    return x.reshape(count * rows, x.shape[-1]).take(firsts + places, 0)
 
 
 def _batch_swap_rows(batched: Sequence[bool], x: Any, pivots: Any, undo: bool) -> Any:
@@ -209,6 +209,7 @@ def _lu_rule(grad: Any, out: Any, pivots: Any) -> Any:
     rows, columns = out.shape[-2:]
     k = min(rows, columns)
     square, to_lower, to_upper = out[..., :k, :k], grad[..., :k, :k], grad[..., :k, :k]
+    is_lower = np.arange(k)[:, None] > np.arange(k)
 
     def under_lower(x: Any) -> Any:
         return solve_triangular(transposed(square), x, upper=True, unit=True)
@@ -219,8 +220,8 @@ def _lu_rule(grad: Any, out: Any, pivots: Any) -> Any:
     elif rows > k:
         rest = _over_transposed(grad[..., k:, :], square)
         to_upper = to_upper - matmul(transposed(out[..., k:, :]), rest)
-    below = matmul(transposed(tril(square, offset=-1)), to_lower) + to_lower
-    inner = where(np.tri(k, k, -1, bool), below, matmul(to_upper, transposed(triu(square, offset=0))))
+    below = matmul(transposed(where(is_lower, square, 0)), to_lower) + to_lower
+    inner = where(is_lower, below, matmul(to_upper, transposed(where(is_lower, 0, square))))
     swapped = _over_transposed(under_lower(inner), square)
     if rows != columns:
         swapped = cat(swapped, rest, dim=len(out.shape) - 1 - (rows > k))

@@ -14,7 +14,6 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import Kind, Op, elementwise
-from autograd.core.dtypes import real_of
 from autograd.kernels.codegen.symbols import holds
 from autograd.ops.reductions import Dims
 
@@ -49,7 +48,7 @@ def _transform(name: str, reference: Callable[..., Any], rule: Callable[..., Any
 def _times_counted(length: int, dim: int, dtype: np.dtype, power: int) -> np.ndarray:
     """How many of a real signal's frequencies each one in its half spectrum stands for, to a power."""
     frequencies = np.arange(length // 2 + 1).reshape(-1, *(1,) * (-1 - dim))
-    return np.where(2 * frequencies % length == 0, 1, 2.0**power).astype(real_of(dtype))
+    return np.where(2 * frequencies % length == 0, 1, 2.0**power).astype(dtype)
 
 
 def _rfft_rule(grad: Any, x_shape: Dims, dims: Dims, norm: str) -> Any:
@@ -59,7 +58,8 @@ def _rfft_rule(grad: Any, x_shape: Dims, dims: Dims, norm: str) -> Any:
 
 
 def _irfft_rule(grad: Any, dims: Dims, norm: str, length: int) -> Any:
-    return rfft(grad, dims=dims, norm=MIRRORED_NORM[norm]) * _times_counted(length, dims[-1], grad.dtype, 1)
+    spectrum = rfft(grad, dims=dims, norm=MIRRORED_NORM[norm])
+    return spectrum * _times_counted(length, dims[-1], spectrum.dtype, 1)
 
 
 fft: Op = _transform(

@@ -43,8 +43,8 @@ def _each(function: Callable[..., Any], *matrices: np.ndarray) -> tuple[np.ndarr
     def run() -> tuple[np.ndarray, ...]:
         if not batch:
             return function(*matrices)
-        results = [function(*[x[i] for x in matrices]) for i in np.ndindex(*batch)]
-        return tuple([np.stack(xs).reshape(*batch, *xs[0].shape) for xs in zip(*results, strict=True)])
+        results = map(function, *[x.reshape(-1, *x.shape[-2:]) for x in matrices])
+        return tuple([np.array(xs).reshape(*batch, *xs[0].shape) for xs in zip(*results, strict=True)])
 
     if sum([math.prod(x.shape[-2:]) for x in matrices]) < SMALL:
         return run()
@@ -122,7 +122,7 @@ def solve_triangular(a: np.ndarray, b: np.ndarray, *, upper: bool, unit: bool) -
     """The X with `a @ X == b`, for one triangle of `a`. A zero on the diagonal gives inf or NaN."""
     if a.shape[:-2] != b.shape[:-2]:
         batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-        a, b = (np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
+        a, b = (x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     if not b.size:
         return b.copy()
     solve = _scipy().get_blas_funcs("trsm", (a, b))

@@ -119,7 +119,7 @@ def lstsq(a, b, driver=None):
     solution, nothing = np.linalg.pinv(a) @ b, np.zeros(0)
     residuals = ((a @ solution - b) ** 2).sum(-2) if driver and a.shape[-2] > a.shape[-1] else nothing
     rank = nothing if driver == "gels" else np.broadcast_to(min(a.shape[-2:]), solution.shape[:-2])
-    return solution[..., 0] if vectors else solution, residuals, rank
+    return [x for x in (solution[..., 0] if vectors else solution, residuals, rank) if x.size]
 
 
 def of_rank_two(linalg, x, **options):
@@ -304,7 +304,9 @@ ROWS = [
             S(spread_out(1, 4, 2), T(2, 4, 3), driver="gels"),
         ],
         [S(T(3), T(3)), S(T(3, 2), T(2, 2)), S(T(3, 2), T(3), driver="qr")],
-        call=lambda library, *args, **options: library.linalg.lstsq(*args, **options)[:3],
+        call=lambda library, *args, **options: [
+            x for x in library.linalg.lstsq(*args, **options) if x.numel()
+        ],
         timed=[lambda n: S(*with_sides(tall(n), 2)), lambda n: S(*with_sides(near_identities(n), 1))],
     ),
     Row(
