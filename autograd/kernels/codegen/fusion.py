@@ -9,6 +9,7 @@ from collections.abc import Sequence
 
 from autograd.kernels.codegen.primitives import COSTLY
 from autograd.kernels.codegen.recomputing import recomputed
+from autograd.kernels.codegen.slopes import done_early
 from autograd.kernels.codegen.trace import CHECK, OPAQUE, PRODUCT, UNFUSED, Access, Buffer, Statement
 from autograd.kernels.codegen.walks import Pattern, boundaries, common_counts, merged, over_pattern
 
@@ -145,7 +146,7 @@ def _bundles(statements: Sequence[Statement], wanted: set[Buffer]) -> list[list[
         for access in statement.reads:
             readers[access.buffer].add(i)
     roots = list(range(len(statements)))
-    for i in reversed(range(len(statements))):
+    for i in sorted(set(roots) - done_early(statements), reverse=True):
         statement = statements[i]
         buffer, homes = statement.target.buffer, {roots[j] for j in readers[statement.target.buffer]}
         if len(homes) != 1 or len(writers[buffer]) > 1 or buffer in wanted or statement.pattern:
