@@ -40,7 +40,7 @@ _KERNELS = {
     "images.plans": "plan_blend plan_largest plan_to_winners",
     "images.ranks": "plan_conv plan_input_grad plan_weight_grad",
     "alignments": "plan_alignments",
-    "indexing.bags": "plan_bag_dots plan_bag_spread plan_bag_sums",
+    "indexing.bags": "plan_bag_dots plan_bag_spread plan_bag_sums plan_bag_winners",
     "indexing.moves": "plan_drain plan_put plan_take",
     "indexing.records": "plan_records",
     "indexing.scans": "plan_carried plan_cumprod plan_cumprod_grad plan_cumsum",

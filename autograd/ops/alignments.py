@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from autograd import kernels
-from autograd.core import Fused
+from autograd.core import Fused, Op
 from autograd.core.primitives import stack, where
 from autograd.kernels.dispatch import Dispatcher
 from autograd.ops.padding import pad_with
@@ -20,6 +20,29 @@ from autograd.ops.reductions import logsumexp
 
 _plan = kernels.planner("plan_alignments")
 _by_kernel = Dispatcher(lambda *arrays: _plan(*arrays)(*arrays), _plan, smallest=0)
+
+
+def _states(
+    targets: np.ndarray, frames: np.ndarray, lengths: np.ndarray, *, longest: int, most: int, blank: int
+) -> tuple[np.ndarray, ...]:
+    frames, lengths = frames.astype(np.int64).reshape(-1), lengths.astype(np.int64).reshape(-1)
+    for name, counts, limit in ("input_lengths", frames, longest), ("target_lengths", lengths, most):
+        if np.count_nonzero(counts.view(np.uint64) > limit):
+            raise ValueError(f"{name} must be from 0 to {limit}")
+    if targets.ndim == 1 and lengths.sum() != len(targets):
+        raise ValueError(f"target_lengths must add up to the {len(targets)} labels of the targets")
+    labels, is_label = np.full((len(lengths), 2 * most + 1), blank), np.arange(most) < lengths[:, None]
+    labels[:, 1::2][is_label] = targets if targets.ndim == 1 else targets[is_label]
+    return labels, frames, 2 * lengths + 1, np.maximum(lengths, 1) * len(lengths)
+
+
+# The last three inputs of `alignments`, and what each loss is divided by in their mean.
+states = Op(
+    "ctc_states",
+    _states,
+    constants=("targets", "frames", "lengths"),
+    outputs=("labels", "times", "states", "divisors"),
+)
 
 
 def _moved_on(x: Any, steps: int, fill: float) -> Any:

@@ -7,6 +7,7 @@ sums a row runs along dimension 1, and places count through all the others. So t
 
 from __future__ import annotations
 
+import itertools
 import math
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import Kind, Op
+from autograd.ops.lookup import checked_index
 
 Array = np.ndarray
 Shape = tuple[int, ...]
@@ -82,4 +84,50 @@ dots: Op = Op(
     lambda grad, table, places, starts, sums_shape: bag_sums(table, grad, places, starts, shape=sums_shape),
     plan=kernels.planner("plan_bag_dots"),
     **_BILINEAR,
+)
+
+
+def _bagged(
+    indices: Array,
+    offsets: Array | None,
+    *,
+    rows: int,
+    padding_idx: int | None,
+    has_end: bool,
+    mean: bool,
+    dtype: np.dtype,
+) -> tuple[Array, Array, Array]:
+    places = checked_index(indices.reshape(-1), count=rows)
+    if offsets is None:
+        starts = np.arange(len(indices) + 1) * indices.shape[1]
+    else:
+        starts = np.concatenate([offsets, [len(places)][has_end:]], dtype=np.int64, casting="unsafe")
+    sizes = starts[1:] - starts[:-1]
+    if len(sizes) and (starts[0] or starts[-1] > len(places) or sizes.min() < 0):
+        raise ValueError(f"offsets must rise from 0 to at most {len(places)}")
+    counts, weights = sizes, np.ones(len(places), dtype)
+    if padding_idx is not None:
+        places = np.where(places == padding_idx, -1, places)
+    if mean and len(sizes):
+        if padding_idx is not None:
+            counts = np.diff(np.searchsorted(np.flatnonzero(places >= 0), starts))
+        weights[: starts[-1]] = (1 / np.maximum(counts, 1)).repeat(sizes)
+    return weights, places, starts
+
+
+# The weights, places and starts of `embedding_bag`'s entries.
+bagged = Op("bags", _bagged, constants=("indices", "offsets"), outputs=("weights", "places", "starts"))
+
+
+def _winners(table: Array, places: Array, starts: Array) -> Array:
+    out = np.full((len(starts) - 1, table.shape[1]), -1)
+    for bag, (start, end) in enumerate(itertools.pairwise(starts)):
+        if len(rows := places[start:end][places[start:end] >= 0]):
+            out[bag] = rows[table[rows].argmax(0)]
+    return out
+
+
+# For each bag and column, the first row with the largest value or a NaN, or -1 if the bag is empty.
+winners = Op(
+    "argmax", _winners, constants=("places", "starts"), plan=kernels.planner("plan_bag_winners"), smallest=1
 )

@@ -29,19 +29,6 @@ def _checked_index(target: np.ndarray, *, count: int, ignore_index: int | None =
 checked_index = elementwise("checked_index", _checked_index)
 
 
-def _checked_starts(starts: np.ndarray, *, end: int) -> np.ndarray:
-    wide = starts.astype(np.int64)
-    is_rising = wide.shape[-1] == 1 or holds(wide[..., 1:] >= wide[..., :-1])
-    if not (is_rising and holds(wide <= end) and holds((wide[..., 0] == 0) | (wide.shape[-1] == 1))):
-        raise ValueError(f"offsets must rise from 0 to at most {end}")
-    return wide
-
-
-checked_starts: Op = Op(
-    "offsets", _checked_starts, generated=True, batch=lambda _, x, end: checked_starts(x, end=end)
-)
-
-
 def _one_hot(classes: np.ndarray, *, count: int) -> np.ndarray:
     return (_checked_index(classes, count=count)[..., None] == positions(count, classes)).astype(np.int64)
 

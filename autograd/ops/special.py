@@ -178,7 +178,7 @@ def _cotangent_derivative(n: int) -> list[float]:
     series = np.polynomial.Polynomial([0, math.pi])
     for _ in range(n):
         series = series.deriv() * np.polynomial.Polynomial([-math.pi, 0, -math.pi])
-    return series.coef.tolist()
+    return series.coef.astype(float).tolist()
 
 
 @_in_float64

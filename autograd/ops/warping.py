@@ -17,7 +17,7 @@ from autograd.ops.special import polynomial
 
 _A = -0.75  # of Keys's cubic (1981)
 # For each pixel that a point reads: its offset, and its weight as a polynomial in the point's own offset.
-FILTERS = {
+FILTERS: dict[str, dict[int, list[float]]] = {
     "nearest": {0: [1, 0]},
     "bilinear": {0: [1, -1], 1: [0, 1]},
     "bicubic": {
@@ -27,12 +27,15 @@ FILTERS = {
         2: [0, 0, _A, -_A],
     },
 }
-_LARGE = 1.5 * 2.0**52
 
-# A whole number as an integer. No kernel casts that way, but adding a large number leaves it in the low bits.
-as_integer = elementwise(
-    "to", lambda x: (x.astype(np.float64) + _LARGE).view(np.int64) - np.float64(_LARGE).view(np.int64)
-)
+
+def _as_integer(x: Any, *, narrow: bool) -> Any:
+    """No kernel casts floats to integers, but adding a large number leaves a whole one in the low bits."""
+    large, dtype = (np.float32(1.5 * 2**23), np.int32) if narrow else (np.float64(1.5 * 2**52), np.int64)
+    return (x.astype(large.dtype) + large).view(dtype) - large.view(dtype)
+
+
+as_integer = elementwise("to", _as_integer)
 
 
 class Sampling(NamedTuple):
@@ -89,12 +92,11 @@ def _axes(grid: Any, how: Sampling) -> Iterator[_Axis]:
 
 def _taps(grid: Any, *, how: Sampling) -> tuple[Any, Any]:
     axes, (images, points, rank) = list(_axes(grid, how)), grid.shape
-    places, inside = positions(images, grid)[:, None], True
+    narrow = max(how.sizes) < 2**21 and (images + 1) * math.prod([size + 9 for size in how.sizes]) < 2**31
+    places, inside = positions(images, grid, np.int32 if narrow else np.int64)[:, None], True
     for axis, size in zip(axes, how.sizes, strict=True):
-        places, inside = (
-            as_integer(axis.pixels) + places * size,
-            (axis.pixels >= 0) & (axis.pixels < size) & inside,
-        )
+        places = as_integer(axis.pixels, narrow=narrow) + places * size
+        inside = (axis.pixels >= 0) & (axis.pixels < size) & inside
     shape = len(FILTERS[how.mode]) ** rank, images, points
     weights = math.prod([axis.weights for axis in axes[1:]], start=axes[0].weights)
     return reshape(weights, shape=shape), reshape(where(inside, places, -1), shape=shape)

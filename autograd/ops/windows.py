@@ -29,6 +29,7 @@ def _overlap_add(x: np.ndarray, *, dim: int, step: int, length: int) -> np.ndarr
     )
     assign(out, 0)
     places = _windows(out, dim=dim, size=size, step=step)
+    parts: list[Any]
     if count * step < size:
         parts = [(*[slice(None)] * dim, i) for i in range(count)]
     else:

@@ -11,7 +11,7 @@ import autograd as ag
 from autograd import Tensor
 from autograd.core import as_tensor
 from autograd.functions.arguments import broadcast_shape
-from autograd.ops import alignments, lookup
+from autograd.ops import alignments
 from autograd.ops import margins as ops
 from autograd.ops.losses import Summed
 from nn.functional.arguments import check_broadcasts, explained, integers, shaped
@@ -189,28 +189,11 @@ def poisson_nll_loss(
     )
 
 
-def _lengths(name: str, lengths: Any, count: int, most: int) -> Tensor:
+def _lengths(name: str, lengths: Any, count: int) -> Tensor:
     lengths = integers(name, lengths if count else np.zeros(0, int))
     if lengths.numel() != count:
         raise ValueError(f"{name} must have {count} elements, not {lengths.numel()}")
-    try:
-        return lookup.checked_index.apply(lengths.reshape(count), count=most + 1)
-    except IndexError:
-        raise ValueError(f"{name} must be from 0 to {most}") from None
-
-
-def _states(targets: Tensor, lengths: Tensor, blank: int) -> Tensor:
-    """Each sample's labels, with a blank before, between and after them."""
-    if targets.ndim == 2:
-        most, starts = targets.shape[1], ag.arange(len(targets)) * targets.shape[1]
-    else:
-        if lengths.sum() != len(targets):
-            raise ValueError(f"target_lengths must add up to the {len(targets)} labels of the targets")
-        most, starts = int(lengths.max()) if len(lengths) else 0, lengths.cumsum(0) - lengths
-    states = np.arange(2 * most + 1)
-    is_label = lengths[:, None] > np.where(states % 2, states // 2, most)
-    labels = ag.cat([targets.flatten(), ag.tensor([blank])])  # place -1 reads the blank
-    return labels.take(ag.where(is_label, starts[:, None] + states // 2, -1))
+    return lengths
 
 
 @explained
@@ -241,15 +224,20 @@ def ctc_loss(
         raise ValueError(
             f"targets must be ({count}, S) or a vector, and blank {blank} one of {classes} classes"
         )
-    frames = _lengths("input_lengths", input_lengths, count, longest)
-    lengths = _lengths("target_lengths", target_lengths, count, targets.shape[-1])
-    labels = _states(targets, lengths, blank)
+    frames, lengths = (
+        _lengths("input_lengths", input_lengths, count),
+        _lengths("target_lengths", target_lengths, count),
+    )
+    most = targets.shape[-1]
+    if targets.ndim == 1 and count:
+        most = min(max(int(lengths.max()), 0), most)
+    labels, frames, states, divisors = alignments.states.apply(
+        targets, frames, lengths, longest=longest, most=most, blank=blank
+    )
     emissions = scores.gather(2, labels.expand(longest, *labels.shape))
-    losses = alignments.alignments.apply(emissions, labels, frames, 2 * lengths + 1)
+    losses = alignments.alignments.apply(emissions, labels, frames, states)
     if zero_infinity:
         losses = ag.where(losses == math.inf, 0, losses)
     if reduction == "none":
         return losses if x.ndim == 3 else losses.squeeze(0)
-    return reported(
-        (losses / lengths.clamp(min=1)).mean() if reduction == "mean" else losses.sum(), reduction, count
-    )
+    return reported((losses / divisors if reduction == "mean" else losses).sum(), reduction, count)

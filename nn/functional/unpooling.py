@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from autograd import Tensor
 from autograd.core import as_tensor
-from autograd.ops import gathering
+from autograd.ops import unpooling
 from nn.functional.arguments import Sizes, explained, integers, per_axis, remembered, shaped
 
 
@@ -30,12 +29,11 @@ def _unpooled(
 
 def _unpool(rank: int, input: Any, indices: Any, *settings: Any) -> Tensor:
     x = as_tensor(input)
-    leading, sizes = x.shape[:-rank], _unpooled(x.shape, rank, *settings)
-    places = integers("indices", shaped("indices", indices, x.shape)).flatten(-rank)
-    zeros = x.new_zeros(*leading, math.prod(sizes))
-    pattern = gathering.elements_along(len(leading), len(leading) + 1)
-    out = gathering.scatter_over.apply(zeros, x.flatten(-rank), places, index=pattern, wraps=False)
-    return out.view(*leading, *sizes)
+    sizes, places = (
+        _unpooled(x.shape, rank, *settings),
+        integers("indices", shaped("indices", indices, x.shape)),
+    )
+    return unpooling.max_unpool.apply(x, places, sizes=sizes)
 
 
 @explained

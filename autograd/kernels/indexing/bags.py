@@ -43,6 +43,18 @@ def _sums(lo: int, hi: int, table: Any, weights: Any, out: Any, places: Any, sta
             store(out, bag * width + column, total, left)
 
 
+@helper
+def _add_row(table: Any, target: int, sums: Any, source: int, weight: float, width: int) -> None:
+    if width <= 3:  # the next row may be read at once, which a masked store that covers it would hold up
+        for k in range(3):
+            if k < width:
+                table[np.uintp(target + k)] += weight * sums[np.uintp(source + k)]
+    else:
+        for k in range(0, width, lanes(table)):
+            old = load(table, target + k, width - k)
+            store(table, target + k, fma(load(sums, source + k, width - k), weight, old), width - k)
+
+
 @kernel
 def _spread(
     lo: int, hi: int, table: Any, weights: Any, sums: Any, places: Any, starts: Any, job: tuple
@@ -55,18 +67,7 @@ def _spread(
         while i < end:
             place = places[np.uintp(i)]
             if top <= place < bottom:
-                source, target, weight = bag * width, place * width, weights[np.uintp(i)]
-                whole = width - width % lanes(table)
-                for k in range(0, whole, lanes(table)):
-                    store(table, target + k, fma(load(sums, source + k), weight, load(table, target + k)))
-                # The next row may be read at once, which a masked store that covers it would hold up.
-                if width < 4:
-                    for k in range(whole, width):
-                        table[np.uintp(target + k)] += weight * sums[np.uintp(source + k)]
-                elif whole < width:
-                    left = width - whole
-                    old = load(table, target + whole, left)
-                    store(table, target + whole, fma(load(sums, source + whole, left), weight, old), left)
+                _add_row(table, place * width, sums, bag * width, weights[np.uintp(i)], width)
             i += stride
 
 
@@ -84,6 +85,21 @@ def _dots(lo: int, hi: int, table: Any, out: Any, sums: Any, places: Any, starts
                     total = fma(row, load(sums, bag * width + k, width - k), total)
             out[np.uintp(i)] = sum_lanes(total)
             i += stride
+
+
+@kernel
+def _winners(lo: int, hi: int, table: Any, out: Any, places: Any, starts: Any, step: int) -> None:
+    for bag in range(lo * step, min(hi * step, len(out))):
+        first, end, _ = _entries(bag, len(out), places, starts)
+        for column in range(table.shape[1]):
+            best, winner = table[0, 0], -1
+            for i in range(first, end):
+                place = places[np.uintp(i)]
+                if 0 <= place < len(table):
+                    x = table[np.uintp(place), np.uintp(column)]
+                    wins = (winner < 0) | ((best == best) & (not x <= best))
+                    best, winner = x if wins else best, place if wins else winner
+            out[bag, column] = winner
 
 
 def _row_order(shape: Sequence[int]) -> tuple[int, ...]:
@@ -108,7 +124,7 @@ def _plan(run: Any, shapes: list[tuple[int, ...]], made: int, dtype: np.dtype) -
             fill(out, 0.0)
         arrays.insert(made, out)
         flat = [packed(x, dtype, order) for x, order in zip(arrays, orders, strict=True)]
-        index = packed(places, np.int64), _NO_STARTS if starts is None else packed(starts, np.int64)
+        index = packed(places, places.dtype), _NO_STARTS if starts is None else packed(starts, np.int64)
         run(tasks, *flat, *index, (rows, bags, width, step))
         return out
 
@@ -128,3 +144,18 @@ def plan_bag_spread(weights: Array, sums: Array, places: Array, starts: Any, *, 
 def plan_bag_dots(table: Array, sums: Array, places: Array, starts: Any) -> Plan | None:
     """The gradient of the weights."""
     return _plan(_dots, [table.shape, places.shape, sums.shape], 1, table.dtype)
+
+
+def plan_bag_winners(table: Array, places: Array, starts: Array) -> Plan | None:
+    """The row with the largest value, for each bag and column."""
+    bags, width = len(starts) - 1, table.shape[1]
+    if not (bags and table.size and places.size) or table.dtype not in (np.float32, np.float64):
+        return None
+    tasks, step = split(bags, 4 * width * -(-len(places) // bags))
+
+    def plan(table: Array, places: Array, starts: Array) -> Array:
+        out, rows = buffers.empty((bags, width), np.int64), packed(table, table.dtype).reshape(table.shape)
+        _winners(tasks, rows, out, packed(places, np.int64), packed(starts, np.int64), step)
+        return out
+
+    return plan

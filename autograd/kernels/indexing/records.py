@@ -16,7 +16,7 @@ _ABREAST = 256  # lines that a task takes together, where they lie side by side
 
 @helper
 def _is_record(x: Any, best: Any, largest: bool) -> bool:
-    return (x >= best if largest else x <= best) | (x != x)
+    return ((x >= best) & largest) | ((x <= best) & (not largest)) | (x != x)
 
 
 @kernel
@@ -25,9 +25,10 @@ def _along_rows(lo: int, hi: int, x: Any, out: Any, places: Any, largest: bool, 
         row, values, found = x[line], out[line], places[line]
         best, place = row[0], 0
         for i in range(len(row)):
-            if _is_record(row[i], best, largest):
-                best, place = row[i], i
-            values[i], found[i] = best, place
+            new = row[np.uintp(i)]
+            if _is_record(new, best, largest):
+                best, place = new, i
+            values[np.uintp(i)], found[np.uintp(i)] = best, place
 
 
 @kernel

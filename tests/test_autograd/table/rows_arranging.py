@@ -50,7 +50,7 @@ def into_rows(reduce):
 
 def splitting(name, *shape):
     samples = [S(T(*shape), 2), S(T(*shape), [1, 3]), S(T(0, 0, 0), 1)]
-    timed = [lambda m, n: S(T(2 * (m // 2), 2 * (n // 2), *shape[2:]), 2)]
+    timed = [lambda m, n, k: S(T(m + m % 2, n + n % 2, k + k % 2), 2)]
     return Row(
         name,
         getattr(np, name),
