@@ -108,12 +108,16 @@ def _avg_pool(g: SizedGraph, x: Wire, axes: Sequence[Sliding]) -> Wire:
     return _pool(g, "AveragePool", x, axes, count_include_pad=axes[0].count_padding)
 
 
-def _by_matrices(g: SizedGraph, x: Wire, axes: Sequence[Sliding | Adaptive]) -> Wire:
-    """An average along each axis of a fixed size, as a product with its band."""
+def _by_matrices(g: SizedGraph, x: Wire, axes: Sequence[Sliding | Adaptive | Resized]) -> Wire:
+    """A weighted sum along each axis of a fixed size, as a product with its band."""
     order = [0, 1, *range(3, len(axes) + 2), 2]
     for axis in axes:
-        band, inputs = axis.band(), np.arange(operator.index(axis.size))[:, None]
-        matrix = ((inputs >= band.firsts) & (inputs < band.firsts + band.counts)) / band.divisors
+        _fixed(field for field in axis if isinstance(field, Varying))
+        band = axis.band()
+        taps = np.arange(axis.size)[:, None] - band.firsts
+        is_read = (taps >= 0) & (taps < band.counts)
+        weights = 1 if band.weights is None else band.weights[(band.starts + taps) * is_read]
+        matrix = is_read * weights / (1 if band.divisors is None else band.divisors)
         x = g("MatMul", g("Transpose", x, perm=order), matrix.astype(x.dtype))
     return x
 
@@ -140,6 +144,8 @@ def _adaptive(kind: str) -> Rule:
 
 def _resize(g: SizedGraph, x: Wire, axes: Sequence[Resized]) -> Wire:
     mode, corners = axes[0].mode, axes[0].align_corners
+    if mode not in ("nearest", "nearest-exact", "linear") or axes[0].antialias:
+        return _by_matrices(g, x, axes)
     factors = [each(operator.truediv, axis.samples, axis.size) for axis in axes]
     are_whole = all(
         isinstance(factor, float) and factor.is_integer() and axis.scale in (None, factor)

@@ -89,6 +89,7 @@ class Noise(data.Dataset):
     def __init__(self):
         self.own = np.random.default_rng(0), np.random.RandomState(0), random.Random(1)
         self.ours = ag.Generator().manual_seed(2)
+        ag.rand((), generator=self.ours, dtype=ag.float64)  # or each worker would load the kernel anew
 
     def __len__(self):
         return 4
