@@ -85,7 +85,9 @@ class Finder:
 
     def after(self, op: Op, inputs: tuple, settings: dict[str, Any], out: TensorBase) -> None:
         """An op has run."""
-        if op not in _OPS or len(state.observers) > 1 or state.levels or not self._tape.varies(out):
+        if op not in _OPS or not isinstance(out, TensorBase):  # a Value's ops come here too
+            return
+        if len(state.observers) > 1 or state.levels or not self._tape.varies(out):
             return
         position, path = next(((i, x) for i, y in enumerate(inputs) if (x := self._path_to(y))), (0, []))
         others = [*inputs[:position], *inputs[position + 1 :]]
