@@ -14,8 +14,10 @@ from autograd.core.facts import PRODUCT, Facts, Infix, Shape
 from autograd.core.primitives import add, align, mul, permute, reshape
 from autograd.kernels.dispatch import SMALL, Dispatcher, Plan
 from autograd.kernels.geometry import matmul_is_small
+from autograd.kernels.runtime.threads import core_cache_bytes
 
 _MANY_ROWS, _WIDE = 128, 32
+_SHARE_OF_CACHE = 0.6
 _LONGEST_SUM = 1024  # that a generated kernel rounds well enough: it does not sum in blocks
 
 
@@ -97,7 +99,7 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
 
 def _stays_in_cache(y: np.ndarray) -> bool:
     """Whether a product can read its right operand again and again where it lies, with no need to pack it."""
-    return math.prod(y.shape[-2:]) * y.itemsize <= 1 << 19
+    return math.prod(y.shape[-2:]) * y.itemsize <= _SHARE_OF_CACHE * core_cache_bytes()
 
 
 def _product_formula(x: Any, y: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.networks import LEARNING_RATE
-from benchmarks.peers import JAX, TUNED, Job, eager, excerpt
+from benchmarks.peers import TUNED, Job, eager, excerpt
 
 BATCH, VOCABULARY = 32, 100
 BLOCKS, WIDTH, HEADS, CONTEXT, DROPOUT = 4, 128, 4, 64, 0.1
@@ -107,8 +107,6 @@ def training(peer: str, body: Body, width: int, length: int) -> Job:
 def long_attention(peer: str, shape: tuple[int, ...]) -> Job:
     """Causal attention on (batch, heads, length, features), and its three gradients."""
     arrays = np.random.default_rng(0).standard_normal((4, *shape), np.float32)
-    if peer == JAX:
-        return _attention_in_jax(arrays)
     torch = eager.library(peer)
     *inputs, grad = (torch.tensor(array, requires_grad=True) for array in arrays)
     del arrays
@@ -118,19 +116,6 @@ def long_attention(peer: str, shape: tuple[int, ...]) -> Job:
         return [out.detach(), *torch.autograd.grad(out, inputs, grad.detach())]
 
     return Job(run, [excerpt(x.numpy()) for x in run()])
-
-
-def _attention_in_jax(arrays: np.ndarray) -> Job:
-    import jax
-
-    @jax.jit
-    def both_ways(q: Any, k: Any, v: Any, grad: Any) -> list[Any]:
-        out, pull = jax.vjp(partial(jax.nn.dot_product_attention, is_causal=True), q, k, v)
-        return [out, *pull(grad)]
-
-    operands = [jax.numpy.asarray(array.swapaxes(1, 2)) for array in arrays]  # its heads follow the length
-    results = [excerpt(np.swapaxes(x, 1, 2)) for x in both_ways(*operands)]
-    return Job(lambda: jax.block_until_ready(both_ways(*operands)), results)
 
 
 # Each has a body, a width and a length.

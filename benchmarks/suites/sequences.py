@@ -6,20 +6,20 @@ from collections.abc import Iterator
 from functools import partial
 
 from benchmarks.harness import Case, Entrant, Goal
-from benchmarks.peers import JAX, OURS, TORCH, TUNED
+from benchmarks.peers import OURS, TORCH, TUNED
 from benchmarks.peers.language import MODELS, long_attention, training
 from benchmarks.suites.training import AS_FAST_AS_PYTORCH
 
 
 def sequences(options: argparse.Namespace) -> Iterator[Case]:
     """A training step of transformers and recurrent networks that predict the next token."""
-    shape = 2, 8, 4096, 64
+    shape = 2, 8, 4096, 64  # JAX has no line: on a CPU it holds all the weights, which takes gigabytes
     yield Case(
         f"causal attention on {shape}, and backward",
-        [Entrant(peer, peer, partial(long_attention, peer, shape)) for peer in (OURS, TORCH, JAX)],
+        [Entrant(peer, peer, partial(long_attention, peer, shape)) for peer in (OURS, TORCH)],
         flops=6 * math.prod(shape) * shape[2],  # six products, of which the mask hides half
         measures_memory=True,
-        goals=[Goal(TORCH, least=1.5), Goal(JAX, least=1.5), Goal(TORCH, least=1, quantity="memory")],
+        goals=[Goal(TORCH, least=1.5), Goal(TORCH, least=1, quantity="memory")],
     )
     for name, model in MODELS.items():
         entrants = [Entrant(peer, peer, partial(training, peer, *model)) for peer in (OURS, TUNED, TORCH)]

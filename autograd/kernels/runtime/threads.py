@@ -1,5 +1,6 @@
 """How many threads kernels use, and how their work is cut into tasks. The threads live in `team.py`."""
 
+import functools
 import math
 import operator
 import os
@@ -47,6 +48,16 @@ def usable_cores(root: Path = Path("/")) -> int:
     """The cores that this process may really use: its affinity, capped by its container's CPU quota."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     return max(1, int(min(cores, _cpu_quota(root), MAX_THREADS)))
+
+
+@functools.cache
+def core_cache_bytes(root: Path = Path("/")) -> int:
+    """The size of a core's second cache. Where that is smaller than 1 MiB, the third is near enough."""
+    try:
+        text = (root / "sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
+        return min(max(int(text.strip().removesuffix("K")) << 10, 1 << 20), 1 << 21)
+    except (OSError, ValueError):
+        return 1 << 20
 
 
 def _default_count() -> int:
