@@ -30,7 +30,8 @@ def assert_close(
                 raise AssertionError(f"{got.dtype} {got.shape} is not {wanted.dtype} {wanted.shape}")
             dtypes = [x.real.dtype for x in (got, wanted)]
             usual = max(_TOLERANCES.get(dtype, (0, 0)) for dtype in dtypes)
-            np.testing.assert_allclose(got, wanted, *(usual if rtol is None else (rtol, atol)), equal_nan)
+            relative, absolute = usual if rtol is None or atol is None else (rtol, atol)
+            np.testing.assert_allclose(got, wanted, relative, absolute, equal_nan)
     except AssertionError as error:
         raise AssertionError(msg(str(error)) if callable(msg) else msg or str(error)) from None
 

@@ -165,7 +165,8 @@ class TransformedDistribution(Distribution):
         return ComposeTransform(self.transforms)(self.base_dist.rsample(sample_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        y, event_dim, stretches = self.__checked__(value), len(self.event_shape), []
+        y, event_dim = self.__checked__(value), len(self.event_shape)
+        stretches: list[Tensor] = []
         for transform in reversed(self.transforms):
             x = transform.inv(y)
             event_dim += transform.domain.event_dim - transform.codomain.event_dim

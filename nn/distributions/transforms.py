@@ -98,7 +98,8 @@ class Transform:
     def __eq__(self, other: Any) -> bool:
         if self is other or type(self) is not type(other) or (mine := self.__settings__()) is None:
             return self is other
-        pairs = list(zip(mine, theirs := other.__settings__(), strict=False))
+        theirs = other.__settings__() or []
+        pairs = zip(mine, theirs, strict=False)
         return len(mine) == len(theirs) and all(ag.as_tensor(a == b).all() for a, b in pairs)
 
     __hash__ = object.__hash__

@@ -46,7 +46,7 @@ def run(arguments: Sequence[str]) -> None:
     stand_ins.install()
     interrupts.leave_to_python()
     if not is_module:
-        runpy.run_path(program, run_name="__main__")
+        runpy.run_path(os.path.abspath(program), run_name="__main__")
     elif importlib.util.find_spec(program.partition(".")[0]) is None:
         _refuse(f"there is no module named {program}")
     else:

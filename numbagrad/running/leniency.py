@@ -96,7 +96,7 @@ def _triangular_solve(
 
 def top_level_functions() -> dict[str, Callable[..., Any]]:
     """The functions that `torch` has in the place of `numbagrad`'s."""
-    functions = {
+    functions: dict[str, Callable[..., Any]] = {
         name: x
         for name, x in vars(numbagrad).items()
         if inspect.isfunction(x) and x.__module__.startswith(("autograd.functions.", "autograd.linalg"))

@@ -126,7 +126,7 @@ def test_what_is_missing_is_named_with_an_alternative(tmp_path):
     for said, wanted in zip(done.stdout.splitlines(), expected.values(), strict=True):
         assert f"numbagrad has {wanted}" in said
     assert done.returncode == 1 and "numbagrad has no Tensor.as_strided: use unfold" in done.stderr
-    assert done.stderr.splitlines()[1].startswith('  File "s.py"')
+    assert done.stderr.splitlines()[1].startswith(f'  File "{tmp_path / "s.py"}"')
 
 
 def test_a_program_must_be_named_and_exist(capsys, tmp_path):
