@@ -154,6 +154,8 @@ def multinomial(
     if replacement or num_samples == 1:
         ends = (input / input.amax(-1, True)).cumsum(-1, dtype=np.float64)
         chances = rand(*input.shape[:-1], num_samples, generator=generator, dtype=np.float64)
+        if num_samples == 1:  # counting is as little work as the sums were, and needs no loop over the rows
+            return (ends / ends[..., -1:] <= chances).sum(-1, keepdim=True)
         return ops.searchsorted.apply(ends / ends[..., -1:], chances, right=True)
     # The order in which exponential clocks ring, each at the rate of its weight.
     times = draw(draws.exponential, generator, 1.0, shape=tuple(input.shape), dtype=dtypes.float64)

@@ -51,6 +51,10 @@ class _Trials(Distribution):
         """The shape of `probs` and `logits`."""
         return self.batch_shape
 
+    def __failure__(self: Any) -> Tensor:
+        """The chance of failure, with all the digits that were given."""
+        return 1 - self.probs if self.__given__ == "probs" else (-self.logits).sigmoid()
+
 
 def _log_chance(logits: Tensor, successes: Any, failures: Any) -> Tensor:
     """Of one sequence of trials."""
@@ -91,7 +95,7 @@ class Bernoulli(_Trials):
     support, has_enumerate_support = constraints.boolean, True
     mean = property(lambda self: self.probs)
     mode = property(lambda self: ag.where(self.probs == 0.5, math.nan, self.probs.detach().round()))
-    variance = property(lambda self: self.probs * (1 - self.probs))
+    variance = property(lambda self: self.probs * self.__failure__())
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return ag.bernoulli(self.probs.detach().expand(self._extended_shape(sample_shape)))
@@ -101,7 +105,7 @@ class Bernoulli(_Trials):
         return _log_chance(self.logits, value, 1 - value)
 
     def entropy(self) -> Tensor:
-        return -_log_chance(self.logits, self.logits.sigmoid(), (-self.logits).sigmoid())
+        return -_log_chance(self.logits, self.probs, self.__failure__())
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return _for_the_batch(ag.arange(2, dtype=self.probs.dtype), self, expand)
@@ -112,7 +116,7 @@ class Geometric(_Trials):
 
     arg_constraints = _Trials.arg_constraints | {"probs": constraints.interval(1e-38, 1.0)}
     support = constraints.nonnegative_integer
-    mean = property(lambda self: (1 - self.probs) / self.probs)
+    mean = property(lambda self: self.__failure__() / self.probs)
     mode = property(lambda self: ag.zeros_like(self.probs))
     variance = property(lambda self: self.mean / self.probs)
 
@@ -155,7 +159,7 @@ class Binomial(_CountedTrials):
     )
     mean = property(lambda self: self.total_count * self.probs)
     mode = property(lambda self: ((self.total_count + 1) * self.probs).floor().clamp(max=self.total_count))
-    variance = property(lambda self: self.mean * (1 - self.probs))
+    variance = property(lambda self: self.mean * self.__failure__())
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         return draws.binomial(self.total_count, self.probs, self._extended_shape(sample_shape))
@@ -248,10 +252,9 @@ class _Classes(Distribution):
         return Size((*self.batch_shape, self._num_events))
 
     def __draw__(self, sample_shape: Shape) -> Tensor:
-        rows = self.probs.detach().reshape(-1, self._num_events)
-        return ag.multinomial(rows, math.prod(sample_shape), True).T.reshape(
-            (*sample_shape, *self.batch_shape)
-        )
+        rows, count = self.probs.detach().reshape(-1, self._num_events), math.prod(sample_shape)
+        drawn = ag.multinomial(rows, count, True) if count else ag.zeros(0, dtype=ag.int64)
+        return drawn.T.reshape((*sample_shape, *self.batch_shape))
 
     def __log_prob_of__(self, classes: Tensor) -> Tensor:
         shape = ag.broadcast_shapes(classes.shape, self.batch_shape)

@@ -55,28 +55,39 @@ def standard_exponential(shape: tuple[int, ...], dtype: Any) -> Tensor:
 
 
 def _slope(concentration: np.ndarray, log_x: np.ndarray) -> np.ndarray:
-    """How `log x` moves with the concentration `a` while `cdf(x)` stays (Figurnov, Mohamed and Mnih 2018).
+    """How `log x` moves with the concentration while `cdf(x)` stays (Figurnov, Mohamed and Mnih 2018)."""
+    slope, is_large = np.empty(log_x.shape), concentration >= LARGE_CONCENTRATION
+    for chosen, formula in (~is_large, _slope_by_series), (is_large, _slope_in_the_limit):
+        slope[chosen] = formula(concentration[chosen], log_x[chosen])
+    return slope
 
-    The series `cdf(x) = Σ x**(a + n) exp(-x) / Γ(a + n + 1)` is differentiated term by term.
-    """
+
+def _slope_by_series(a: np.ndarray, log_x: np.ndarray) -> np.ndarray:
+    """From `cdf(x) = Σ x**(a + n) exp(-x) / Γ(a + n + 1)`, differentiated term by term."""
     from scipy.special import digamma  # slow to import
 
-    is_large, x = concentration >= LARGE_CONCENTRATION, np.exp(log_x)
-    a, factor = np.where(is_large, 1, concentration), np.where(is_large, 0, x)
-    term, gap = 1 / a, digamma(a + 1) - log_x
-    series, weight = term * gap, term
-    while np.any(term > 1e-15 * weight):
-        a = a + 1
-        term, gap = term * factor / a, gap + 1 / a
-        series, weight = series + term * gap, weight + term
+    x, term, gap = np.exp(log_x), 1 / a, digamma(a + 1) - log_x
+    series, places, slope = term * gap, np.arange(len(a)), np.empty(len(a))
+    while len(places):
+        for _ in range(8):
+            a = a + 1
+            step = 1 / a
+            term *= x * step
+            gap += step
+            series += term * gap
+        slope[places] = series
+        unfinished = np.flatnonzero(term > 1e-13 * np.abs(series))
+        a, x, term, gap, series, places = (each[unfinished] for each in (a, x, term, gap, series, places))
+    return slope
 
-    # Wilson and Hilferty's normal quantile, then Cornish and Fisher's expansion of x in it.
-    root = np.sqrt(concentration)
-    z = 3 * root * (np.cbrt(x / concentration) - 1) + 1 / (3 * root)
-    limit = (
-        1 + z / (2 * root) - (z**3 - 7 * z) / (72 * root**3) + (3 * z**4 + 7 * z**2 - 16) / (810 * root**4)
-    )
-    return np.where(is_large, limit / x, series)
+
+def _slope_in_the_limit(a: np.ndarray, log_x: np.ndarray) -> np.ndarray:
+    """From Wilson and Hilferty's normal quantile `z`, and Cornish and Fisher's expansion of `x` in it."""
+    x, root = np.exp(log_x), np.sqrt(a)
+    z = 3 * root * (np.cbrt(x / a) - 1) + 1 / (3 * root)
+    square = z * z
+    corrections = ((3 * square + 7) * square - 16) / (810 * a * a) - z * (square - 7) / (72 * a * root)
+    return (1 + z / (2 * root) + corrections) / x
 
 
 def _refuse(grad: Any) -> NoReturn:

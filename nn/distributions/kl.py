@@ -157,9 +157,10 @@ def _is_exactly(q: Any, chance: int) -> Any:
 
 @register_kl(discrete.Bernoulli, discrete.Bernoulli)
 def _bernoulli(p: Any, q: Any) -> Tensor:
-    failure = 1 - p.probs if p.__given__ == "probs" else (-p.logits).sigmoid()
     ones = _outcome(p.probs, F.logsigmoid(p.logits), F.logsigmoid(q.logits), _is_exactly(q, 0))
-    return ones + _outcome(failure, F.logsigmoid(-p.logits), F.logsigmoid(-q.logits), _is_exactly(q, 1))
+    return ones + _outcome(
+        p.__failure__(), F.logsigmoid(-p.logits), F.logsigmoid(-q.logits), _is_exactly(q, 1)
+    )
 
 
 @register_kl(discrete.Binomial, discrete.Binomial)

@@ -124,6 +124,11 @@ def test_a_tiny_concentration_gives_corners():
     assert_mean((D.Beta(1e-5, 3e-5).sample((COUNT,)) > 0.5).float(), ag.tensor(0.25))
 
 
+def test_no_draws_and_a_certain_outcome():
+    assert D.Categorical(ag.ones(2, 3)).sample((0,)).shape == (0, 2)
+    assert D.Bernoulli(logits=40.0).variance.item() == pytest.approx(math.exp(-40), rel=1e-5, abs=0)
+
+
 def test_masked_classes_have_no_effect():
     logits = ag.tensor([0.0, 1.0, -math.inf], requires_grad=True)
     answers = []
