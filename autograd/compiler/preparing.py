@@ -9,6 +9,7 @@ from __future__ import annotations
 import operator
 import weakref
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.taping import lock_for_one_process
 from autograd.kernels.vectors.target import CACHE_LINE
 
-_MOST_COPIES, _SPARE_BYTES = 2, 1 << 20  # what is kept may take this many times the room of the sources
+_MOST_COPIES, _SPARE_BYTES = 5, 1 << 20  # what is kept may take this many times the room of the sources
 _LONGEST_RECIPE = 64
 
 _writes = operator.attrgetter("writes")
@@ -31,18 +32,21 @@ def _bytes(buffer: Buffer) -> int:
     return buffer.size * buffer.dtype.itemsize
 
 
+class _Recipe(NamedTuple):
+    result: Buffer
+    statements: list[Statement]
+    sources: dict[Buffer, Outside]
+
+
 class Kept:
     """One buffer, and the program that fills it from its sources."""
 
-    def __init__(
-        self, buffer: Buffer, recipe: Sequence[Statement], sources: Mapping[Buffer, Outside]
-    ) -> None:
-        self.array = buffers.empty(_bytes(buffer) + CACHE_LINE, np.uint8)
-        self.array = self.array[-self.array.ctypes.data % CACHE_LINE :]
-        self._arrays = [x.array for x in sources.values()]
+    def __init__(self, recipe: _Recipe, array: np.ndarray) -> None:
+        buffer, statements, sources = recipe
+        self.array, self._arrays = array, [x.array for x in sources.values()]
         self._memories = [x.tensor._memory for x in sources.values()]
         homes = {x: fixed_home(source.array) for x, source in sources.items()}
-        self._program = Program(recipe, homes | {buffer: fixed_home(self.array)})
+        self._program = Program(statements, homes | {buffer: fixed_home(self.array)})
         self._seen: list[int] | None = None
 
     def refresh(self) -> None:
@@ -77,9 +81,9 @@ def _recipes(statements: Sequence[Statement], sources: Collection[Buffer]) -> di
     return {x: recipe for x, recipe in recipes.items() if x not in spoilt}
 
 
-def _identity(recipe: Sequence[Statement], sources: Mapping[Buffer, Outside]) -> Hashable:
+def _identity(recipe: _Recipe) -> Hashable:
     """The same for any two recipes that make the same thing."""
-    numbers: dict[Buffer, int] = {}
+    sources, numbers = recipe.sources, dict[Buffer, int]()
 
     def of(x: Access | np.generic) -> Hashable:
         if not isinstance(x, Access):
@@ -93,7 +97,7 @@ def _identity(recipe: Sequence[Statement], sources: Mapping[Buffer, Outside]) ->
             which = numbers.setdefault(buffer, len(numbers))
         return which, type(buffer), buffer.dtype, buffer.size, x.offset, x.walk
 
-    return tuple([(x.function, *map(of, (x.target, *x.operands)), *x[3:]) for x in recipe])
+    return tuple([(x.function, *map(of, (x.target, *x.operands)), *x[3:]) for x in recipe.statements])
 
 
 class Preparation:
@@ -116,36 +120,47 @@ class Preparation:
         sources: Mapping[Buffer, Outside],
         outliving: Collection[Buffer],
     ) -> None:
-        self.homes: dict[Buffer, Home] = {}
         self.used: dict[Buffer, Outside] = {}
-        self._kept: dict[Hashable, Kept] = {}
+        self._keys: dict[Buffer, Hashable] = {}
+        self._wanted: dict[Hashable, _Recipe] = {}
         self._room = _SPARE_BYTES
         recipes, needed, left = _recipes(statements, sources), set(outliving), []
         for statement in reversed(statements):
             target = statement.target.buffer
-            if target in self.homes or (target in recipes and target not in needed):
+            if target in self._keys or (target in recipes and target not in needed):
                 continue
             left.append(statement)
             for buffer in [x.buffer for x in statement.reads if x.buffer in recipes]:
                 is_reread = statement.function in (PRODUCT, OPAQUE) or statement.size > buffer.size
-                if is_reread and buffer not in outliving and buffer not in self.homes:
-                    self._keep(buffer, [statements[i] for i in recipes[buffer]], sources)
+                if is_reread and buffer not in outliving and buffer not in self._keys:
+                    steps = [statements[i] for i in recipes[buffer]]
+                    read = [x.buffer for step in steps for x in step.reads]
+                    self._want(_Recipe(buffer, steps, {x: sources[x] for x in read if x in sources}))
                 needed.add(buffer)
-        self.statements = left[::-1]
+        self.statements, self._kept = left[::-1], self._find_or_make()
+        self.homes: dict[Buffer, Home] = {
+            x: fixed_home(self._kept[key].array) for x, key in self._keys.items()
+        }
 
-    def _keep(self, buffer: Buffer, recipe: list[Statement], sources: Mapping[Buffer, Outside]) -> None:
-        own = {x.buffer: sources[x.buffer] for step in recipe for x in step.reads if x.buffer in sources}
-        key = _identity(recipe, own)
-        if key not in self._kept:
-            room = (
-                self._room + _MOST_COPIES * sum(_bytes(x) for x in own if x not in self.used) - _bytes(buffer)
-            )
-            if not own or room < 0:
+    def _want(self, recipe: _Recipe) -> None:
+        if (key := _identity(recipe)) not in self._wanted:
+            earned = _MOST_COPIES * sum(_bytes(x) for x in recipe.sources if x not in self.used)
+            if not recipe.sources or self._room + earned < _bytes(recipe.result):
                 return
-            self._kept[key] = _kept[key] = _kept.get(key) or Kept(buffer, recipe, own)
-            self._room = room
-        self.used |= own
-        self.homes[buffer] = fixed_home(self._kept[key].array)
+            self._room += earned - _bytes(recipe.result)
+            self._wanted[key] = recipe
+            self.used |= recipe.sources
+        self._keys[recipe.result] = key
+
+    def _find_or_make(self) -> dict[Hashable, Kept]:
+        """What is new lies in one block, in the order of its use, so that it gets huge pages."""
+        kept = {key: x for key in self._wanted if (x := _kept.get(key))}
+        sizes = {key: _bytes(x.result) for key, x in reversed(self._wanted.items()) if key not in kept}
+        block = buffers.empty(sum(sizes.values()) + len(sizes) * CACHE_LINE, np.uint8)
+        for key, size in sizes.items():
+            array, block = np.split(block[-block.ctypes.data % CACHE_LINE :], [size])
+            kept[key] = _kept[key] = Kept(self._wanted[key], array)
+        return kept
 
     @property
     def bytes(self) -> int:

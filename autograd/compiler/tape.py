@@ -295,10 +295,10 @@ class Tape(Trace, Observer):
         values = None if view.buffer in self.blocks.written else self.blocks.starts.get(view.buffer)
         return values[view.offset] if values is not None and not any(view.strides) else None
 
-    def is_steady(self, view: View) -> bool:
-        if view.buffer not in self.counted or view.buffer in self.blocks.written:
+    def is_steady(self, buffer: Buffer) -> bool:
+        if buffer not in self.counted or buffer in self.blocks.written:
             return False
-        return not (self.counted[view.buffer] and (state.grad_enabled or self.has_run_backward))
+        return not (self.counted[buffer] and (state.grad_enabled or self.has_run_backward))
 
     def value_of(self, view: View, convert: Callable[[Any], Any]) -> Any:
         if view.buffer in self.number_buffers:

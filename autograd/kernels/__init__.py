@@ -14,7 +14,7 @@ from autograd.kernels.runtime.interrupts import deferring_interrupts
 from autograd.kernels.runtime.threads import get_num_threads, set_num_threads
 
 if TYPE_CHECKING:
-    from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad
+    from autograd.kernels.conv.dispatch import conv2d, conv2d_input_grad, conv2d_weight_grad, gain_over_direct
     from autograd.kernels.copies import copy
     from autograd.kernels.gemm.products import matmul, plan_product
     from autograd.kernels.images.plans import plan_blend, plan_largest, plan_to_winners
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 
 _KERNELS = {
     "attention.plans": "plan_attention plan_attention_grad",
-    "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad",
+    "conv.dispatch": "conv2d conv2d_input_grad conv2d_weight_grad gain_over_direct",
     "copies": "copy",
     "images.plans": "plan_blend plan_largest plan_to_winners",
     "images.ranks": "plan_conv plan_input_grad plan_weight_grad",

@@ -175,8 +175,8 @@ class Trace:
         """The number in every element of a view, if that is known already."""
         return None
 
-    def is_steady(self, view: View) -> bool:
-        """Whether what is made of a view alone will be kept from call to call, until that is written to."""
+    def is_steady(self, buffer: Buffer) -> bool:
+        """Whether what is made of a buffer alone will be kept from call to call, until that is written to."""
         return False
 
     def value_of(self, view: View, convert: Callable[[Any], Any]) -> Any:

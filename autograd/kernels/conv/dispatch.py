@@ -25,6 +25,7 @@ from autograd.kernels.conv.narrow import (
 from autograd.kernels.conv.sparse import Sparse, SparseWeightGrad
 from autograd.kernels.conv.winograd.folding import Folded, FoldedWeightGrad
 from autograd.kernels.conv.winograd.plans import Winograd, WinogradWeightGrad
+from autograd.kernels.conv.winograd.steady import SteadyWinograd
 from autograd.kernels.copies import checked_bias, copy, fill
 from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.packing import ChannelsLast
@@ -33,12 +34,14 @@ from autograd.kernels.geometry import NO_PADDING, ConvGeometry, Padding, Pair
 from autograd.kernels.runtime.addressing import Layout
 from autograd.kernels.runtime.buffers import empty, empty_channels_last
 from autograd.kernels.runtime.operands import aligned, check_dtypes
+from autograd.kernels.runtime.taping import is_steady
 from autograd.kernels.runtime.threads import get_num_threads
 
 Shape = tuple[int, ...]
 
 # The first of each takes any problem.
 FORWARD = Direct, TapsInLanes, PixelsInLanes, RowsInLanes, Winograd, Folded
+STEADY_FORWARD = *FORWARD, SteadyWinograd  # for a weight that a compiled call keeps
 WEIGHT_GRAD = (
     DirectWeightGrad,
     WindowInLanes,
@@ -60,7 +63,7 @@ def _plan(algorithms: tuple, geometry: ConvGeometry, dtype: np.dtype, threads: i
     x, w, y = (Layout.of(shape, strides, dtype) for shape, strides in operands)
     problem = Problem(x, w, y, geometry, dtype, threads)
     if Sparse.suits(problem):
-        return (Sparse if algorithms is FORWARD else SparseWeightGrad)(problem)
+        return (SparseWeightGrad if algorithms is WEIGHT_GRAD else Sparse)(problem)
     plans = (algorithm(problem) for algorithm in algorithms if algorithm.suits(problem))
     return min(plans, key=lambda plan: plan.cycles)
 
@@ -78,7 +81,7 @@ def gain_over_direct(x: Shape, w: Shape, geometry: ConvGeometry, dtype: np.dtype
     problem = Problem(*layouts, geometry, dtype, get_num_threads())
     if Sparse.suits(problem):
         return 1
-    direct, *others = (algorithm(problem).cycles for algorithm in FORWARD if algorithm.suits(problem))
+    direct, *others = (algorithm(problem).cycles for algorithm in STEADY_FORWARD if algorithm.suits(problem))
     return direct / min([direct, *others])
 
 
@@ -135,7 +138,8 @@ def conv2d(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, geometry:
     bias = checked_bias("conv2d", bias, shape[1], x.dtype)
     y = empty_channels_last(shape, x.dtype)
     if x.size and weight.size:
-        _convolve(aligned(x), _by_group(aligned(weight), geometry.groups), y, bias, geometry)
+        x, w = aligned(x), _by_group(aligned(weight), geometry.groups)
+        _plan_for(STEADY_FORWARD if is_steady(weight) else FORWARD, x, w, y, geometry)(x, w, y, bias)
     elif bias is None:
         fill(y, 0)
     else:

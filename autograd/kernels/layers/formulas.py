@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
+from autograd import kernels
 from autograd.kernels.codegen.symbols import Symbol
 from autograd.kernels.codegen.trace import PRODUCT, Access, Statement, dense
-from autograd.kernels.conv.dispatch import gain_over_direct
 from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.tuning import MAX_DEPTH
 from autograd.kernels.geometry import ConvGeometry
-from autograd.kernels.layers.blocks import Layer, blocking
+from autograd.kernels.layers.planning import Layer, tile_for
 
 Shape = tuple[int, ...]
 
@@ -24,7 +24,7 @@ _THIN = 4  # so few channels are read where they lie, in any order
 _WORTH_A_PASS = 1.25  # another algorithm must gain this much, since nothing is fused with it
 
 
-def _panels(weight: Any, width: int) -> Symbol:
+def in_panels(weight: Any, width: int) -> Symbol:
     """(depth..., columns) as (panels, depth..., width), filled up with zeros."""
     *depth, columns = weight.shape
     whole, rest = divmod(columns, width)
@@ -48,15 +48,16 @@ def _product(
         for start in range(0, channels, length)
     ]
     depth = len(taps) * channels
-    cut = blocking(len(rows), columns, depth, dtype, is_depthwise)
-    zeros = np.zeros(max(cut.tile.width, length * step), dtype)
+    tile = tile_for(columns, dtype, is_depthwise)
+    zeros = np.zeros(max(tile.width, length * step), dtype)
     tables = [Symbol.of(trace, table) for table in (zeros, rows, np.array(runs, np.int64))]
-    places = [operand.place for operand in (x, _panels(weight, cut.tile.width), *tables)]
+    places = [operand.place for operand in (x, in_panels(weight, tile.width), *tables)]
 
     out = dense(dtype, (len(rows), columns), (0, 1))
     size, in_a_block = out.buffer.size, ceil_div(len(runs), ceil_div(len(runs), MAX_DEPTH // length))
     reads = tuple([Access(place.buffer, place.offset, ((size, 0),)) for place in places])
-    layer = Layer(depth, columns, cut, len(runs), in_a_block, step)
+    step, input_bytes, reach = (n * dtype.itemsize for n in (step, x.size, taps[-1] // 2))
+    layer = Layer(depth, columns, tile, len(runs), in_a_block, step, input_bytes, reach)
     trace.add(Statement(PRODUCT, out.walk(out.shape, (0, 1)), reads, (dtype,), size, detail=layer))
     return Symbol(trace, out)
 
@@ -83,7 +84,7 @@ def _suits(x: Symbol, weight: Symbol, rows: int, columns: int) -> bool:
 
 def steady_product(x: Any, weight: Any) -> Any:
     """`x @ weight` for symbols, or NotImplemented."""
-    if not (weight.ndim == 2 and x.shape[-1:] == weight.shape[:1] and x.trace.is_steady(weight.place)):
+    if not (weight.ndim == 2 and x.shape[-1:] == weight.shape[:1] and x.trace.is_steady(weight.place.buffer)):
         return NotImplemented
     rows = math.prod(x.shape[:-1])
     if not _suits(x, weight, rows, weight.shape[1]):
@@ -96,7 +97,7 @@ def steady_product(x: Any, weight: Any) -> Any:
 def steady_conv(x: Any, weight: Any, bias: Any, *, geometry: ConvGeometry) -> Any:
     """A convolution for symbols, or NotImplemented."""
     (columns, channels, *kernel), (stride, padding, dilation, groups) = weight.shape, geometry
-    if not (x.trace.is_steady(weight.place) and x.size and math.prod(kernel) <= _MOST_TAPS):
+    if not (x.trace.is_steady(weight.place.buffer) and x.size and math.prod(kernel) <= _MOST_TAPS):
         return NotImplemented
     spans = [(taps - 1) * step + 1 for taps, step in zip(kernel, dilation, strict=True)]
     axes = zip(x.shape[2:], padding, spans, stride, strict=True)
@@ -104,7 +105,10 @@ def steady_conv(x: Any, weight: Any, bias: Any, *, geometry: ConvGeometry) -> An
     is_depthwise = groups == columns == x.shape[1] and channels == 1
     if not (_suits(x, weight, len(x) * math.prod(size), columns) and (is_depthwise or groups == 1)):
         return NotImplemented
-    if not is_depthwise and gain_over_direct(x.shape, weight.shape, geometry, x.dtype) > _WORTH_A_PASS:
+    if (
+        not is_depthwise
+        and kernels.gain_over_direct(x.shape, weight.shape, geometry, x.dtype) > _WORTH_A_PASS
+    ):
         return NotImplemented
 
     images: Any = np.moveaxis(x, 1, -1)

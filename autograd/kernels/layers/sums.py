@@ -14,12 +14,13 @@ from llvmlite import ir
 
 from autograd.kernels.vectors.emit import WORD, rolled_loop
 from autograd.kernels.vectors.lanes import fma
-from autograd.kernels.vectors.target import lane_count
+from autograd.kernels.vectors.target import CACHE_LINE, lane_count
 from autograd.kernels.vectors.words import Matrix, Variable, Word, each, function_of_words
 
 # The tables' entries, in bytes. A row has an offset, and a bit for each tap that lies in the padding. A run
 # has an offset, its tap's bit, and a length.
 ROW_BYTES, RUN_BYTES = 16, 24
+_MOST_FETCHES = 8
 
 
 class Tile(NamedTuple):
@@ -28,14 +29,20 @@ class Tile(NamedTuple):
     dtype: np.dtype
     height: int
     vectors: int
-    is_depthwise: bool
-    is_ragged: bool  # a depthwise panel may reach past the last channel
-    fetches: int  # lines of the weight that each step asks for, ahead of their use
+    is_depthwise: bool = False
+    is_ragged: bool = False  # a depthwise panel may reach past the last channel
+    fetches: int = 0  # the lines that each step asks for, so that later blocks need not wait for memory
 
     @property
     def width(self) -> int:
         """The columns of a panel."""
         return self.vectors * lane_count(self.dtype)
+
+    def fetching(self, size: int, rows: int, depth: int) -> tuple["Tile", int]:
+        """The tile that fetches `size` bytes, evenly over the work on some rows, and its pace."""
+        steps = -(-rows // self.height) * depth
+        fetches = min(-(-size // (steps * CACHE_LINE)), _MOST_FETCHES)
+        return self._replace(fetches=fetches), min(CACHE_LINE, -(-size // (steps * max(1, fetches))))
 
 
 class Depth(NamedTuple):
@@ -44,18 +51,17 @@ class Depth(NamedTuple):
     runs: Word
     runs_in_a_block: Word  # all the rows take one block of the panel while that is in the cache
     step: Word  # along a run
-    lead: Word  # by which fetching is ahead
-    pace: Word  # of the fetches, so that they cover a block in the time that it takes to use one
+    pace: Word  # from one fetch to the next
 
 
 class _Sums:
     def __init__(self, name: str, tile: Tile) -> None:
         self.tile, self.lanes = tile, lane_count(tile.dtype)
-        self.builder, arguments = function_of_words(name, 9)
-        words, self.x, self.panel, self.zeros, self.rows, self.runs, self.out, *sizes = arguments
-        self.count, self.columns = sizes
+        self.builder, arguments = function_of_words(name, 11)
+        words, self.x, panel, fetched, self.zeros, self.rows, self.runs, self.out, *rest = arguments
+        self.count, self.columns, self.adds = rest
         self.depth = Depth(*map(words.read, range(len(Depth._fields))))
-        self.weights, self.fetched = Variable(self.panel), Variable(self.panel)
+        self.weights, self.fetched = Variable(panel), Variable(fetched)
 
     def starts(self, row: Word, height: int, run: Word) -> list[Word]:
         """Where each row of a tile reads a run."""
@@ -105,7 +111,7 @@ class _Sums:
                     self.step([start + along.now for start in starts], sums)
                     along.now += self.depth.step
         out = Matrix(tile.dtype, self.out, tile.width).at(row)
-        with builder.if_then(first > 0):
+        with builder.if_then(first + self.adds > 0):
             for place, total in sums.items():
                 total.now += out.at(*place).load(self.lanes)
         for place, total in sums.items():
@@ -115,7 +121,6 @@ class _Sums:
         builder, depth, height = self.builder, self.depth, self.tile.height
         with each(0, depth.runs, depth.runs_in_a_block) as first:
             block, end = self.weights.now, (first + depth.runs_in_a_block).at_most(depth.runs)
-            self.fetched.now = block + depth.lead
             with each(0, self.count, height) as row:
                 self.weights.now, rows = block, (self.count - row).at_most(height)
                 for exactly in range(height, 0, -1):
@@ -126,5 +131,9 @@ class _Sums:
 
 
 def emit_layer_sums(name: str, tile: Tile) -> ir.Module:
-    """The function of the addresses of (depth, x, panel, zeros, rows, runs, out), rows and columns."""
+    """The function of eleven words.
+
+    They are the addresses of a `Depth`, x, the panel, what to fetch, zeros, the tables of rows and of runs,
+    and the sums; then the numbers of rows and of columns, and whether to add to the sums that are there.
+    """
     return _Sums(name, tile).emit()

@@ -32,6 +32,11 @@ def is_set(flag: Any) -> bool:
     return tape.truth(flag) if tapes and (tape := current_tape()) else bool(flag)
 
 
+def is_steady(weight: Any) -> bool:
+    """Whether a call is being compiled that will keep what formulas make of this array alone."""
+    return bool(tapes and (tape := current_tape()) and tape.is_steady(tape.blocks.known(weight)))
+
+
 def is_stand_in(x: Any) -> bool:
     """Whether this stands for a number that varies between compiled calls (`compiler/numbers.py`)."""
     return type(x) is not x.__class__ and isinstance(x, (float, int))

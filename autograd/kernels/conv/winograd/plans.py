@@ -22,13 +22,14 @@ from autograd.kernels.conv.winograd.doubts import judged
 from autograd.kernels.conv.winograd.planes import Planes, Stack, sweep_in, sweep_out
 from autograd.kernels.conv.winograd.repair import Repair
 from autograd.kernels.conv.winograd.schedules import Product, Schedule, choose_schedule
-from autograd.kernels.conv.winograd.transforms import FILTERINGS, Filtering, Role, compile_transform
+from autograd.kernels.conv.winograd.transforms import FILTERINGS, Filtering, Role, call_at, compile_transform
 from autograd.kernels.gemm.blocking import Blocking, Cut, ceil_div, part
 from autograd.kernels.gemm.contraction import PartialSums
 from autograd.kernels.gemm.packing import ChannelsLast
 from autograd.kernels.gemm.tile import multiply
-from autograd.kernels.gemm.tuning import MAX_VECTORS, SHARING_ITEMS, WINOGRAD_ROWS
+from autograd.kernels.gemm.tuning import MAX_VECTORS, SHARING_ITEMS, TILE_ROWS, WINOGRAD_ROWS
 from autograd.kernels.geometry import NO_PADDING
+from autograd.kernels.layers.sums import Tile, emit_layer_sums
 from autograd.kernels.runtime.addressing import (
     ENDLESS,
     TABLE_SIZE,
@@ -46,8 +47,17 @@ from autograd.kernels.runtime.addressing import (
 )
 from autograd.kernels.runtime.buffers import empty
 from autograd.kernels.runtime.jit import helper, kernel
+from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.threads import split
 from autograd.kernels.vectors.simd import lane_count, lanes, load, select, splat, store
+
+
+class _Streaming(NamedTuple):
+    """For a `b` that is transformed already: what multiplies by it while it fetches the next plane."""
+
+    sums: int = 0  # the function of `layers/sums.py`, or 0
+    pace: int = 0
+    itemsize: int = 0
 
 
 class _Job(NamedTuple):
@@ -66,6 +76,7 @@ class _Job(NamedTuple):
     out_size: int  # of a partial sum: a weight gradient, and then the squared sizes of its tiles
     to_sizes: int  # or 0, if there are no partial sums
     shared_size: int
+    streaming: _Streaming
     thread_size: int  # each thread's part of the scratch memory starts with room to transpose weights
 
 
@@ -102,6 +113,17 @@ def _keep_largest(largest: Pointer, rows: Pointer, width: int, shape: tuple, blo
         store(largest, column, most)
 
 
+@helper
+def _list_runs(runs: Pointer, job: _Job, depth: int) -> None:
+    """Write the `Depth` of a block of `a`, and after it the table of its runs: one for each of its panels."""
+    (_, pace, itemsize), width = job.streaming, job.a_planes.width
+    count = -(-depth // width)
+    runs[0], runs[1], runs[2], runs[3] = count, count, itemsize, pace
+    for i in range(count):
+        run = runs + (4 + 3 * i)
+        run[0], run[1], run[2] = i * job.a_planes.panel_step * itemsize, 0, min(width, depth - i * width)
+
+
 @kernel
 def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, handles: tuple) -> None:
     """For each block of a task's depth, and each panel: transform, multiply, and at last transform back."""
@@ -119,7 +141,11 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
     fill_offsets(a_rows, job.a_rows, 0, _MOST_ROWS)
     fill_offsets(a_depths, job.a_depth, 0, job.block_depth)
     fill_offsets(out_rows, Nest(0, 1, 0, ENDLESS, width), 0, _MOST_ROWS)
-    left = own + a_planes.start
+    left, runs, row_table = own + a_planes.start, on_stack(0, TABLE_SIZE), on_stack(0, TABLE_SIZE)
+    if job.streaming.sums:
+        shared = b
+        for i in range(_MOST_ROWS):
+            row_table[2 * i], row_table[2 * i + 1] = a_rows[i] * job.streaming.itemsize, 0
     for task in range(lo, hi):
         rest, column_part = divmod(task, by_columns.parts)
         depth_part, row_part = divmod(rest, by_rows.parts)
@@ -137,6 +163,7 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
             # A row's squared size is the sum of its squares: their product with a panel of ones.
             squares = left + job.planes * a_planes.plane_step, a_rows, a_depths, ones, 0
             multiply((*squares, row_sizes, out_rows, rows, depth, lanes(ones), nothing, block))
+            _list_runs(runs, job, depth * (job.streaming.sums != 0))
 
             for panel in range(panels):
                 column, right = first_column + panel * width, own + b_planes.start
@@ -149,7 +176,11 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
                 for plane in range(job.planes):
                     x, y = left + plane * a_planes.plane_step, right + plane * b_planes.plane_step
                     z = sums + plane * out_planes.plane_step
-                    multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
+                    if job.streaming.sums:
+                        operands = runs, x, y, y + b_planes.plane_step, nothing, row_table, runs + 4, z
+                        call_at(job.streaming.sums, (*operands, rows, width, block))
+                    else:
+                        multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
 
                 column_sizes = sums + job.planes * out_planes.plane_step
                 _keep_largest(column_sizes, right + job.planes * b_planes.plane_step, width, shape, block)
@@ -198,7 +229,10 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
     )
     a_width = Cut.evenly(ceil_div(a_channels, lanes), 1, MAX_VECTORS).longest * lanes
     a_planes = place(False, a_items, a_channels, a_width)
-    b_planes = place(share_b, *((b.items, b.channels) if share_b else (block_depth, width)), width)
+    if product.keeps_b:
+        b_planes = Planes(True, 0, width, b.items * width, (product.planes + 1) * b.items * width)
+    else:
+        b_planes = place(share_b, *((b.items, b.channels) if share_b else (block_depth, width)), width)
     if by_depth.longest > block_depth:
         out_planes = place(False, by_rows.longest, by_columns.longest, width)
     else:  # each panel is finished before the next one starts
@@ -211,6 +245,7 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
         tap_size * (product.taps + 1),
         tap_size * product.taps * (by_depth.parts > 1),
         used[True],
+        _Streaming(),
         used[False],
     )
     settings = schedule.blocking, block_depth, product.planes, product.sums_tiles
@@ -220,7 +255,8 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
 class Tiles:
     """The plan of Winograd's method alone, with the filtering and the schedule that cost least."""
 
-    def __init__(self, problem: Problem, sums_tiles: bool) -> None:
+    def __init__(self, problem: Problem, sums_tiles: bool, keeps_b: bool = False) -> None:
+        self.keeps_b = keeps_b
         self.roles = (
             Role.INPUT,
             *((Role.OUTPUT_GRAD, Role.WEIGHT_GRAD) if sums_tiles else (Role.WEIGHT, Role.OUTPUT)),
@@ -232,7 +268,7 @@ class Tiles:
         for filtering in (filtering for filtering in FILTERINGS if filtering.taps == taps):
             _, b, out = stacks = _stacks(problem._replace(x=self.order.layout), filtering, sums_tiles)
             sizes = out.items, out.channels, b.items, filtering.size**2, math.prod(kernel)
-            product = Product(*sizes, lane_count(self.dtype), sums_tiles, transposes_b=b.channel_step != 1)
+            product = Product(*sizes, lane_count(self.dtype), sums_tiles, b.channel_step != 1, keeps_b)
             options.append((*choose_schedule(product, self.threads), filtering, product, stacks))
         cycles, schedule, self.filtering, product, stacks = min(options)
         self.cycles, self.blocking = cycles + self.order.cycles, schedule.blocking
@@ -249,9 +285,16 @@ class Tiles:
         transforms = (compile_transform(self.filtering, role, self.dtype) for role in self.roles)
         stacks = zip((self.job.a, self.job.b, self.job.out), transforms, strict=True)
         a, b, out = (stack._replace(transform=address) for stack, address in stacks)
-        return as_words(
-            self.job._replace(a=a, b=b, out=out._replace(side=self.filtering.matrix(self.roles[2]).shape[1]))
-        )
+        out = out._replace(side=self.filtering.matrix(self.roles[2]).shape[1])
+        streaming = self._streaming() if self.keeps_b else _Streaming()
+        return as_words(self.job._replace(a=a, b=b, out=out, streaming=streaming))
+
+    def _streaming(self) -> _Streaming:
+        width, depth, itemsize = self.job.b_planes.width, self.job.block_depth, self.dtype.itemsize
+        vectors = width // lane_count(self.dtype)
+        tile = Tile(self.dtype, TILE_ROWS[vectors][0], vectors)
+        tile, pace = tile.fetching(depth * width * itemsize, self.blocking.rows.longest, depth)
+        return _Streaming(address_of(emit_layer_sums, tile), pace, itemsize)
 
     def __call__(
         self,
@@ -266,7 +309,7 @@ class Tiles:
         x, target = self.order(x), self.partial_sums.buffer() if self.partial_sums else out
         scratch = empty(self.scratch_size, self.dtype)
         zero, handles = self.dtype.type(0), handles_of(x, b, target, bias, scratch, marks, is_special)
-        if self.job.b_planes.shared:
+        if self.job.b_planes.shared and not self.keeps_b:
             tasks = ceil_div(self.job.b.items, SHARING_ITEMS) * ceil_div(
                 self.job.b.channels, self.job.b_planes.width
             )

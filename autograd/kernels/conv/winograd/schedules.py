@@ -18,6 +18,8 @@ from autograd.kernels.gemm.blocking import (
 )
 from autograd.kernels.vectors.simd import VECTOR_BYTES
 
+_STREAMED_VECTOR = 9  # cycles
+
 
 class Product(NamedTuple):
     """The matrix products in Winograd's domain: one of (rows, depth) by (depth, columns) for each plane."""
@@ -30,6 +32,7 @@ class Product(NamedTuple):
     lanes: int
     sums_tiles: bool  # a weight gradient
     transposes_b: bool
+    keeps_b: bool = False  # it was transformed before this call
 
 
 class Schedule(NamedTuple):
@@ -41,7 +44,7 @@ class Schedule(NamedTuple):
 
 
 def _blockings(product: Product, block_depth: int, threads: int) -> Iterator[Blocking]:
-    rows, columns, depth, _, _, lanes, sums_tiles, _ = product
+    rows, columns, depth, _, _, lanes, sums_tiles, *_ = product
     vectors = ceil_div(columns, lanes)
     widest = Cut.evenly(vectors, 1, tuning.MAX_VECTORS).longest
     # Narrow panels are slower, and only worth trying where wide ones may leave threads idle.
@@ -64,14 +67,14 @@ def schedules(product: Product, threads: int) -> Iterator[Schedule]:
     vectors = ceil_div(product.depth, lanes)
     for block_depth in {Cut.evenly(vectors, 1, n // lanes).longest * lanes for n in tuning.WINOGRAD_DEPTHS}:
         for blocking in set(_blockings(product, block_depth, threads)):
-            for share_b in {False, b_fits and blocking.rows.parts > 1}:
+            for share_b in {True} if product.keeps_b else {False, b_fits and blocking.rows.parts > 1}:
                 yield Schedule(blocking, block_depth, share_b)
 
 
 def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float:
     """The estimated time of a schedule."""
     (by_rows, by_columns, by_depth), block_depth, share_b = schedule
-    rows, columns, depth, planes, taps, lanes, sums_tiles, transposes_b = product
+    rows, columns, depth, planes, taps, lanes, sums_tiles, transposes_b, keeps_b = product
     tasks, blocks = by_rows.parts * by_columns.parts * by_depth.parts, ceil_div(by_depth.longest, block_depth)
     width, vectors = by_columns.unit // lanes, ceil_div(columns, lanes)
     b_transform = tuning.TRANSFORM + transposes_b * tuning.PACK_TRANSPOSED * taps / planes
@@ -92,6 +95,10 @@ def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float
     skew = by_rows.longest * by_columns.longest * by_depth.longest * tasks / (rows * columns * depth)
 
     sharing = share_b * (planes * whole_b * (b_transform + tuning.COLD_VECTOR) / threads + tuning.LAUNCH)
+    if keeps_b:  # it comes from memory while the products run
+        is_near = planes * b * VECTOR_BYTES < tuning.CACHE_BYTES
+        mean = max(mean, planes * (whole_b / tasks if is_near else b) * _STREAMED_VECTOR)
+        sharing = planes * (held - b) * _STREAMED_VECTOR  # other layers' weights have evicted the scratch
     summing = summing_cycles(by_depth.parts, taps * rows * vectors, threads)
     setting_up = 2 * tuning.LAUNCH  # scratch memory, and more code to bring into the caches
     return makespan(tasks, mean * skew, mean, threads) + setting_up + sharing + summing

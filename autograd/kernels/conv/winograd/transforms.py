@@ -308,3 +308,15 @@ def transform(typing: Any, address: Any, window: Any) -> Any:
         return builder.call(function, [arguments])
 
     return types.intp(types.intp, window), codegen
+
+
+@intrinsic
+def call_at(typing: Any, address: Any, arguments: Any) -> Any:
+    """Call an emitted function of words, given a tuple of integers and pointers."""
+
+    def codegen(context: Any, builder: ir.IRBuilder, signature: Any, args: Any) -> None:
+        values = cgutils.unpack_tuple(builder, args[1])
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], kind.as_pointer()), values)
+
+    return types.void(types.intp, arguments), codegen

@@ -20,6 +20,7 @@ from autograd.kernels.conv.winograd import plans
 from autograd.kernels.conv.winograd.folding import Folded, FoldedWeightGrad
 from autograd.kernels.conv.winograd.plans import Winograd, WinogradWeightGrad
 from autograd.kernels.conv.winograd.schedules import schedules
+from autograd.kernels.conv.winograd.steady import SteadyWinograd
 from autograd.kernels.geometry import ConvGeometry
 from autograd.kernels.vectors.simd import lane_count
 
@@ -84,6 +85,11 @@ FAMILIES = {
     ),
     "winograd": (Winograd, WinogradWeightGrad, cases(pairs(1, 90), st.just((3, 3)), ONES, ONES)),
     "other filterings": (Winograd, WinogradWeightGrad, cases(pairs(1, 40), pairs(2, 5), ONES, SQUARES)),
+    "steady winograd": (
+        SteadyWinograd,
+        WinogradWeightGrad,
+        cases(st.tuples(st.integers(1, 90), st.sampled_from([16, 48, 80])), pairs(3, 5), ONES, SQUARES),
+    ),
     "folded": (Folded, FoldedWeightGrad, cases(pairs(1, 20), pairs(5, 8), SQUARES, ONES)),
 }
 

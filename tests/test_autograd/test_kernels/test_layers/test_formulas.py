@@ -5,12 +5,12 @@ import pytest
 
 import autograd as ag
 import nn.functional as F
-from autograd.kernels.layers import formulas
+from autograd import kernels
 
 
 @pytest.fixture(autouse=True)
 def never_winograd(monkeypatch):
-    monkeypatch.setattr(formulas, "gain_over_direct", lambda *problem: 1)
+    monkeypatch.setattr(kernels, "gain_over_direct", lambda *problem: 1)
 
 
 def replayed(function, x, kinds=("product",)):
