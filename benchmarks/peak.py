@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from autograd.kernels.runtime.buffers import empty
 from autograd.kernels.runtime.jit import helper, kernel
 from autograd.kernels.vectors.simd import fma, lane_count, load, store
 
 _CHAINS, _TASKS = 12, 1024  # twelve chains hide the latency, and fit into sixteen registers
-_PIECE = 4096
+_PIECE, _READ_PIECE = 4096, 1 << 18
 
 
 @helper
@@ -54,3 +55,21 @@ def copies(elements: int) -> tuple[Callable[[], None], int]:
     out, x = np.ones((2, pieces * _PIECE), np.float32)
     _copy(pieces, out, x, lanes)
     return lambda: _copy(pieces, out, x, lanes), out.nbytes + x.nbytes
+
+
+@kernel
+def _read(lo: int, hi: int, out: Any, x: Any, lanes: int, streams: int) -> None:
+    for task in range(lo, hi):
+        total, length = load(out, 0, 0), _READ_PIECE // streams
+        for i in range(task * _READ_PIECE, task * _READ_PIECE + length, lanes):
+            for stream in range(streams):
+                total += load(x, i + stream * length)
+        store(out, 16 * task, total)
+
+
+def reads(elements: int) -> Callable[[], None]:
+    """A function that reads so many float32 numbers. One stream for each core would not fill the bus."""
+    pieces, lanes = -(-elements // _READ_PIECE), lane_count(np.float32)
+    out, x = np.empty(16 * pieces, np.float32), empty(pieces * _READ_PIECE, np.float32)
+    x.fill(1)
+    return lambda: _read(pieces, out, x, lanes, 4)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.harness import Case, Goal, Measurement
+from benchmarks.peers import OURS
 
 Row = dict[str, Any]
 _LONGEST_BAR = 6  # a longer bar is cut short, so that the others stay legible
@@ -41,7 +42,8 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Seq
         }
         for label, one in found.items()
     }
-    fastest = min(found.keys() - case.rated, key=lambda label: found[label].time, default=None)
+    ours = {*case.rated, *[entrant.label for entrant in case.entrants if entrant.peer == OURS]}
+    fastest = min(found.keys() - ours, key=lambda label: found[label].time, default=None)
     leads = {label: found[fastest].time / found[label].time for label in case.rated if fastest}
     goals = [
         _verdict(goal, getattr(found[goal.label], goal.quantity), getattr(first, goal.quantity))
@@ -53,6 +55,7 @@ def make_row(suite: str, case: Case, found: dict[str, Measurement], crashes: Seq
         "name": case.name,
         "group": case.group,
         "elements": case.elements,
+        "unit": case.unit,
         "entrants": entrants,
         "fastest_peer": fastest if leads else None,
         "leads": leads,
@@ -100,6 +103,9 @@ def table_lines(row: Row, peak_gflops: float) -> Iterator[str]:
         spread = f"±{one['spread']:.0%}"
         first = _duration(one["first_seconds"]) if one["first_seconds"] else ""
         line = f"  {label:<17}{_duration(one['seconds']):>10}{spread:>8}{one['ratio']:8.2f}{speed}"
+        if row["unit"]:
+            rates = f"{1 / one['seconds']:7.0f} {row['unit']}/s{one['gigabytes_per_second'] or 0:6.1f} GB/s"
+            line = line.rstrip() + rates
         yield f"{line}{first:>10}{memory}".rstrip()
     if row["leads"]:
         leads = ", ".join(f"{label} {lead:.2f}" for label, lead in row["leads"].items())

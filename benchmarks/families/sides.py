@@ -1,17 +1,14 @@
 """A family's job in numbagrad, PyTorch and ONNX Runtime."""
 
-import io
 import math
-import os
 import time
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from benchmarks.families.family import Family, Task
-from benchmarks.peers import COMPILED, INDUCTOR, OURS, TORCH, TUNED, Job, eager, excerpt
+from benchmarks.peers import COMPILED, INDUCTOR, OURS, TORCH, TUNED, Job, eager, excerpt, onnx
 
 CHECKED_STEPS = 3  # so that a compiler's replays are compared too, and not only its first call
 
@@ -111,14 +108,7 @@ def count_flops(torch: Any, task: Task) -> int:
 
 def onnx_job(family: Family, seed: int) -> Job:
     """ONNX Runtime, on PyTorch's export. Its first result includes making the session, but not the export."""
-    import onnxruntime
-
     torch = eager.library(TORCH)
-    task, exported = family.task(torch, seed), io.BytesIO()
-    with warnings.catch_warnings(action="ignore"):
-        torch.onnx.export(task.model.eval(), tuple(map(torch.tensor, task.batch)), exported, dynamo=False)
-    options, start = onnxruntime.SessionOptions(), time.perf_counter()
-    options.intra_op_num_threads = int(os.environ["OMP_NUM_THREADS"])
-    session = onnxruntime.InferenceSession(exported.getvalue(), options, ["CPUExecutionProvider"])
-    feed = {place.name: array for place, array in zip(session.get_inputs(), task.batch, strict=True)}
-    return started(lambda: session.run(None, feed)[0], set_up=time.perf_counter() - start)
+    task = family.task(torch, seed)
+    run = onnx.session(task.model, [torch.tensor(array) for array in task.batch])
+    return started(lambda: run(*task.batch)[0], set_up=run.set_up)

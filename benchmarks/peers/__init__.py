@@ -65,5 +65,7 @@ def is_installed(peer: str) -> bool:
 
 def network_job(peer: str, kind: str, *arguments: Any) -> Job:
     """Build a job with the function `kind` of the peer's module."""
-    module = importlib.import_module(f"benchmarks.peers.{NETWORK_MODULES[peer_of(peer)]}")
+    module = importlib.import_module(
+        f"benchmarks.peers.{'onnx' if peer == ONNX else NETWORK_MODULES[peer_of(peer)]}"
+    )
     return getattr(module, kind)(peer, *arguments)

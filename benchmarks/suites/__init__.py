@@ -7,6 +7,7 @@ from benchmarks.harness import Case
 from benchmarks.suites import (
     distributed,
     fields,
+    generation,
     layers,
     loading,
     ops,
@@ -23,6 +24,7 @@ SUITES: dict[str, Callable[[argparse.Namespace], Iterable[Case]]] = {
     "shapes": training.shapes,
     "sequences": sequences.sequences,
     "fields": fields.fields,
+    "generation": generation.generation,
     "scaling": training.scaling,
     "overhead": overhead.overhead,
     "startup": startup.startup,

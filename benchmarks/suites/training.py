@@ -8,7 +8,17 @@ from typing import Any
 from benchmarks import networks
 from benchmarks.harness import Case, Entrant, Goal
 from benchmarks.networks import Workload
-from benchmarks.peers import COMPILED, NETWORK_MODULES, OUR_SIDES, OURS, TORCH, TUNED, network_job, peer_of
+from benchmarks.peers import (
+    COMPILED,
+    NETWORK_MODULES,
+    ONNX,
+    OUR_SIDES,
+    OURS,
+    TORCH,
+    TUNED,
+    network_job,
+    peer_of,
+)
 
 # Rounding flips a few ReLUs in a deep float32 network, and each flip moves the gradients.
 GRADIENT_TOLERANCE = 0.05
@@ -44,7 +54,7 @@ def models(options: argparse.Namespace) -> Iterator[Case]:
     one_image = networks.resnet18(batch=1, full_size=True)._replace(images=options.images)
     yield Case(
         "ResNet-18 inference, 224x224, batch 1",
-        entrants("inference", one_image, peers=_ALL_SIDES),
+        entrants("inference", one_image, peers=[*_ALL_SIDES, ONNX]),
         flops=networks.forward_flops(one_image.layers, one_image.input_shape),
         measures_memory=True,
         rated=OUR_SIDES,
