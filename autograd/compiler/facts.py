@@ -7,6 +7,7 @@ they do not, the guards themselves decide, since an equal number may have taken 
 from __future__ import annotations
 
 import ast
+import contextlib
 import functools
 import sys
 from collections.abc import Callable, Mapping
@@ -17,9 +18,11 @@ from llvmlite import ir
 
 from autograd.kernels.runtime.launches import CONTENTS, built_in, word_at
 from autograd.kernels.vectors.emit import WORD, emit_call, emit_loop
+from autograd.kernels.vectors.words import Word
 
 ATTRIBUTE, ITEM, LENGTH, NEXT_ENTRY = range(4)
 _EMPTY, _ANYTHING = (), object()
+_ROW_BYTES, _AHEAD = 40, 24
 
 
 class Fact(NamedTuple):
@@ -52,9 +55,10 @@ class Facts:
 
     def test(self) -> Callable[[], int]:
         """A function that says whether all the facts hold. It raises if something cannot be read."""
-        rows = [(x.reading, id(x.holder), id(x.key), _word_of(x)) for x in _merged(self._facts)]
-        table = np.array([(len(rows), 0, 0, 0), *rows], np.int64)
-        return functools.partial(_facts_hold(), table, self._facts)  # the list keeps the objects alive
+        facts = [(x, _dict_behind(x)) for x in _merged(self._facts)]
+        rows = [(x.reading, id(x.holder), id(x.key), _word_of(x), id(y)) for x, y in facts]
+        table = np.array([(len(rows), 0, 0, 0, 0), *rows, *rows[-1:] * 2 * _AHEAD], np.int64)
+        return functools.partial(_facts_hold(), table, self._facts, facts)  # which keep the objects alive
 
     def _imply(self, condition: ast.expr) -> None:
         match condition:
@@ -120,6 +124,25 @@ def _merged(facts: list[Fact]) -> list[Fact]:
     return merged
 
 
+def _dict_behind(fact: Fact) -> dict:
+    """The dict that the reading looks into, or else any."""
+    found = fact.holder
+    with contextlib.suppress(AttributeError):
+        found = object.__getattribute__(found, "__dict__") if fact.reading == ATTRIBUTE else found
+    return found if type(found) is dict else globals()
+
+
+def _fetch_ahead(row: Word) -> None:
+    """A large model's run evicts all these objects, and then waiting for memory is most of the test."""
+    far, near = row + 2 * _AHEAD * _ROW_BYTES, row + _AHEAD * _ROW_BYTES
+    for column in 1, 3, 4:
+        far.read(column).prefetch()
+    (far.read(4) + 40).prefetch()
+    keys, values = map(near.read(4).read, (4, 5))  # where CPython has them; a wrong guess is harmless
+    for address in keys, keys + 64, keys + 128, values, values + 64:
+        address.prefetch()
+
+
 def _word_of(fact: Fact) -> int:
     return fact.value if fact.reading == LENGTH else 0 if fact.value is _ANYTHING else id(fact.value)
 
@@ -146,7 +169,8 @@ def _emit_facts_hold(name: str, _: None) -> ir.Module:
     table = read(read(function.args[1], 0), CONTENTS // 8)
     position, found, found_key = (builder.alloca(WORD) for _ in range(3))
     with emit_loop(builder, WORD(0), read(table, 0)) as i:
-        row = builder.add(table, builder.mul(builder.add(i, WORD(1)), WORD(32)))
+        row = builder.add(table, builder.mul(builder.add(i, WORD(1)), WORD(_ROW_BYTES)))
+        _fetch_ahead(Word(builder, row))
         reading, holder, key, wanted = (read(row, column) for column in range(4))
         for kind, reader in (ATTRIBUTE, "PyObject_GetAttr"), (ITEM, "PyObject_GetItem"):
             with builder.if_then(builder.icmp_signed("==", reading, WORD(kind))):

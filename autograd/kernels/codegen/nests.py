@@ -23,7 +23,7 @@ LOAD, POSITION, NUMBER, LITERAL = "load", "position", "number", "literal"
 SOURCES = LOAD, POSITION, NUMBER, LITERAL, PRODUCT  # the steps whose operands are not other steps
 KNOWN_STRIDES, ANY_STRIDE = (-1, 0, 1, 2), 3
 
-_LITERALS = "0.0", "1.0", "0", "1", "False", "True"  # common, and LLVM can make something of them
+_LITERALS = "0.0", "1.0", "6.0", "0", "1", "False", "True"  # common, and LLVM can make something of them
 TASK_WORK = (
     650_000  # in the time of multiply-adds: a few microseconds, which repay moving data to another core
 )

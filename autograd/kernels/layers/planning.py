@@ -20,6 +20,7 @@ from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.vectors.target import lane_count
 
 _SUMS_IN_FLIGHT = 8  # a tile with fewer waits for its own additions
+_FEWEST_ROWS = 16
 _NEAR_BYTES = 16 << 10  # a weight this small is not worth fetching
 
 
@@ -31,14 +32,16 @@ def tile_for(columns: int, dtype: np.dtype, is_depthwise: bool) -> Tile:
     return Tile(dtype, heights[vectors][0], vectors, is_depthwise, is_ragged)
 
 
-def _rows_in_a_block(rows: int, panels: int, tile: Tile) -> int:
+def _rows_in_a_block(rows: int, panels: int, depth: int, tile: Tile) -> int:
+    """Short sums come in small blocks, so that the processor overlaps them with what follows them."""
+
     def cycles(block: int) -> float:
         """For one step of the depth. Going through the panel again costs as much as one more row."""
         whole, rest = divmod(block, tile.height)
         each = (whole * tile.height + 1) * tile.vectors + (rest and max(rest * tile.vectors, _SUMS_IN_FLIGHT))
         return ceil_div(ceil_div(rows, block) * panels, get_num_threads()) * each
 
-    return min(range(1, min(rows, MOST_ROWS) + 1), key=cycles)
+    return min(range(1, min(rows, MOST_ROWS, max(_FEWEST_ROWS, depth // 4)) + 1), key=cycles)
 
 
 class Layer(NamedTuple):
@@ -58,7 +61,7 @@ class Layer(NamedTuple):
         """The launch of a group that starts with this product."""
         build, tile, depth, columns = _Builder(group), self.tile, self.count, self.columns
         stores, rows, panels = build.statements(stored), group.size // columns, ceil_div(columns, tile.width)
-        block, line = _rows_in_a_block(rows, panels, tile), tile.width * tile.dtype.itemsize
+        block, line = _rows_in_a_block(rows, panels, depth, tile), tile.width * tile.dtype.itemsize
         blocks, panel_bytes = ceil_div(rows, block), depth * line
         items = blocks * panels
 

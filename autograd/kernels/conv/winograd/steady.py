@@ -1,6 +1,6 @@
 """Winograd's method for a weight that a compiled call keeps: it is surveyed and transformed by formulas.
 
-So that work is done once (`compiler/preparing.py`). Each call then streams the transformed weight from memory.
+So that work is done once (`compiler/preparing.py`), and each call streams the result from memory.
 """
 
 import functools
