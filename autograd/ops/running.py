@@ -10,9 +10,10 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import Op, elementwise
-from autograd.core.indexing import scatter_back
+from autograd.core.indexing import has_tensor, scatter
 from autograd.core.primitives import batch_all, where
 from autograd.core.views.writes import detach
+from autograd.kernels.dispatch import Dispatcher
 from autograd.ops.arithmetic import FEW
 from autograd.ops.gathering import elements_along
 from autograd.ops.layout import roll
@@ -26,13 +27,19 @@ def _records(x: np.ndarray, *, dim: int, largest: bool) -> tuple[np.ndarray, np.
     return best, np.maximum.accumulate(np.where((x == best) | (x != x), along(x, dim, np.int64), 0), dim)
 
 
+def _to_records(grad: Any, indices: Any, *, dim: int) -> Any:
+    return scatter(grad, indices, index=elements_along(dim, len(grad.shape)), shape=grad.shape)
+
+
+_on_arrays = Dispatcher(_to_records, kernels.planner("plan_records_grad"))
+
 # The extreme so far, and the last position that holds it. NaN beats every number.
 cummax, cummin = (
     along_lines(
         name,
         _records,
-        lambda grad, indices, x_shape, dim: scatter_back(
-            grad, x_shape, elements_along(dim, len(x_shape)), [indices]
+        lambda grad, indices, dim: (_to_records if has_tensor(grad, indices) else _on_arrays)(
+            grad, indices, dim=dim
         ),
         outputs=("out", "indices"),
         selects=True,

@@ -4,7 +4,6 @@ Vectors run along the rows. A place or a start that is out of range reads and wr
 """
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from autograd.kernels.vectors.simd import fma, lanes, load, splat, store, sum_la
 
 Array = np.ndarray
 _NO_STARTS = np.zeros(1, np.int64)
+_NARROW = 3  # the longest row that goes an element at a time, as the colours of a pixel do
 _PER_ENTRY = 8  # the elements of a plain loop that following one place is worth
 
 
@@ -28,31 +28,50 @@ def _entries(bag: int, bags: int, places: Array, starts: Array) -> tuple[int, in
     return max(starts[bag], 0), min(starts[bag + 1], len(places)), 1
 
 
-@kernel
-def _sums(lo: int, hi: int, table: Any, weights: Any, out: Any, places: Any, starts: Any, job: tuple) -> None:
-    rows, bags, width, step = job
-    for bag in range(lo * step, min(hi * step, bags)):
-        first, end, stride = _entries(bag, bags, places, starts)
-        for column in range(0, width, lanes(table)):
-            total, left, i = splat(table, 0), width - column, first
-            while i < end:
-                place = places[np.uintp(i)]
-                if 0 <= place < rows:
-                    total = fma(load(table, place * width + column, left), weights[np.uintp(i)], total)
-                i += stride
-            store(out, bag * width + column, total, left)
+@helper
+def _narrow(row: int, width: int, plane: int) -> tuple:
+    """Where a narrow row's first, middle and last elements lie, which need not be three."""
+    first, gap = (row, plane) if plane else (row * width, 1)
+    return np.uintp(first), np.uintp(first + width // 2 * gap), np.uintp(first + (width - 1) * gap)
 
 
 @helper
 def _add_row(table: Any, target: int, sums: Any, source: int, weight: float, width: int) -> None:
-    if width <= 3:  # the next row may be read at once, which a masked store that covers it would hold up
-        for k in range(3):
-            if k < width:
-                table[np.uintp(target + k)] += weight * sums[np.uintp(source + k)]
-    else:
-        for k in range(0, width, lanes(table)):
-            old = load(table, target + k, width - k)
-            store(table, target + k, fma(load(sums, source + k, width - k), weight, old), width - k)
+    for k in range(0, width, lanes(table)):
+        old = load(table, target + k, width - k)
+        store(table, target + k, fma(load(sums, source + k, width - k), weight, old), width - k)
+
+
+@kernel
+def _sums(lo: int, hi: int, table: Any, weights: Any, out: Any, places: Any, starts: Any, job: tuple) -> None:
+    rows, bags, width, step, planar = job
+    for bag in range(lo * step, min(hi * step, bags)):
+        i, end, stride = _entries(bag, bags, places, starts)
+        total, red, green, blue = splat(table, 0), out.dtype.type(0), out.dtype.type(0), out.dtype.type(0)
+        if width > lanes(table):  # such a row's sum does not stay in a register
+            for k in range(0, width, lanes(table)):
+                store(out, bag * width + k, total, width - k)
+        while i < end:
+            place, weight = places[np.uintp(i)], weights[np.uintp(i)]
+            i += stride
+            if not 0 <= place < rows:
+                continue
+            if width <= _NARROW:
+                a, b, c = _narrow(place, width, planar * rows)
+                red, green, blue = (
+                    red + weight * table[a],
+                    green + weight * table[b],
+                    blue + weight * table[c],
+                )
+            elif width <= lanes(table):
+                total = fma(load(table, place * width, width), weight, total)
+            else:
+                _add_row(out, bag * width, table, place * width, weight, width)
+        if width <= _NARROW:
+            a, b, c = _narrow(bag, width, planar * bags)
+            out[a], out[b], out[c] = red, green, blue
+        elif width <= lanes(table):
+            store(out, bag * width, total, width)
 
 
 @kernel
@@ -60,30 +79,48 @@ def _spread(
     lo: int, hi: int, table: Any, weights: Any, sums: Any, places: Any, starts: Any, job: tuple
 ) -> None:
     """A task looks through all the entries for those of its own rows, whose terms so keep their order."""
-    rows, bags, width, step = job
+    rows, bags, width, step, planar = job
     top, bottom = lo * step, min(hi * step, rows)
     for bag in range(bags):
         i, end, stride = _entries(bag, bags, places, starts)
         while i < end:
             place = places[np.uintp(i)]
-            if top <= place < bottom:
+            if top <= place < bottom and width <= _NARROW:
+                (a, b, c), (u, v, w) = (
+                    _narrow(place, width, planar * rows),
+                    _narrow(bag, width, planar * bags),
+                )
+                weight = weights[np.uintp(i)]
+                table[a], table[b], table[c] = (
+                    table[a] + weight * sums[u],
+                    table[b] + weight * sums[v],
+                    table[c] + weight * sums[w],
+                )
+            elif top <= place < bottom:
                 _add_row(table, place * width, sums, bag * width, weights[np.uintp(i)], width)
             i += stride
 
 
 @kernel
 def _dots(lo: int, hi: int, table: Any, out: Any, sums: Any, places: Any, starts: Any, job: tuple) -> None:
-    rows, bags, width, step = job
+    rows, bags, width, step, planar = job
     for bag in range(lo * step, min(hi * step, bags)):
         i, end, stride = _entries(bag, bags, places, starts)
         while i < end:
-            total = splat(table, 0)
-            place = places[np.uintp(i)]
-            if 0 <= place < rows:
+            place, out[np.uintp(i)] = places[np.uintp(i)], 0
+            if 0 <= place < rows and width <= _NARROW:
+                (a, b, c), (u, v, w) = (
+                    _narrow(place, width, planar * rows),
+                    _narrow(bag, width, planar * bags),
+                )
+                red, green, blue = table[a] * sums[u], table[b] * sums[v], table[c] * sums[w]
+                out[np.uintp(i)] = red if width == 1 else red + blue if width == 2 else red + green + blue
+            elif 0 <= place < rows:
+                total = splat(table, 0)
                 for k in range(0, width, lanes(table)):
                     row = load(table, place * width + k, width - k)
                     total = fma(row, load(sums, bag * width + k, width - k), total)
-            out[np.uintp(i)] = sum_lanes(total)
+                out[np.uintp(i)] = sum_lanes(total)
             i += stride
 
 
@@ -102,15 +139,14 @@ def _winners(lo: int, hi: int, table: Any, out: Any, places: Any, starts: Any, s
             out[bag, column] = winner
 
 
-def _row_order(shape: Sequence[int]) -> tuple[int, ...]:
-    return 0, *range(2, len(shape)), 1
-
-
 def _plan(run: Any, shapes: list[tuple[int, ...]], made: int, dtype: np.dtype) -> Plan | None:
     """`shapes` are those of the table, the weights and the sums. Two are given, and one is `made`."""
     if not all(map(math.prod, shapes)) or dtype not in (np.float32, np.float64):
         return None
-    orders = [_row_order(shapes[0]), tuple(range(len(shapes[1]))), _row_order(shapes[2])]
+    # Turning a few planes into pixels would take longer than the sums.
+    planar, spatial = shapes[0][1] <= _NARROW and len(shapes[0]) > 2, range(2, len(shapes[0]))
+    order = (1, 0, *spatial) if planar else (0, *spatial, 1)
+    orders = [order, tuple(range(len(shapes[1]))), order]
     width, allocate = shapes[0][1], buffers.allocator(shapes[made], dtype, orders[made])
     rows, bags = math.prod(shapes[0]) // width, math.prod(shapes[2]) // width
     tasks, step = split(bags, -(-math.prod(shapes[1]) // bags) * (_PER_ENTRY + width // 4))
@@ -125,7 +161,7 @@ def _plan(run: Any, shapes: list[tuple[int, ...]], made: int, dtype: np.dtype) -
         arrays.insert(made, out)
         flat = [packed(x, dtype, order) for x, order in zip(arrays, orders, strict=True)]
         index = packed(places, places.dtype), _NO_STARTS if starts is None else packed(starts, np.int64)
-        run(tasks, *flat, *index, (rows, bags, width, step))
+        run(tasks, *flat, *index, (rows, bags, width, step, int(planar)))
         return out
 
     return plan

@@ -16,19 +16,29 @@ _ABREAST = 256  # lines that a task takes together, where they lie side by side
 
 @helper
 def _is_record(x: Any, best: Any, largest: bool) -> bool:
-    return ((x >= best) & largest) | ((x <= best) & (not largest)) | (x != x)
+    return (x >= best if largest else x <= best) | (x != x)
 
 
 @kernel
 def _along_rows(lo: int, hi: int, x: Any, out: Any, places: Any, largest: bool, step: int) -> None:
     for line in range(lo * step, min(hi * step, len(x))):
         row, values, found = x[line], out[line], places[line]
-        best, place = row[0], 0
-        for i in range(len(row)):
-            new = row[np.uintp(i)]
-            if _is_record(new, best, largest):
-                best, place = new, i
-            values[np.uintp(i)], found[np.uintp(i)] = best, place
+        i = 0
+        while i < len(row):  # two loops, so that no comparison waits for the one before
+            best, place = row[i], i
+            while i < len(row) and (i == place or not _is_record(row[np.uintp(i)], best, largest)):
+                values[np.uintp(i)], found[np.uintp(i)] = best, place
+                i += 1
+
+
+@kernel
+def _back_along_rows(lo: int, hi: int, grad: Any, places: Any, out: Any, step: int) -> None:
+    for line in range(lo * step, min(hi * step, len(out))):
+        terms, found, sums, total = grad[line], places[line], out[line], 0.0
+        for i in range(len(terms) - 1, -1, -1):
+            total, sums[np.uintp(i)] = total + terms[np.uintp(i)], 0
+            if found[np.uintp(i)] == i:
+                total, sums[np.uintp(i)] = 0.0, total
 
 
 @kernel
@@ -59,5 +69,20 @@ def plan_records(x: np.ndarray, *, dim: int, largest: bool) -> Plan | None:
         results = tuple([allocate() for allocate in allocators])
         run(tasks, *[packed(y, y.dtype, order).reshape(shape) for y in (x, *results)], largest, step)
         return results
+
+    return plan
+
+
+def plan_records_grad(grad: np.ndarray, places: np.ndarray, *, dim: int) -> Plan | None:
+    """Each record gets the gradient of all the places where it stands. Only for lines that are rows."""
+    order, length, dtype = buffers.memory_order(places), places.shape[dim], grad.dtype
+    if not grad.size or order[-1] != dim or dtype not in (np.float32, np.float64):
+        return None
+    allocate, (tasks, step) = buffers.allocator(grad.shape, dtype, order), split(grad.size // length, length)
+
+    def plan(grad: np.ndarray, places: np.ndarray) -> np.ndarray:
+        arrays = grad, places, allocate()
+        _back_along_rows(tasks, *[packed(x, x.dtype, order).reshape(-1, length) for x in arrays], step)
+        return arrays[-1]
 
     return plan

@@ -59,3 +59,11 @@ def test_a_product_of_three_scattered_zeros_has_a_third_derivative():
         return ag.ones(1).scatter_reduce(0, ag.zeros(3, dtype=ag.long), src, "prod").sum()
 
     assert ag.func.jacrev(ag.func.hessian(product))(ag.zeros(3))[0, 1, 2].item() == 1
+
+
+@pytest.mark.parametrize("dim", [0, 1])
+def test_a_record_gets_the_gradient_of_every_place_where_it_stands(dim):
+    x, seed = ag.randn(50, 60, requires_grad=True), ag.randn(50, 60)
+    values, indices = x.cummax(dim)
+    values.backward(seed)
+    assert ag.allclose(x.grad, ag.zeros(50, 60).scatter_add(dim, indices, seed), atol=1e-5)

@@ -26,10 +26,13 @@ def test_the_padding_reads_no_pixel():
     assert F.grid_sample(ag.full((1, 1, 2, 2), nan), ag.full((1, 1, 1, 2), -5.0)).item() == 0
 
 
-def test_the_identity_grid_gives_the_image_back():
-    x = ag.randn(3, 20, 31, 17)
+@pytest.mark.parametrize("channels", [1, 2, 3, 20])
+def test_the_identity_grid_gives_the_image_back(channels):
+    x = ag.randn(3, channels, 31, 17, requires_grad=True)
     grid = F.affine_grid(ag.eye(2, 3).expand(3, 2, 3), x.shape)
-    assert ag.allclose(F.grid_sample(x, grid), x, atol=1e-4)
+    out = F.grid_sample(x, grid)
+    out.backward(x.detach())
+    assert ag.allclose(out, x, atol=1e-4) and ag.allclose(x.grad, x, atol=1e-4)
 
 
 def test_ctc_loss_has_the_true_gradient_by_any_log_probabilities():
@@ -88,3 +91,23 @@ def test_a_count_of_zero_at_a_rate_of_zero_costs_nothing():
         0,
         inf,
     ]
+
+
+@pytest.mark.parametrize("width", [1, 2, 3, 4, 16, 17, 40])
+def test_bags_of_any_width(width):
+    table, weights = ag.randn(9, width, requires_grad=True), ag.randn(6, 4, requires_grad=True)
+    words, seed = ag.randint(9, (6, 4)), ag.randn(6, width)
+    fused = F.embedding_bag(words, table, mode="sum", per_sample_weights=weights)
+    found = [
+        [x, *ag.grad(x, [table, weights], [seed])]
+        for x in (fused, (table[words] * weights[..., None]).sum(1))
+    ]
+    assert all(ag.allclose(x, y, atol=1e-5) for x, y in zip(*found, strict=True))
+
+
+@pytest.mark.parametrize("create_graph", [False, True])
+def test_of_two_values_unpooled_to_one_place_the_last_counts(create_graph):
+    x = ag.tensor([[1.0, 2, 3]] * 2, requires_grad=True)
+    out = F.max_unpool1d(x, [[1, 1, 3]] * 2, 2, 1)
+    assert out.tolist() == [[0, 2, 0, 3]] * 2
+    assert ag.grad(out.sum(), [x], create_graph=create_graph)[0].tolist() == [[0, 1, 1]] * 2
