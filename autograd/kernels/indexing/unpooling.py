@@ -12,7 +12,7 @@ from autograd.kernels.runtime.jit import kernel
 from autograd.kernels.runtime.threads import get_num_threads, split
 from autograd.kernels.vectors.simd import lanes, splat, store
 
-_GAP = 32  # words between two threads' scratch memory, so that they share no cache line
+_GAP = 512  # words between two threads' scratch memory, so that neither prefetches the other's
 
 
 @kernel
@@ -29,15 +29,17 @@ def _put(lo: int, hi: int, x: Any, places: Any, out: Any, job: tuple) -> None:
 
 @kernel
 def _pick(lo: int, hi: int, thread: int, grad: Any, places: Any, out: Any, seen: Any, job: tuple) -> None:
-    """Backwards, so that the last write to a place is the first to ask for it."""
+    """A first pass notes which write to each place was the last."""
     (lines, count, size, step), last = job, seen[thread]
-    for place in range(size):
-        last[place] = -1
     for line in range(lo * step, min(hi * step, lines)):
-        for i in range((line + 1) * count - 1, line * count - 1, -1):
-            place, out[np.uintp(i)] = places[np.uintp(i)], 0
-            if 0 <= place < size and last[np.uintp(place)] != line:
-                out[np.uintp(i)], last[np.uintp(place)] = grad[np.uintp(line * size + place)], line
+        for i in range(line * count, (line + 1) * count):
+            place = places[np.uintp(i)]
+            if 0 <= place < size:
+                last[np.uintp(place)] = i
+        for i in range(line * count, (line + 1) * count):
+            place = places[np.uintp(i)]
+            survives = 0 <= place < size and last[np.uintp(place)] == i
+            out[np.uintp(i)] = grad[np.uintp(line * size + place)] if survives else 0
 
 
 def plan_unpool(
@@ -46,7 +48,7 @@ def plan_unpool(
     """Zeros with `x` at the places. Or on the way `back`, what each write has left at its place in `x`."""
     leading, size, dtype = places.shape[: -len(sizes)], math.prod(sizes), x.dtype
     lines = math.prod(leading)
-    if not places.size or lines >= 2**31 or dtype not in (np.float32, np.float64):
+    if not places.size or dtype not in (np.float32, np.float64):
         return None
     tasks, step = split(lines, 2 * size)
     job = lines, places.size // lines, size, step
@@ -58,7 +60,7 @@ def plan_unpool(
             min(tasks, get_num_threads()),
         )
         if back:
-            _pick(tasks, threads, *arrays, buffers.empty((threads, size + _GAP), np.int32), job)
+            _pick(tasks, threads, *arrays, buffers.empty((threads, size + _GAP), np.int64), job)
         else:
             _put(tasks, *arrays, job)
         return out
