@@ -16,7 +16,7 @@ import numpy as np
 from autograd.core import Kind, Op
 from autograd.core.dtypes import complex_of, real_of
 from autograd.core.primitives import in_c_order, where
-from autograd.kernels.dispatch import Dispatcher, composed
+from autograd.kernels.dispatch import Dispatcher, composed, no_plan
 from autograd.ops.arithmetic import hypot
 from autograd.ops.products import transposed
 from autograd.ops.transcendental import atan2, cos, real, sin
@@ -50,7 +50,7 @@ def parts(z: Any) -> tuple[Any, Any]:
     return pairs[..., 0], pairs[..., 1]
 
 
-def _giving_parts(formula: Callable[..., tuple[Any, Any]]) -> Callable[..., np.ndarray]:
+def giving_parts(formula: Callable[..., tuple[Any, Any]]) -> Callable[..., np.ndarray]:
     """A complex function of real arrays, from the formula of its parts. It gets a kernel like a real one."""
 
     @Dispatcher
@@ -69,8 +69,8 @@ def _elementwise(name: str, reference: Callable[..., Any], rule: Callable[..., A
     return Op(name, composed(reference), joint=rule, kind=Kind.ELEMENTWISE, **options)
 
 
-_from_parts = _giving_parts(lambda x, y: (x, y))
-_from_polar = _giving_parts(lambda length, turn: (length * np.cos(turn), length * np.sin(turn)))
+_from_parts = giving_parts(lambda x, y: (x, y))
+_from_polar = giving_parts(lambda length, turn: (length * np.cos(turn), length * np.sin(turn)))
 _UNARY: dict[str, Any] = {"inputs": ["x"], "takes_complex": True}
 
 from_parts = _elementwise("complex", _from_parts, lambda grad, wanted: parts(grad), inputs=("x", "y"))
@@ -86,6 +86,7 @@ conj: Op = Op(
     "conj",
     np.conjugate,
     lambda grad: conj(grad),
+    plan=no_plan,
     kind=Kind.LINEAR,
     batch=lambda _, x: conj(x),
     **_UNARY,
@@ -122,7 +123,7 @@ def _direction_rule(grad: Any, wanted: list[bool], x: Any, out: Any) -> list[Any
     return [_turning(parts(grad * conj(out))[1], x)]
 
 
-_unit = _giving_parts(lambda x, y: (_over(x, length := hypot(x, y)), _over(y, length)))
+_unit = giving_parts(lambda x, y: (_over(x, length := hypot(x, y)), _over(y, length)))
 
 modulus: Op = _elementwise("abs", lambda x: hypot(*parts(x)), _modulus_rule, **_UNARY)
 angle = _elementwise(

@@ -16,12 +16,22 @@ import numpy as np
 from autograd import kernels
 from autograd.core import Op, elementwise
 from autograd.core.primitives import add, cast, clone, in_c_order, mul, total, where
-from autograd.kernels.dispatch import Plan
+from autograd.kernels.dispatch import Dispatcher, Plan, Planner
 from autograd.kernels.geometry import matmul_is_small
 from autograd.kernels.runtime import buffers
+from autograd.kernels.runtime.threads import TASK_ELEMENTS
 from autograd.ops import arithmetic, convolution, decompositions, linalg, logic, products, reductions, scans
 from autograd.ops import transcendental as functions
-from autograd.ops.complex import conj, direction, from_parts, modulus, parts, view_as_complex, view_as_real
+from autograd.ops.complex import (
+    conj,
+    direction,
+    from_parts,
+    giving_parts,
+    modulus,
+    parts,
+    view_as_complex,
+    view_as_real,
+)
 from autograd.ops.reductions import Dims
 
 
@@ -49,7 +59,6 @@ for _op in (
     _op.takes_complex = True
 
 for _op in (
-    mul,
     *_named(arithmetic, "add_scaled addcdiv addcmul div lerp reciprocal rsqrt sqrt square sub_scaled"),
     *_named(functions, "exp exp2 expm1 log log10 log1p log2 sigmoid"),
     *_named(functions, "acos acosh asin atan atanh cos cosh sech2 sin sinh tan tanh"),
@@ -59,6 +68,11 @@ for _op in (
     *_named(decompositions, "lu matrix_exp solve_triangular"),
 ):
     _op.complex_form = holomorphic(_op)
+
+# NumPy's `*` in the real rules would pass by the kernels.
+_mul = elementwise("mul", np.multiply, lambda grad, y: mul(grad, y), lambda grad, x: mul(grad, x))
+_mul.forward = mul.forward
+mul.complex_form = holomorphic(_mul)
 
 # The real rules of these two compare or measure, which a holomorphic one must not.
 functions.asinh.complex_form = holomorphic(
@@ -117,10 +131,14 @@ reductions.norm.complex_form, reductions.std.complex_form, reductions.var.comple
 
 def _plan_matmul(x: np.ndarray, y: np.ndarray) -> Plan | None:
     """One real product, of the rows of `x` as pairs, with each row of `y` and `i` times that row."""
-    if min(x.ndim, y.ndim) < 2 or x.shape[-1] != y.shape[-2] or matmul_is_small(x.shape, y.shape):
+    if not (x.ndim and y.ndim) or x.shape[-1] != y.shape[-2:][0] or matmul_is_small(x.shape, y.shape):
         return None
+    if x.ndim == y.ndim == 1:
+        return lambda x, y: np.array(complex(*_dot(*parts(x), *parts(y))), x.dtype)
 
     def product(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+        if x.ndim == 1 or y.ndim == 1:
+            return product(x[None], y)[..., 0, :] if x.ndim == 1 else product(x, y[:, None])[..., 0]
         (*batch, rows, columns), pairs = y.shape, view_as_real(x if x.flags.c_contiguous else in_c_order(x))
         both = buffers.empty((*batch, rows, 2, columns), y.dtype)
         both[..., 0, :] = y
@@ -131,4 +149,24 @@ def _plan_matmul(x: np.ndarray, y: np.ndarray) -> Plan | None:
     return product
 
 
+def _in_parts(formula: Callable[..., tuple[Any, Any]]) -> Planner:
+    """A planner that gives a formula in the operands' parts a real kernel."""
+    compute = giving_parts(formula)
+
+    def planner(*operands: Any) -> Plan | None:
+        if all(type(x) is np.ndarray and x.dtype == operands[0].dtype for x in operands):
+            return compute_parts if max(x.size for x in operands) >= TASK_ELEMENTS * 4 else None
+        return None
+
+    def compute_parts(*operands: np.ndarray) -> np.ndarray:
+        return compute(*[part for x in operands for part in parts(x)])
+
+    return planner
+
+
+_dot = Dispatcher(lambda a, b, c, d: (np.sum(a * c - b * d), np.sum(a * d + b * c)))
+
+conj.forward.complex_planner = _in_parts(lambda a, b: (a, -b))
+add.forward.complex_planner = _in_parts(lambda a, b, c, d: (a + c, b + d))
+mul.forward.complex_planner = _in_parts(lambda a, b, c, d: (a * c - b * d, a * d + b * c))
 products.matmul.forward.complex_planner = _plan_matmul

@@ -18,6 +18,7 @@ from autograd.devices import device
 from autograd.functions.arguments import Size
 from autograd.functions.conversion import rebuild
 from autograd.serialization.torch_names import PARAMETER, STORAGE_CLASSES, UNTYPED
+from autograd.sparse import SparseTensor
 from autograd.sparse.creation import sparse_coo_tensor, sparse_csr_tensor
 from autograd.value import Value
 
@@ -173,7 +174,8 @@ def _sparse(layout: str, parts: tuple[Any, ...]) -> Tensor:
             raise ValueError("a sparse tensor is described wrongly")
         if x._memory.borrowed:
             raise Unsupported("a sparse tensor in the format from before PyTorch 1.6")
-    made = (sparse_coo_tensor if is_coo else sparse_csr_tensor)(*tensors, _counts(size))
+    make: Callable[..., SparseTensor] = sparse_coo_tensor if is_coo else sparse_csr_tensor
+    made = make(*tensors, _counts(size))
     return made.coalesce() if is_coo and parts[3:] == (True,) else made
 
 

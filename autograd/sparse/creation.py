@@ -55,7 +55,8 @@ def sparse_coo_tensor(
         )
     coordinates = checked_coordinates.apply(indices, sizes=shape[:sparse_dim])
     result = SparseTensor(
-        Pattern(coordinates, shape, is_coalesced=bool(is_coalesced) or count < 2), values[...]
+        Pattern(coordinates, shape, devices.sparse_coo, is_coalesced=bool(is_coalesced) or count < 2),
+        values[...],
     )
     return result.requires_grad_() if requires_grad else result
 
@@ -84,7 +85,7 @@ def from_dense(dense: Tensor, sparse_dim: int | None, layout: str) -> SparseTens
         raise OpError(f"to_sparse of shape {dense.shape} cannot make {sparse_dim} dimensions sparse")
     stored = (array_of(dense) != 0).any(tuple(range(sparse_dim, dense.ndim)))
     places = np.array(np.unravel_index(np.flatnonzero(stored), stored.shape), np.int64)
-    empty = SparseTensor(Pattern(wrap(places), dense.shape, is_coalesced=True), dense)
+    empty = SparseTensor(Pattern(wrap(places), dense.shape, devices.sparse_coo, is_coalesced=True), dense)
     return empty._with(empty._picked_from(dense)).to_sparse(layout=layout)
 
 

@@ -28,12 +28,18 @@ class Pattern(NamedTuple):
 
     coordinates: Tensor  # a row for each sparse dimension, and a column for each value; never written to
     shape: Shape
-    layout: str = devices.sparse_coo
+    layout: str
     is_coalesced: bool = False  # the places are in order, and none occurs twice
 
-    # As a level, it is above every transform's.
-    number = property(lambda _: math.inf)
-    running = property(lambda _: False)
+    @property
+    def number(self) -> float:
+        """As a level, it is above every transform's."""
+        return math.inf
+
+    @property
+    def running(self) -> bool:
+        """It takes no derivative of its own."""
+        return False
 
     def shape_of(self, box: SparseTensor) -> Shape:
         """That of the dense tensor."""

@@ -42,6 +42,23 @@ def test_an_op_without_a_complex_meaning_names_itself(name):
         getattr(ag, name)(numbers(3))
 
 
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("mul", [(300, 240), (240,)]),
+        ("add", [(300, 1), (300, 240)]),
+        ("matmul", [(70_000,), (70_000,)]),
+        ("matmul", [(300, 240), (240,)]),
+        ("matmul", [(240,), (2, 240, 300)]),
+    ],
+)
+def test_kernels_on_the_parts_give_what_numpy_does(name, shapes):
+    x, y = (numbers(shape[::-1]).permute(*range(len(shape))[::-1]).conj() for shape in shapes)
+    expected = {"mul": np.multiply, "add": np.add, "matmul": np.matmul}[name](x.numpy(), y.numpy())
+    np.testing.assert_allclose(getattr(ag, name)(x, y).numpy(), expected, 1e-9, 1e-9)
+    np.testing.assert_array_equal(x.conj().numpy(), x.numpy().conj())
+
+
 def test_python_numbers_lose_no_digits():
     z = ag.ones(2, dtype=ag.complex128)
     assert (z * 0.1j).tolist() == (z.real * 0.1j).tolist() == z.clone().fill_(0.1j).tolist() == [0.1j] * 2
