@@ -17,6 +17,7 @@ import numpy as np
 from autograd import linalg
 from autograd.core import as_tensor, dtypes, share
 from autograd.core.tensor_base import TensorBase, ValueBase
+from autograd.functions import complex as parts
 from autograd.functions import (
     copies,
     creation,
@@ -47,7 +48,7 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
     np.positive: copies.clone,
     np.rad2deg: lambda x: x * (180 / math.pi),
     np.rint: elementwise.round,
-    np.sign: lambda x: indexing.where(x != x, x, elementwise.sign(x)),
+    np.sign: lambda x: indexing.where(x != x, x, parts.sgn(x)),
 }
 
 
@@ -81,6 +82,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.amax: lambda a, axis=None, *, keepdims=False: reduce.amax(a, axis, keepdims),
     np.amin: lambda a, axis=None, *, keepdims=False: reduce.amin(a, axis, keepdims),
     np.any: lambda a, axis=None, *, keepdims=False: reduce.any(a, axis, keepdims),
+    np.angle: lambda z: parts.angle(z),
     np.argmax: lambda a, axis=None, *, keepdims=False: ordering.argmax(a, axis, keepdims),
     np.argmin: lambda a, axis=None, *, keepdims=False: ordering.argmin(a, axis, keepdims),
     np.argsort: lambda a, axis=-1: ordering.argsort(*_flat_if_none(a, axis)),
@@ -100,6 +102,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.expand_dims: lambda a, axis: shapes.view(a, np.expand_dims(np.broadcast_to(0, a.shape), axis).shape),
     np.flip: lambda m, axis=None: copies.flip(m, range(m.ndim) if axis is None else axis),
     np.hstack: copies.hstack,
+    np.imag: lambda val: parts.imag(val) if parts.is_complex(val) else creation.zeros_like(val),
     np.isclose: elementwise.isclose,
     np.linalg.cholesky: linalg.cholesky,
     np.linalg.det: linalg.det,
@@ -119,6 +122,7 @@ _FUNCTIONS: dict[Any, Callable[..., Any]] = {
     np.outer: lambda a, b: products.outer(shapes.flatten(a), shapes.flatten(b)),
     np.prod: lambda a, axis=None, dtype=None, *, keepdims=False: reduce.prod(a, axis, keepdims, dtype=dtype),
     np.ravel: shapes.ravel,
+    np.real: lambda val: parts.real(val),
     np.repeat: lambda a, repeats, axis=None: copies.repeat_interleave(a, repeats, axis),
     np.reshape: lambda a, shape: shapes.reshape(a, shape),
     np.roll: lambda a, shift, axis=None: copies.roll(a, shift, axis),

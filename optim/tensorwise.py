@@ -43,6 +43,8 @@ class TensorwiseOptimizer(Optimizer):
     def __check_group__(self, group: Group) -> None:
         if any(isinstance(p, ag.Value) for p in group.get("params", ())):
             raise TypeError(f"{type(self).__name__} trains tensors, not Values")
+        if any(p.is_complex() for p in group.get("params", ())):
+            raise TypeError(f"{type(self).__name__} trains no complex tensor: give it the parts, as floats")
         for key in self.defaults.keys() & {"lr", "weight_decay", "momentum", "lambd"}:
             check_range(key, group[key])
 

@@ -211,6 +211,21 @@ def test_diagnosis_names_the_op_that_made_nan():
     assert "log gives −inf+0i" in str(ag.diagnose(loss))
 
 
+def test_updates_that_have_no_complex_meaning_are_refused():
+    weight = nn.Parameter(numbers(2, 2))
+    weight.grad = numbers(2, 2)
+    for attempt in lambda: optim.Muon([weight]), lambda: nn.utils.clip_grad_value_(weight, 1):
+        with pytest.raises(TypeError, match="complex"):
+            attempt()
+
+
+@pytest.mark.parametrize("function", [np.real, np.imag, np.angle, np.conj, np.sign, np.abs, np.mean])
+def test_numpys_functions_are_tracked(function):
+    result = function(numbers(3, requires_grad=True))
+    assert result.requires_grad
+    np.testing.assert_allclose(result.detach().numpy(), function(numbers(3).numpy()))
+
+
 def test_a_complex_layer():
     layer = nn.Linear(3, 2, dtype=ag.complex64)
     assert layer.weight.imag.abs().min() > 0
