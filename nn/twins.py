@@ -19,7 +19,8 @@ def twin_of(module: Any, call: Callable[..., Any]) -> Any:
     }
     if not hasattr(module, "explain"):
         members["explain"] = property(lambda twin: twin.__compiled__.explain)
-    twin = object.__new__(type(cls)(cls.__name__, (cls,), members))
+    metaclass: Any = type(cls)
+    twin = object.__new__(metaclass(cls.__name__, (cls,), members))
     for name, value in ("__dict__", vars(module)), ("_orig_mod", module), ("__compiled__", call):
         object.__setattr__(twin, name, value)
     return twin

@@ -40,7 +40,7 @@ class Chain(NamedTuple):
 
     def launch(self, parts: Sequence[Launch]) -> Launch:
         """One launch for those of the groups, whose tasks must be the blocks."""
-        head, tail = [len(parts)], []
+        head, tail = [len(parts)], list[int]()
         for part in parts:
             head += part.function, 8 * (1 + 2 * len(parts) + len(tail))
             tail += part.words
@@ -74,7 +74,7 @@ def _emit_chain(name: str, _: None) -> ir.Module:
 
 
 def _work(statement: Statement) -> int:
-    return statement.size * (statement.detail.count if statement.function == PRODUCT else 16)
+    return statement.size * (statement.detail.length if statement.function == PRODUCT else 16)
 
 
 def work_of(groups: Sequence[Group]) -> int:
@@ -132,7 +132,7 @@ def _row_strides(group: Group, rows: int) -> Strides | None:
     for statement in group.statements:
         for i, access in enumerate([statement.target, *statement.reads]):
             beyond = (
-                (first.detail.count - 1) * first.detail.strides[i - 1]
+                (first.detail.length - 1) * first.detail.strides[i - 1]
                 if statement.function == PRODUCT and i
                 else 0
             )

@@ -115,7 +115,7 @@ def kernels_of(
                 ops=tuple(dict.fromkeys(labels[x] for x in made if labels.get(x))),
                 steps=len(group.statements),
                 elements=size,
-                multiply_adds=size * first.detail.count if first.function == PRODUCT else 0,
+                multiply_adds=size * first.detail.length if first.function == PRODUCT else 0,
                 sources=tuple(sorted({writers[x] for x in group.read if x in writers})),
                 inputs=tuple(names[x] for x in group.read if x in names and x not in writers),
                 changes=tuple(names[x] for x in group.written if x in names),

@@ -59,6 +59,13 @@ def _holds_state(value: Any, depth: int = 3) -> bool:
     return derives_from_ours(type(value))
 
 
+def _is_literal(value: Any, depth: int = 3) -> bool:
+    if type(value) in (list, tuple, set, dict):
+        items = value.values() if type(value) is dict else value
+        return depth > 0 and len(value) <= _MANY_ITEMS and all(_is_literal(x, depth - 1) for x in items)
+    return value is None or isinstance(value, (*COMPARED, types.SimpleNamespace))
+
+
 def _cues(name: str, owner: type) -> list[Hashable]:
     """The mentions that may lead to an attribute of a class's objects."""
     cues: list[Hashable] = [name] if name.startswith("__") else [name, ANY_NAME]
@@ -367,7 +374,8 @@ class Reach:
             self.script.require(f"[*{holder}] == {keys}", f"{path} has the same attributes")
         for key, value in entries.items():
             visit = partial(self.entry, f"{path}.{key}", holder, entries, key, varies, key)
-            if is_searched and _holds_state(value):
+            is_compared = type(owner) is types.SimpleNamespace and _is_literal(value)  # by `==`, unnamed
+            if is_compared or (is_searched and _holds_state(value)):
                 self.agenda.add(visit)
             else:
                 self.agenda.add_on(_cues(str(key), type(owner)), visit)

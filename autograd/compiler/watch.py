@@ -78,6 +78,9 @@ class Watch:
     def _enter_users(self, frame: FrameType) -> None:
         names = names_in(frame.f_code)
         self._users_codes.append(frame.f_code)
+        kinds = {"float", "int"} if self.reach.habits.varying else {"float"}
+        if "type" in names.globals and not kinds.isdisjoint(names.globals):  # a stand-in has another
+            self.tape.refuse("it may ask for the exact type of a number", "use isinstance")
         self._agenda.hear(names.attributes)
         for name in names.globals:
             self._global(frame, name)

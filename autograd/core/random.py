@@ -67,7 +67,7 @@ class Generator:
     def _take_back_seeds(self, count: int) -> None:
         bits = self._stream().bit_generator
         half_used = bits.state  # moving drops the half of a word that is kept for a 32-bit draw
-        bits.state = half_used | {"state": bits.advance(-count).state["state"]}  # type: ignore[attr-defined]
+        bits.state = {**half_used, "state": bits.advance(-count).state["state"]}  # type: ignore[attr-defined]
 
     def _stream(self) -> np.random.Generator:
         if self._numpy is None:

@@ -30,7 +30,7 @@ def finfo(type: Any = None) -> Any:
     if isinstance(type, Half):
         import ml_dtypes
 
-        info = ml_dtypes.finfo(np.float16 if type is float16 else ml_dtypes.bfloat16)
+        info: Any = ml_dtypes.finfo(np.float16 if type is float16 else ml_dtypes.bfloat16)
     else:
         info = np.finfo(get_default_dtype() if type is None else type)
     names = "eps", "max", "min", "resolution", "smallest_normal", "tiny"

@@ -168,7 +168,7 @@ _COMMON_POWERS: dict[float, Callable[[Any], Any]] = {
 def _one_number(y: Any) -> float | None:
     """An exponent's value, if it is a single number that no derivative will be taken by."""
     try:
-        return None if isinstance(y, (TensorBase, ValueBase)) or getattr(y, "shape", ()) else float(y)
+        return None if isinstance(y, (TensorBase, ValueBase)) or getattr(y, "ndim", 0) > 0 else float(y)
     except Untraceable:
         return None
 

@@ -67,7 +67,7 @@ def _launched_rank() -> int:
 def launched_place() -> tuple[int, int, int]:
     """This process's rank, its rank on its machine, and the number of ranks; without joining the job."""
     local = os.environ.get("MPI_LOCALRANKID") or os.environ.get("OMPI_COMM_WORLD_LOCAL_RANK")
-    return _launched_rank(), int(local or os.environ.get("SLURM_LOCALID", 0)), _launched_size()
+    return _launched_rank(), int(local or os.environ.get("SLURM_LOCALID", "0")), _launched_size()
 
 
 @functools.cache

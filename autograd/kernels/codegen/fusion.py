@@ -6,6 +6,7 @@ import bisect
 import collections
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from autograd.kernels.codegen.primitives import COSTLY
 from autograd.kernels.codegen.recomputing import recomputed
@@ -113,7 +114,7 @@ class Group:
             and statement.size > 1
         ):
             return None  # here it would take one lane at a time
-        operands = []
+        operands: list[Any] = []
         for x in statement.target, *statement.operands:
             if type(x) is Access:
                 if (walk := over_pattern(x.walk, pattern)) is None:

@@ -230,7 +230,7 @@ class Kernel:
         left = emit_variable(
             builder, WORD, builder.sub(smaller(builder, builder.mul(hi, self.each), self.items), first)
         )
-        digits = []
+        digits: list[ir.Value] = []
         for count in self.counts[last:0:-1]:
             digits.insert(0, emit_variable(builder, WORD, builder.urem(first, count)))
             first = builder.udiv(first, count)

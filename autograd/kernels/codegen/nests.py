@@ -179,10 +179,10 @@ def _product_nest(build: _Builder, stores: tuple, locate: Locate, block: int) ->
         * -(-depth.rows // rows)
         * -(-depth.columns // (vectors * lane_count(dtype)))
     )
-    cost = depth.count * max(1, 8 // depth.rows)  # few rows wait for the right operand's memory
+    cost = depth.length * max(1, 8 // depth.rows)  # few rows wait for the right operand's memory
     each = -(-items // min(items, build.tasks(cost)))
     each = items // -(-depth.rows // rows) * (block // rows) if block else each
-    words = [each, items, depth.count, *build.counts, *build.words(locate, False, 0)]
+    words = [each, items, depth.length, *build.counts, *build.words(locate, False, 0)]
     words += [stride * dtype.itemsize for stride in depth.strides]
     streams = tuple(map(build.describe, build.streams))
     return (

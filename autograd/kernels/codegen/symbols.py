@@ -75,7 +75,7 @@ class Symbol(NDArrayOperatorsMixin):
         if np.ndim(x):
             return Symbol.of(self.trace, np.array(x)).place
         with np.errstate(all="ignore"):
-            return np.array(x, dtype)[()]
+            return np.array(x, dtype).flat[0]
 
     def compute(self, function: str, operands: Sequence[Any], dtypes: Sequence[np.dtype]) -> Symbol:
         """An elementwise primitive. `dtypes` are those of its operands, and then of its result."""
@@ -116,8 +116,8 @@ class Symbol(NDArrayOperatorsMixin):
         axes = normalize_axis_tuple(range(self.ndim) if axis is None else axis, self.ndim)
         dtype = ufunc.reduce(np.zeros(1, self.dtype), dtype=dtype).dtype
         result = Symbol(self.trace, self.trace.reduce(ufunc.__name__, self.place, axes, dtype))
-        result = result if initial is None else ufunc(result, initial)
-        return result if keepdims else result.squeeze(axes)
+        bounded: Any = result if initial is None else ufunc(result, initial)
+        return bounded if keepdims else bounded.squeeze(axes)
 
     def astype(self, dtype: Any, copy: bool = True) -> Symbol:
         """As for an array."""

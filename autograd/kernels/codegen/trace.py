@@ -101,7 +101,7 @@ class Statement(NamedTuple):
 class Depth(NamedTuple):
     """The loop that a product sums over, with its two operands' strides, and the size of each result."""
 
-    count: int
+    length: int
     strides: tuple[int, int]
     rows: int
     columns: int

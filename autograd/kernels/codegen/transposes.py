@@ -15,7 +15,7 @@ from autograd.kernels.runtime.machine_code import address_of
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
 from autograd.kernels.vectors.emit import emit_shuffle, emit_transposed
 from autograd.kernels.vectors.target import lane_count
-from autograd.kernels.vectors.words import Matrix, Variable, each, function_of_words
+from autograd.kernels.vectors.words import Matrix, Variable, Word, each, function_of_words
 
 _BLOCK = 128  # its side; a multiple of every tile's
 _FIXED_WORDS = 17  # before those of the outer loops
@@ -35,8 +35,8 @@ def _turn(tile: _Tile, target: Matrix, source: Matrix) -> None:
     if rows < columns:
         both = source.load(rows * columns)
         for i in range(rows):
-            picks = range(i, rows * columns, rows)
-            target.at(i).store(both.holding(emit_shuffle(builder, both.value, both.value, picks)))
+            line = emit_shuffle(builder, both.value, both.value, range(i, rows * columns, rows))
+            target.at(i).store(both.holding(line))
         return
     lines = [source.at(i).load(rows) for i in range(columns)]
     values = [line.value for line in lines]
@@ -44,7 +44,9 @@ def _turn(tile: _Tile, target: Matrix, source: Matrix) -> None:
         for i, value in enumerate(emit_transposed(builder, values)):
             target.at(i).store(lines[0].holding(value))
         return
-    low, high = (emit_shuffle(builder, *(values * 2)[i : i + 2], range(2 * rows)) for i in (0, 2))
+    low, high = (
+        emit_shuffle(builder, values[i % columns], values[(i + 1) % columns], range(2 * rows)) for i in (0, 2)
+    )
     picks = [column * rows + row for row in range(rows) for column in range(columns)]
     target.store(lines[0].holding(emit_shuffle(builder, low, high, picks)))
 
@@ -60,7 +62,7 @@ def _emit_transpose(name: str, tile: _Tile) -> ir.Module:
     per_task, blocks, outer_loops = itertools.islice(words, 3)
 
     with each(lo * per_task, (hi * per_task).at_most(blocks)) as block:
-        rest, spans = Variable(block), []
+        rest, spans = Variable(block), list[tuple[Word, Word]]()
         for size, length in zip(sizes, block_sizes, strict=True):  # columns, rows, planes
             count = (size + length - 1) // length
             first, rest.now = rest.now % count * length, rest.now // count
@@ -72,12 +74,13 @@ def _emit_transpose(name: str, tile: _Tile) -> ir.Module:
                 start.now += rest.now % count * stride
             rest.now //= count
 
-        with each(*spans[0]) as plane, each(*spans[1], tile.rows) as row:
+        planes, rows, columns = spans
+        with each(*planes) as plane, each(*rows, tile.rows) as row:
             target, source = (
                 Matrix(tile.dtype, start.now + plane * step, pitch)
                 for start, step, pitch in zip(starts, steps, pitches, strict=True)
             )
-            with each(*spans[2], tile.columns) as column:
+            with each(*columns, tile.columns) as column:
                 # A tile that would cross an edge moves back, and copies some elements again.
                 top, left = row.at_most(sizes[1] - tile.rows), column.at_most(sizes[0] - tile.columns)
                 _turn(tile, target.at(top, left), source.at(left, top))
@@ -97,7 +100,7 @@ def _tile(dtype: np.dtype, rows: int, columns: int, pitches: tuple[int, int]) ->
 def transposition(statement: Statement, locate: Locate) -> Launch:
     """The launch of a TRANSPOSE statement."""
     accesses = statement.target, *statement.reads
-    itemsize, words = statement.target.buffer.dtype.itemsize, []
+    itemsize, words = statement.target.buffer.dtype.itemsize, list[int]()
     for access in accesses:
         slot, start = locate(access.buffer)
         words += slot, start + access.offset * itemsize

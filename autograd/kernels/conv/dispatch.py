@@ -265,7 +265,8 @@ def conv2d_input_grad(
     grad, weight = aligned(grad), aligned(weight)
     if grad.shape[2:] == (1, 1) and geometry.dilation == (1, 1):
         # With one window the stride is free. This one gives each tap a phase, and so multiplies no padding.
-        geometry = geometry._replace(stride=tuple(map(max, geometry.stride, weight.shape[2:])))
+        down, across = geometry.stride
+        geometry = geometry._replace(stride=(max(down, weight.shape[2]), max(across, weight.shape[3])))
     if _has_thin_phases(weight, geometry):
         result = witness = _phases_as_channels(grad, weight, geometry, input_size)
         backwards = weight[None].swapaxes(1, 2)

@@ -105,7 +105,9 @@ def _emit_runner(name: str, _: None) -> ir.Module:
 def built_in(emit: Callable[[str, None], ir.Module], first: object) -> Callable[..., Any]:
     """The function `(first, arguments, count)` that `emit` defines, as one of Python's own."""
     fast_call, name = 0x80, ctypes.c_char_p(emit.__name__.removeprefix("_emit_").encode())  # METH_FASTCALL
-    definition = (ctypes.c_size_t * 4)(ctypes.cast(name, ctypes.c_void_p).value, address_of(emit), fast_call)
+    definition = (ctypes.c_size_t * 4)(
+        ctypes.cast(name, ctypes.c_void_p).value or 0, address_of(emit), fast_call
+    )
     kinds = ctypes.c_void_p, ctypes.py_object, ctypes.py_object
     make = ctypes.PYFUNCTYPE(ctypes.py_object, *kinds)(("PyCFunction_NewEx", ctypes.pythonapi))
     return make(definition, first, (name, definition))  # which keeps both alive
@@ -126,7 +128,7 @@ def sequence(launches: Sequence[Launch]) -> Callable[..., int]:
     An operand is an array or a float. Any other object only holds a place.
     """
     is_threaded = any(launch.tasks > 1 for launch in launches)
-    head, tail = [len(launches), is_threaded or len(launches) > 64], []
+    head, tail = [len(launches), is_threaded or len(launches) > 64], list[int]()
     for launch in launches:
         head += launch.function, launch.tasks, 8 * (2 + 4 * len(launches) + len(tail)), launch.most_threads
         tail += launch.words

@@ -576,3 +576,19 @@ def test_what_is_read_in_a_roundabout_way(compile, read, change):
         if i == 3:
             exec(change, {"state": state})
         yield f(ag.randn(3))
+
+
+@same_as_plain(replays=2)
+def test_a_namespace_that_is_compared_as_a_whole(compile):
+    wanted, settings = (types.SimpleNamespace(mode="a", sizes=[1, 2]) for _ in range(2))
+    f = compile(lambda x: x + 1 if settings == wanted else x - 1)
+    for call in range(12):
+        settings.mode, settings.sizes[0] = "ab"[call == 4], 1 + (call == 9)
+        yield f(ag.ones(2))
+
+
+@same_as_plain(warns="isinstance")
+def test_the_exact_type_of_a_number(compile):
+    f = compile(lambda x, scale: x * scale if type(scale) is float else x)
+    for call in range(4):
+        yield f(ag.ones(2), 2.0 + call)

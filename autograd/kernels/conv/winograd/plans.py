@@ -249,7 +249,7 @@ def _lay_out(stacks: tuple[Stack, Stack, Stack], product: Product, schedule: Sch
         used[False],
     )
     settings = schedule.blocking, block_depth, product.planes, product.sums_tiles
-    return _Job(*settings, a, b, out, a_planes, b_planes, out_planes, *tables, *sizes)
+    return _Job(*settings, a, b, out, a_planes, b_planes, out_planes, *tables, *sizes)  # type: ignore[arg-type]
 
 
 class Tiles:
