@@ -33,6 +33,9 @@ def settled(model, shape):
     for layer in model.modules():
         layer.momentum = 1.0
     with ag.no_grad():
+        # With full-sized branches, an untrained ResNet-152 turns one rounding of its input into 2e-4.
+        for name, parameter in model.named_parameters():
+            parameter *= 0.25 if name.endswith(("bn2.weight", "bn3.weight")) else 1
         model(noise(12, *shape))
     return model.eval()
 
