@@ -22,7 +22,7 @@ class _Origin(NamedTuple):
 def done_early(statements: Sequence[Statement]) -> set[int]:
     """The statements that should stay with what they read, and not move to what reads them."""
     origins: dict[Buffer, _Origin] = {}
-    early = set()
+    early: set[int] = set()
     for i, statement in enumerate(statements):
         if statement.function in (*UNFUSED, PRODUCT) or statement.pattern:
             origins.update(dict.fromkeys(statement.written, _Origin(i)))
