@@ -105,10 +105,9 @@ def clip_grad_value_(parameters: Parameters, clip_value: float, foreach: bool | 
     """Clamp every element of the gradients to ±`clip_value`."""
     if not clip_value >= 0:
         raise ValueError(f"clip_grad_value_: clip_value must be 0 or more, not {clip_value}")
-    parameters = _each_once(parameters)
-    if any(parameter.is_complex() for parameter in parameters):
-        raise TypeError("clip_grad_value_ cannot clamp complex numbers: use clip_grad_norm_")
     gradients = _Gradients(parameters)
+    if any(grad.dtype.kind == "c" for grad in gradients.tensors):
+        raise TypeError("clip_grad_value_ cannot clamp complex numbers: use clip_grad_norm_")
     _clip_value.each([(grad,) for grad in gradients.tensors], float(clip_value))
     gradients.give_back()
 

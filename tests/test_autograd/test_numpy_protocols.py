@@ -28,6 +28,7 @@ CALLS = {
     **dict.fromkeys([np.moveaxis, np.swapaxes], lambda f, x: f(x[None], 0, 2)),
     **dict.fromkeys([np.linalg.det, np.linalg.inv, np.linalg.norm], lambda f, x: f(x)),
     **dict.fromkeys([np.shape, np.ndim, np.size, np.ones_like, np.zeros_like], lambda f, x: f(x)),
+    **dict.fromkeys([np.angle, np.imag, np.real], lambda f, x: f(x * (1 + 2j) + 1)),
     np.broadcast_to: lambda f, x: f(x, (2, 3, 3)),
     np.clip: lambda f, x: f(x, 0.25, 0.75),
     np.dot: lambda f, x: f(f(f(x, np.stack([B, A])), B[0]), 2.0),
