@@ -47,7 +47,7 @@ def _rows_in_a_block(rows: int, panels: int, depth: int, tile: Tile) -> int:
 class Layer(NamedTuple):
     """The detail of a product of the input, the panels, zeros, and the tables of rows and of runs."""
 
-    count: int  # the terms of a sum
+    length: int  # the terms of a sum
     columns: int
     tile: Tile
     runs: int
@@ -59,7 +59,7 @@ class Layer(NamedTuple):
 
     def launch(self, group: Group, stored: set[Buffer], locate: Locate) -> Launch:
         """The launch of a group that starts with this product."""
-        build, tile, depth, columns = _Builder(group), self.tile, self.count, self.columns
+        build, tile, depth, columns = _Builder(group), self.tile, self.length, self.columns
         stores, rows, panels = build.statements(stored), group.size // columns, ceil_div(columns, tile.width)
         block, line = _rows_in_a_block(rows, panels, depth, tile), tile.width * tile.dtype.itemsize
         blocks, panel_bytes = ceil_div(rows, block), depth * line
