@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import functools
 import sys
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 MOST_REPLAYS = 8  # the least recently used goes
 FIRST_TRACES, CALLS_FOR_A_TRACE = 16, 500  # how many traces are allowed, and how one more is earned
 ATTEMPTS = 3  # an optimizer's first step makes its state, and a layer's first call may set it up
-_MOST_SIGNATURES = 4096
+_MOST_SIGNATURES = 32  # a shape that comes back more rarely, as a growing cache's does, repays no trace
 _MODES = None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"
 
 _tracing = lock_for_one_process()  # a trace disguises the tensors that it finds, so there is one at a time
@@ -60,7 +61,7 @@ class Compiled:
         self._fullgraph, self._same_bits, self._quiet = fullgraph, same_bits, quiet
         self._replays: list[Replay] = []
         self._habits: Habits | None = None
-        self._signatures: set[tuple[object, ...]] = set()  # of the calls that no replay has suited
+        self._signatures = collections.deque[tuple](maxlen=_MOST_SIGNATURES)  # of the latest misses
         self._hits = self._misses = self._traces = self._failures = 0
         self._refusal: Refusal | None = None
         self._has_warned = False
@@ -116,7 +117,7 @@ class Compiled:
         return bool(state.levels) or any(observer.wants_ops for observer in state.observers)
 
     def _is_worth_tracing(self, args: Any, kwargs: Any) -> bool:
-        """The first call is. Later, shapes must have come before, so that unique ones cost nothing."""
+        """The first call is. Later, shapes must have come lately, so that unique ones cost nothing."""
         # Replays pay for traces. Calls that miss earn fewer and fewer, so that a change for good is noticed.
         earned = self._hits // CALLS_FOR_A_TRACE + (self._misses // CALLS_FOR_A_TRACE).bit_length()
         if self._refusal and self._failures >= ATTEMPTS + earned:
@@ -125,10 +126,8 @@ class Compiled:
         if sys.getprofile() is not None:  # the watch would put a profiler out of work
             return False
         signature, is_first = _signature(args, kwargs), not self._signatures
-        is_due = is_first or signature in self._signatures or self._fullgraph or self._same_bits
-        if len(self._signatures) >= _MOST_SIGNATURES:
-            self._signatures = set()
-        self._signatures.add(signature)
+        is_due = is_first or signature in [*self._signatures] or self._fullgraph or self._same_bits
+        self._signatures.append(signature)
         if is_due and self._traces >= FIRST_TRACES + earned:
             self._report(self._too_many_traces())
             return False

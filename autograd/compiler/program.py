@@ -92,6 +92,18 @@ def _step(
     return _Callback(work, homes) if type(work) is PythonCall else launch_of(part, stored, homes.__getitem__)
 
 
+def _overwritten(statement: Statement) -> Sequence[Buffer]:
+    return statement.detail.overwrites if type(statement.detail) is KernelCall else ()
+
+
+def _read_before_a_write(statements: Sequence[Statement]) -> set[Buffer]:
+    read, found = set[Buffer](), set[Buffer]()
+    for statement in statements:
+        read.update(x.buffer for x in statement.reads if x.buffer not in _overwritten(statement))
+        found.update(read.intersection(statement.written))
+    return found
+
+
 def _in_turn(parts: Sequence[Callable[..., int]], *operands: Any) -> int:
     return any(part(*operands) for part in parts)
 
@@ -105,7 +117,7 @@ class Program:
     """
 
     def __init__(self, statements: Sequence[Statement], homes: Mapping[Buffer, Home]) -> None:
-        homes = dict(homes)
+        homes, self._read_before_a_write = dict(homes), _read_before_a_write(statements)
         rows = batch_size(statements)
         groups = fuse(without_repeats(statements), set(homes), by_rows=rows is not None)
         self.parts = in_waves(chained(groups, rows) if rows else groups)
@@ -149,6 +161,13 @@ class Program:
         return functools.partial(_in_turn, [*parts, last]) if parts else last
 
     def written_before_a_failure(self) -> set[Buffer]:
-        """What a run may have changed when it stops early."""
+        """What a run may have changed when it stops early, unless the plain call will do just that again.
+
+        It will if an index only put values there, before anything read them, as into a cache of keys.
+        """
         last = max([i for i, group in enumerate(self.groups) if may_fail(group)], default=-1)
-        return {x for group in self.groups[: last + 1] for x in group.written}
+        at_risk: set[Buffer] = set()
+        for group in self.groups[: last + 1]:
+            blind = _overwritten(group.statements[0])
+            at_risk.update(x for x in group.written if x not in blind or x in self._read_before_a_write)
+        return at_risk

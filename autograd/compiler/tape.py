@@ -54,6 +54,7 @@ class KernelCall(NamedTuple):
     recorded: Recorded | Rebased
     places: list[Place]
     writes: list[Buffer]
+    overwrites: list[Buffer]  # those of them whose values it does not read
 
     @property
     def can_fail(self) -> bool:
@@ -275,7 +276,7 @@ class Tape(Trace, Observer):
     def _note_kernel(self, recorded: Recorded | Rebased, arrays: Sequence[np.ndarray]) -> None:
         places = [self.blocks.place(array) for array in arrays]
         used = dict.fromkeys(place.buffer for place in places)
-        self.opaque(KernelCall(recorded, places, [x for x in self._scratch or () if x in used]), used)
+        self.opaque(KernelCall(recorded, places, [x for x in self._scratch or () if x in used], []), used)
 
     def call(self, dispatcher: Dispatcher, operands: Sequence[Any], settings: dict[str, Any]) -> Any:
         """Do what the dispatcher would, and note it."""
@@ -405,9 +406,11 @@ class Tape(Trace, Observer):
             return result
 
         changed = [blocks.place(x).buffer for x in _changed(dispatcher, operands, result)]
+        is_blind = dispatcher.overwrites and len(changed) == 1  # so no other operand is a view of it
         for statement in self.statements[first:]:
             if type(statement.detail) is KernelCall:
                 statement.detail.writes.extend(changed)
+                statement.detail.overwrites.extend(changed * is_blind)
         self._note_writes(changed)
         # An array that NumPy made during the plan may depend on the operands. The plan's tables outlast it.
         has_only_tables = all(root() is not None for root in blocks.constants_used[first_constant:])

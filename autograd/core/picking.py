@@ -49,6 +49,7 @@ def _write(
 
 
 _write_at = Dispatcher(_write, kernels.planner("plan_put"), smallest=1)
+_write_at.overwrites = True
 
 
 def put(

@@ -78,6 +78,7 @@ class Dispatcher:
 
     complex_planner: Planner | None = None  # for complex operands, which no kernel reads
     writes = 1  # if it returns nothing, it has changed this many of its first operands
+    overwrites = False  # it never reads the values of the first operand, if it changes that
 
     def __init__(
         self,

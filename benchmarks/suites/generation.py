@@ -88,7 +88,7 @@ def _writing(side: str, prompt: int, room: int, seed: int) -> Job:
         token = logits.argmax(-1)
         return logits
 
-    return started(run)._replace(traffic=WEIGHT_BYTES)
+    return started(run, set_up=step.set_up if side == ONNX else 0)._replace(traffic=WEIGHT_BYTES)
 
 
 def _reading() -> Job:
