@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import functools
+import math
 import sys
 import types
 import warnings
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 MOST_REPLAYS = 8  # the least recently used goes
 FIRST_TRACES, CALLS_FOR_A_TRACE = 16, 500  # how many traces are allowed, and how one more is earned
 ATTEMPTS = 3  # an optimizer's first step makes its state, and a layer's first call may set it up
-_MOST_SIGNATURES = 32  # a shape that comes back more rarely, as a growing cache's does, repays no trace
+_MOST_SIGNATURES = 4096
+_SOON = 32  # misses; a shape that comes back more rarely, as a growing cache's does, repays no trace
 _MODES = None, "default", "reduce-overhead", "max-autotune", "max-autotune-no-cudagraphs"
 
 _tracing = lock_for_one_process()  # a trace disguises the tensors that it finds, so there is one at a time
@@ -61,7 +62,8 @@ class Compiled:
         self._fullgraph, self._same_bits, self._quiet = fullgraph, same_bits, quiet
         self._replays: list[Replay] = []
         self._habits: Habits | None = None
-        self._signatures = collections.deque[tuple](maxlen=_MOST_SIGNATURES)  # of the latest misses
+        self._signatures: dict[tuple[object, ...], int] = {}  # the number of the latest miss with each
+        self._late_returns = 0
         self._hits = self._misses = self._traces = self._failures = 0
         self._refusal: Refusal | None = None
         self._has_warned = False
@@ -126,8 +128,15 @@ class Compiled:
         if sys.getprofile() is not None:  # the watch would put a profiler out of work
             return False
         signature, is_first = _signature(args, kwargs), not self._signatures
-        is_due = is_first or signature in [*self._signatures] or self._fullgraph or self._same_bits
-        self._signatures.append(signature)
+        since = self._misses - self._signatures.get(signature, -math.inf)
+        is_due = is_first or since <= _SOON or self._fullgraph or self._same_bits
+        if len(self._signatures) >= _MOST_SIGNATURES:
+            self._signatures = {}
+        self._signatures[signature] = self._misses
+        self._late_returns += not is_due and since < math.inf
+        if self._late_returns > FIRST_TRACES + self._hits and not self._has_warned:
+            remedy = "pad to fewer shapes, and give a cache its full size from the start"
+            self._report(Refusal.at_definition(self.__wrapped__, "its shapes keep changing", remedy))
         if is_due and self._traces >= FIRST_TRACES + earned:
             self._report(self._too_many_traces())
             return False

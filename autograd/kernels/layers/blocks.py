@@ -10,7 +10,7 @@ from llvmlite import ir
 
 from autograd.kernels.codegen.loops import Kernel
 from autograd.kernels.codegen.nests import EACH_ELEMENT, LOAD, NUMBER, ONCE, SOURCES, Nest
-from autograd.kernels.layers.sums import ROW_BYTES
+from autograd.kernels.layers.sums import ROW_BYTES, Operands, Sums, Tile
 from autograd.kernels.vectors.emit import WORD, emit_variable
 from autograd.kernels.vectors.lanes import element_type
 from autograd.kernels.vectors.target import CACHE_LINE, lane_count
@@ -26,6 +26,7 @@ class Variant(NamedTuple):
     nest: Nest
     per_column: tuple[int, ...]  # the streams that are the same in every row, such as a bias
     is_depthwise: bool
+    inlined: Tile | None  # for sums so short that a trip through memory would add much to them
     sweeps: bool  # it fetches the next rows, which are in no near cache, rather than the next weights
 
 
@@ -48,7 +49,10 @@ class _Blocks(Kernel):
         super().__init__(name, nest := variant.nest)
         self.variant, dtype = variant, nest.steps[0].dtype
         lanes = lane_count(dtype)
-        self.width, self.columns = lanes * (2 - nest.vectors % 2), lanes * nest.vectors
+        self.width, self.columns = (
+            lanes * (1 if variant.inlined else 2 - nest.vectors % 2),
+            lanes * nest.vectors,
+        )
         room = ir.ArrayType(ir.VectorType(element_type(dtype), lanes), MOST_ROWS * nest.vectors)
         address = self.builder.ptrtoint(emit_variable(self.builder, room), WORD)
         self.sums = Matrix(dtype, self.word(address), self.columns)
@@ -103,6 +107,23 @@ class _Blocks(Kernel):
             done.now = row + stretch
         self.addresses = corner
 
+    def in_registers(self, tile: Tile, operands: Operands, first: Word, count: Word) -> None:
+        """The sums of whole tiles, and the other steps straight after them. There is one loop over rows."""
+        sums, corner, columns = Sums(tile, operands), self.addresses, self.word(self.columns)
+        with each(0, count, tile.height) as row:
+            sums.weights.now = operands.panel
+            made = sums.one_tile(row, tile.height, self.word(0), sums.depth.runs)
+            rows = [self.moved(corner, 0, (first + row + r).value) for r in range(tile.height)]
+            for column in range(0, self.columns, self.width):
+                with self.at_column(column, columns, known := dict(self.values)):
+                    self.compute_all(self.per_column)
+                for r, self.addresses in enumerate(rows):
+                    with self.at_column(column, columns, known | {0: made[r, column]}):
+                        self.store_all(self.nest.stores, EACH_ELEMENT)
+            for self.addresses in rows * self.variant.sweeps:
+                self.fetch_next_block()
+        self.addresses = corner
+
     def emit(self) -> ir.Module:
         builder, nest, variant = self.builder, self.nest, self.variant
         self.compute_all([i for i, level in enumerate(self.levels) if level == ONCE])
@@ -119,13 +140,19 @@ class _Blocks(Kernel):
             left = x + column * (variant.is_depthwise * self.sums.dtype.itemsize)
             right = weight + panel * job.panel_bytes
             fetched = (x + item * job.share if variant.sweeps else right) + job.lead
-            tables = zeros, rows + first * ROW_BYTES, runs
-            job.sums.call(depth, left, right, fetched, *tables, self.sums.address, count, columns, 0)
+            operands = Operands(depth, left, right, fetched, zeros, rows + first * ROW_BYTES, runs, columns)
             self.addresses = self.moved(self.starts, self.vector_loop, column.value)
-            with builder.if_else(columns.equals(self.columns)) as branches:
-                for branch, own in zip(branches, (self.word(self.columns), columns), strict=True):
-                    with branch:
-                        self.finish(first, count, own)
+            if tile := variant.inlined:
+                done = count // tile.height * tile.height * (columns // self.columns)
+                self.in_registers(tile, operands, first, done)
+                first, count = first + done, count - done
+                operands = operands._replace(rows=rows + first * ROW_BYTES)
+            with builder.if_then(count > 0):
+                job.sums.call(*operands, self.sums.address, count, 0)
+                with builder.if_else(columns.equals(self.columns)) as branches:
+                    for branch, own in zip(branches, (self.word(self.columns), columns), strict=True):
+                        with branch:
+                            self.finish(first, count, own)
         builder.ret_void()
         return builder.module
 

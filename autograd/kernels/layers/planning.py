@@ -21,6 +21,7 @@ from autograd.kernels.vectors.target import lane_count
 
 _SUMS_IN_FLIGHT = 8  # a tile with fewer waits for its own additions
 _FEWEST_ROWS = 16
+_SHORT_SUM, _MOST_INLINED_STEPS = 128, 24
 _NEAR_BYTES = 16 << 10  # a weight this small is not worth fetching
 
 
@@ -88,5 +89,7 @@ class Layer(NamedTuple):
         job = Job(address_of(emit_layer_sums, tile), rows, blocks, panels, *steps, panel_bytes, lead, share)
         words = [each, items, block, *build.counts, *build.words(locate, False, 0), *job]
         words += self.runs, self.runs_in_a_block, self.step, pace
-        kernel = address_of(emit_layer, Variant(nest, tuple(same), tile.is_depthwise, sweeps))
+        is_short = depth <= _SHORT_SUM and nest.kept == 2 and not build.costly_steps()
+        inlined = tile if is_short and len(nest.steps) <= _MOST_INLINED_STEPS else None
+        kernel = address_of(emit_layer, Variant(nest, tuple(same), tile.is_depthwise, inlined, sweeps))
         return Launch(kernel, ceil_div(items, each), words)

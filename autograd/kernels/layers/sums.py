@@ -13,7 +13,7 @@ import numpy as np
 from llvmlite import ir
 
 from autograd.kernels.vectors.emit import WORD, rolled_loop
-from autograd.kernels.vectors.lanes import fma
+from autograd.kernels.vectors.lanes import Lanes, fma
 from autograd.kernels.vectors.target import CACHE_LINE, lane_count
 from autograd.kernels.vectors.words import Matrix, Variable, Word, each, function_of_words
 
@@ -54,13 +54,26 @@ class Depth(NamedTuple):
     pace: Word  # from one fetch to the next
 
 
-class _Sums:
-    def __init__(self, name: str, tile: Tile) -> None:
-        self.tile, self.lanes = tile, lane_count(tile.dtype)
-        self.builder, arguments = function_of_words(name, 11)
-        words, self.x, panel, fetched, self.zeros, self.rows, self.runs, self.out, *rest = arguments
-        self.count, self.columns, self.adds = rest
-        self.depth = Depth(*map(words.read, range(len(Depth._fields))))
+class Operands(NamedTuple):
+    """Addresses, but for the last."""
+
+    depth: Word
+    x: Word
+    panel: Word
+    fetched: Word  # what to fetch meanwhile
+    zeros: Word
+    rows: Word
+    runs: Word
+    columns: Word
+
+
+class Sums:
+    """Emits tiles. Each goes on through the panel from `weights`."""
+
+    def __init__(self, tile: Tile, operands: Operands) -> None:
+        self.tile, self.lanes, self.builder = tile, lane_count(tile.dtype), operands.x.builder
+        depth, self.x, panel, fetched, self.zeros, self.rows, self.runs, self.columns = operands
+        self.depth = Depth(*map(depth.read, range(len(Depth._fields))))
         self.weights, self.fetched = Variable(panel), Variable(fetched)
 
     def starts(self, row: Word, height: int, run: Word) -> list[Word]:
@@ -95,8 +108,8 @@ class _Sums:
             self.fetched.now.prefetch()
             self.fetched.now += self.depth.pace
 
-    def one_tile(self, row: Word, height: int, first: Word, end: Word) -> None:
-        """Take a tile through the runs of a block. Summing by blocks bounds the rounding error too."""
+    def one_tile(self, row: Word, height: int, first: Word, end: Word) -> dict[tuple[int, int], Lanes]:
+        """A tile's sums over some runs, by row and column."""
         builder, tile = self.builder, self.tile
         zero = Word(builder, 0).spread(self.lanes, tile.dtype)
         sums = {x: Variable(zero) for x in itertools.product(range(height), range(0, tile.width, self.lanes))}
@@ -110,30 +123,29 @@ class _Sums:
                 with rolled_loop(builder, run.read(2).value):
                     self.step([start + along.now for start in starts], sums)
                     along.now += self.depth.step
-        out = Matrix(tile.dtype, self.out, tile.width).at(row)
-        with builder.if_then(first + self.adds > 0):
-            for place, total in sums.items():
-                total.now += out.at(*place).load(self.lanes)
-        for place, total in sums.items():
-            out.at(*place).store(total.now)
-
-    def emit(self) -> ir.Module:
-        builder, depth, height = self.builder, self.depth, self.tile.height
-        with each(0, depth.runs, depth.runs_in_a_block) as first:
-            block, end = self.weights.now, (first + depth.runs_in_a_block).at_most(depth.runs)
-            with each(0, self.count, height) as row:
-                self.weights.now, rows = block, (self.count - row).at_most(height)
-                for exactly in range(height, 0, -1):
-                    with builder.if_then(rows.equals(exactly), likely=exactly == height):
-                        self.one_tile(row, exactly, first, end)
-        builder.ret_void()
-        return builder.module
+        return {place: total.now for place, total in sums.items()}
 
 
 def emit_layer_sums(name: str, tile: Tile) -> ir.Module:
-    """The function of eleven words.
+    """The function of `Operands`, the sums' address, their rows, and whether to add to what is there.
 
-    They are the addresses of a `Depth`, x, the panel, what to fetch, zeros, the tables of rows and of runs,
-    and the sums; then the numbers of rows and of columns, and whether to add to the sums that are there.
+    It goes through the depth in blocks, which bounds the rounding error too.
     """
-    return _Sums(name, tile).emit()
+    builder, (*operands, address, count, adds) = function_of_words(name, len(Operands._fields) + 3)
+    sums, out = Sums(tile, Operands(*operands)), Matrix(tile.dtype, address, tile.width)
+    runs, runs_in_a_block, *_ = sums.depth
+    with each(0, runs, runs_in_a_block) as first:
+        block, end = sums.weights.now, (first + runs_in_a_block).at_most(runs)
+        with each(0, count, tile.height) as row:
+            sums.weights.now, rows = block, (count - row).at_most(tile.height)
+            for height in range(tile.height, 0, -1):
+                with builder.if_then(rows.equals(height), likely=height == tile.height):
+                    made = sums.one_tile(row, height, first, end)
+                    totals = {place: Variable(x) for place, x in made.items()}
+                    with builder.if_then(first + adds > 0):
+                        for place, total in totals.items():
+                            total.now += out.at(row).at(*place).load(sums.lanes)
+                    for place, total in totals.items():
+                        out.at(row).at(*place).store(total.now)
+    builder.ret_void()
+    return builder.module

@@ -19,7 +19,7 @@ def test_one_program_serves_every_position(compile):
     yield [attend(ag.randn(2, 1, 16), ag.tensor([i])) for i in range(40)], cache
 
 
-@same_as_plain(traces=1)
+@same_as_plain(traces=1, warns="give a cache its full size")
 def test_a_cache_that_grows_is_not_traced_at_each_length(compile):
     append = compile(lambda cache, x: ag.cat([cache, x]))
     for _ in range(3):

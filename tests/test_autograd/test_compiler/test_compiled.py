@@ -127,7 +127,10 @@ def test_a_thousand_shapes_are_traced_only_a_few_times():
     with pytest.warns(ag.CompileWarning, match="pad to fewer shapes"):
         for size in [*range(1000)] * 2:
             assert f(ag.zeros(size)).sum() == size
-    assert f._traces <= compiled.FIRST_TRACES + 3
+    assert f._traces == 1
+    for size in sorted([*range(500)] * 2):
+        assert f(ag.zeros(size)).sum() == size
+    assert f._traces <= compiled.FIRST_TRACES + 4
     assert len(f._replays) == compiled.MOST_REPLAYS
 
 

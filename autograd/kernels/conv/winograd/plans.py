@@ -177,8 +177,8 @@ def _convolve(lo: int, hi: int, thread: int, words: np.ndarray, zero: float, han
                     x, y = left + plane * a_planes.plane_step, right + plane * b_planes.plane_step
                     z = sums + plane * out_planes.plane_step
                     if job.streaming.sums:
-                        operands = runs, x, y, y + b_planes.plane_step, nothing, row_table, runs + 4, z
-                        call_at(job.streaming.sums, (*operands, rows, width, block))
+                        operands = runs, x, y, y + b_planes.plane_step, nothing, row_table, runs + 4
+                        call_at(job.streaming.sums, (*operands, width, z, rows, block))
                     else:
                         multiply((x, a_rows, a_depths, y, width, z, out_rows, *shape, nothing, block))
 
