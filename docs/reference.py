@@ -23,7 +23,7 @@ MODULES = [
     *("autograd.amp", "autograd.functional"),
     *("nn", "nn.functional", "nn.init", "nn.utils", "nn.utils.rnn", "nn.models"),
     *("nn.utils.parametrize", "nn.utils.parametrizations"),
-    *("nn.distributions", "nn.distributions.constraints"),
+    *("nn.distributions", "nn.distributions.constraints", "nn.detection"),
     *("nn.data", "nn.data.augment", "nn.data.datasets", "nn.data.transforms"),
     *("nn.data.transforms.functional", "nn.training", "nn.parallel"),
     *("optim", "optim.lr_scheduler"),

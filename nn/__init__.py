@@ -147,7 +147,7 @@ from nn.overview import summary
 from nn.parameter import Buffer, Parameter, UninitializedBuffer, UninitializedParameter
 
 if TYPE_CHECKING:
-    from nn import data, models, parallel, training
+    from nn import data, detection, models, parallel, training
     from nn.parallel import SyncBatchNorm
 else:
 
@@ -159,6 +159,7 @@ else:
             "attention",
             "common_types",
             "data",
+            "detection",
             "distributions",
             "models",
             "modules",
@@ -193,7 +194,7 @@ __all__ = [
     "ConstantPad1d", "ConstantPad2d", "ReflectionPad1d", "ReflectionPad2d", "ReplicationPad1d",
     "ReplicationPad2d", "CircularPad1d", "CircularPad2d", "TransformerEncoderLayer",
     "TransformerDecoderLayer", "TransformerEncoder", "TransformerDecoder", "Transformer", "Perceptron",
-    "Adaline", "SyncBatchNorm", "data", "models", "parallel", "training",
+    "Adaline", "SyncBatchNorm", "data", "detection", "models", "parallel", "training",
 ]  # fmt: skip
 
 if "PMI_RANK" in os.environ:  # under mpiexec, an exception must end the job even before the ranks have met

@@ -20,6 +20,8 @@ FAMILIES = [
     "AlexNet",
     "VGG-11",
     "GoogLeNet",
+    "CycleGAN",
+    "R-CNN",
 ]
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
@@ -83,7 +85,7 @@ def test_its_links_lead_somewhere(path):
 def test_the_readme_lists_them_all():
     listed = re.findall(r"\]\((\S+\.ipynb)\)", (FOLDER / "README.md").read_text(encoding="utf-8"))
     assert listed == [path.name for path in NOTEBOOKS]
-    assert len(listed) == 12
+    assert len(listed) == 14
 
 
 def test_the_docs_give_the_notebooks_measures():
@@ -101,6 +103,11 @@ def test_each_family_is_far_better_than_its_baseline():
     for model, measure, score, _, baseline in rows:
         gain = float(score) / float(baseline)
         assert (gain if measure.endswith("↑") else 1 / gain) > 1.5, model
+
+
+@pytest.mark.parametrize("name", ["13-cyclegan.ipynb", "14-fast-r-cnn.ipynb"])
+def test_translation_and_detection_score_nine_tenths(name):
+    assert min(float(row[2]) for row in measures(read(FOLDER / name))) >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -55,6 +55,7 @@ _KERNELS = {
     "linalg.plans": "plan_cholesky plan_cholesky_grad plan_cofactors plan_det plan_slogdet plan_solve"
     " plan_lu plan_solve_transposed plan_solve_triangular",
     "sparse": "plan_sampled_product plan_sparse_product",
+    "regions": "plan_roi_align plan_roi_pool plan_roi_spread plan_roi_unpool plan_survivors",
     "recurrence": "panels scan times_panels",
 }
 

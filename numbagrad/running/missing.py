@@ -38,6 +38,7 @@ _SPELLINGS = {  # how a program written for PyTorch spells our modules; the firs
     "nn.data.datasets": "torchvision.datasets",
     "nn.data.transforms": "torchvision.transforms",
     "nn.models": "torchvision.models",
+    "nn.detection": "torchvision.ops",
     "nn.data": "torch.utils.data",
     "nn.distributions": "torch.distributions",
     "nn": "torch.nn",

@@ -53,7 +53,7 @@ def _package(name: str, /, **attributes: Any) -> ModuleType:
 def _torch() -> ModuleType:
     names = {name: x for name, x in vars(numbagrad).items() if not name.startswith("_")}
     names |= leniency.top_level_functions()
-    for name in "datasets", "models", "transforms", "aliases", "cli", "running", "interrupts":
+    for name in "datasets", "models", "ops", "transforms", "aliases", "cli", "running", "interrupts":
         names.pop(name, None)  # `from torch import *` must not bring them
     vars(nn.data).update(_utils=_package("torch.utils.data._utils", collate=collate))
     version = _package("torch.version", __version__=TORCH_VERSION, cuda=None, hip=None, debug=False)
@@ -67,9 +67,7 @@ def _torch() -> ModuleType:
 
 
 def _torchvision() -> ModuleType:
-    parts = {name: getattr(numbagrad, name) for name in ("datasets", "models", "transforms", "utils")}
-    if ops := getattr(numbagrad, "ops", None):
-        parts["ops"] = ops
+    parts = {name: getattr(numbagrad, name) for name in ("datasets", "models", "ops", "transforms", "utils")}
     vars(numbagrad.transforms).update(transforms=numbagrad.transforms)
     loaders = dict.fromkeys(["default_loader", "pil_loader"], images.open_image)
     folder = vars(numbagrad.datasets) | loaders | {"IMG_EXTENSIONS": tuple(images.EXTENSIONS)}

@@ -38,11 +38,14 @@ def test_a_script_sees_us_under_pytorchs_names(tmp_path):
     from torchvision.datasets.folder import ImageFolder, default_loader
     import torch.version, torchvision.io
     from torchvision import datasets, models
+    from torchvision.ops import RoIAlign, nms, roi_pool
+    from torchvision.ops.boxes import box_area
     from torchvision.transforms import v2
     from torchvision.utils import save_image
     import autograd, nn, sibling
 
     assert torch.Tensor is autograd.Tensor and F is nn.functional and models is nn.models
+    assert nms is nn.detection.nms and box_area(torch.tensor([[1, 1, 3, 4]])) == 6
     assert callable(torch.nn.utils.weight_norm) and torch.version.cuda is None
     assert torch.__version__ > "2.8" and torch.__version__ >= (1, 10) and torch.__version__ < "10"
     assert not hasattr(torch, "fx") and importlib.util.find_spec("torch.fx") is None

@@ -4,6 +4,6 @@ An op needs none if it has a definition in other ops, or a NumPy formula that al
 that gives None, or too few outputs, leaves the op to those. A number among the settings may be `Varying`.
 """
 
-from autograd.onnx.rules import elementwise, indexing, layers, reductions
+from autograd.onnx.rules import elementwise, indexing, layers, reductions, regions
 
-RULES = elementwise.RULES | indexing.RULES | layers.RULES | reductions.RULES
+RULES = elementwise.RULES | indexing.RULES | layers.RULES | reductions.RULES | regions.RULES

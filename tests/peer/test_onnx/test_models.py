@@ -7,6 +7,7 @@ import nn
 from nn import models
 from tests.peer.test_onnx.running import assert_agrees, exported
 from tests.peer.test_onnx.test_sizes import noise
+from tests.test_autograd.table.rows_regions import random_rois
 
 pytestmark = pytest.mark.filterwarnings("error::autograd.onnx.ExportWarning")
 IMAGE = 3, 32, 32
@@ -23,6 +24,8 @@ MODELS = {
     "autoencoder": (models.autoencoder, (1, 28, 28)),
     "conv_autoencoder": (lambda: models.conv_autoencoder(image_size=(28, 30)), (1, 28, 30)),
     "dcgan": (lambda: nn.Sequential(*models.dcgan(width=0.25)), (100,)),
+    "cyclegan": (lambda: models.residual_generator(width=0.0625, blocks=1), (3, 16, 20)),
+    "patch_discriminator": (lambda: models.patch_discriminator(width=0.0625), (3, 40, 40)),
     "unet": (lambda: models.unet(widths=(4, 8, 8)), (3, 18, 21)),
     "fcn": (lambda: models.fcn(widths=(4, 8, 8)), (3, 18, 21)),
 }
@@ -48,6 +51,16 @@ def test_a_model_runs_at_another_batch_size(name):
     run = exported(model, noise(1, *shape), input_names=["x"], dynamic_axes={"x": {0: "batch"}})
     assert run.session.get_outputs()[0].shape[0] == "batch"
     assert_agrees(run, model, noise(9, *shape))
+
+
+@pytest.mark.parametrize("pooling", ["pool", "align"])
+def test_fast_rcnn_runs_on_other_numbers_of_images_and_regions(pooling):
+    def inputs(images, regions):
+        return noise(images, 3, 18, 21), ag.tensor(random_rois(regions, images, 18)).float()
+
+    model = models.fast_rcnn(widths=(4, 8), hidden=(16,), bins=3, pooling=pooling).eval()
+    run = exported(model, inputs(2, 5), dynamic_shapes=[{0: "batch"}, {0: "regions"}])
+    assert_agrees(run, model, *inputs(3, 11))
 
 
 @pytest.mark.parametrize("name", ["unet", "fcn", "resnet18 for large images"])

@@ -20,7 +20,7 @@ RUN_PLAIN = {
         "nonzero",
         "where alone",
     ),
-    *("bincount", "unique", "repeat_interleave by counts"),
+    *("bincount", "unique", "repeat_interleave by counts", "ops.nms"),
     "nn.functional.dropout",  # its row seeds the generator
 }
 
