@@ -19,6 +19,7 @@ from autograd.core.primitives import add_in_place, batch_all, move_dim, reshape,
 from autograd.kernels.dispatch import Plan, Planner
 from autograd.kernels.geometry import ConvGeometry
 from autograd.ops.image_batching import merge_leading, split_leading
+from autograd.ops.products import linear
 
 # Under vmap, examples that share a weight are more images. Examples with a weight each are more groups.
 
@@ -75,6 +76,21 @@ def _plan_transpose(
     return transpose
 
 
+def _as_product(x: Any, matrix: Any, bias: Any, geometry: ConvGeometry) -> Any:
+    """For symbols: a kernel of one tap, (in, out, 1, ...), as a linear layer on pixels, or NotImplemented."""
+    is_pointwise = set(matrix.shape[2:] + geometry.stride) == {geometry.groups} == {1}
+    if not is_pointwise or any(map(any, geometry.padding)) or x.place.strides[1] != 1:
+        return NotImplemented
+    pixels = np.moveaxis(x, 1, -1)
+    out = linear.forward.formula(pixels.reshape(-1, x.shape[1]), matrix.reshape(matrix.shape[:2]).T, bias)
+    return out if out is NotImplemented else np.moveaxis(out.reshape(*pixels.shape[:-1], -1), -1, 1)
+
+
+def _conv_formula(x: Any, weight: Any, bias: Any, *, geometry: ConvGeometry) -> Any:
+    out = kernels.steady_conv(x, weight, bias, geometry=geometry)
+    return _as_product(x, np.swapaxes(weight, 0, 1), bias, geometry) if out is NotImplemented else out
+
+
 def _kernel_op(name: str, planner: Planner, *rules: Any, **options: Any) -> Op:
     """An op that has only kernels: at no size would NumPy be faster."""
 
@@ -101,7 +117,7 @@ conv: Op = _kernel_op(
     _to_bias,
     inputs=("x", "weight", "bias"),
     floating=True,
-    formula=lambda *symbols, **settings: kernels.steady_conv(*symbols, **settings),
+    formula=_conv_formula,
     batch=lambda *inputs, **settings: _batch_filter(conv, *inputs, **settings),
     facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(out, inputs[1]), unit_axis=1),
 )
@@ -116,6 +132,7 @@ conv_transpose: Op = _kernel_op(
     _to_bias,
     inputs=("y", "weight", "bias"),
     floating=True,
+    formula=lambda y, weight, bias, *, geometry, size: _as_product(y, weight, bias, geometry),
     batch=lambda *inputs, **settings: _batch_filter(conv_transpose, *inputs, **settings),
     facts=Facts(multiply_adds=lambda inputs, out: _multiply_adds(inputs[0], inputs[1]), unit_axis=1),
 )
