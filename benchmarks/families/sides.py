@@ -60,7 +60,9 @@ def _training(torch: Any, side: str, task: Task, batch: Sequence[Any]) -> Job:
 
     def mean_gradients() -> list[np.ndarray]:
         states = {id(p): optimizer.state[p] for _, parameters, optimizer in turns for p in parameters}
-        return [np.asarray(states[id(p)]["exp_avg"]) for _, p in sorted(task.model.named_parameters())]
+        # Sharing a tensor itself with NumPy would fix its memory order for the steps that are timed.
+        means = [states[id(p)]["exp_avg"].clone() for _, p in sorted(task.model.named_parameters())]
+        return list(map(np.asarray, means))
 
     run = torch.compile(step) if side == COMPILED else step
     return started(lambda: run(*batch).item(), mean_gradients)

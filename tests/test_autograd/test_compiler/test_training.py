@@ -249,3 +249,12 @@ def test_arrays_that_are_not_aligned(compile):
         x = np.zeros(4 * 32 + 1, np.uint8)[shift:][: 4 * 32].view(np.float32).reshape(1, 2, 4, 4)
         x[...] = ag.randn(x.shape).numpy()
         yield f(ag.from_numpy(x), ag.randn(3, 2, 2, 2))
+
+
+@pytest.mark.parametrize("conv", [nn.Conv1d, nn.Conv2d])
+@same_as_plain(replays=2)
+def test_convolutions_of_one_tap(compile, conv):
+    model = nn.Sequential(conv(3, 9, 2), nn.Tanh(), conv(9, 20, 1), nn.Tanh(), conv(20, 1, 1, bias=False))
+    step = compile(training_step(model, optim.SGD(model.parameters(), 0.1), lambda x, _: x.square().mean()))
+    for _ in range(5):
+        yield step(ag.randn(2, 3, *[6] * (model[0].weight.ndim - 2)), None), model
