@@ -75,11 +75,11 @@ class _Blocks(Kernel):
         yield
         self.addresses, self.count, self.values = outside
 
-    def fetch_next_block(self) -> None:
+    def fetch_next_block(self, addresses: list[ir.Value]) -> None:
         """Ask for what this row's counterpart will read and write."""
         for i, stream in enumerate(self.nest.streams):
             if stream.flows and stream.stride == 1:
-                start = self.word(self.addresses[i]) + self.word(self.strides[i][-2]) * self.word(self.chunk)
+                start = self.word(addresses[i]) + self.word(self.strides[i][-2]) * self.word(self.chunk)
                 for offset in range(0, self.columns * stream.dtype.itemsize, CACHE_LINE):
                     (start + offset).prefetch()
 
@@ -103,7 +103,7 @@ class _Blocks(Kernel):
                     with self.at_column(column, columns, values | {0: sums}):
                         self.store_all(self.nest.stores, EACH_ELEMENT)
                 if self.variant.sweeps:
-                    self.fetch_next_block()
+                    self.fetch_next_block(self.addresses)
             done.now = row + stretch
         self.addresses = corner
 
@@ -117,11 +117,12 @@ class _Blocks(Kernel):
             for column in range(0, self.columns, self.width):
                 with self.at_column(column, columns, known := dict(self.values)):
                     self.compute_all(self.per_column)
-                for r, self.addresses in enumerate(rows):
+                for r, addresses in enumerate(rows):
+                    self.addresses = addresses
                     with self.at_column(column, columns, known | {0: made[r, column]}):
                         self.store_all(self.nest.stores, EACH_ELEMENT)
-            for self.addresses in rows * self.variant.sweeps:
-                self.fetch_next_block()
+            for addresses in rows * self.variant.sweeps:
+                self.fetch_next_block(addresses)
         self.addresses = corner
 
     def emit(self) -> ir.Module:
