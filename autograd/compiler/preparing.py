@@ -95,7 +95,7 @@ def _identity(recipe: _Recipe) -> Hashable:
             which = buffer.constant.tobytes()
         else:
             which = numbers.setdefault(buffer, len(numbers))
-        return which, type(buffer), buffer.dtype, buffer.size, x.offset, x.walk
+        return which, type(buffer) is Positions, buffer.dtype, buffer.size, x.offset, x.walk
 
     return tuple([(x.function, *map(of, (x.target, *x.operands)), *x[3:]) for x in recipe.statements])
 

@@ -52,7 +52,7 @@ def _gpt2(torch: Any, rng: np.random.Generator, room: int) -> Task:
             self.blocks, self.norm = nn.ModuleList(Block() for _ in range(LAYERS)), nn.LayerNorm(WIDTH)
 
         def forward(self, token: Any, position: Any, *cache: Any) -> Any:
-            x, longer = self.words(token) + self.places(position), []
+            x, longer = self.words(token) + self.places(position), list[Any]()
             visible = None if self.grows else torch.arange(room) <= position[:, None]
             for i, block in enumerate(self.blocks):
                 x, pair = block(x, position, visible, *cache[2 * i : 2 * i + 2])

@@ -70,8 +70,6 @@ def _plan(algorithms: tuple, geometry: ConvGeometry, dtype: np.dtype, threads: i
 
 def gain_over_direct(x: Shape, w: Shape, geometry: ConvGeometry, dtype: np.dtype) -> float:
     """How many times as fast as a direct convolution the best algorithm is thought to be, for one group."""
-    if len(x) != 4:
-        return 1
     y = _output_shape("conv2d", x, w, geometry, dtype, dtype)
     layouts = (
         Layout.dense(x, CHANNELS_LAST),

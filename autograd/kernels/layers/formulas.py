@@ -15,11 +15,12 @@ from autograd.kernels.gemm.blocking import ceil_div
 from autograd.kernels.gemm.tuning import MAX_DEPTH
 from autograd.kernels.geometry import ConvGeometry
 from autograd.kernels.layers.planning import Layer, tile_for
+from autograd.kernels.vectors.target import lane_count
 
 Shape = tuple[int, ...]
 
 _MOST_ROWS, _MOST_TAPS = 1 << 17, 63  # for the table of rows, in which each tap has a bit
-_FEWEST_COLUMNS = 8
+_FEWEST_COLUMNS, _SHORTEST_RUN = 8, 3
 _THIN = 4  # so few channels are read where they lie, in any order
 _WORTH_A_PASS = 1.25  # another algorithm must gain this much, since nothing is fused with it
 
@@ -94,6 +95,17 @@ def steady_product(x: Any, weight: Any) -> Any:
     return _product(left, weight, table, [0], 1, False).reshape(*x.shape[:-1], -1)
 
 
+def _is_best_done_directly(x: Symbol, weight: Symbol, geometry: ConvGeometry) -> bool:
+    (count, channels, *size), (columns, _, *kernel) = x.shape, weight.shape
+    if channels < _SHORTEST_RUN or len(size) == 1:
+        return channels >= _SHORTEST_RUN
+    # Each slice of a volume's result comes from an image with the channels of all the slices that it sees.
+    count, channels = count * math.prod(size[:-2]), channels * math.prod(kernel[:-2])
+    planes = ConvGeometry(geometry.stride[-2:], geometry.padding[-2:], geometry.dilation[-2:])
+    shapes = (count, channels, *size[-2:]), (columns, channels, *kernel[-2:])
+    return kernels.gain_over_direct(*shapes, planes, x.dtype) <= _WORTH_A_PASS
+
+
 def steady_conv(x: Any, weight: Any, bias: Any, *, geometry: ConvGeometry) -> Any:
     """A convolution for symbols, or NotImplemented."""
     (columns, channels, *kernel), (stride, padding, dilation, groups) = weight.shape, geometry
@@ -105,10 +117,7 @@ def steady_conv(x: Any, weight: Any, bias: Any, *, geometry: ConvGeometry) -> An
     is_depthwise = groups == columns == x.shape[1] and channels == 1
     if not (_suits(x, weight, len(x) * math.prod(size), columns) and (is_depthwise or groups == 1)):
         return NotImplemented
-    if (
-        not is_depthwise
-        and kernels.gain_over_direct(x.shape, weight.shape, geometry, x.dtype) > _WORTH_A_PASS
-    ):
+    if columns < lane_count(x.dtype) or not (is_depthwise or _is_best_done_directly(x, weight, geometry)):
         return NotImplemented
 
     images: Any = np.moveaxis(x, 1, -1)
@@ -117,5 +126,5 @@ def steady_conv(x: Any, weight: Any, bias: Any, *, geometry: ConvGeometry) -> An
     *strides, step = images.place.strides
     table = _table_of_rows(images.shape[:-1], tuple([n * x.itemsize for n in strides]), (*kernel,), geometry)
     taps = [int(np.dot(tap, np.multiply(strides[1:], dilation))) for tap in np.ndindex(*kernel)]
-    out = _product(images, weight.transpose(*range(2, x.ndim), 1, 0), table, taps, step, is_depthwise)
+    out: Any = _product(images, weight.transpose(*range(2, x.ndim), 1, 0), table, taps, step, is_depthwise)
     return np.moveaxis((out if bias is None else out + bias).reshape(len(x), *size, columns), -1, 1)

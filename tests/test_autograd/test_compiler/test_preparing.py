@@ -128,3 +128,15 @@ def test_what_is_kept_is_bounded_by_the_size_of_the_weights():
     wanted = many(x)
     np.testing.assert_allclose(many(x), wanted, atol=0.02)
     assert weight.nbytes <= many._replays[0].kept_bytes <= 10 * weight.nbytes
+
+
+@same_as_plain(replays=3)
+def test_a_weight_in_winograds_domain_follows_its_changes(compile):
+    layer = nn.Conv2d(64, 64, 3, padding=1)
+    infer = compile(layer)
+    with ag.no_grad():
+        for change in lambda w: w.mul_(50), ag.Tensor.round_, lambda w: w[:, :, 0].zero_(), ag.Tensor.normal_:
+            yield infer(ag.randn(1, 64, 40, 40))
+            change(layer.weight.data)
+    if infer is not layer:
+        assert infer.__compiled__._replays[0].kept_bytes > 1.7 * layer.weight.nbytes

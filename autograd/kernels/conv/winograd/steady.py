@@ -35,7 +35,8 @@ def _transformed(w: Any, *, filtering: Filtering, width: int) -> Any:
 @_generated
 def _is_special(w: Any) -> Any:
     """What `repair.py`'s survey finds: whole numbers, or a tap that is zero for one whole channel."""
-    return (np.all(w == np.rint(w)) | np.any(np.all(w == 0, 1)) | np.any(np.all(w == 0, 2)))[None]
+    found: Any = np.all(w == np.rint(w)) | np.any(np.all(w == 0, 1)) | np.any(np.all(w == 0, 2))
+    return found[None]
 
 
 @_generated

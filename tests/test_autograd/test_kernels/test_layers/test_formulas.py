@@ -37,7 +37,7 @@ def convolved(x, weight, stride, padding, dilation):
 def test_random_convolutions_with_all_that_follows_them(seed):
     rng = np.random.default_rng(seed)
     ndim, is_depthwise, outputs = seed % 3 + 1, seed % 4 == 0, int(rng.choice([56, 64, 120]))
-    inputs = outputs if is_depthwise else int(rng.choice([1, 3, 20, 300 if ndim < 3 else 5]))
+    inputs = outputs if is_depthwise else int(rng.choice([3, 4, 20, 300 if ndim < 3 else 5]))
     kernel, stride, padding, dilation = (
         rng.integers(low, high, ndim).tolist() for low, high in [(1, 4), (1, 3), (0, 4), (1, 3)]
     )
