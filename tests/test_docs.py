@@ -35,3 +35,10 @@ def test_the_architecture_quotes_real_code():
     page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
     quotes = re.findall(r"^```py\n(.*?)^```", page, re.DOTALL | re.MULTILINE)
     assert quotes and [quote for quote in quotes if quote not in source] == []
+
+
+def test_the_architecture_names_every_folder():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    packages = [ROOT / name for name in ("autograd", "nn", "numbagrad", "optim")]
+    folders = {file.parent for package in packages for file in package.glob("**/__init__.py")}
+    assert [x for x in folders if f"{x.name}/" not in page and "packages" not in x.parts] == []
