@@ -16,7 +16,7 @@ from autograd.kernels.dispatch import SMALL, Dispatcher, Plan
 from autograd.kernels.geometry import matmul_is_small
 from autograd.kernels.runtime.threads import core_cache_bytes
 
-_MANY_ROWS, _WIDE = 128, 32
+_MANY_ROWS, _WIDE, _LARGE_WEIGHT = 128, 32, 1 << 16
 _SHARE_OF_CACHE = 0.6
 _LONGEST_SUM = 1024  # that a generated kernel rounds well enough: it does not sum in blocks
 
@@ -103,7 +103,10 @@ def _stays_in_cache(y: np.ndarray) -> bool:
 
 
 def _product_formula(x: Any, y: Any) -> Any:
-    return np.matmul(x, y) if _stays_in_cache(y) else kernels.steady_product(x, y)
+    """With few rows a weight is read about once, and the other layers' weights then evict it."""
+    is_streamed = y.size >= _LARGE_WEIGHT and x.size < _MANY_ROWS * x.shape[-1]
+    packed = kernels.steady_product(x, y) if is_streamed or not _stays_in_cache(y) else NotImplemented
+    return np.matmul(x, y) if packed is NotImplemented and _stays_in_cache(y) else packed
 
 
 _in_place = Dispatcher(lambda x, y, bias=None: x @ y if bias is None else x @ y + bias)

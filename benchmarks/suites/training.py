@@ -58,6 +58,7 @@ def models(options: argparse.Namespace) -> Iterator[Case]:
         flops=networks.forward_flops(one_image.layers, one_image.input_shape),
         measures_memory=True,
         rated=OUR_SIDES,
+        group="inference",
         goals=[*AS_FAST_AS_PYTORCH, _NO_SLOWER_COMPILED],
     )
 

@@ -84,7 +84,7 @@ class Layer(NamedTuple):
         nest = Nest(len(build.counts), 0, False, False, tile.vectors, streams, tuple(build.steps), stores)
         same = [i for x, i in build.streams.items() if not any(strides_along(x.walk, build.counts)[:-1])]
         work = group.size * depth * max(1, 8 // rows)  # few rows wait for the weight's memory
-        each = ceil_div(items, min(items, build.tasks() + work // TASK_WORK))
+        each = ceil_div(items, min(items, build.tasks() + 3 * work // TASK_WORK))
         steps = (1, blocks) if by_panels else (panels, 1)
         job = Job(address_of(emit_layer_sums, tile), rows, blocks, panels, *steps, panel_bytes, lead, share)
         words = [each, items, block, *build.counts, *build.words(locate, False, 0), *job]

@@ -13,13 +13,15 @@ def never_winograd(monkeypatch):
     monkeypatch.setattr(kernels, "gain_over_direct", lambda *problem: 1)
 
 
-def replayed(function, x, kinds=("product",)):
+def replayed(function, x, is_last=True):
     compiled = ag.compile(function, fullgraph=True)
     with ag.no_grad():
-        compiled(ag.zeros_like(x))
-        result = compiled(x)
+        values = x.clone()
+        compiled(x.zero_())
+        result = compiled(x.copy_(values))
     assert compiled._hits == 1
-    assert tuple(kernel.kind for kernel in compiled.listings()[0].kernels)[-len(kinds) :] == kinds
+    assert "product" in [kernel.kind for kernel in compiled.listings()[0].kernels]
+    assert not is_last or compiled.listings()[0].kernels[-1].kind == "product"
     return result.numpy()
 
 
@@ -72,3 +74,14 @@ def test_a_large_linear_layer_and_its_residual_are_one_kernel(shape, dtype):
     got = replayed(lambda x: F.linear(turned(x), w) + x.flatten()[:250], ag.tensor(x))
     wanted = turned(x) @ weight.T.astype(float) + x.ravel()[:250]
     np.testing.assert_allclose(got, wanted, atol=1000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize(("side", "groups"), [(1, 1), (6, 1), (90, 1), (90, 64)])
+def test_a_convolution_may_write_into_a_larger_result_with_an_operand_for_each_image(side, groups):
+    x, shift = ag.randn(2, side, side, 64).permute(0, 3, 1, 2), ag.randn(2, 64, 1, 1)
+    weight = ag.randn(64, 64 // groups, 3, 3)
+
+    def layer(x):
+        return F.pad(F.conv2d(x, weight, padding=1, groups=groups) + shift, (1, 2, 0, 1))
+
+    np.testing.assert_allclose(replayed(layer, x, is_last=False), layer(x).numpy(), atol=3e-4)
