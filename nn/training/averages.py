@@ -95,8 +95,8 @@ def _factor_on(term: Term, loss: ag.Tensor) -> ag.Tensor | None:
     return ag.grad(loss, term.value, retain_graph=True, materialize_grads=True)[0]
 
 
-def interpret(heard: Heard, targets: Any, examples: int) -> BatchLoss:
-    """Split a loss into its parts."""
+def interpret(heard: Heard, targets: Any, examples: int, was_sum: bool = False) -> BatchLoss:
+    """Split a loss into its parts. With one example a sum looks like a mean, unless it `was_sum` before."""
     value, terms = heard.value, heard.terms
     classes = [term.classes for term in terms if term.classes]
 
@@ -111,11 +111,11 @@ def interpret(heard: Heard, targets: Any, examples: int) -> BatchLoss:
     if math.isnan(value.item()) and _all_are_ignored(terms, targets):
         return whole(value, 0)  # it divided by its own count of the targets
     parts = [_part_of(value, *pair) for pair in zip(terms, heard.factors, strict=True)]
-    if examples > 1 and all(term.is_sum for term in terms):
+    if terms and all(term.is_sum for term in terms):
         undivided = [
             part.weight == 1 and float(term.count) > 1 for part, term in zip(parts, terms, strict=True)
         ]
-        if any(undivided):
+        if any(undivided) if examples > 1 else was_sum:
             return whole(value, examples, is_sum=True)
     rest = value - sum(part.mean for part in parts if part.mean is not None)
     return BatchLoss(value, [Part(rest, examples), *parts], False, classes)
@@ -196,7 +196,7 @@ class Average:
 
     def value(self) -> float:
         """The same, but a sum stays one."""
-        if not self._is_sum:
+        if not self.is_sum:
             return self.mean()
         return sum(
             total if is_sum else total / weight * table[0][1]  # with one example, a sum passes for a mean
@@ -206,12 +206,13 @@ class Average:
         )
 
     @property
-    def _is_sum(self) -> bool:
+    def is_sum(self) -> bool:
+        """Whether the loss adds up its targets, and does not average them."""
         return any(is_sum for _, is_sum in self.tables)
 
     def shares(self, loss: BatchLoss) -> list[ag.Tensor]:
         """What each part of one of the batches adds to `value`."""
-        if self._is_sum:
+        if self.is_sum:
             return [loss.value]
         table = self.tables[_kind(loss)]
         return [

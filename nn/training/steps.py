@@ -49,14 +49,15 @@ class Steps:
     ) -> None:
         self._optimizer, self._notes = optimizer, notes
         self._first_compiled = _first_compiled_step(model, compile)
-        self._plain: Callable[..., Any] = _Step(model, optimizer, loss).step
+        of_loss = notes.setdefault("loss", {}) if parallel.world_size() > 1 else None
+        self._plain: Callable[..., Any] = _Step(model, optimizer, loss, of_loss).step
         self._step = self._compiled = self._plain
         learnt, quiet = notes.setdefault("compiler", {}), not compile
         if parallel.world_size() == 1:
             self._compiled = self._steady = Steady(self._plain, learnt, quiet)
         else:  # ranks exchange their losses and their gradients in the middle of a step
             self._steady = Steady(model, learnt, quiet)
-            self._compiled = _Step(self._steady, optimizer, loss).step
+            self._compiled = _Step(self._steady, optimizer, loss, of_loss).step
         notes.setdefault("steps", 0)
 
     def begin_epoch(self, batches: Iterable) -> None:
@@ -87,10 +88,16 @@ def _first_compiled_step(model: nn.Module, compile: bool | None) -> float:
 
 
 class _Step:
-    """All that a compiled step can reach."""
+    """All that a compiled step can reach. Ranks keep in `of_loss` whether to add up their gradients."""
 
-    def __init__(self, model: Callable[..., Any], optimizer: optim.Optimizer, loss: Loss) -> None:
-        self.model, self.optimizer, self.loss = model, optimizer, loss
+    def __init__(
+        self,
+        model: Callable[..., Any],
+        optimizer: optim.Optimizer,
+        loss: Loss,
+        of_loss: dict[str, bool] | None,
+    ) -> None:
+        self.model, self.optimizer, self.loss, self.of_loss = model, optimizer, loss, of_loss
 
     def step(self, inputs: list, targets: Any) -> Heard | tuple[Average, Average]:
         """A program cannot compute a score, which is in Python's numbers. It gives what that is made of."""
@@ -105,7 +112,9 @@ class _Step:
                 seen.append(heard.detached())
                 return heard.value.detach().reshape(()).double()
             refuse("its loss is not finite, or has no targets")
-            whole, share, own = _judge(heard, inputs, targets)
+            whole, share, own = _judge(heard, inputs, targets, bool(self.of_loss and self.of_loss["is_sum"]))
+            if self.of_loss is not None and whole.has_targets:
+                self.of_loss["is_sum"] = whole.is_sum
             seen.append((whole, share))
             if whole.has_targets:  # otherwise there are no gradients, and the optimizer moves nothing
                 (own[0].value if parallel.world_size() == 1 else _own_share(whole, own, outputs)).backward()
@@ -115,8 +124,10 @@ class _Step:
         return seen[0]
 
 
-def _judge(heard: Heard | None, inputs: list, targets: Any) -> tuple[Average, Average, list[BatchLoss]]:
-    own = [interpret(heard, targets, count_examples(inputs, targets))] if heard else []
+def _judge(
+    heard: Heard | None, inputs: list, targets: Any, was_sum: bool = False
+) -> tuple[Average, Average, list[BatchLoss]]:
+    own = [interpret(heard, targets, count_examples(inputs, targets), was_sum)] if heard else []
     whole = (share := Average(own)).over_ranks()
     if not math.isfinite(value := whole.value()):
         raise Diverged(f"the loss became {value}")

@@ -95,7 +95,7 @@ def check_fit_weighs_each_rank_by_the_targets_that_count():
     assert_fits_as_one_process(whole, weighted)
     assert_fits_as_one_process(whole, lambda x, y: 2 * weighted(x, y) + (x**2).mean())
     assert_fits_as_one_process(whole, nn.CrossEntropyLoss(reduction="sum"))
-    assert_fits_as_one_process(whole[:3], lambda x, y: F.mse_loss(x, 0 * x, reduction="sum") + x.tanh().sum())
+    assert_fits_as_one_process(whole, lambda x, y: F.mse_loss(x, 0 * x, reduction="sum") + x.tanh().sum())
     assert nn.training.confusion_matrix(conv_net(0), [] if rank() else whole).sum(1).tolist() == [4, 3, 2]
 
 
