@@ -146,7 +146,10 @@ def move_dim(x: Any, source: int, destination: int) -> Any:
 
 
 def _sum(x: np.ndarray, *, dims: tuple[int, ...], keepdim: bool = False) -> np.ndarray:
-    dtype = None if x.dtype.kind in "fc" else np.int64
+    if x.dtype.kind == "c":  # it has no kernel to keep a long sum from drifting, but its parts do
+        pairs = total(np.asarray(x)[..., None].view(x.real.dtype), dims=dims, keepdim=keepdim)
+        return np.ascontiguousarray(pairs).view(x.dtype)[..., 0]
+    dtype = None if x.dtype.kind == "f" else np.int64
     return np.add.reduce(x, dims, dtype, None, keepdim)  # type: ignore[call-overload]
 
 

@@ -87,9 +87,13 @@ def moments(x: Any, dims: Dims) -> tuple[Any, Any]:
 
 
 def deviations(x: Any, dims: Dims) -> Any:
-    """`x` less its mean. The second subtraction removes the first mean's rounding error."""
-    rough = mean(x, dims=dims, keepdim=True)
-    return x - rough - mean(x - rough, dims=dims, keepdim=True)
+    """`x` less its mean, which is taken in float64. For float64, a second one removes its rounding error."""
+    if x.dtype != float64:
+        wide = cast(x, dtype=float64)
+        return cast(wide - mean(wide, dims=dims, keepdim=True), dtype=x.dtype)
+    unit = 2.0 ** count(x.shape, dims).bit_length()  # a sum in these units is finite, and no less exact
+    rough = mean(x * (1 / unit), dims=dims, keepdim=True) * unit
+    return x - rough - mean((x - rough) * (1 / unit), dims=dims, keepdim=True) * unit
 
 
 def _freedom(shape: Sequence[int], dims: Dims, correction: float) -> float:

@@ -232,3 +232,26 @@ def test_a_complex_layer():
     assert layer.double().weight.dtype == ag.complex64
     assert layer.to(ag.complex128)(numbers(4, 3)).dtype == ag.complex128
     assert nn.Linear(3, 2).to(ag.complex64).bias.dtype == ag.complex64
+
+
+def one_place(length):
+    return ag.zeros(length, dtype=ag.int64)
+
+
+COMPLEX_SUMS = {
+    "sum": lambda z: z.sum(0),
+    "mean": lambda z: z.mean(0) * len(z),
+    "compiled": lambda z: [total(z) for total in [ag.compile(lambda z: z.sum(0))] * 3][-1],
+    "cumsum": lambda z: z.cumsum(0)[-1],
+    "index_add": lambda z: z.new_zeros(1, 3).index_add(0, one_place(len(z)), z),
+    "a broadcast's gradient": lambda z: ag.grad((w := z[0].clone().requires_grad_()).expand(z.shape), w, z)[
+        0
+    ],
+    "indexing's": lambda z: ag.grad((w := z[:1].clone().requires_grad_())[one_place(len(z))], w, z)[0],
+}
+
+
+@pytest.mark.parametrize("name", COMPLEX_SUMS)
+def test_many_complex_terms(name):
+    found = COMPLEX_SUMS[name](ag.full((200_000, 3), 0.1 - 0.2j))
+    assert found.flatten().tolist() == pytest.approx([20_000 - 40_000j] * 3, rel=1e-6)

@@ -57,6 +57,13 @@ def test_two_million_terms(name):
     assert SUMS[name]().flatten()[0].item() == pytest.approx(2000, rel=1e-6)
 
 
+@pytest.mark.parametrize(("dtype", "large"), [(ag.float32, 1e37), (ag.float64, 1e307)])
+def test_a_spread_does_not_need_the_sum_to_fit(dtype, large):
+    assert ag.full((600,), large, dtype=dtype).std().item() == 0
+    x = ag.tensor([large, large / 2] * 300, dtype=dtype)
+    assert x.std(correction=0).item() == pytest.approx(large / 4)
+
+
 def slopes(function, factors, dtype, **options):
     x = ag.tensor(factors, dtype=dtype, requires_grad=True)
     return ag.grad(function(x).sum(), x, **options)[0].tolist()
