@@ -58,6 +58,8 @@ def number_of(x: Any) -> Any:
         return float(x)  # type: ignore[arg-type]
     if isinstance(x, TensorBase) and x.dtype.kind == "c":
         return complex(x)  # type: ignore[call-overload]
+    if isinstance(x, (str, bytes)) or x is None:  # which NumPy would turn into numbers
+        raise TypeError(f"expected a number, not {x!r}")
     return x.item() if hasattr(x, "item") else x
 
 

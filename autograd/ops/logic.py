@@ -26,10 +26,20 @@ isnan = elementwise("isnan", np.isnan)
 isinf = elementwise("isinf", np.isinf)
 isfinite = elementwise("isfinite", np.isfinite)
 
-logical_and = elementwise("logical_and", np.logical_and)
-logical_or = elementwise("logical_or", np.logical_or)
-logical_xor = elementwise("logical_xor", np.logical_xor)
-logical_not = elementwise("logical_not", np.logical_not)
+
+def _on_truths(ufunc: np.ufunc) -> Op:
+    def forward(*operands: np.ndarray) -> np.ndarray:
+        if any(x is None for x in operands):  # NumPy would give an array of objects
+            raise TypeError("it takes tensors or numbers, not None")
+        return ufunc(*operands)
+
+    return elementwise(ufunc.__name__, forward, inputs=("x", "y")[: ufunc.nin])
+
+
+logical_and = _on_truths(np.logical_and)
+logical_or = _on_truths(np.logical_or)
+logical_xor = _on_truths(np.logical_xor)
+logical_not = _on_truths(np.logical_not)
 
 
 def _on_bits(name: str, ufunc: np.ufunc) -> Op:

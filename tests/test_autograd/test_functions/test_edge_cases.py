@@ -221,3 +221,15 @@ def test_any_equation_is_numpys_einsum(data):
     rng = np.random.default_rng(0)
     operands = [rng.integers(-3, 4, [sizes[letter] for letter in text]).astype(float) for text in inputs]
     assert ag.einsum(equation, *operands).tolist() == np.einsum(equation, *operands).tolist()
+
+
+@pytest.mark.parametrize("function", [ag.logical_and, ag.logical_or, ag.logical_xor])
+def test_none_is_no_truth_value(function):
+    with pytest.raises(RuntimeError, match=f"{function.__name__}.*not None"):
+        function(ag.ones(2), None)
+
+
+@pytest.mark.parametrize("value", [None, "3"])
+def test_only_a_number_fills_a_tensor(value):
+    with pytest.raises(TypeError, match="expected a number"):
+        ag.full((2,), value)
