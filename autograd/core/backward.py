@@ -180,7 +180,12 @@ class Backward:
         return self.first_uses.get(leaf, 0)
 
     def _pass_marks(
-        self, node: Node, saved: Any, mark: Mark | None, parents: Sequence[Vertex], parts: Sequence[Gradient]
+        self,
+        node: Node,
+        saved: dict[str, Any],
+        mark: Mark | None,
+        parents: Sequence[Vertex],
+        parts: Sequence[Gradient],
     ) -> None:
         op = node.op
         marked = op.selects or (mark is not None and (op.applies_marks or op.kind is Kind.MOVES))

@@ -13,7 +13,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:
+    from autograd._tensor import Tensor
     from autograd.core.op import Op
+    from autograd.core.tensor_base import Memory
 
 next_number = itertools.count(1).__next__
 
@@ -57,7 +59,7 @@ class Node:
         op: Op | None,
         parents: tuple[Any, ...],
         saved: dict[str, Any],
-        checks: list[tuple[Any, int]] | None,
+        checks: list[tuple[Memory, int]] | None,
         shape: tuple[int, ...],
         dtype: np.dtype,
     ) -> None:
@@ -72,7 +74,7 @@ class Node:
         self.listeners: tuple[Listener, ...] = ()
 
     @property
-    def variable(self) -> Any:
+    def variable(self) -> Tensor | None:
         """A leaf's tensor, or None if nothing else keeps it alive."""
         if self.op is not None:
             raise AttributeError(f"{self.name()} is not a leaf, so it has no variable")

@@ -21,7 +21,7 @@ from autograd.core.modes import quiet, state
 from autograd.core.node import Node
 from autograd.core.operands import highest_level, prepare, ready_arrays
 from autograd.core.rules import Rule
-from autograd.core.tensor_base import TensorBase, ValueBase, copied, wrap
+from autograd.core.tensor_base import Memory, TensorBase, ValueBase, copied, wrap
 from autograd.core.unrolling import unrolled
 from autograd.core.views.links import link_view
 from autograd.core.views.strides import follow_operands
@@ -44,6 +44,7 @@ class Kind(enum.Enum):
     GENERAL = "anything else"
 
 
+_Keep = Callable[[TensorBase], object]  # what a node saves of a tensor
 _TRACKED = (TensorBase, ValueBase)
 # What `forward` takes as it is. An elementwise op takes numbers too.
 _ARRAY_TYPES = frozenset({np.ndarray, type(None)})
@@ -231,7 +232,7 @@ class Op:
         outputs: Sequence[Any],
         parents: tuple[Any, ...],
         settings: dict[str, Any],
-        keep: Callable[[Any], Any],
+        keep: _Keep,
     ) -> Node | None:
         """The node for one use of the op, holding what the wanted rules need; None if none is wanted."""
         if self.constants:
@@ -249,7 +250,7 @@ class Op:
             return None
 
         saved: dict[str, Any] = {}
-        checks: list[tuple[Any, int]] = []
+        checks: list[tuple[Memory, int]] = []
         for name, source, place in self._needs.get(wanted) or self.needs(wanted):
             if source == "setting":
                 saved[name] = settings[name] if name in settings else self.defaults[name]
@@ -323,7 +324,9 @@ def _keep_array(tensor: TensorBase) -> np.ndarray:
     return copied(tensor._data) if tensor._memory.borrowed else tensor._data
 
 
-def _save_each(tensors: Sequence[Any], source: str, keep: Any, checks: list[tuple[Any, int]]) -> tuple:
+def _save_each(
+    tensors: Sequence[TensorBase], source: str, keep: _Keep, checks: list[tuple[Memory, int]]
+) -> tuple[object, ...]:
     if source == "shape":
         return tuple([x.shape for x in tensors])
     checks += [(x._memory, x._memory.version) for x in tensors]
@@ -334,7 +337,7 @@ def _save_each(tensors: Sequence[Any], source: str, keep: Any, checks: list[tupl
 output = Op("output", lambda x, *, position: x, lambda grad, position: {position: grad})
 
 
-def output_node(node: Node, position: int, value: Any) -> Node | None:
+def output_node(node: Node, position: int, value: TensorBase) -> Node | None:
     """A node for one output of an op that has several differentiable ones."""
     if value.dtype.kind not in "fc":
         return None

@@ -30,7 +30,8 @@ class Memory:
     version = 0  # the writes that spoil a saved value: all but those through `.data`
     shared = False  # something other than a view sees the block, so a write must land in this very block
     exported = False  # NumPy code holds the block, so it must stay where it is
-    holders: Any = None  # the tensors that would have to move with a block that is not in C order, by id
+    # The tensors that would have to move with a block that is not in C order, by id.
+    holders: weakref.WeakValueDictionary[int, TensorBase] | None = None
     left_by: Any = None  # what each tensor was before `.data =` moved it to another block, by id
     borrowed = False  # its owner may change it unseen, so backward must keep a copy
 
@@ -47,7 +48,7 @@ class View(NamedTuple):
     last_step: Step
     writes_seen: int
     rearrangements_seen: int
-    base_node: Any  # the base's place in the graph, which the view's own node comes from
+    base_node: Node | ValueBase | None  # the base's place in the graph, which the view's own node comes from
 
     def steps(self) -> list[Step]:
         """The steps, from the base on."""
@@ -92,7 +93,7 @@ class TensorBase:
     _grad: Any = None
     _unchecked = False  # made by `.data`
     _retains_grad = False
-    _detached_from: Any = None  # a weak reference, if `detach` had to copy a box
+    _detached_from: weakref.ref[TensorBase] | None = None  # if `detach` had to copy a box
     _rearranged: tuple[Any, ...] = ()  # the inverse of each `t_()` and the like, for views from before it
     _reordered = False  # in PyTorch its dimensions might not lie in C order; see `views/strides.py`
     _strides: tuple[int, ...] | None = None  # of a base that is reordered
@@ -188,14 +189,14 @@ def wrap(data: Any, node: Any = None, memory: Memory | None = None, level: Any =
     return tensor
 
 
-def array_of_number(number: Any, dtype: np.dtype) -> np.ndarray:
+def array_of_number(number: object, dtype: np.dtype) -> np.ndarray:
     """A number as an array. In a call that is being compiled, the number may vary."""
     if tapes and (tape := current_tape()):
         return tape.array_of_number(number, dtype)
     return np.array(number, dtype)
 
 
-def borrow(array: np.ndarray, node: Any = None) -> Tensor:
+def borrow(array: np.ndarray, node: Node | None = None) -> Tensor:
     """A tensor around an array that someone else may change."""
     tensor = wrap(array, node)
     tensor._memory.shared = tensor._memory.exported = tensor._memory.borrowed = True
@@ -212,7 +213,7 @@ def as_tensor(data: Any) -> Tensor:
     return borrow(to_array(data))
 
 
-def is_sparse(x: Any) -> bool:
+def is_sparse(x: object) -> bool:
     """Whether it is a tensor of any sparse layout. Such a one is a box: see `autograd/sparse/tensor.py`."""
     return isinstance(x, TensorBase) and hasattr(x._level, "coordinates")
 
@@ -398,7 +399,7 @@ class RetainGrad(Listener):
             tensor._grad = grad.clone() if tensor._grad is None else tensor._grad + grad
 
 
-def set_node(tensor: TensorBase, node: Any) -> None:
+def set_node(tensor: TensorBase, node: Node | None) -> None:
     """Move a tensor to another place in the graph. A wish to retain its gradient moves with it."""
     if tensor._retains_grad and node is not None and node is not tensor._node:
         node.listeners += (RetainGrad(tensor),)

@@ -40,7 +40,9 @@ def apply(*inputs, **settings):
     try:
         {results} = {computing}
     except (ValueError, IndexError, TypeError) as error:
-        raise op.explain(error, present({tensors})) from None{wrapping}{tracking}
+        raise op.explain(error, present({tensors})) from None
+    if type(a{first}) is tuple:  # of outputs that the record does not name
+        return general(op, *inputs, **settings){wrapping}{tracking}
     return {returned}
 """
 _READ = """
@@ -105,6 +107,7 @@ def apply_source(op: Op, count: int = 0) -> str:
         is_unusual=" or ".join(is_unusual) or "False",
         results=_listed("a{}", outputs),
         computing=computing,
+        first=outputs[0],
         wrapping="".join(_WRAP.format(i=i, memory="x0._memory" if op.view else None) for i in outputs),
         tracking=_tracking(op, inputs, promoted) if op.differentiable and promoted else "",
         returned=returned,
@@ -162,7 +165,7 @@ def _present(*tensors: TensorBase) -> list[TensorBase]:
     return [x for x in tensors if x is not _ABSENT]
 
 
-def _plain_tensor(x: Any, peers: Sequence[object]) -> TensorBase | None:
+def _plain_tensor(x: object, peers: Sequence[object]) -> TensorBase | None:
     """An input as an up-to-date tensor outside any transform, or None. A number takes its peers' dtype."""
     if type(x) is float or type(x) is int:
         for peer in peers:

@@ -114,3 +114,14 @@ def test_one_pixel_reaches_as_many_outputs_as_there_are_taps(
         function(tensor(x), tensor(rng.standard_normal(w_shape)), **options).numpy().any((0, 1)).sum()
         == reached
     )
+
+
+def test_compiled_inference_keeps_zeros_and_signs_when_the_weights_turn_whole(rng):
+    layer = nn.Conv2d(64, 64, 3, padding=1, bias=False).eval().requires_grad_(False)
+    infer, x = ag.compile(layer, fullgraph=True), np.zeros(X, np.float32)
+    x[..., 3:8, 3:8] = rng.integers(-2, 3, (64, 5, 5))
+    windows = np.lib.stride_tricks.sliding_window_view(np.pad(x[0], [(0,), (1,), (1,)]), (3, 3), (1, 2))
+    for w in rng.normal(size=W), rng.normal(size=W), rng.integers(-1, 2, W), rng.normal(size=W):
+        layer.weight.copy_(ag.tensor(w))
+        exact = np.tensordot(layer.weight.double().numpy(), windows, ([1, 2, 3], [0, 3, 4]))
+        assert np.array_equal(infer(ag.tensor(x))[0].sign().numpy(), np.sign(exact))
