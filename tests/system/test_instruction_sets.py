@@ -14,9 +14,8 @@ from autograd.kernels.vectors import target
 ROOT = Path(__file__).parents[2]
 HOST = binding.get_host_cpu_features()
 FOLDER = "tests/test_autograd/test_kernels"
-# The first four are not about vectors. The last compiles for too long, and shares its code with the others.
-LEFT_OUT = [f"{FOLDER}/test_{name}.py" for name in ("buffers", "cache", "interrupts", "threads")]
-LEFT_OUT += [f"{FOLDER}/test_linalg.py::test_solve_and_inverse"]
+# The first is not about vectors. The last compiles for too long, and shares its code with the others.
+LEFT_OUT = [f"{FOLDER}/test_runtime", f"{FOLDER}/test_linalg.py::test_solve_and_inverse"]
 
 AVX2 = "x86-64-v3", "+avx,+avx2,+fma"
 # The bytes of a vector, the number of registers, and LLVM's name and features of the CPU to compile for.
