@@ -42,8 +42,10 @@ bench: .venv/.bench
 	$(BIN)/pip install -q -e ".[dev]"
 	touch $@
 
+# torchvision lies apart: its build may not match PyTorch's, and then transformers would fail to import.
 .venv/.peer: .venv/.dev
-	$(BIN)/pip install -q onnxruntime torch==2.13.0 torchvision==0.28.0
+	$(BIN)/pip install -q onnxruntime torch==2.13.0
+	$(BIN)/pip install -q --no-deps --upgrade --target .venv/apart torchvision==0.28.0
 	touch $@
 
 .venv/.system: .venv/.peer

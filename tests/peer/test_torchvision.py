@@ -1,6 +1,7 @@
 """The colour changes and warps, against torchvision's own."""
 
 import importlib
+import importlib.machinery
 import importlib.util
 import inspect
 import sys
@@ -17,7 +18,8 @@ from nn.data import transforms
 @pytest.fixture(scope="module")
 def theirs():
     """Only its transforms are loaded: they are Python, and so need no build that matches PyTorch's."""
-    spec = importlib.util.find_spec("torchvision") or pytest.skip("torchvision is not installed")
+    spec = importlib.machinery.PathFinder.find_spec("torchvision", [f"{sys.prefix}/apart", *sys.path])
+    spec = spec or pytest.skip("torchvision is not installed")
     sys.modules.setdefault("torchvision", importlib.util.module_from_spec(spec))
     return importlib.import_module("torchvision.transforms")
 
