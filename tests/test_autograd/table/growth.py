@@ -139,7 +139,7 @@ def trials(row, elements, seed):
     found = []
     for sample in samples:
         found.append(Trial(row, sample, "contiguous"))
-        if _first_matrix(sample) is not None:
+        if row.transposes and _first_matrix(sample) is not None:
             found.append(Trial(row, sample, "transposed"))
         if (row.elementwise or row.broadcasts) and len(sample.slots) > 1:
             found.append(Trial(row, _broadcast(sample, rng), "broadcast"))

@@ -141,6 +141,7 @@ class Row:
     vmap: bool = True  # False if the result's shape depends on values
     timed: Sequence[Callable] = ()  # from lengths to a sample, if the shapes are coupled: see growth.py
     broadcasts: bool = False  # whether its last operand may be one row or column; elementwise rows' may
+    transposes: bool = True  # False if PyTorch refuses a transposed operand, so that there is nothing to time
 
     def function(self, library, by_name=False):
         if self.call and not by_name:

@@ -375,5 +375,6 @@ ROWS = [
         np.kron,
         [S(T(2, 3), T(3, 2)), S(T(2), T(2, 1, 3)), S(T(), T()), S(T(0, 2), T(2, 2)), S(INTEGERS, INTEGERS)],
         timed=[lambda a, b, c, d: S(T(a, b), T(c, d))],
+        transposes=False,
     ),
 ]
