@@ -21,7 +21,7 @@ class Fused(Op):
         definition: the op written with other ops, with named positional inputs and keyword-only settings.
         backward: `backward(grad, wanted, *needs)` gives the inputs' gradients. It is not differentiated
             again, so it may use by-products. If several outputs have gradients, it must do all its computing
-            through ops and dispatchers.
+            through ops and dispatchers. A float that a plan builds in must be keyword-only.
         reference: the op on arrays, if that is not the definition. It then has no generated kernels.
         options: as for `Op`. NumPy would need many calls, so by default the smallest arrays get kernels too.
     """
@@ -49,14 +49,14 @@ class Fused(Op):
     def backward_kernels(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
         """`backward`, as one call that a tape can see. It would not see into a dict of several gradients."""
         backward = self._kernel.function if type(grad) is dict else self._backward
-        return backward(grad, tuple(x is not None for x in parents), *self._kernel.pick(saved))
+        return self._kernel.call(backward, saved, grad, tuple(x is not None for x in parents))
 
     def contributions(self, grad: Any, saved: dict[str, Any], parents: Sequence[Any]) -> Sequence[Any]:
         wanted = tuple([parent is not None for parent in parents])
         inputs = [saved[name] for name in self.inputs]
         given = grad if type(grad) is dict else {0: grad}
         if not any(isinstance(x, TensorBase) for x in (*given.values(), *inputs)):
-            return self._kernel.function(grad, wanted, *self._kernel.pick(saved))
+            return self._kernel.call(self._kernel.function, saved, grad, wanted)
 
         def define(*varied: Any) -> list[Any]:
             each = iter(varied)

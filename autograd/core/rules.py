@@ -18,10 +18,18 @@ class Rule:
         parameters = list(inspect.signature(spelt).parameters.values())[given:]
         self.needs = tuple([parameter.name for parameter in parameters] if needs is None else needs)
         self.optional = {parameter.name for parameter in parameters if parameter.default is None}
+        self.keywords = [x.name for x in parameters if x.kind is x.KEYWORD_ONLY]
 
     def pick(self, saved: dict[str, Any]) -> list[Any]:
         """What it needs, in order."""
         return [*map(saved.__getitem__, self.needs)]
+
+    def call(self, function: Callable[..., Any], saved: dict[str, Any], *given: Any) -> Any:
+        """Call the rule or its stand-in. Keyword-only needs go by name: to a dispatcher, as settings."""
+        if not self.keywords:
+            return function(*given, *self.pick(saved))
+        operands = self.pick(saved)[: -len(self.keywords)]
+        return function(*given, *operands, **{name: saved[name] for name in self.keywords})
 
     def run(self, grad: Any, saved: dict[str, Any]) -> Any:
         """The rule of one input, on a node's saved values."""

@@ -128,7 +128,8 @@ class Dispatcher:
         if any(type(x) is ndarray and x.dtype.kind == "c" for x in operands):
             return self.complex_planner and self.complex_planner(*operands, **settings)
         if self.planner:
-            return self.planner(*operands, **settings)
+            # The plan will serve other floats too. One that builds this one in is wrong from its first call.
+            return self.planner(*[np.nan if type(x) is float else x for x in operands], **settings)
         program = self._generate(operands, settings)
         if program is not None and program.assumptions:
             return _Cases(program, lambda others: self._generate(others, settings))

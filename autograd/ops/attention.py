@@ -160,6 +160,7 @@ def _backward(
     out: Any,
     peak: Any,
     share: Any,
+    *,
     scale: float,
     causal: bool,
 ) -> list[Any]:

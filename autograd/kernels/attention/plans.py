@@ -134,9 +134,11 @@ def _sum_of_parts(x: Array, *, parts: int) -> Array:
     return np.add.reduce(x.reshape(*x.shape[:-2], parts, -1, x.shape[-1]), -3)
 
 
-def plan_attention_grad(grad: Array, wanted: tuple[bool, ...], *saved: Any) -> Plan | None:
+def plan_attention_grad(
+    grad: Array, wanted: tuple[bool, ...], *saved: Any, scale: float, causal: bool
+) -> Plan | None:
     """The plan of its gradients. The engine sums those of the inputs that broadcast."""
-    *inputs, out, peak, share, scale, causal = saved
+    *inputs, out, peak, share = saved
     if not _suit_kernels(grad, *inputs[:4]):
         return None
     attention, (q, k, v) = _Attention(inputs, scale, causal), inputs[:3]
@@ -160,7 +162,7 @@ def plan_attention_grad(grad: Array, wanted: tuple[bool, ...], *saved: Any) -> P
     run = attention.kernel(blocks.emit_attention_grad, layouts, parts, blocks.room(features, values), group)
 
     def differentiate(grad: Array, _: Any, *saved: Any) -> list[Array | None]:
-        *inputs, out, peak, share, _, _ = saved
+        *inputs, out, peak, share = saved
         peak, share = again(*inputs)[1:3] if again else (peak, share)
         to_q, *others = [x.new() for x in results]
         to_bias = buffers.zeros(scores.shape, grad.dtype) if wanted[3] else None

@@ -5,6 +5,8 @@ from unittest import mock
 import numpy as np
 import pytest
 
+import autograd as ag
+import nn.functional as F
 from autograd.kernels.attention import plans
 from autograd.ops.attention import attention
 from autograd.ops.draws import dropout
@@ -73,15 +75,27 @@ def test_random_problems(dtype, kind, drops):
             inputs = q, k, v, bias, sees, *((SEED, P) if drops else (None, None))
             settings = {"scale": features**-0.5, "causal": causal}
             out, peak, share, is_sound = plans.plan_attention(*inputs, **settings)(*inputs)
-            saved = grad, (True, True, True, kind == "float"), *inputs, out, peak, share, *settings.values()
-            found = plans.plan_attention_grad(*saved)(*saved)
+            saved = grad, (True, True, True, kind == "float"), *inputs, out, peak, share
+            found = plans.plan_attention_grad(*saved, **settings)(*saved)
         bias = 0 if mask is None else np.where(mask, 0, -np.inf) if kind == "bool" else mask
         expected, gradients = written_out(q, k, v, bias, drops, *settings.values(), grad)
         assert is_sound.all()
         with np.errstate(all="ignore"):
-            in_numpy = attention.reference(*inputs, **settings)[0], attention._backward.reference(*saved)
+            in_numpy = (
+                attention.reference(*inputs, **settings)[0],
+                attention._backward.reference(*saved, **settings),
+            )
         for result, parts in (out, found), in_numpy:
             assert_close(result, expected, dtype)
             for x, ours, theirs in zip(inputs[:4], parts, gradients, strict=False):
                 if x is not None:
                     assert_close(summed_to(ours, x.shape), summed_to(theirs, x.shape), dtype)
+
+
+def test_each_scale_has_its_own_gradients():
+    *arrays, grad = np.random.default_rng(0).standard_normal((4, 2, 16, 4), np.float32)
+    inputs = [ag.tensor(x, requires_grad=True) for x in arrays]
+    for scale in 0.3, 0.5:
+        found = ag.grad(F.scaled_dot_product_attention(*inputs, scale=scale), inputs, ag.tensor(grad))
+        for ours, theirs in zip(found, written_out(*arrays, 0, False, scale, False, grad)[1], strict=False):
+            assert_close(ours.numpy(), theirs, np.float32)
