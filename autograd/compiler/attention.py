@@ -160,10 +160,11 @@ class Finder:
                 self._replaced.append((out._node, old, path))
 
     def settle(self, targets: Collection[Any] = (), is_over: bool = False) -> None:
-        """Put back the graphs whose steps have hooks, are targets of backward, or outlive the call."""
+        """Put back the graphs whose steps are hooked, spoilt, targets of backward, or outlive the call."""
         for new, old, path in self._replaced:
             is_seen = any(x.node in targets or (x.node and x.node.listeners) for x in path)
-            if is_seen or (is_over and any(x.result() is not None for x in path)):
+            is_spoilt = any(map(_is_spoilt, [old, *[x.node for x in path if x.node]]))
+            if is_seen or is_spoilt or (is_over and any(x.result() is not None for x in path)):
                 _put_back(new, old)
         if is_over:
             self._forget()
@@ -180,6 +181,10 @@ class Finder:
 
 
 _OPS = {ops.matmul, ops.mul, ops.div, ops.add, ops.where, softmax, dropout}
+
+
+def _is_spoilt(node: Node) -> bool:
+    return any(memory.version != version for memory, version in node.checks or ())
 
 
 def _put_back(new: Node, old: Node) -> None:

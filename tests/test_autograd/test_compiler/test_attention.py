@@ -6,7 +6,7 @@ import pytest
 
 import autograd as ag
 import nn.functional as F
-from tests.test_autograd.test_compiler.comparing import compare, same_as_plain
+from tests.test_autograd.test_compiler.comparing import compare, outcome, same_as_plain
 
 LENGTH = 20
 
@@ -103,6 +103,20 @@ def test_the_weights_keep_their_gradient(way):
             yield ag.grad(found[0].sum(), found[1]) if way == "returned" else found
 
     compare(program)
+
+
+@pytest.mark.parametrize("spoilt", range(3))
+@same_as_plain(replays=1)
+def test_a_write_to_what_a_step_has_saved_is_the_plain_calls_error(compile, spoilt):
+    @compile
+    def attend(q, k, v):
+        q, mask = q * 1, ag.ones(LENGTH, LENGTH, dtype=ag.bool).triu(1)
+        out, weights = written_out(q, k, v, mask)
+        (q, mask, weights)[spoilt].zero_()
+        return out
+
+    for _ in range(2):
+        yield outcome(attend(*heads()).sum().backward)
 
 
 @same_as_plain(replays=2, traces=1)
