@@ -21,6 +21,7 @@ from autograd.compiler.refusal import Refusal
 from autograd.compiler.slots import ABSENT, Change, Habits, is_same
 from autograd.compiler.strays import replace_strays
 from autograd.compiler.tape import Tape
+from autograd.core.modes import numpy_errors
 
 _REFLECTION = getattr, hasattr, setattr, delattr, vars
 
@@ -93,7 +94,7 @@ class Watch:
 
     def _call_of_c(self, function: Any, frame: FrameType) -> None:
         if type(owner := getattr(function, "__self__", None)) is contextvars.ContextVar:
-            if package_running(frame) != "numpy":
+            if package_running(frame) != "numpy" and owner is not numpy_errors:  # which backward sets too
                 self.reach.context_variable(owner)
                 self._agenda.work()
         elif function is open:

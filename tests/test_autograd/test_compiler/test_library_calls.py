@@ -64,3 +64,13 @@ def test_complex_arguments_and_results(compile):
         outputs = function(z, x, scale)
         sum(out.abs().sum() for out in outputs).backward()
         yield outputs, z, x
+
+
+@same_as_plain(replays=2)
+def test_backward_after_the_user_has_set_numpy_s_errors(compile):
+    weight = nn.Parameter(ag.randn(3))
+    slope = compile(lambda x: ag.grad((weight * x).tanh().sum(), weight)[0])
+    for _ in range(4):
+        with np.errstate(divide="raise"):
+            found = slope(ag.randn(3))
+        yield found
