@@ -157,7 +157,8 @@ layer_norm = _norm_layer("layer_norm", unit_axis=None)
 
 def _normalize_with(x: Any, centre: Any, var: Any, weight: Any, bias: Any, *, eps: float) -> Any:
     grouping = Grouping.of_batch(x.shape)
-    normal, _ = _standardizer(x, *map(grouping.parameter, (centre, var)), eps, grouping.parameter(weight))
+    centre, var, weight = map(grouping.parameter, (centre, var, weight))
+    normal, _ = _standardizer(x, centre, var, eps, weight)
     return _affine(normal(), None, bias, grouping)
 
 
