@@ -39,6 +39,7 @@ def efficiency(plan, threads):
     """The mean thread's multiply-adds over the busiest one's, where each takes an even share of the tasks."""
     while hasattr(plan, "product"):
         plan = plan.product
+    plan = getattr(plan, "tiles", plan)
     rows, columns, depth = ([length for _, length in parts(cut)] for cut in plan.blocking)
     pieces = np.array([math.prod(lengths) for lengths in itertools.product(depth, rows, columns)])
     tasks = pieces.reshape(getattr(plan, "tasks", len(pieces)), -1).sum(axis=1)
@@ -93,6 +94,5 @@ def test_winograd_is_chosen_for_many_channels_only(algorithms):
 @pytest.mark.parametrize("algorithms", [conv.FORWARD, conv.WEIGHT_GRAD], ids=["forward", "weight grad"])
 @pytest.mark.parametrize("images", [32, 3200])
 def test_winograds_scratch_memory_does_not_grow_with_the_batch(algorithms, images):
-    assert (
-        best_plan(algorithms, images, 128, 28, 128, 3, 1, threads=2).scratch_size * FLOAT.itemsize < 32 << 20
-    )
+    plan = best_plan(algorithms, images, 128, 28, 128, 3, 1, threads=2)
+    assert plan.tiles.scratch_size * FLOAT.itemsize < 32 << 20

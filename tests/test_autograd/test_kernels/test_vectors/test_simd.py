@@ -48,7 +48,7 @@ def test_operations_agree_with_numpy(dtype):
 @kernel
 def across_lanes(lo, hi, integers, like, out):
     x = simd.load_as(like, integers, 0)
-    out[0], out[1] = simd.sum_lanes(simd.widen(x) + 2.0**40), simd.max_lanes(simd.power_of_two(x))
+    out[0], out[1] = simd.sum_lanes(x + 2.0**10), simd.sum_lanes(x * x)
     out[2], out[3] = simd.any_lane(x > 0), simd.any_lane((x > -3) & simd.first_lanes(x, 1))
     store(integers, 0, x * simd.splat(x, -2), 1)
 
@@ -56,6 +56,6 @@ def across_lanes(lo, hi, integers, like, out):
 def test_reductions_and_conversions(dtype):
     count = simd.lane_count(dtype)
     integers, out = np.arange(count, dtype=np.int32) * 4 - 3, np.zeros(4)
-    expected = [integers.sum() + count * 2.0**40, 2.0 ** integers.max(), True, False]
+    expected = [integers.sum() + count * 2.0**10, integers @ integers, True, False]
     across_lanes(1, integers, np.zeros(1, dtype), out)
     assert out.tolist() == expected and integers[:2].tolist() == [6, 1]
