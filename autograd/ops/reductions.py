@@ -87,10 +87,11 @@ def moments(x: Any, dims: Dims) -> tuple[Any, Any]:
 
 
 def deviations(x: Any, dims: Dims) -> Any:
-    """`x` less its mean, which is taken in float64. For float64, a second one removes its rounding error."""
+    """`x` less its mean. The second subtraction removes the first one's rounding error."""
     if x.dtype != float64:
-        wide = cast(x, dtype=float64)
-        return cast(wide - mean(wide, dims=dims, keepdim=True), dtype=x.dtype)
+        centre = mean(cast(x, dtype=float64), dims=dims, keepdim=True)
+        rough = cast(centre, dtype=x.dtype)
+        return x - rough - cast(centre - cast(rough, dtype=float64), dtype=x.dtype)
     unit = 2.0 ** count(x.shape, dims).bit_length()  # a sum in these units is finite, and no less exact
     rough = mean(x * (1 / unit), dims=dims, keepdim=True) * unit
     return x - rough - mean((x - rough) * (1 / unit), dims=dims, keepdim=True) * unit
