@@ -48,6 +48,23 @@ class _Step(NamedTuple):
     hides_where: bool = True  # for `where`: the condition under which the scores are replaced
 
 
+class _Replaced(NamedTuple):
+    """The node that has taken the place of the steps' last."""
+
+    new: Node
+    old: Node
+    path: list[_Step]
+    writes: list[int] | None  # `_writes_to_saved` at that time
+
+
+def _writes_to_saved(old: Node, path: list[_Step]) -> list[int] | None:
+    """How often each value that the steps have saved was written to. None if backward has freed any."""
+    nodes = [old, *[x.node for x in path if x.node]]
+    if any(x.saved is None for x in nodes):
+        return None
+    return [memory.writes for x in nodes for memory, _ in x.checks or ()]
+
+
 class _Scores:
     """`q @ k.T * scale + bias`. Where a mask has put `fills` in place of scores, the bias is -inf."""
 
@@ -81,7 +98,7 @@ class Finder:
     def __init__(self, tape: Tape) -> None:
         self._tape = weakref.proxy(tape)
         self._paths: dict[int, list[_Step]] = {}  # by the id of the array that each has led to
-        self._replaced: list[tuple[Node, Node, list[_Step]]] = []  # the new node, the old one, and its path
+        self._replaced: list[_Replaced] = []
 
     def after(self, op: Op, inputs: tuple, settings: dict[str, Any], out: TensorBase) -> None:
         """An op has run."""
@@ -157,13 +174,13 @@ class Finder:
             old = out._node
             become(out, ops.clone(fused))  # which the caller may change, as backward needs the original
             if old and out._node:
-                self._replaced.append((out._node, old, path))
+                self._replaced.append(_Replaced(out._node, old, path, _writes_to_saved(old, path)))
 
     def settle(self, targets: Collection[Any] = (), is_over: bool = False) -> None:
         """Put back the graphs whose steps are hooked, spoilt, targets of backward, or outlive the call."""
-        for new, old, path in self._replaced:
+        for new, old, path, writes in self._replaced:
             is_seen = any(x.node in targets or (x.node and x.node.listeners) for x in path)
-            is_spoilt = any(map(_is_spoilt, [old, *[x.node for x in path if x.node]]))
+            is_spoilt = writes is None or writes != _writes_to_saved(old, path)
             if is_seen or is_spoilt or (is_over and any(x.result() is not None for x in path)):
                 _put_back(new, old)
         if is_over:
@@ -171,7 +188,7 @@ class Finder:
 
     def withdraw(self) -> None:
         """Put back every graph, since the call goes on unheard."""
-        for new, old, _ in self._replaced:
+        for new, old, *_ in self._replaced:
             _put_back(new, old)
         self._forget()
 
@@ -181,10 +198,6 @@ class Finder:
 
 
 _OPS = {ops.matmul, ops.mul, ops.div, ops.add, ops.where, softmax, dropout}
-
-
-def _is_spoilt(node: Node) -> bool:
-    return any(memory.version != version for memory, version in node.checks or ())
 
 
 def _put_back(new: Node, old: Node) -> None:

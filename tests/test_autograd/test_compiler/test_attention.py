@@ -105,18 +105,22 @@ def test_the_weights_keep_their_gradient(way):
     compare(program)
 
 
-@pytest.mark.parametrize("spoilt", range(3))
+@pytest.mark.parametrize("spoilt", ["query", "mask", "weights", "data", "freed"])
 @same_as_plain(replays=1)
-def test_a_write_to_what_a_step_has_saved_is_the_plain_calls_error(compile, spoilt):
+def test_backward_notices_what_befell_the_saved_values_of_the_steps(compile, spoilt):
     @compile
     def attend(q, k, v):
         q, mask = q * 1, ag.ones(LENGTH, LENGTH, dtype=ag.bool).triu(1)
         out, weights = written_out(q, k, v, mask)
-        (q, mask, weights)[spoilt].zero_()
+        if spoilt == "freed":
+            weights.sum().backward()
+        else:
+            {"query": q, "mask": mask, "weights": weights, "data": q.data}[spoilt].zero_()
         return out
 
     for _ in range(2):
-        yield outcome(attend(*heads()).sum().backward)
+        inputs = heads()
+        yield outcome(attend(*inputs).sum().backward), inputs
 
 
 @same_as_plain(replays=2, traces=1)
