@@ -39,6 +39,7 @@ _KERNELS = {
     "copies": "copy",
     "images.plans": "plan_blend plan_largest plan_to_winners",
     "images.ranks": "plan_conv plan_input_grad plan_weight_grad",
+    "images.sampling": "plan_grid_sample plan_grid_sample_grad",
     "alignments": "plan_alignments",
     "indexing.bags": "plan_bag_dots plan_bag_spread plan_bag_sums plan_bag_winners",
     "indexing.moves": "plan_drain plan_put plan_take",

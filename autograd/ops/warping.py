@@ -8,13 +8,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from autograd import kernels
 from autograd.core import Fused, elementwise
 from autograd.core.primitives import reshape, total, where
 from autograd.kernels.codegen.symbols import positions
+from autograd.kernels.dispatch import Dispatcher
+from autograd.ops import bags
 from autograd.ops.activations import hardtanh
 from autograd.ops.arithmetic import abs, floor, round, sign
 from autograd.ops.special import polynomial
 
+_MOST_READS = 64  # for one point, of a kernel that reads an element at a time
 _A = -0.75  # of Keys's cubic (1981)
 # For each pixel that a point reads: its offset, and its weight as a polynomial in the point's own offset.
 FILTERS: dict[str, dict[int, list[float]]] = {
@@ -45,6 +49,11 @@ class Sampling(NamedTuple):
     mode: str
     padding: str
     align_corners: bool
+
+    @property
+    def taps(self) -> int:
+        """How many pixels a point reads."""
+        return int(len(FILTERS[self.mode]) ** len(self.sizes))
 
     def padded(self, x: Any, size: int) -> tuple[Any, Any]:
         """A coordinate, moved inside the image unless there are zeros around it, and the slope of that."""
@@ -91,13 +100,13 @@ def _axes(grid: Any, how: Sampling) -> Iterator[_Axis]:
 
 
 def _taps(grid: Any, *, how: Sampling) -> tuple[Any, Any]:
-    axes, (images, points, rank) = list(_axes(grid, how)), grid.shape
+    axes, (images, points, _) = list(_axes(grid, how)), grid.shape
     narrow = max(how.sizes) < 2**21 and (images + 1) * math.prod([size + 9 for size in how.sizes]) < 2**31
     places, inside = positions(images, grid, np.int32 if narrow else np.int64)[:, None], True
     for axis, size in zip(axes, how.sizes, strict=True):
         places = as_integer(axis.pixels, narrow=narrow) + places * size
         inside = (axis.pixels >= 0) & (axis.pixels < size) & inside
-    shape = len(FILTERS[how.mode]) ** rank, images, points
+    shape = how.taps, images, points
     weights = math.prod([axis.weights for axis in axes[1:]], start=axes[0].weights)
     return reshape(weights, shape=shape), reshape(where(inside, places, -1), shape=shape)
 
@@ -115,3 +124,37 @@ def _taps_backward(grad: Any, wanted: list[bool], grid: Any, how: Sampling) -> l
 
 # From points (N, P, rank) to the weights and places (taps, N, P) of the pixels that each reads.
 taps = Fused("grid_taps", _taps, _taps_backward, outputs=("out", "places"), floating=True)
+
+
+def _points(grid: Any) -> Any:
+    return reshape(grid, shape=(grid.shape[0], math.prod(grid.shape[1:-1]), grid.shape[-1]))
+
+
+def _sampled(x: Any, grid: Any, *, how: Sampling) -> Any:
+    return bags.bag_sums(x, *taps(_points(grid), how=how), None, shape=(*x.shape[:2], *grid.shape[1:-1]))
+
+
+def _sampled_back(grad: Any, x: Any, grid: Any, *, wanted: tuple[bool, ...], how: Sampling) -> list[Any]:
+    weights, places = taps(points := _points(grid), how=how)
+    to_weights = np.zeros_like(weights) if how.taps == 1 else bags.dots(x, grad, places, None)
+    (to_points,) = _taps_backward(to_weights, [True], points, how)
+    to_x = bags.spread(weights, grad, places, None, shape=x.shape)
+    return [to_x if wanted[0] else None, to_points.reshape(grid.shape) if wanted[1] else None]
+
+
+_gradients = Dispatcher(_sampled_back, kernels.planner("plan_grid_sample_grad"), smallest=1)
+_in_one_pass = Fused(
+    "grid_sample",
+    _sampled,
+    lambda grad, wanted, x, grid, how: _gradients(grad, x, grid, wanted=wanted, how=how),
+    Dispatcher(_sampled, kernels.planner("plan_grid_sample"), smallest=1),
+    inputs=("x", "grid"),
+    floating=True,
+)
+
+
+def grid_sample(x: Any, grid: Any, how: Sampling) -> Any:
+    """Storing the taps pays where each serves many channels, since `bags.py` runs vectors along those."""
+    if how.mode == "bicubic" or how.taps * x.shape[1] > _MOST_READS:
+        return _sampled(x, grid, how=how)
+    return _in_one_pass.apply(x, grid, how=how)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from autograd import Tensor
 from autograd.core import wrap
 from autograd.functions.arguments import floats
-from autograd.ops import bags, warping
+from autograd.ops import warping
 from nn.functional.arguments import check_choice, explained, per_axis
 
 
@@ -34,13 +33,11 @@ def grid_sample(
     check_choice("padding_mode", padding_mode, ("zeros", "border", "reflection"))
     if x.ndim not in (4, 5) or 0 in x.shape[2:]:
         raise ValueError("the input must be (N, C, H, W) or (N, C, D, H, W), with at least one pixel")
-    images, channels, *sizes = x.shape
+    images, _, *sizes = x.shape
     if grid.ndim != x.ndim or (grid.shape[0], grid.shape[-1]) != (images, len(sizes)):
         raise ValueError(f"the grid must have {x.ndim} dimensions, as in ({images}, ..., {len(sizes)})")
     how = warping.Sampling(tuple(sizes), mode, padding_mode, bool(align_corners))
-    points = grid.view(images, math.prod(grid.shape[1:-1]), len(sizes))
-    taps = warping.taps.apply(points, how=how)
-    return bags.bag_sums.apply(x, *taps, None, shape=(images, channels, *grid.shape[1:-1]))
+    return warping.grid_sample(x, grid, how)
 
 
 @functools.lru_cache(8)

@@ -200,6 +200,7 @@ ROWS = [
         ],
         S(T(1, 18, 1, 2), T(1, 2, 1, 2), "nearest", "reflection", True),
         S(T(1, 2, 2, 3, 2), T(1, 2, 1, 2, 3, low=-1.2, high=1.2), align_corners=True),
+        S(T(2, 18, 3, 2), T(2, 2, 1, 2), align_corners=False),
         S(T(0, 2, 3, 4), T(0, 2, 3, 2), align_corners=False),
         bad=[
             S(T(1, 1, 2, 2), T(2, 2, 2, 2)),
