@@ -99,4 +99,7 @@ def sgn(input: Any) -> Tensor:
 
 def vdot(input: Any, other: Any) -> Tensor:
     """The dot product of two vectors, of which the first is conjugated."""
+    input, other = as_tensor(input), as_tensor(other)
+    if is_complex(input) and input.ndim == 1 and input.shape == other.shape:
+        return records.vdot.apply(input, other)
     return products.dot(conj(input), other)

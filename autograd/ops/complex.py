@@ -15,8 +15,8 @@ import numpy as np
 
 from autograd.core import Kind, Op
 from autograd.core.dtypes import complex_of, real_of
-from autograd.core.primitives import in_c_order, where
-from autograd.kernels.dispatch import Dispatcher, composed, no_plan
+from autograd.core.primitives import in_c_order, mul, where
+from autograd.kernels.dispatch import Dispatcher, Plan, composed, no_plan
 from autograd.ops.arithmetic import hypot
 from autograd.ops.products import transposed
 from autograd.ops.transcendental import atan2, cos, real, sin
@@ -101,6 +101,27 @@ def conjugated(x: Any) -> Any:
 def adjoint(x: Any) -> Any:
     """The conjugate transpose of each matrix."""
     return transposed(conjugated(x))
+
+
+_sums_of_parts = Dispatcher(lambda a, b, c, d: (np.sum(a * c + b * d), np.sum(a * d - b * c)))
+
+
+def _plan_vdot(x: np.ndarray, y: np.ndarray) -> Plan:
+    return lambda x, y: np.array(complex(*_sums_of_parts(*parts(x), *parts(y))), x.dtype)
+
+
+# Of two complex vectors. It never stores a conjugate, as `conj` and then `matmul` would four times.
+vdot: Op = Op(
+    "vdot",
+    lambda x, y: np.add.reduce(np.conjugate(x) * y),
+    lambda grad, y: mul(conj(grad), y),
+    lambda grad, x: mul(grad, x),
+    kind=Kind.MULTILINEAR,
+    batch=lambda batched, x, y: (conj(x) * y).sum(-1),
+    plan=no_plan,
+    takes_complex=True,
+)
+vdot.forward.complex_planner = _plan_vdot
 
 
 def _over(x: Any, length: Any) -> Any:
