@@ -9,10 +9,10 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import Op
-from autograd.core.primitives import total, where
-from autograd.kernels.dispatch import Dispatcher
+from autograd.core.primitives import add, total, where
+from autograd.kernels.dispatch import SMALL, Dispatcher, Plan
 from autograd.ops.arithmetic import sign
-from autograd.ops.products import aligned, as_columns
+from autograd.ops.products import aligned, as_columns, transposed
 
 
 def _differences(x: Any, y: Any) -> Any:
@@ -58,4 +58,20 @@ cdist: Op = Op(
     joint=_rule,
     batch=lambda batched, x, y, p: cdist(*aligned(batched, x, y), p=p),
     plan=lambda x, y, p: kernels.plan_distances(x, y, p=p),
+)
+
+
+def _plan_within(x: np.ndarray, *, p: int) -> Plan | None:
+    plan = kernels.plan_distances(x, x, p=p, symmetric=True)
+    return plan and (lambda x: plan(x, x))
+
+
+# `cdist(x, x)` for half the work. Both ends of a pair pull alike, so one end can stand for both.
+distances_within: Op = Op(
+    "pdist",
+    lambda x, *, p: _cdist(x, x, p=p),
+    lambda grad, x, out, p: _rule(add(grad, transposed(grad)), [False, True], x, x, out, p)[1],
+    batch=lambda _, x, p: distances_within(x, p=p),
+    plan=_plan_within,
+    smallest=SMALL // 8,
 )

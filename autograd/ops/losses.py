@@ -12,14 +12,17 @@ import numpy as np
 from autograd.core import Fused, Op, elementwise
 from autograd.core.dtypes import int64
 from autograd.core.facts import Facts, Role
+from autograd.core.indexing import ARRAY
 from autograd.core.primitives import cast, expand, reshape, total, where
 from autograd.core.rules import Rule
 from autograd.core.tensor_base import TensorBase
 from autograd.core.views.writes import detach
 from autograd.kernels.codegen.symbols import holds
+from autograd.kernels.dispatch import Dispatcher, Plan
 from autograd.ops import reductions
 from autograd.ops.activations import both_sigmoids, hardtanh, logsigmoid
 from autograd.ops.arithmetic import FEW, abs, sign, square
+from autograd.ops.gathering import elements_along, gather, index_select
 from autograd.ops.logic import isfinite
 from autograd.ops.lookup import checked_index
 from autograd.ops.normalization import per_channel
@@ -27,6 +30,7 @@ from autograd.ops.reductions import along
 from autograd.ops.transcendental import exp, log, log1p
 
 _SCORES = Facts(role=Role.SCORES)
+_MANY_CLASSES, _MANY_SCORES = 32, 1 << 17
 
 
 def sum_all(x: Any) -> Any:
@@ -327,7 +331,36 @@ def _nll_backward(
     return [targets.counted(targets.to_log_p(grad)), *others]
 
 
-nll = Fused("nll_loss", _nll, _nll_backward, constants=["target"], floating=True)
+def _nll_of_picked(log_p: Any, target: Any, weights: Any, *, ignore_index: int, reduction: str) -> Any:
+    """From the log-probability of each sample's class, and its weight."""
+    counts = cast(target, dtype=int64) != ignore_index
+    losses = where(counts, -(log_p if weights is None else weigh(weights, log_p)), 0)
+    if reduction != "mean":
+        return losses if reduction == "none" else sum_all(losses)
+    weights = cast(counts, dtype=log_p.dtype) if weights is None else where(counts, weights, 0)
+    return sum_all(losses) / sum_all(weights)
+
+
+_reading_all, _reading_picked = Dispatcher(_nll), Dispatcher(_nll_of_picked, smallest=1)
+
+
+def _plan_nll(log_p: np.ndarray, target: np.ndarray, weight: Any, **settings: Any) -> Plan:
+    """One kernel reads all the scores sooner than several pick from them, unless there are very many."""
+    if log_p.shape[1] < _MANY_CLASSES or log_p.size < _MANY_SCORES:
+        return _reading_all.plan_for((log_p, target, weight), settings)
+
+    def picking(log_p: np.ndarray, target: np.ndarray, weight: np.ndarray | None) -> Any:
+        classes = checked_index(target, count=log_p.shape[1], ignore_index=settings["ignore_index"])
+        picked = gather(log_p, classes[:, None], index=elements_along(1, log_p.ndim))[:, 0]
+        weights = None if weight is None else index_select(weight, classes, index=(ARRAY,))
+        return _reading_picked(picked, target, weights, **settings)
+
+    return picking
+
+
+nll = Fused(
+    "nll_loss", _nll, _nll_backward, constants=["target"], floating=True, plan=_plan_nll, formula=_nll
+)
 
 
 def _cross_entropy(

@@ -13,7 +13,7 @@ from autograd import Tensor
 from autograd.core import as_tensor, wrap
 from autograd.core.modes import state
 from autograd.functions.arguments import dims_of, floats
-from autograd.ops import local_response, reductions
+from autograd.ops import distances, local_response, reductions
 from autograd.ops import normalization as ops
 from nn.functional.arguments import Sizes, explained, per_axis, shaped
 
@@ -212,7 +212,7 @@ def pdist(input: Any, p: float = 2.0) -> Tensor:
         raise ValueError(f"the input must be a matrix, and p at least 0, not {p}")
     pairs = wrap(_above_diagonal(len(x)))
     if p in (1, 2):
-        return ag.cdist(x, x, p).take(pairs)
+        return distances.distances_within.apply(x, p=int(p)).take(pairs)
     return ag.norm(x[pairs // len(x)] - x[pairs % len(x)], p, 1)
 
 

@@ -52,10 +52,11 @@ def test_interpolate(seed):
     ("mode", "sizes"),
     [("bilinear", (1, 5)), ("nearest", (4, 3)), ("bicubic", (1, 5)), ("bilinear", (3, 2, 4))],
 )
-def test_grid_sample(mode, sizes, padding, align_corners):
+@pytest.mark.parametrize("channels", [3, 21])
+def test_grid_sample(channels, mode, sizes, padding, align_corners):
     grid = T(2, *[7] * len(sizes), len(sizes), low=-4, high=4)
     assert_agrees(
-        lambda F, *args: F.grid_sample(*args), S(T(2, 21, *sizes), grid, mode, padding, align_corners)
+        lambda F, *args: F.grid_sample(*args), S(T(2, channels, *sizes), grid, mode, padding, align_corners)
     )
 
 
@@ -73,3 +74,31 @@ def test_ctc_loss(seed):
         T(70, 9, 4, low=-30, high=30), rng.integers(1, 4, (9, 21)), rng.integers(2 * lengths + 1, 71), lengths
     )
     assert_agrees(lambda F, x, *args: F.ctc_loss(x.log_softmax(2), *args, reduction="none"), sample)
+
+
+@pytest.mark.parametrize("mode", ["bilinear", "nearest"])
+@pytest.mark.parametrize("fixed", [None, 0, 1])
+def test_grid_sample_of_many_points(mode, fixed):
+    def sample(F, *args):
+        return F.grid_sample(*[x.detach() if i == fixed else x for i, x in enumerate(args)], mode) + 0 * sum(
+            x.sum() for x in args
+        )
+
+    assert_agrees(sample, S(T(3, 2, 19, 23), T(3, 41, 37, 2, low=-1.2, high=1.2)))
+
+
+@pytest.mark.parametrize("p", [1, 2])
+@pytest.mark.parametrize("rows", [15, 16, 53])
+def test_pdist(rows, p):
+    assert_agrees(lambda F, x: F.pdist(x, p), S(T(rows, 21)))
+
+
+@pytest.mark.parametrize("reduction", ["none", "sum", "mean"])
+@pytest.mark.parametrize("shape", [(300, 500), (6, 900, 5, 6)])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_nll_loss_of_many_classes(weighted, shape, reduction):
+    rng = np.random.default_rng(0)
+    target = rng.integers(shape[1], size=(shape[0], *shape[2:]))
+    target[::3] = -100
+    weight = rng.random(shape[1]) if weighted else None
+    assert_agrees(lambda F, *args: F.nll_loss(*args, reduction=reduction), S(T(*shape), target, weight))

@@ -28,6 +28,7 @@ from autograd.kernels.runtime.addressing import (
 from autograd.kernels.runtime.jit import helper, kernel
 from autograd.kernels.vectors.simd import (
     any_lane,
+    first_lanes,
     fma,
     lane_count,
     lanes,
@@ -50,6 +51,7 @@ class _Job(NamedTuple):
     rows: int
     columns: int  # the rows of `y`
     depth: int
+    symmetric: int  # `y` is `x`, so one triangle mirrors the other
     x: Matrices
     turned: Matrices  # the transpose of `y`, whose columns are adjacent
     out: Matrices
@@ -104,21 +106,23 @@ def _distances(lo: int, hi: int, words: np.ndarray, zero: float, handles: tuple,
         batch, top = task // parts, task % parts * _ROWS
         x = pointer(zero, xs) + offset_at(job.x.batch, batch)
         y = pointer(zero, ys) + offset_at(job.turned.batch, batch)
-        for column in range(0, job.columns, lanes(y)):
+        out, bottom = pointer(zero, outs) + batch * job.rows * job.columns, min(top + _ROWS, job.rows)
+        for column in range(top * job.symmetric, job.columns, lanes(y)):
             count = job.columns - column
-            for row in range(top, min(top + _ROWS, job.rows), _AT_ONCE):
+            for row in range(top, bottom, _AT_ONCE):
                 rows = _four(x + row * job.x.row_step, job.x.row_step, job.rows - row)
                 sums = _sums(job, rows, y + column, count)
                 for i in range(min(_AT_ONCE, job.rows - row)):
                     result = sqrt(sums[i]) if job.p == 2 else sums[i]
-                    if job.p == 2 and any_lane((sums[i] < least) | (sums[i] == np.inf)):
+                    is_tiny = sums[i] < least
+                    if job.symmetric:  # a row's distance from itself needs no care
+                        is_tiny &= ~first_lanes(y, row + i + 1 - column) | first_lanes(y, row + i - column)
+                    if job.p == 2 and any_lane(is_tiny | (sums[i] == np.inf)):
                         result = _careful_norm(job, rows[i], y + column, count)
-                    store(
-                        pointer(zero, outs),
-                        (batch * job.rows + row + i) * job.columns + column,
-                        result,
-                        count,
-                    )
+                    store(out, (row + i) * job.columns + column, result, count)
+        for column in range(bottom, job.columns * job.symmetric):
+            for row in range(top, bottom):
+                out[column * job.columns + row] = out[row * job.columns + column]
 
 
 @helper
@@ -180,13 +184,14 @@ def _job(p: int, x: np.ndarray, y: np.ndarray, *others: np.ndarray) -> tuple[tup
     if x.shape[-1] != y.shape[-1]:
         raise ValueError("the rows differ in length")
     arrays = x, buffers.empty(y.mT.shape, y.dtype), *(others or (x, x))
-    return batch, _Job(p, x.shape[-2], *y.shape[-2:], *(matrices(layout_of(z), batch) for z in arrays))
+    return batch, _Job(p, x.shape[-2], *y.shape[-2:], 0, *(matrices(layout_of(z), batch) for z in arrays))
 
 
 @for_floats
-def plan_distances(x: np.ndarray, y: np.ndarray, *, p: int) -> Plan:
-    """From each row of `x` to each row of `y`."""
+def plan_distances(x: np.ndarray, y: np.ndarray, *, p: int, symmetric: bool = False) -> Plan:
+    """From each row of `x` to each row of `y`. `symmetric` promises that they are the same."""
     (batch, job), limits = _job(p, x, y), np.finfo(x.dtype)
+    job = job._replace(symmetric=int(symmetric))
     words, zero, tasks = as_words(job), x.dtype.type(0), math.prod(batch) * ceil_div(job.rows, _ROWS)
 
     def distances(x: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -111,3 +111,15 @@ def test_of_two_values_unpooled_to_one_place_the_last_counts(create_graph):
     out = F.max_unpool1d(x, [[1, 1, 3]] * 2, 2, 1)
     assert out.tolist() == [[0, 2, 0, 3]] * 2
     assert ag.grad(out.sum(), [x], create_graph=create_graph)[0].tolist() == [[0, 1, 1]] * 2
+
+
+@pytest.mark.parametrize("wrong", [-1, 500])
+def test_nll_loss_of_many_classes_refuses_one_out_of_range(wrong):
+    with pytest.raises(IndexError, match=f"index {wrong} is out of range"):
+        F.nll_loss(ag.zeros(300, 500), ag.tensor([0] * 299 + [wrong]))
+
+
+def test_pdist_of_rows_whose_squares_vanish():
+    x = np.random.default_rng(0).random((40, 9))
+    expected = np.linalg.norm(x[:, None] - x, axis=2)[np.triu_indices(40, 1)]
+    np.testing.assert_allclose(F.pdist(ag.tensor(x * 1e-30, dtype=ag.float32)), expected * 1e-30, rtol=1e-5)
