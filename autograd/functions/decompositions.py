@@ -218,7 +218,10 @@ def cholesky_solve(input: Any, input2: Any, upper: bool = False) -> Tensor:
 def cholesky_inverse(input: Any, upper: bool = False) -> Tensor:
     """The inverse of the matrix that has this Cholesky factor."""
     factor = squares("cholesky_inverse", input)
-    return cholesky_solve(wrap(records.identity(factor)), factor, upper)
+    root = records.solve_triangular.apply(
+        factor, wrap(records.identity(factor)), upper=bool(upper), unit=False
+    )
+    return root @ adjoint(root) if upper else adjoint(root) @ root
 
 
 def _tolerances(A: Tensor, atol: Any, rtol: Any) -> list[Tensor]:

@@ -16,10 +16,9 @@ from autograd.core.tensor_base import NUMBERS
 from autograd.core.views.strides import in_c_order
 from autograd.functions.arguments import Shape, broadcast_shape, dim_of, in_dtype, numpy_names, ordered_like
 from autograd.functions.creation import full
-from autograd.functions.shapes import at_least_1d, broadcast_tensors, expand, flatten, view
-from autograd.ops import gathering, merging
+from autograd.functions.shapes import at_least_1d, expand, flatten, view
+from autograd.ops import gathering, masking, merging
 from autograd.ops.gathering import elements_along, slices_along
-from autograd.ops.padding import pad
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -34,6 +33,16 @@ def _mask(name: str, mask: Any) -> Any:
     if mask.dtype.kind != "b":
         raise OpError(f"{name}: the mask of shape {mask.shape} must hold bools, not {mask.dtype}")
     return mask
+
+
+def _with_mask(name: str, input: Any, mask: Any) -> tuple[Tensor, Tensor]:
+    """Both in the shape that they broadcast to."""
+    input, mask = as_tensor(input), as_tensor(_mask(name, mask))
+    if input.shape == mask.shape:
+        return input, mask
+    shape = broadcast_shape(name, input.shape, mask.shape)
+    input, mask = [x if x.shape == shape else ops.expand.apply(x, shape=shape) for x in (input, mask)]
+    return input, mask
 
 
 def _values(values: Any, dtype: np.dtype) -> Tensor:
@@ -65,9 +74,7 @@ def masked_fill(input: Any, mask: Any, value: Any) -> Tensor:
 
 def masked_select(input: Any, mask: Any) -> Tensor:
     """A vector of the elements where `mask` holds."""
-    input, mask = as_tensor(input), as_tensor(_mask("masked_select", mask))
-    if input.shape != mask.shape:
-        input, mask = broadcast_tensors(input, mask)
+    input, mask = _with_mask("masked_select", input, mask)
     return input[mask]
 
 
@@ -247,17 +254,8 @@ def index_put(input: Any, indices: Sequence[Any], values: Any, accumulate: bool 
 
 def masked_scatter(input: Any, mask: Any, source: Any) -> Tensor:
     """A copy with the elements of `source`, in their order, at the places where `mask` holds."""
-    input, mask = as_tensor(input), as_tensor(_mask("masked_scatter", mask))
-    source, shape = in_dtype(source, input.dtype), broadcast_shape("masked_scatter", input.shape, mask.shape)
-    # Each place reads the element whose turn it is, so no shape depends on the mask's values.
-    turns = ops.cumsum.apply(flatten(expand(mask, shape)), dim=0)
-    try:
-        chosen = take(pad.apply(flatten(source), widths=((1, 0),)), view(turns, shape))
-    except IndexError:
-        raise OpError(
-            f"masked_scatter: the mask has more places than the source of shape {source.shape} fills"
-        ) from None
-    return in_c_order(ops.where.apply(mask, chosen, input))
+    input, mask = _with_mask("masked_scatter", input, mask)
+    return masking.masked_scatter.apply(input, mask, in_dtype(source, input.dtype))
 
 
 def _slices(name: str, input: Tensor, dim: int, index: Any) -> tuple[Tensor, Pattern, Shape]:

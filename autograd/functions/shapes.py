@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -216,6 +216,11 @@ def _at(input: Tensor, dim: int, part: int | slice) -> Tensor:
     return ops.select.apply(input, index=(*(ALL,) * dim, part, ...))
 
 
+def _parts(input: Tensor, dim: int, parts: Iterable[int | slice]) -> tuple[Tensor, ...]:
+    before, at = (ALL,) * dim, ops.select.apply
+    return tuple([at(input, index=(*before, part, ...)) for part in parts])
+
+
 def select(input: Any, dim: int, index: int) -> Tensor:
     """The slice at `index` along `dim`, without that dimension."""
     input, dim, _ = along_dim("select", input, dim)
@@ -238,11 +243,11 @@ def narrow(input: Any, dim: int, start: int, length: int) -> Tensor:
 def unbind(input: Any, dim: int = 0) -> tuple[Tensor, ...]:
     """Every slice along `dim`, without that dimension."""
     input, dim, size = along_dim("unbind", input, dim)
-    return tuple(_at(input, dim, i) for i in range(size))
+    return _parts(input, dim, range(size))
 
 
 def _cut(input: Tensor, dim: int, cuts: Sequence[int | None]) -> tuple[Tensor, ...]:
-    return tuple(_at(input, dim, slice(start, end)) for start, end in itertools.pairwise(cuts))
+    return _parts(input, dim, map(slice, cuts, cuts[1:]))
 
 
 @numpy_names
@@ -274,12 +279,12 @@ def tensor_split(input: Any, indices_or_sections: Any, dim: int = 0) -> tuple[Te
     """Pieces along `dim`: that many, as equal as can be, or cut at each index in a sequence."""
     input, dim, size = along_dim("tensor_split", input, dim)
     cuts = integers("tensor_split", (indices_or_sections,))
-    if np.ndim(indices_or_sections):
+    if type(indices_or_sections) is not int and np.ndim(indices_or_sections):
         return _cut(input, dim, [0, *cuts, None])
     if cuts[0] < 1:
         raise OpError(f"tensor_split: cannot cut shape {input.shape} into {cuts[0]} pieces")
     least, longer = divmod(size, cuts[0])
-    return split(input, [least + (i < longer) for i in range(cuts[0])], dim)
+    return _cut(input, dim, [i * least + min(i, longer) for i in range(cuts[0] + 1)])
 
 
 def diagonal(input: Any, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:

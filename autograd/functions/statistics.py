@@ -14,12 +14,20 @@ from autograd.functions.ordering import sort
 from autograd.functions.reductions import amax, amin, norm
 from autograd.functions.shapes import along_dim, at_least_1d, flatten, movedim, narrow, view
 from autograd.ops import statistics
+from autograd.ops.gathering import index_select, slices_along
 from autograd.ops.padding import pad
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
 
-_ROUNDINGS = {"lower": ops.floor.apply, "higher": ops.ceil.apply, "nearest": lambda x: x.round()}
+# How a rank is rounded to the two elements that its quantile lies between.
+_ROUNDINGS = {
+    "linear": ("floor", "ceil"),
+    "midpoint": ("floor", "ceil"),
+    "lower": ("floor", "floor"),
+    "higher": ("ceil", "ceil"),
+    "nearest": ("rint", "rint"),
+}
 
 
 class MinAndMax(NamedTuple):
@@ -51,7 +59,7 @@ def quantile(
     """
     input = floats("quantile", input)
     shares = as_tensor(q) if hasattr(q, "shape") else wrap(np.array(q, np.float64))
-    if interpolation not in ("linear", "midpoint", *_ROUNDINGS):
+    if interpolation not in _ROUNDINGS:
         raise OpError(f"quantile: there is no interpolation {interpolation!r}")
     dims = range(input.ndim) if dim is None else [dim_of("quantile", dim, input.shape)]
     lines = flatten(input) if dim is None else movedim(at_least_1d(input), dims[0], 0)
@@ -60,18 +68,19 @@ def quantile(
     # Ranks in float32 would skip elements of a long line.
     shares = in_dtype(shares, np.float64) if len(lines) > 2**24 else _as_floats(shares)
     ranks, ordered = statistics.ranks.apply(at_least_1d(shares), count=len(lines)), sort(lines, 0).values
-    rounded = (
-        [_ROUNDINGS[interpolation]] * 2 if interpolation in _ROUNDINGS else [ops.floor.apply, ops.ceil.apply]
-    )
-    low, high = (ordered.index_select(0, rounding(ranks.detach()).long()) for rounding in rounded)
+    places, pattern = ranks.detach(), slices_along(0, lines.ndim)
+    low, high = [
+        index_select.apply(ordered, statistics.position.apply(places, rounding=rounding), index=pattern)
+        for rounding in _ROUNDINGS[interpolation]
+    ]
     weight = (
-        view(ranks.frac().to(input.dtype), len(ranks), *[1] * (lines.ndim - 1))
+        ops.reshape.apply(in_dtype(ranks.frac(), input.dtype), shape=(*ranks.shape, *[1] * (lines.ndim - 1)))
         if interpolation == "linear"
         else 0.5
     )
     out = statistics.between.apply(low, high, weight, ordered.detach()[-1])
     shape = [1 if d in dims else size for d, size in enumerate(input.shape) if keepdim or d not in dims]
-    return view(out, (*shares.shape, *shape))
+    return ops.reshape.apply(out, shape=(*shares.shape, *shape))
 
 
 def _observation_weights(name: str, weights: Any, x: Tensor, kinds: str) -> Tensor | None:

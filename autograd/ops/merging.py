@@ -6,6 +6,7 @@ position names them along the other dimensions.
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -21,7 +22,7 @@ from autograd.ops.gathering import elements_along
 from autograd.ops.lookup import checked_index
 
 
-@Dispatcher
+@functools.partial(Dispatcher, smallest=1)
 def _flat_places(index: Any, *, shape: tuple[int, ...], dim: int) -> Any:
     places = checked_index.reference(index, count=shape[dim]) * math.prod(shape[dim + 1 :])
     for d, size in enumerate(index.shape):

@@ -20,6 +20,11 @@ def _ranks(q: Any, *, count: int) -> Any:
 
 
 ranks = elementwise("quantile", _ranks, lambda grad, count: grad * (count - 1))
+position: Op = Op(
+    "quantile",
+    lambda rank, *, rounding: getattr(np, rounding)(rank).astype(np.int64),
+    batch=lambda _, rank, rounding: position(rank, rounding=rounding),
+)
 
 
 def _between(low: Any, high: Any, weight: Any, last: Any) -> Any:

@@ -38,6 +38,8 @@ def _pools() -> list[Any]:
 
 def _each(function: Callable[..., Any], *matrices: np.ndarray) -> tuple[np.ndarray, ...]:
     """The results of a function of single matrices, over batches of one shape that are not empty."""
+    if matrices[0].ndim == 2 and matrices[0].size + matrices[-1].size < SMALL:
+        return function(*matrices)
     *batch, rows, columns = matrices[0].shape
 
     def run() -> tuple[np.ndarray, ...]:
@@ -89,6 +91,11 @@ def svd(x: np.ndarray, vectors: bool, full: bool = False) -> tuple[np.ndarray, .
     return _each(decompose if vectors else lambda a: (decompose(a),), x)
 
 
+@functools.cache
+def _trsm(dtype: np.dtype) -> Callable[..., Any]:
+    return _scipy().get_blas_funcs("trsm", dtype=dtype)  # type: ignore[no-any-return]
+
+
 def _routine(name: str, x: np.ndarray) -> Callable[..., Any]:
     return getattr(_scipy().lapack, {"f": "s", "d": "d", "F": "c", "D": "z"}[x.dtype.char] + name)
 
@@ -125,6 +132,6 @@ def solve_triangular(a: np.ndarray, b: np.ndarray, *, upper: bool, unit: bool) -
         a, b = (x if x.shape[:-2] == batch else np.broadcast_to(x, batch + x.shape[-2:]) for x in (a, b))
     if not b.size:
         return b.copy()
-    solve = _scipy().get_blas_funcs("trsm", (a, b))
+    solve = _trsm(np.promote_types(a.dtype, b.dtype))
     # By columns, a matrix in C order is its transpose. So this solves Xᵀ aᵀ = bᵀ.
     return _each(lambda a, b: (solve(1, a.T, b.T, side=1, lower=upper, diag=unit).T,), a, b)[0]

@@ -16,7 +16,7 @@ from autograd.core.indexing import ALL, ARRAY, SAME, Pattern
 from autograd.onnx.graph import Number, Varying, Wire, each
 from autograd.onnx.rules.elementwise import Rule, wide
 from autograd.onnx.sizes import SizedGraph
-from autograd.ops import gathering, layout, lookup, padding, resampling, windows
+from autograd.ops import gathering, layout, lookup, masking, padding, resampling, windows
 
 _FAR = np.iinfo(np.int64).max
 
@@ -119,6 +119,14 @@ def _writing(**reduction: Any) -> Rule:
     return rule
 
 
+def _masked_scatter(g: SizedGraph, x: Wire, mask: Wire, source: Wire) -> Wire:
+    """Each place reads the element whose turn it is, so no shape depends on the mask's values."""
+    flat = g.numbers([-1])
+    turns = g("CumSum", g("Reshape", mask.to(int64), flat), g.number(0))
+    chosen = g("Gather", g("Pad", g("Reshape", wide(source), flat), g.numbers([1, 0])), turns)
+    return g("Where", mask, g.reshape(chosen, g("Shape", x)), wide(x))
+
+
 def _by_dimension(g: SizedGraph, x: Wire, settings: Sequence[Any], idle: Any, positions: Any) -> Wire:
     """Along each dimension whose setting is not `idle`, read at `positions(size, setting)`."""
     for dim, setting in enumerate(settings):
@@ -211,6 +219,7 @@ RULES: dict[Op, Rule] = {
     gathering.take_flat: lambda g, x, places, dims: g(
         "Gather", g("Reshape", x, g.numbers([-1, *x.shape[dims:]])), places.to(int64)
     ),
+    masking.masked_scatter: _masked_scatter,
     lookup.embedding: lambda g, table, indices, padding_idx: g("Gather", table, indices.to(int64)),
     lookup.one_hot: lambda g, x, count: g(
         "Equal", g.along("Unsqueeze", x.to(int64), [-1]), g.positions(g.number(count))

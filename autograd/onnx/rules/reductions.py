@@ -12,7 +12,7 @@ from autograd.core.dtypes import boolean, float64, int64
 from autograd.onnx.graph import Number, Wire, each
 from autograd.onnx.rules.elementwise import Rule, wide
 from autograd.onnx.sizes import SizedGraph
-from autograd.ops import ranking, softmax
+from autograd.ops import distances, ranking, softmax, statistics
 
 Dims = Sequence[int]
 
@@ -122,6 +122,12 @@ _amax, _amin, _argmax, _argmin = (
     _position("ArgMin"),
 )
 
+
+def _cdist(g: SizedGraph, x: Wire, y: Wire, p: int) -> Wire:
+    differences = g.along("Unsqueeze", x, [-2]) - g.along("Unsqueeze", y, [-3])
+    return _norm(g, differences, [max(len(x.shape), len(y.shape))], False, p)
+
+
 RULES: dict[Op, Rule] = {
     ops.total: _sum,
     ops.mean: mean,
@@ -147,12 +153,8 @@ RULES: dict[Op, Rule] = {
     ops.matmul: lambda g, x, y: g("MatMul", wide(x), wide(y)),
     ops.linear: _linear,
     ops.vecdot: lambda g, x, y: _sum(g, wide(x) * wide(y), [max(len(x.shape), len(y.shape)) - 1]),
-    ops.cdist: lambda g, x, y, p: _norm(
-        g,
-        g.along("Unsqueeze", x, [-2]) - g.along("Unsqueeze", y, [-3]),
-        [max(len(x.shape), len(y.shape))],
-        False,
-        p,
-    ),
+    ops.cdist: _cdist,
+    distances.distances_within: lambda g, x, p: _cdist(g, x, x, p),
+    statistics.position: lambda g, x, rounding: g(rounding.replace("rint", "round").title(), x).to(int64),
     ops.outer: lambda g, x, y: g.along("Unsqueeze", wide(x), [1]) * wide(y),
 }

@@ -14,7 +14,7 @@ from tests.test_autograd.table.test_both_sides import kernels_from
 ESSENTIAL = """add mul div pow exp tanh sigmoid clamp sum mean var amax argmax softmax log_softmax matmul
 einsum cat stack reshape permute flip roll tril gather index_select scatter_add masked_fill cumsum relu gelu
 silu mish linear embedding conv1d conv2d conv3d conv_transpose2d avg_pool2d adaptive_avg_pool2d interpolate
-pad layer_norm group_norm pixel_shuffle scaled_dot_product_attention mse_loss"""
+pad layer_norm group_norm pixel_shuffle scaled_dot_product_attention mse_loss masked_scatter pdist"""
 
 
 @pytest.fixture(autouse=True, scope="module")
