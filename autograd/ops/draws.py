@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from autograd.core import Kind, Op
-from autograd.core.dtypes import float32
+from autograd.core.dtypes import float32, float64
 from autograd.core.modes import quiet, state
 from autograd.core.primitives import align
 from autograd.core.random import Generator, next_seed
-from autograd.core.tensor_base import wrap
+from autograd.core.tensor_base import array_of_number, wrap
 from autograd.core.transforms import Batch
 from autograd.kernels.codegen.symbols import holds, positions
 from autograd.kernels.hashing import random_bits, unit
@@ -169,9 +169,17 @@ def new_seed(generator: Generator | None = None) -> Tensor:
     return seed
 
 
+def as_real(number: float) -> Tensor:
+    """A rate or a scale with all its digits. It may vary between the replays of a compiled call."""
+    return wrap(array_of_number(number, float64))
+
+
 def draw(op: Op, generator: Generator | None, *parameters: Any, **settings: Any) -> Tensor:
     """Run a draw with a new seed. Numbers among the parameters keep all their digits."""
     if not (parameters or state.levels or state.observers):  # the chores would take longer than the draw
         return wrap(np.asarray(quiet().run(op.forward, next_seed(generator), **settings)))
-    inputs = [wrap(np.array(x)) if isinstance(x, (int, float)) else x for x in parameters]
+    inputs = [
+        as_real(x) if isinstance(x, float) else wrap(np.array(x)) if isinstance(x, int) else x
+        for x in parameters
+    ]
     return op.apply(new_seed(generator), *inputs, **settings)

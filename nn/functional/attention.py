@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from autograd import Tensor
-from autograd.core import as_tensor, wrap
+from autograd.core import as_tensor
 from autograd.core.tensor_base import every_element
 from autograd.core.views.strides import follow_operands
 from autograd.kernels.codegen.symbols import holds
 from autograd.ops.attention import attention, with_weights
-from autograd.ops.draws import new_seed
+from autograd.ops.draws import as_real, new_seed
 from nn.functional.arguments import check_broadcasts, explained
 
 
@@ -30,7 +30,7 @@ def attend(
     if not 0 <= dropout_p <= 1:
         raise ValueError(f"dropout_p must be a probability from 0 to 1, not {dropout_p}")
     bias, sees = (mask, None) if mask is not None and mask.dtype.kind == "f" else (None, mask)
-    draw = (new_seed(), wrap(np.array(dropout_p, float))) if dropout_p else (None, None)
+    draw = (new_seed(), as_real(dropout_p)) if dropout_p else (None, None)
     inputs, causal = (q, k, v, bias, sees, *draw), bool(is_causal)
     if need_weights:
         return with_weights(*inputs, scale=scale, causal=causal)

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from autograd import Tensor
-from autograd.core import as_tensor, wrap
+from autograd.core import as_tensor
 from autograd.ops import draws
 from autograd.ops.activations import SELU_FLOOR
 from nn.functional.arguments import explained, run, with_batch
@@ -22,7 +20,7 @@ def _drop(input: Any, p: float, training: bool, inplace: bool, spatial_rank: int
     if not training or p == 0:
         return x
     shape = (*x.shape[: x.ndim - spatial_rank], *(1,) * spatial_rank)
-    return run(draws.dropout.apply, x, inplace, draws.new_seed(), wrap(np.array(p, float)), shape=shape)
+    return run(draws.dropout.apply, x, inplace, draws.new_seed(), draws.as_real(p), shape=shape)
 
 
 def _drop_channels(input: Any, p: float, training: bool, inplace: bool, rank: int) -> Tensor:

@@ -211,6 +211,24 @@ def test_draws(compile, draw):
         yield f(ag.rand(3), own), own.get_state()
 
 
+@pytest.mark.parametrize(
+    "draw",
+    [
+        F.dropout,
+        lambda x, p: x * ag.normal(p, p, x.shape) * ag.empty(x.shape).bernoulli_(p),
+        lambda x, p: F.scaled_dot_product_attention(x, x, x, dropout_p=p),
+        lambda x, p: F.dropout((x @ x.T).softmax(-1), p) @ x,
+    ],
+)
+@same_as_plain(replays=4, traces=2)
+def test_an_annealed_rate_of_noise_causes_no_compiling(compile, draw):
+    f = compile(draw)
+    for p in 0.5, 0.4, 0.3, 1.0, -1.0, 0.1, 0.0:
+        x = ag.randn(16, 4, requires_grad=True)
+        yield (out := outcome(f, x, p))
+        yield p < 0 or ag.grad(out.square().sum(), x)
+
+
 def calls_python(compiler):
     programs = [
         x for f in compiler.functions for replay in f._replays for x in (replay.forward, replay.backward)
