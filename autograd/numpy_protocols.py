@@ -40,7 +40,7 @@ _UFUNCS: dict[Any, Callable[..., Any]] = {
         for name, function in elementwise.FUNCTIONS.items()
         if isinstance(ufunc := getattr(np, name, None), np.ufunc)
     },
-    np.conjugate: lambda x: copies.clone(x).conj(),
+    np.conjugate: lambda x: copies.clone(x).conj(),  # type: ignore[has-type]
     np.deg2rad: lambda x: x * (math.pi / 180),
     np.equal: elementwise.eq,
     np.fabs: elementwise.abs,

@@ -17,7 +17,7 @@ import optim as optim
 from autograd import *  # noqa: F403
 from autograd import compiler as compiler
 from autograd.functions.elementwise import *  # noqa: F403  (type checkers do not find these in `__all__`)
-from nn import detection as ops  # noqa: F401
+from nn import detection as ops  # type: ignore[no-redef]  # noqa: F401
 from nn import models as models
 from nn.data import datasets as datasets
 from nn.data import transforms as transforms

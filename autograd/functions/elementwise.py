@@ -13,7 +13,7 @@ from autograd import ops
 from autograd.core import Op, OpError
 from autograd.core.dtypes import boolean
 from autograd.core.tensor_base import NUMBERS
-from autograd.ops import special
+from autograd.ops import special as _special
 
 if TYPE_CHECKING:
     from autograd._tensor import Tensor
@@ -75,14 +75,14 @@ logaddexp = _binary(ops.logaddexp, "`log(exp(input) + exp(other))`, with no over
 sigmoid = _unary(ops.sigmoid, "`1 / (1 + exp(-input))`.")
 erf = _unary(ops.erf, "The error function.")
 erfc = _unary(ops.erfc, "`1 - erf(input)`, accurate for large inputs.")
-erfinv = _unary(special.erfinv, "The inverse of `erf`.")
-xlogy = _binary(special.xlogy, "`input * log(other)`, which is 0 where `input` is.")
-lgamma = _unary(special.lgamma, "The logarithm of the gamma function's absolute value.")
-digamma = _unary(special.digamma, "The derivative of `lgamma`.")
+erfinv = _unary(_special.erfinv, "The inverse of `erf`.")
+xlogy = _binary(_special.xlogy, "`input * log(other)`, which is 0 where `input` is.")
+lgamma = _unary(_special.lgamma, "The logarithm of the gamma function's absolute value.")
+digamma = _unary(_special.digamma, "The derivative of `lgamma`.")
 
-deg2rad = _unary(special.deg2rad, "Degrees as radians.")
-rad2deg = _unary(special.rad2deg, "Radians as degrees.")
-sinc = _unary(special.sinc, "`sin(pi * input) / (pi * input)`, and 1 at 0.")
+deg2rad = _unary(_special.deg2rad, "Degrees as radians.")
+rad2deg = _unary(_special.rad2deg, "Radians as degrees.")
+sinc = _unary(_special.sinc, "`sin(pi * input) / (pi * input)`, and 1 at 0.")
 sin = _unary(ops.sin, "The sine of an angle in radians.")
 cos = _unary(ops.cos, "The cosine of an angle in radians.")
 tan = _unary(ops.tan, "The tangent of an angle in radians.")
@@ -189,7 +189,7 @@ def logit(input: Any, eps: float | None = None) -> Tensor:
     """The inverse of `sigmoid`. With `eps`, the input is first clamped to that distance from 0 and 1."""
     if eps is not None and not eps <= 0.5:
         raise OpError(f"logit: eps must be at most 0.5, not {eps}")
-    return special.logit.apply(input, eps=None if eps is None or eps < 0 else float(eps))
+    return _special.logit.apply(input, eps=None if eps is None or eps < 0 else float(eps))
 
 
 def lerp(input: Any, end: Any, weight: Any) -> Tensor:

@@ -22,7 +22,7 @@ _WITH_MARGIN = _PICKED + _AHEAD
 
 @helper
 def _is_within(index: int, size: int) -> bool:
-    return np.uint64(index) < np.uint64(size)
+    return bool(np.uint64(index) < np.uint64(size))
 
 
 @helper

@@ -207,4 +207,4 @@ def _through_forward(call: Any, inputs: Sequence[Any], outputs: list[Any]) -> No
     context = [Context(call.needs_input_grad)] if function.setup_context is Function.setup_context else []
     for name, result in zip(call.results, _each(function.forward(*context, *args)), strict=True):
         if isinstance(result, TensorBase):
-            outputs[call.op.outputs.index(name)] = result.clone()
+            outputs[call.op.outputs.index(name)] = result.clone()  # type: ignore[attr-defined]

@@ -148,7 +148,7 @@ for _function in (
     setattr(_Watched, f"__{_name}__", _method(_function, _kind))
     setattr(_Watched, f"__r{_name}__", _method(_function, _kind, reflected=True))
 for _plain in (*COMPARISONS, *ROUNDINGS, operator.neg, abs):
-    setattr(_Watched, f"__{_plain.__name__}__", _method(_plain))
+    setattr(_Watched, f"__{_plain.__name__}__", _method(_plain))  # type: ignore[arg-type]
 for _name, _method_of_it in {
     "__bool__": _method(operator.ne, None, 0),
     "__int__": _method(int, ESCAPE),

@@ -52,7 +52,7 @@ def _without_phases(x: np.ndarray) -> np.ndarray:
     return x.copy()
 
 
-_phase_check = Op(
+_phase_check: Op = Op(
     "the gradient of eigh or svd",
     _without_phases,
     lambda grad: grad,

@@ -78,7 +78,7 @@ def _checked(indices: np.ndarray, *, sizes: tuple[int, ...]) -> np.ndarray:
 
 
 def _rows_of_entries(starts: np.ndarray, *, entries: int) -> np.ndarray:
-    counts = np.diff(starts.astype(np.int64))
+    counts: np.ndarray = np.diff(starts.astype(np.int64))
     if starts[0] != 0 or starts[-1] != entries or (counts < 0).any():
         raise ValueError(f"crow_indices must rise from 0 to the number of values, {entries}")
     return np.arange(len(counts)).repeat(counts)

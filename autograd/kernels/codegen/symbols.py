@@ -123,7 +123,7 @@ class Symbol(NDArrayOperatorsMixin):
         """As for an array."""
         if not copy and dtype == self.dtype:
             return Symbol(self.trace, self.place)
-        result = np.empty_like(self, dtype)  # type: ignore[call-overload]
+        result = _empty_like(self, dtype)
         result[...] = self
         return result
 

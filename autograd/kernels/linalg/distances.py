@@ -184,7 +184,9 @@ def _job(p: int, x: np.ndarray, y: np.ndarray, *others: np.ndarray) -> tuple[tup
     if x.shape[-1] != y.shape[-1]:
         raise ValueError("the rows differ in length")
     arrays = x, buffers.empty(y.mT.shape, y.dtype), *(others or (x, x))
-    return batch, _Job(p, x.shape[-2], *y.shape[-2:], 0, *(matrices(layout_of(z), batch) for z in arrays))
+    return batch, _Job(
+        p, x.shape[-2], y.shape[-2], y.shape[-1], 0, *(matrices(layout_of(z), batch) for z in arrays)
+    )
 
 
 @for_floats

@@ -158,13 +158,6 @@ def splat(typing: Any, like: Any, value: Any) -> Any:
 
 
 @intrinsic
-def widen(typing: Any, x: Any) -> Any:
-    """The same lanes in float64, for long sums. From float32 that takes two registers."""
-    result = Vector(types.float64, x.count)
-    return result(x), lambda context, builder, _, args: _cast(context, builder, args[0], x, result)
-
-
-@intrinsic
 def first_lanes(typing: Any, like: Any, count: Any) -> Any:
     """The mask that is true in the first `count` lanes."""
     width = vector_of(like).count
@@ -302,12 +295,6 @@ def _reduction(x: Vector, combine: Callable[..., ir.Value]) -> Any:
 def sum_lanes(typing: Any, x: Any) -> Any:
     """The sum of the lanes, added pairwise."""
     return _reduction(x, ir.IRBuilder.fadd)
-
-
-@intrinsic
-def max_lanes(typing: Any, x: Any) -> Any:
-    """The largest lane; NaN if any is."""
-    return _reduction(x, _pick(">"))
 
 
 @intrinsic

@@ -197,7 +197,8 @@ def gaussian_blur(
     if np.any(sizes % 2 != 1) or np.any(sizes < 1) or not np.all(sigmas > 0):
         raise ValueError(f"a blur needs odd sizes and sigmas above 0, not {kernel_size} and {sigma}")
     if not isinstance(img, Tensor):
-        return basics.to_pil_image(gaussian_blur(basics.pil_to_tensor(img), kernel_size, sigma), img.mode)
+        blurred = gaussian_blur(basics.pil_to_tensor(img), kernel_size, sigma)
+        return basics.to_pil_image(blurred, img.mode)  # type: ignore[arg-type]
     bells = [np.exp(-0.5 * ((np.arange(n) - n // 2) / s) ** 2) for n, s in zip(sizes, sigmas, strict=True)]
     pixels: Any = basics.pad(as_floats(img), (sizes // 2).tolist(), padding_mode="reflect")
     across, down = (bell / bell.sum() for bell in bells)
