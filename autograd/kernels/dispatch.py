@@ -18,7 +18,7 @@ from autograd.kernels.codegen.trace import Untraceable
 from autograd.kernels.runtime.taping import current_tape, tapes
 
 SMALL = 1024  # elements in all the operands together; below it, NumPy has finished before a kernel starts
-MOST_PLANS = 256  # for each dispatcher
+MOST_PLANS = 1024  # for each dispatcher
 _MOST_CASES = 8  # of one signature, for formulas that look at a number
 TRACING_ERRORS = Untraceable, ArithmeticError, AttributeError, LookupError, TypeError, ValueError
 

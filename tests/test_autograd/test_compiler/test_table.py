@@ -21,7 +21,8 @@ RUN_PLAIN = {
         "where alone",
     ),
     *("bincount", "unique", "repeat_interleave by counts", "ops.nms"),
-    "nn.functional.dropout",  # its row seeds the generator
+    *("Tensor.to_sparse", "matmul of two sparse matrices", "arithmetic of sparse tensors"),
+    *("nn.functional.dropout", "nn.functional.alpha_dropout"),  # their rows seed the generator
 }
 
 

@@ -62,11 +62,12 @@ MODELS = {
 @same_as_plain(replays=2, traces=1)
 def test_a_models_whole_step(compile, name):
     model, shape = MODELS[name]()
+    model.double()  # in float32, rounding flips ReLUs, and deep batch norms amplify that
     step = training_step(model, optim.SGD(model.parameters(), lr=1e-3), mean_square)
-    step(ag.randn(shape), None)
+    step(ag.randn(shape).double(), None)
     step = compile(step)
     for _ in range(3):
-        yield step(ag.randn(shape), None), model
+        yield step(ag.randn(shape).double(), None), model
 
 
 @pytest.mark.parametrize("name", ["cnn", "unet", "lstm", "transformer", "norms"])

@@ -177,7 +177,7 @@ def test_a_long_moving_average_needs_no_table_of_its_taps():
     assert (out == 1).all() and (x_grad[..., 1023:-1023] == 1).all() and peak < 80 * x.nbytes
 
 
-def resizing(n, count, mode, align, _):
+def resizing(n, count, mode, align, *_):
     i = np.arange(count)
     if mode != "linear":
         return np.eye(n)[(2 * i + (mode == "nearest-exact")) * n // (2 * count)]

@@ -145,7 +145,7 @@ def test_padding_that_is_not_read_takes_no_memory(stride):
 
 def test_a_long_hop_is_one_convolution_and_not_one_for_each_phase():
     grad, w = np.float64([[[[1, 10]]]]), np.arange(2000.0).reshape(1, 1, 1, -1)
-    with mock.patch.object(dispatch, "_convolve", wraps=dispatch._convolve) as convolve:
+    with mock.patch.object(dispatch, "_plan_for", wraps=dispatch._plan_for) as convolve:
         result = conv2d_input_grad(grad, w, ConvGeometry(stride=(1, 1000)), (1, 3000))
     assert np.array_equal(result.ravel(), np.pad(w.ravel(), (0, 1000)) + 10 * np.pad(w.ravel(), (1000, 0)))
     assert convolve.call_count == 1
