@@ -11,7 +11,7 @@ import numpy as np
 from autograd.core.elementwise_op import elementwise
 from autograd.core.facts import PRODUCT, SUM, Facts, Infix, Role
 from autograd.core.op import Kind, Op
-from autograd.kernels.dispatch import SMALL, Dispatcher, composed
+from autograd.kernels.dispatch import Dispatcher, composed
 from autograd.kernels.runtime import buffers
 from autograd.kernels.runtime.taping import tapes
 from autograd.kernels.runtime.threads import TASK_ELEMENTS
@@ -196,12 +196,12 @@ def _cat(*xs: np.ndarray, dim: int) -> np.ndarray:
     if len(xs) <= _MOST_IN_ONE_PLAN or not xs[0].ndim:
         return _cat_few(*xs, dim=dim)
     first, before, start = xs[0], (slice(None),) * dim, 0
-    if not tapes and first.size < SMALL and sum([x.size for x in xs]) < SMALL * len(xs):
-        return np.concatenate(xs, dim)  # NumPy would copy each of them anyway
     if len({(len(shape), *shape[:dim], *shape[dim + 1 :]) for shape in {x.shape for x in xs}}) > 1:
         raise ValueError(f"the shapes differ outside dimension {dim}")
     shape = (*first.shape[:dim], sum([x.shape[dim] for x in xs]), *first.shape[dim + 1 :])
     out = buffers.empty_in_order(shape, np.result_type(*{x.dtype for x in xs}), buffers.memory_order(first))
+    if not tapes and out.size < TASK_ELEMENTS * len(xs):
+        return np.concatenate(xs, dim, out)  # NumPy would copy each of them anyway
     for x in xs:
         assign(out[(*before, slice(start, start := start + x.shape[dim]))], x)
     return out

@@ -23,3 +23,9 @@ def test_no_part_of_a_long_list_is_broadcast(join, odd):
     for parts in [ag.ones(2, 3)] * 20 + [ag.ones(odd)], [ag.ones(odd)] + [ag.ones(2, 3)] * 20:
         with pytest.raises((ValueError, IndexError), match=join.__name__):
             join(parts)
+
+
+@pytest.mark.parametrize("dim", [0, 1, 2])
+def test_a_long_stack_of_small_tensors(dim):
+    parts = np.random.default_rng(0).random((150, 3, 4))
+    np.testing.assert_array_equal(ag.stack([ag.tensor(x) for x in parts], dim), np.stack(parts, dim))
