@@ -134,4 +134,13 @@ def solve_triangular(a: np.ndarray, b: np.ndarray, *, upper: bool, unit: bool) -
         return b.copy()
     solve = _trsm(np.promote_types(a.dtype, b.dtype))
     # By columns, a matrix in C order is its transpose. So this solves Xᵀ aᵀ = bᵀ.
-    return _each(lambda a, b: (solve(1, a.T, b.T, side=1, lower=upper, diag=unit).T,), a, b)[0]
+    x = _each(lambda a, b: (solve(1, a.T, b.T, side=1, lower=upper, diag=unit).T,), a, b)[0]
+    if np.isfinite(x).all():
+        return x
+    # OpenBLAS's AVX2 kernel gives NaN for some results that plain substitution leaves infinite.
+    size = a.shape[-1]
+    for row in reversed(range(size)) if upper else range(size):
+        known = slice(row + 1, size) if upper else slice(row)
+        rest = b[..., row, :] - (a[..., row, known, None] * x[..., known, :]).sum(-2)
+        x[..., row, :] = rest if unit else rest / a[..., row, row, None]
+    return x

@@ -94,3 +94,14 @@ def test_a_matrix_that_is_not_finite_spoils_only_its_own_exponential():
 def test_multi_dot_takes_the_cheapest_order():
     assert _cheapest_order((10, 100, 5, 50)) == ((0, 1), 2)
     assert _cheapest_order((50, 50, 50, 50, 1)) == (0, (1, (2, 3)))
+
+
+@pytest.mark.parametrize("upper", [False, True])
+def test_a_triangular_solve_keeps_an_infinity(upper):
+    # With a negative off-diagonal, substitution only adds, so +inf stays +inf in every later row.
+    a, b = 20 * np.eye(19, dtype=np.float32) - 1, np.ones((19, 20), np.float32)
+    expected = np.linalg.solve(np.triu(a) if upper else np.tril(a), b)
+    for row in range(19):
+        b[row, row] = expected[slice(row + 1) if upper else slice(row, None), row] = np.inf
+    actual = ag.linalg.solve_triangular(ag.tensor(a), ag.tensor(b), upper=upper)
+    np.testing.assert_allclose(actual.numpy(), expected, atol=1e-6)
