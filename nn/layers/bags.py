@@ -8,6 +8,7 @@ import nn.functional as F
 from autograd import Tensor
 from nn.layers.linear import Embedding
 from nn.module import Module
+from nn.parameter import blank
 
 
 class EmbeddingBag(Module):
@@ -32,11 +33,14 @@ class EmbeddingBag(Module):
     ) -> None:
         super().__init__()
         options = max_norm, norm_type, scale_grad_by_freq, sparse
-        table = Embedding(num_embeddings, embedding_dim, padding_idx, *options, _weight, False, device, dtype)
+        weight = blank((num_embeddings, embedding_dim), device, dtype) if _weight is None else _weight
+        table = Embedding(num_embeddings, embedding_dim, padding_idx, *options, weight)
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.max_norm, self.norm_type, self.scale_grad_by_freq, self.sparse = options
         self.weight, self.padding_idx = table.weight, table.padding_idx
         self.mode, self.include_last_offset = mode, include_last_offset
+        if _weight is None:
+            self.reset_parameters()
 
     @classmethod
     def from_pretrained(

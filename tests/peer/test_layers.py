@@ -101,6 +101,8 @@ CASES = [
     ("PairwiseDistance(3)", (5, 4), (5, 4)),
     *[(layer, IMAGE) for layer in ("Identity(3, a=1)", "Flatten()", "Flatten(0, 2)", "Unflatten(1, (2, 2))")],
     *[(layer, IMAGE) for layer in ("Upsample(scale_factor=2)", "Upsample((9, 4), None, 'bilinear', True)")],
+    *[(layer, IMAGE) for layer in ("UpsamplingNearest2d(scale_factor=2)", "UpsamplingBilinear2d((9, 4))")],
+    ("DataParallel(nn.Linear(6, 3))", IMAGE),
     ("PixelShuffle(2)", IMAGE),
     ("PixelUnshuffle(2)", (2, 3, 4, 6)),
     ("Unfold(2, 2, 1, 3)", IMAGE),
@@ -163,6 +165,9 @@ CASES = [
 NOT_COMPARED = {
     "Module",
     "Parameter",
+    "Buffer",
+    "UninitializedParameter",
+    "UninitializedBuffer",
     "ModuleList",
     "ModuleDict",
     "ParameterList",
@@ -180,7 +185,8 @@ def build(source):
 
 def test_every_shared_layer_has_a_case():
     shared = {name for name in nn.__all__ if name[0].isupper() and hasattr(torch.nn, name)}
-    assert shared - NOT_COMPARED - {"SyncBatchNorm"} == {case[0].partition("(")[0] for case in CASES}
+    lazy = {name for name in shared if name.startswith("Lazy")}  # in test_script_names.py
+    assert shared - NOT_COMPARED - lazy - {"SyncBatchNorm"} == {case[0].partition("(")[0] for case in CASES}
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
