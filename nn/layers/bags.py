@@ -63,7 +63,7 @@ class EmbeddingBag(Module):
         layer.weight.requires_grad = not freeze
         return layer
 
-    reset_parameters = Embedding.reset_parameters
+    reset_parameters: Any = Embedding.reset_parameters
     _fill_padding_idx_with_zero = Embedding._fill_padding_idx_with_zero
 
     def forward(
