@@ -18,6 +18,7 @@ import numpy as np
 
 from autograd.compiler.attention import Finder
 from autograd.compiler.authors import is_users
+from autograd.compiler.messages import Messages
 from autograd.compiler.numbers import Numbers, Varying, pinned, plain
 from autograd.compiler.places import OUTSIDE, Blocks, Place, buffer_for, root_of
 from autograd.compiler.refusal import Refusal
@@ -137,7 +138,7 @@ class Tape(Trace, Observer):
         self.script = Script()
         self.blocks, self.numbers = Blocks(), Numbers(self.script)
         self.values: Any = None  # which hears of the work on `Value`s (`scalars/values.py`)
-        self.attentions = Finder(self)
+        self.attentions, self.messages = Finder(self), Messages(self)
         self.first_node = next_number()
         self.outside_nodes: set[Node] = set()  # those of the tensors that the watch has found
         self.refusal: Refusal | None = None
@@ -283,7 +284,7 @@ class Tape(Trace, Observer):
         watch = sys.getprofile()
         sys.setprofile(None)  # it would only slow down the engine's own work
         try:
-            return self._call(dispatcher, list(map(self._operand, operands)), pinned(settings))
+            return self.messages.call(dispatcher, list(map(self._operand, operands)), pinned(settings))
         except BaseException:
             self.refuse("an op raised an error", "let the error end the call")
             raise
@@ -325,7 +326,8 @@ class Tape(Trace, Observer):
             return x
         return np.asarray(x) if isinstance(x, np.generic) else pinned(x)
 
-    def _call(self, dispatcher: Dispatcher, operands: list[Any], settings: dict[str, Any]) -> Any:
+    def note(self, dispatcher: Dispatcher, operands: list[Any], settings: dict[str, Any]) -> Any:
+        """Run a call, and note it in the first way that works."""
         if len(self.statements) > _MOST_STATEMENTS:
             self.refuse(f"it has more than {_MOST_STATEMENTS:,} operations", "compile one step of its loop")
         arrays = [x for x in operands if type(x) is np.ndarray and x.size]

@@ -96,7 +96,10 @@ def _add(
     index: Pattern,
     wraps: bool = True,
     in_place: bool = False,
+    sources_wrap: bool | None = None,
 ) -> np.ndarray:
+    if sources_wrap is not None:
+        values, arrays = taken(values, arrays[-1], index=index, wraps=sources_wrap), arrays[:-1]
     sums = x.astype(np.promote_types(x.dtype, np.float64) if x.dtype.kind in "fc" else x.dtype)
     np.add.at(sums, _for_numpy(x.shape, index, arrays, wraps), values.astype(sums.dtype))
     out = x if in_place else np.empty_like(x)
@@ -105,8 +108,9 @@ def _add(
 
 
 # `x`, or a copy, plus the values at the index. Long sums of float32 do not drift.
+# With `sources_wrap`, one more array follows, and says which row of the values goes to each place.
 add = Dispatcher(_add, kernels.planner("plan_add"), smallest=1)
-_add_to_zeros = Dispatcher(
+add_to_zeros = Dispatcher(
     lambda x, *arrays, shape, **settings: _add(np.zeros(shape, x.dtype), x, *arrays, **settings),
     kernels.planner("plan_scatter"),
     smallest=1,
@@ -118,7 +122,7 @@ def scatter(
 ) -> np.ndarray:
     """Zeros, plus `x` at the index. They lie in memory as `x` does, so an image's channels stay last."""
     if arrays:
-        return _add_to_zeros(x, *arrays, index=index, shape=shape, **settings)
+        return add_to_zeros(x, *arrays, index=index, shape=shape, **settings)
     if x.flags.c_contiguous or x.ndim != len(shape):
         out = buffers.empty(shape, x.dtype)
     else:

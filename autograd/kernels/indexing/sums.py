@@ -2,7 +2,7 @@
 
 Single elements are added into a float64 copy of the table, or of one line at a time if they stay in it.
 The copy would cost too much where whole rows are added, or only a few elements. There the terms of each place
-are first linked into a chain, which is then summed in registers.
+are first put in a list, which is then summed in registers.
 """
 
 import contextlib
@@ -23,7 +23,8 @@ from autograd.kernels.runtime.threads import get_num_threads
 from autograd.kernels.vectors.emit import WORD, emit_loop, emit_variable
 from autograd.kernels.vectors.target import lane_count
 
-_NEXT, _PLACE, _TERM = range(3)  # the words of a link: the next one's address or 0, and two more addresses
+_START, _PLACE = range(2)  # the words of a slot: where its list starts, and which place it is for
+_PAIR = 16  # bytes
 _GOLDEN = -0x61C8864680B583EB  # 2**64 over the golden ratio, which spreads evenly spaced addresses evenly
 _SHORTEST_ROW = 8
 _GAP = 256  # bytes between two threads' scratch memory, so that they share no cache line
@@ -34,77 +35,84 @@ def _wide(dtype: np.dtype) -> np.dtype:
     return np.dtype(np.float64) if dtype.kind == "f" else dtype
 
 
-def _emit_search(walker: Walker, heads: ir.Value, bits: ir.Value, place: ir.Value) -> ir.Value:
-    """The slot of a hash table that holds a place's chain, or else is free for it."""
+def _emit_search(walker: Walker, slots: ir.Value, bits: ir.Value, place: ir.Value) -> ir.Value:
+    """The slot of a hash table that is a place's, or else was free and has become so."""
     builder = walker.builder
     first = builder.lshr(builder.mul(place, WORD(_GOLDEN)), builder.sub(WORD(64), bits))
-    slot, last = emit_variable(builder, WORD, first), builder.sub(builder.shl(WORD(1), bits), WORD(1))
-    look, compare, found = (builder.append_basic_block() for _ in range(3))
+    turn, last = emit_variable(builder, WORD, first), builder.sub(builder.shl(WORD(1), bits), WORD(1))
+    look, found = builder.append_basic_block(), builder.append_basic_block()
     builder.branch(look)
     builder.position_at_end(look)
-    home = word_at(builder, heads, builder.and_(builder.load(slot), last))
-    builder.cbranch(walker.is_zero(head := builder.load(home)), found, compare)
-    builder.position_at_end(compare)
-    builder.store(builder.add(builder.load(slot), WORD(1)), slot)
-    builder.cbranch(
-        builder.icmp_signed("==", builder.load(word_at(builder, head, _PLACE)), place), found, look
-    )
+    slot = builder.add(slots, builder.mul(builder.and_(builder.load(turn), last), WORD(_PAIR)))
+    builder.store(builder.add(builder.load(turn), WORD(1)), turn)
+    owner = builder.load(word_at(builder, slot, _PLACE))
+    builder.cbranch(builder.or_(walker.is_zero(owner), builder.icmp_signed("==", owner, place)), found, look)
     builder.position_at_end(found)
-    return home
+    builder.store(place, word_at(builder, slot, _PLACE))
+    return slot
 
 
-def _emit_links(name: str, description: tuple[Any, ...]) -> ir.Module:
-    """Fills the heads of the chains: a hash table, or one for every slice. The links lie after them."""
-    streams, depth, dtypes, wraps, is_hashed = description
+def _emit_lists(name: str, description: tuple[Any, ...]) -> ir.Module:
+    """Sorts the terms' addresses by place, by counting. The slots are a hash table, or one for every slice.
+
+    Each slot's list ends where the next one's starts. After the slots lie a (slot, term) pair for each term,
+    and then the lists.
+    """
+    streams, depth, dtypes, wraps, sources_wrap, is_hashed = description
     walker = Walker(name, streams, depth)
-    builder, (size, bits, *limits) = (
-        walker.builder,
-        [next(walker.numbers) for _ in range(2 + 2 * len(dtypes))],
-    )
-    heads = walker.starts[-1]
-    with emit_loop(builder, WORD(0), size) as i:
-        builder.store(WORD(0), word_at(builder, heads, i))
-    unused = emit_variable(builder, WORD, builder.add(heads, builder.mul(size, WORD(8))))
-    with walker.loops(range(depth), walker.starts) as at:
+    builder, slots = walker.builder, walker.starts[-1]
+    size, bits, *limits = [next(walker.numbers) for _ in range(2 + 2 * len(dtypes))]
+    pairs = builder.add(slots, builder.mul(builder.add(size, WORD(1)), WORD(_PAIR)))
+
+    def advance(pointer: ir.Value, step: ir.Value) -> ir.Value:
+        builder.store(moved := builder.add(builder.load(pointer), step), pointer)
+        return moved
+
+    with emit_loop(builder, slots, pairs, 8) as word:
+        builder.store(WORD(0), word_at(builder, word))
+    unused = emit_variable(builder, WORD, pairs)
+    with walker.loops(range(depth), walker.starts) as (table, term, *positions, _):
+        if sources_wrap is not None:
+            term = emit_place(walker, [term, term, positions.pop()], limits[-2:], dtypes[-1:], sources_wrap)
+            limits, dtypes = limits[:-2], dtypes[:-1]
         if is_hashed:
-            home = _emit_search(
-                walker, heads, bits, place := emit_place(walker, at[:-1], limits, dtypes, wraps)
-            )
+            place = emit_place(walker, [table, term, *positions], limits, dtypes, wraps)
+            slot = _emit_search(walker, slots, bits, place)
         else:
-            place = emit_place(walker, [heads, *at[1:-1]], [size, WORD(8)], dtypes, wraps)
-            home = word_at(builder, place)
-        link = builder.load(unused)
-        for field, word in (_NEXT, builder.load(home)), (_PLACE, place), (_TERM, at[1]):
-            builder.store(word, word_at(builder, link, field))
-        builder.store(link, home)
-        builder.store(builder.add(link, WORD(24)), unused)
+            slot = emit_place(walker, [slots, term, *positions], [size, WORD(_PAIR)], dtypes, wraps)
+        advance(word_at(builder, slot, _START), WORD(8))
+        for field, word in enumerate([slot, term]):
+            builder.store(word, word_at(builder, builder.load(unused), field))
+        advance(unused, WORD(_PAIR))
+    lists = builder.load(unused)
+    with emit_loop(builder, slots, pairs, _PAIR) as slot:
+        start = word_at(builder, slot, _START)
+        builder.store(advance(unused, builder.load(start)), start)
+    with emit_loop(builder, pairs, lists, _PAIR) as pair:  # each list fills from its end
+        slot, term = (builder.load(word_at(builder, pair, field)) for field in range(2))
+        builder.store(term, word_at(builder, advance(word_at(builder, slot, _START), WORD(-8))))
     return walker.finish()
 
 
-def _emit_chain_sums(name: str, description: tuple[Any, ...]) -> ir.Module:
-    """The first loop runs through the heads, and the others through the slice at each place."""
+def _emit_list_sums(name: str, description: tuple[Any, ...]) -> ir.Module:
+    """The first loop runs through the slots, and the others through the slice at each place."""
     streams, depth, dtype, in_rows, repeats, is_hashed, has_start = description
     walker, width, wide = Walker(name, streams, depth), 2 * lane_count(dtype) if in_rows else 1, _wide(dtype)
     builder = walker.builder
     with contextlib.ExitStack() as inside:
         place, _, start, slot = inside.enter_context(walker.loop(0, walker.starts))
-        head = builder.load(word_at(builder, slot))
+        first, end = (builder.load(word_at(builder, slot, field)) for field in (_START, _START + 2))
         if is_hashed:
-            inside.enter_context(builder.if_then(builder.not_(walker.is_zero(head))))
-            place = start = builder.load(word_at(builder, head, _PLACE))
+            inside.enter_context(builder.if_then(builder.icmp_signed("!=", first, end)))
+            place = start = builder.load(word_at(builder, slot, _PLACE))
         outer = inside.enter_context(walker.loops(range(1, depth - 1), [place, WORD(0), start, slot]))
         place, offset, start, _ = inside.enter_context(walker.loop(depth - 1, outer, width))
         old = walker.load(start, dtype, width).to(wide) if has_start else walker.constant(0, wide, width)
-        total, link = emit_variable(builder, old.value.type, old.value), emit_variable(builder, WORD, head)
-        again, done = builder.append_basic_block(), builder.append_basic_block()
-        builder.cbranch(walker.is_zero(head), done, again)
-        builder.position_at_end(again)
-        address = builder.add(builder.load(word_at(builder, builder.load(link), _TERM)), offset)
-        term = walker.load(address, dtype, 1 if repeats else width).spread(width).to(wide)
-        builder.store((term + term.holding(builder.load(total))).value, total)
-        builder.store(builder.load(word_at(builder, builder.load(link), _NEXT)), link)
-        builder.cbranch(walker.is_zero(builder.load(link)), done, again)
-        builder.position_at_end(done)
+        total = emit_variable(builder, old.value.type, old.value)
+        with emit_loop(builder, first, end, 8) as entry:
+            address = builder.add(builder.load(word_at(builder, entry)), offset)
+            term = walker.load(address, dtype, 1 if repeats else width).spread(width).to(wide)
+            builder.store((term + term.holding(builder.load(total))).value, total)
         walker.store(place, old.holding(builder.load(total)).to(dtype))
     return walker.finish()
 
@@ -152,35 +160,39 @@ class _Sum:
         self.dtypes = tuple([array.dtype for array in arrays])
         self.start_slot, self.scratch = 2 + len(arrays), 3 + len(arrays)
 
-    def by_chains(self, picks: Picks, loops: list[Loop]) -> tuple[list[Launch], int]:
+    def by_lists(
+        self, picks: Picks, loops: list[Loop], sources: Sequence[int] = (), sources_wrap: bool | None = None
+    ) -> tuple[list[Launch], int]:
+        """If the last array picks the values' rows, `sources` has their number and their stride."""
         table, scratch, once = self.table, (self.scratch, 0), Loop(1, (0,) * len(loops[0].strides))
         whole = [x for x in loops if x.is_free and not any(x.strides[2:])]  # the slices' own loops
-        linked = [
+        listed = [
             Loop(x.length, (*x.strides, 0), False) for x in [x for x in loops if x not in whole] or [once]
         ]
-        terms, each = (math.prod([loop.length for loop in some]) for some in (linked, whole))
+        terms, each = (math.prod([loop.length for loop in some]) for some in (listed, whole))
         bits, inner = min(terms, table.size // each).bit_length() + 1, (whole or [once])[-1]
         # A new table is written in one pass through all its slices. Else only those with terms are visited.
         size, stride, *others = picks.limits
         is_alike = self.start is None or (self.start is not table and self.start.strides == table.strides)
         is_hashed = bool(others) or not is_alike or not whole or size * each != table.size
-        heads, stride = (1 << bits, 0) if is_hashed else (size, stride)
+        slots, stride = (1 << bits, 0) if is_hashed else (size, stride)
 
         steps = (
             [fill(table, self.start, (0, self.start_slot))] if is_hashed and self.start is not table else []
         )
-        streams, numbers = [*streams_of(picks), scratch], [heads, bits, *picks.limits]
-        steps.append(launch(_emit_links, (self.dtypes, self.wraps, is_hashed), streams, linked, numbers))
+        streams, numbers = [*streams_of(picks), scratch], [slots, bits, *picks.limits, *sources]
+        listing = self.dtypes, self.wraps, sources_wrap, is_hashed
+        steps.append(launch(_emit_lists, listing, streams, listed, numbers))
         summed = [Loop(x.length, (*x.strides[:2], x.strides[0], 0)) for x in whole or [once]]
-        summed.insert(0, Loop(heads, (stride, 0, stride, 8)))
+        summed.insert(0, Loop(slots, (stride, 0, stride, _PAIR)))
         in_rows, has_start = (
             is_row(inner, table.itemsize, table.itemsize),
             is_hashed or self.start is not None,
         )
         details = table.dtype, in_rows, not inner.strides[1], is_hashed, has_start
         streams = [(0, picks.start), scratch, (self.start_slot, picks.start), scratch]
-        steps.append(launch(_emit_chain_sums, details, streams, summed, work=max(terms, heads // 4) * each))
-        return steps, 8 * (heads + 3 * terms)
+        steps.append(launch(_emit_list_sums, details, streams, summed, work=max(terms, slots // 4) * each))
+        return steps, _PAIR * (slots + 1 + terms) + 8 * terms
 
     def by_lines(self, picks: Picks, loops: list[Loop]) -> tuple[list[Launch], int] | None:
         """None unless the outer loops visit each of the table's lines once, and the last stays in one."""
@@ -218,17 +230,24 @@ def _plan_sum(
     arrays: Sequence[np.ndarray],
     index: Pattern,
     wraps: bool,
+    sources_wrap: bool | None,
 ) -> Plan | None:
     """A plan of (table, values, *arrays, start). `start` is None for zeros, and may be the table itself."""
-    picks = picks_of(table, arrays, index)
+    picks, sources = picks_of(table, arrays if sources_wrap is None else arrays[:-1], index), []
     if picks is None or values.dtype != table.dtype or table.dtype.char in "?e":
         return None
+    if sources_wrap is not None:
+        if (read := picks_of(values, arrays[-1:], index)) is None:
+            return None
+        picks, sources, values = picks._replace(arrays=picks.arrays + read.arrays), read.limits, values[:1]
     if (strides := broadcast_strides(values, picks.shape)) is None:
         return None
     loops, ways = loops_over(picks, strides, writes=True), _Sum(table, start, arrays, wraps)
     has_rows = loops[-1].length >= _SHORTEST_ROW and is_row(loops[-1], table.itemsize, table.itemsize)
     if has_rows or _FEW * math.prod(picks.shape) < table.size:
-        steps, size = ways.by_chains(picks, loops)
+        steps, size = ways.by_lists(picks, loops, sources, sources_wrap)
+    elif sources:
+        return None
     else:
         steps, size = ways.by_lines(picks, loops) or ways.by_copy(strides, index)
     run = checked(*steps)
@@ -237,12 +256,17 @@ def _plan_sum(
 
 
 def plan_scatter(
-    values: np.ndarray, *arrays: np.ndarray, index: Pattern, shape: tuple[int, ...], wraps: bool = True
+    values: np.ndarray,
+    *arrays: np.ndarray,
+    index: Pattern,
+    shape: tuple[int, ...],
+    wraps: bool = True,
+    sources_wrap: bool | None = None,
 ) -> Plan | None:
     """Zeros of that shape, plus the values at the index."""
     order = buffers.memory_order(values) if values.ndim == len(shape) else tuple(range(len(shape)))
     allocate = buffers.allocator(shape, values.dtype, order)
-    plan = _plan_sum(allocate(), None, values, arrays, index, wraps)
+    plan = _plan_sum(allocate(), None, values, arrays, index, wraps, sources_wrap)
     return plan and (lambda *operands: plan(allocate(), *operands, None))
 
 
@@ -253,8 +277,9 @@ def plan_add(
     index: Pattern,
     wraps: bool = True,
     in_place: bool = False,
+    sources_wrap: bool | None = None,
 ) -> Plan | None:
     """`x`, or a copy, plus the values at the index."""
     allocate = buffers.allocator(x.shape, x.dtype, buffers.memory_order(x))
-    plan = _plan_sum(x if in_place else allocate(), x, values, arrays, index, wraps)
+    plan = _plan_sum(x if in_place else allocate(), x, values, arrays, index, wraps, sources_wrap)
     return plan and (lambda x, *others: plan(x if in_place else allocate(), *others, x))
