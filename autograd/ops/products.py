@@ -17,7 +17,7 @@ from autograd.kernels.geometry import matmul_is_small
 from autograd.kernels.runtime.threads import core_cache_bytes
 
 _MANY_ROWS, _WIDE, _LARGE_WEIGHT = 128, 32, 1 << 16
-_SHARE_OF_CACHE = 0.6
+_OTHER_BYTES = 400 << 10  # of a core's cache, which the rows and results that stream through it take
 _LONGEST_SUM = 1024  # that a generated kernel rounds well enough: it does not sum in blocks
 
 
@@ -99,7 +99,7 @@ def _matmul(x: np.ndarray, y: np.ndarray) -> Any:
 
 def _stays_in_cache(y: np.ndarray) -> bool:
     """Whether a product can read its right operand again and again where it lies, with no need to pack it."""
-    return math.prod(y.shape[-2:]) * y.itemsize <= _SHARE_OF_CACHE * core_cache_bytes()
+    return math.prod(y.shape[-2:]) * y.itemsize <= core_cache_bytes() - _OTHER_BYTES
 
 
 def _product_formula(x: Any, y: Any) -> Any:

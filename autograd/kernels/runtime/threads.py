@@ -52,10 +52,10 @@ def usable_cores(root: Path = Path("/")) -> int:
 
 @functools.cache
 def core_cache_bytes(root: Path = Path("/")) -> int:
-    """The size of a core's second cache. Where that is smaller than 1 MiB, the third is near enough."""
+    """The size of a core's second cache, taken as 0.5 to 1.5 MiB. A larger one may serve several cores."""
     try:
         text = (root / "sys/devices/system/cpu/cpu0/cache/index2/size").read_text()
-        return min(max(int(text.strip().removesuffix("K")) << 10, 1 << 20), 1 << 21)
+        return min(max(int(text.strip().removesuffix("K")) << 10, 1 << 19), 3 << 19)
     except (OSError, ValueError):
         return 1 << 20
 
