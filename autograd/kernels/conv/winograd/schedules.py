@@ -101,7 +101,10 @@ def schedule_cycles(product: Product, schedule: Schedule, threads: int) -> float
         sharing = planes * (held - b) * _STREAMED_VECTOR  # other layers' weights have evicted the scratch
     summing = summing_cycles(by_depth.parts, taps * rows * vectors, threads)
     setting_up = 2 * tuning.LAUNCH  # scratch memory, and more code to bring into the caches
-    return makespan(tasks, mean * skew, mean, threads) + setting_up + sharing + summing
+    # A thread's tasks follow each other, so it can have the longest rows for all the columns.
+    repeats = min(by_columns.parts, ceil_div(tasks, threads)) - 1
+    longest = mean * (skew + repeats * (by_rows.longest * by_rows.parts / rows - 1))
+    return makespan(tasks, longest, mean, threads) + setting_up + sharing + summing
 
 
 @functools.lru_cache(1024)
