@@ -2,7 +2,8 @@
 
 MPICH's launcher gives only the number of a process that was killed. And it waits until that rank's output is
 closed, so for as long as any child of the rank lives. It kills the children of the other ranks, but it cannot
-find those of a rank that it has already reaped.
+find those of a rank that it has already reaped. Nor does it end the job if it has reaped a script that
+wrapped the rank before the rank's socket closes.
 """
 
 import contextlib
@@ -12,16 +13,19 @@ import subprocess
 import sys
 
 # The rank holds the other end of standard input, so reading fails when the rank is gone.
+# Standard output is the launcher's socket, on which "abort" is a command of the PMI protocol.
 _SCRIPT = """
+trap "" PIPE
 read -r order || echo "$1" >&2
 [ "$order" = leave ] && exit
 read -r _
+[ -z "$order" ] && sleep 0.1 && echo "cmd=abort exitcode=1" 2>/dev/null
 [ "$2" = True ] && kill -s KILL 0
 """
 
 
 class Witness:
-    """A shell that outlives this rank. If the rank dies, it says so and kills what the rank has started.
+    """A shell that outlives this rank. If the rank dies, it says so, and ends its children and the job.
 
     It holds the launcher's socket open, so it has spoken before the launcher clears the job away.
     """
@@ -34,9 +38,7 @@ class Witness:
         last_words = f"rank {rank} (process {os.getpid()} on {socket.gethostname()}) died"
         command = ["/bin/sh", "-c", _SCRIPT, "witness", last_words, str(has_own_process_group())]
         try:
-            self._shell = subprocess.Popen(
-                command, bufsize=0, stdin=subprocess.PIPE, pass_fds=[self._launcher]
-            )
+            self._shell = subprocess.Popen(command, bufsize=0, stdin=subprocess.PIPE, stdout=self._launcher)
         except OSError:  # the socket was not handed down to this process
             return
         os.register_at_fork(after_in_child=self._let_go)
