@@ -39,6 +39,7 @@ _DAMAGE = (
 # The packages that hold, under the same names, the classes of PyTorch's modules which start like this.
 _COUNTERPARTS = {
     "torch.nn.modules.": "nn",
+    "torch.nn.parallel.data_parallel.": "nn",
     "torch.nn.functional.": "nn.functional",
     "torch._C._nn.": "nn.functional",
 }
