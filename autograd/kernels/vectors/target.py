@@ -15,6 +15,7 @@ if FEATURES is None:
 _HAS = set(FEATURES.split(","))
 VECTOR_BYTES = 64 if "+avx512f" in _HAS else 32 if "+avx" in _HAS else 16
 REGISTERS = 32 if VECTOR_BYTES == 64 or TRIPLE.startswith(("aarch64", "arm64")) else 16
+HAS_FMA = "+fma" in _HAS or REGISTERS == 32  # a multiply-add that rounds once
 CACHE_LINE = 64  # bytes; a longer one only makes some prefetches needless
 
 # LLVM fits vectors of any size to the CPU at hand, so tests can have kernels take the shape of another's.

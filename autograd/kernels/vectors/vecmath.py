@@ -13,7 +13,7 @@ import numpy as np
 
 from autograd.kernels.vectors.emit import emit_call, suffix
 from autograd.kernels.vectors.lanes import FLOAT32, FLOAT64, Lanes, fma, from_c, select, unless
-from autograd.kernels.vectors.target import VECTOR_BYTES
+from autograd.kernels.vectors.target import HAS_FMA, VECTOR_BYTES
 
 # Constants in parts. The first ones are short, so that their products with a whole number are exact.
 _LN2_HIGH, _LN2_LOW = 22713 / 32768, 1.4286068203094173e-06
@@ -351,12 +351,21 @@ def _fit_erfc(degree: int) -> list[float]:
     return series.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
 
+def _error_of_square(x: Lanes) -> Lanes:
+    """What rounding adds to `x * x`, for 0 <= x < 32."""
+    if HAS_FMA:
+        return fma(-x, x, x * x)
+    shift = _by_precision(x, 3 << 15, 3 << 30)
+    high = (x + shift) - shift  # which has so few bits that its square is exact
+    return (x * x - high * high) - (x - high) * (x + high)
+
+
 def _erfc_of_size(x: Lanes) -> Lanes:
     # LLVM computes this only once, if a derivative beside it needs the same.
     bell, x = exp(-(x * x)), _at_most(abs(x), 28)
-    inverse, square = 1 / (x + 3), x * x
+    inverse = 1 / (x + 3)
     flat = _polynomial((x - 3) * inverse, _fit_erfc(_by_precision(x, 9, 22))) * inverse
-    return bell * fma(flat, fma(-x, x, square), flat)  # with what the square rounded away
+    return bell * fma(flat, _error_of_square(x), flat)
 
 
 def erfc(x: Lanes) -> Lanes:

@@ -21,7 +21,7 @@ RUN_PLAIN = {
         "where alone",
     ),
     *("bincount", "unique", "repeat_interleave by counts", "ops.nms"),
-    *("Tensor.to_sparse", "matmul of two sparse matrices", "arithmetic of sparse tensors"),
+    *("Tensor.to_sparse", "matmul of two sparse matrices", "arithmetic of sparse tensors", "sparse.sum"),
     *("nn.functional.dropout", "nn.functional.alpha_dropout"),  # their rows seed the generator
 }
 
