@@ -42,12 +42,12 @@ def _fits_a_nest(loops: list[Loop]) -> bool:
 def _is_slow_to_reread(a: Layout, shape: Shape, dtype: np.dtype) -> bool:
     """Whether `a` lies column by column, as in a weight gradient, and is read again for many panels.
 
-    If the columns are a multiple of a large power of two apart, their cache lines evict each other.
+    A tile then uses only a part of each cache line that it reads, and no prefetcher follows it.
     """
     if len(a.shape) != 2 or a.steps[0] != 1 or min(a.shape) < 64:
         return False
     panels = shape[-1] // (tuning.MAX_VECTORS * lane_count(dtype))
-    return panels >= tuning.REREAD_PANELS and a.steps[1] * dtype.itemsize % tuning.CLASHING_BYTES == 0
+    return panels >= tuning.REREAD_PANELS
 
 
 @Dispatcher
