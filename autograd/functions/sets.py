@@ -9,7 +9,7 @@ import numpy as np
 
 from autograd.core import OpError, array_of, as_tensor, dtypes, wrap
 from autograd.functions.arguments import dim_of, floats
-from autograd.functions.creation import dtype_or, tensor
+from autograd.functions.creation import arange, dtype_or, tensor
 from autograd.functions.indexing import nonzero
 from autograd.functions.ordering import searchsorted
 
@@ -63,9 +63,9 @@ def mode(input: Any, dim: int = -1, keepdim: bool = False) -> Mode:
     input = as_tensor(input)
     dim = dim_of("mode", dim, input.shape)
     ordered, places = input.detach().movedim(dim, -1).sort(-1)
-    counts = searchsorted(ordered, ordered, right=True) - searchsorted(ordered, ordered)
-    most, first = counts.max(-1, keepdim=True)
-    indices = places.gather(-1, first + most - 1).movedim(-1, dim)
+    ranks = arange(ordered.shape[-1])
+    run_starts = ranks.where(ordered != ordered.roll(1, -1), 0).cummax(-1).values
+    indices = places.gather(-1, (ranks - run_starts).argmax(-1, keepdim=True)).movedim(-1, dim)
     values = input.gather(dim, indices)
     return Mode(values, indices) if keepdim else Mode(values.squeeze(dim), indices.squeeze(dim))
 

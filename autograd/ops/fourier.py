@@ -14,7 +14,9 @@ import numpy as np
 
 from autograd import kernels
 from autograd.core import Kind, Op, elementwise
+from autograd.core.primitives import mul
 from autograd.kernels.codegen.symbols import holds
+from autograd.ops.complex import view_as_complex, view_as_real
 from autograd.ops.reductions import Dims
 
 # Which direction divides by the number of points. The other direction has the same scale under this name.
@@ -46,20 +48,23 @@ def _transform(name: str, reference: Callable[..., Any], rule: Callable[..., Any
 
 @functools.lru_cache(64)
 def _times_counted(length: int, dim: int, dtype: np.dtype, power: int) -> np.ndarray:
-    """How many of a real signal's frequencies each one in its half spectrum stands for, to a power."""
-    frequencies = np.arange(length // 2 + 1).reshape(-1, *(1,) * (-1 - dim))
-    return np.where(2 * frequencies % length == 0, 1, 2.0**power).astype(dtype)
+    """How many of a real signal's frequencies each part in its half spectrum stands for, to a power."""
+    frequencies = np.arange(length // 2 + 1).reshape(-1, *(1,) * -dim)
+    return np.where(2 * frequencies % length == 0, 1, 2.0**power).astype(dtype).repeat(2, -1)
+
+
+def _counted(spectrum: Any, length: int, dim: int, power: int) -> Any:
+    pairs = view_as_real(spectrum)
+    return view_as_complex(mul(pairs, _times_counted(length, dim, pairs.dtype, power)))
 
 
 def _rfft_rule(grad: Any, x_shape: Dims, dims: Dims, norm: str) -> Any:
     length = x_shape[dims[-1]]
-    shares = grad * _times_counted(length, dims[-1], grad.dtype, -1)
-    return irfft(shares, dims=dims, norm=MIRRORED_NORM[norm], length=length)
+    return irfft(_counted(grad, length, dims[-1], -1), dims=dims, norm=MIRRORED_NORM[norm], length=length)
 
 
 def _irfft_rule(grad: Any, dims: Dims, norm: str, length: int) -> Any:
-    spectrum = rfft(grad, dims=dims, norm=MIRRORED_NORM[norm])
-    return spectrum * _times_counted(length, dims[-1], spectrum.dtype, 1)
+    return _counted(rfft(grad, dims=dims, norm=MIRRORED_NORM[norm]), length, dims[-1], 1)
 
 
 fft: Op = _transform(

@@ -310,7 +310,9 @@ ROWS = [
         ],
         vmap=False,
     ),
-    Row("mode", mode, [S(INTEGERS % 2, 1), S(T(3, 4)), S(T(3, 4), 0, True)], [S(T(3), 1)]),
+    Row(
+        "mode", mode, [S(INTEGERS % 2, 1), S(T(3, 4)), S(T(3, 4), 0, True)], [S(T(3), 1)], timed=WITHOUT_TIES
+    ),
     Row(
         "searchsorted",
         searchsorted,
