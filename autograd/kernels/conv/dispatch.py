@@ -40,7 +40,8 @@ from autograd.kernels.runtime.threads import get_num_threads
 Shape = tuple[int, ...]
 
 # The first of each takes any problem.
-FORWARD = Direct, TapsInLanes, PixelsInLanes, RowsInLanes, Winograd, Folded
+DIRECT = Direct, TapsInLanes, PixelsInLanes, RowsInLanes
+FORWARD = *DIRECT, Winograd, Folded
 STEADY_FORWARD = *FORWARD, SteadyWinograd  # for a weight that a compiled call keeps
 WEIGHT_GRAD = (
     DirectWeightGrad,
@@ -132,12 +133,18 @@ def _check_grad(
 
 def conv2d(x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, geometry: ConvGeometry) -> np.ndarray:
     """The cross-correlation of images with a weight, plus a bias for each output channel."""
+    return _by_best_of(STEADY_FORWARD if is_steady(weight) else FORWARD, x, weight, bias, geometry)
+
+
+def _by_best_of(
+    algorithms: tuple, x: np.ndarray, weight: np.ndarray, bias: np.ndarray | None, geometry: ConvGeometry
+) -> np.ndarray:
     shape = _output_shape("conv2d", x.shape, weight.shape, geometry, x.dtype, weight.dtype)
     bias = checked_bias("conv2d", bias, shape[1], x.dtype)
     y = empty_channels_last(shape, x.dtype)
     if x.size and weight.size:
         x, w = aligned(x), _by_group(aligned(weight), geometry.groups)
-        _plan_for(STEADY_FORWARD if is_steady(weight) else FORWARD, x, w, y, geometry)(x, w, y, bias)
+        _plan_for(algorithms, x, w, y, geometry)(x, w, y, bias)
     elif bias is None:
         fill(y, 0)
     else:
@@ -228,7 +235,9 @@ def _phases_as_channels(
     copy(weight.transpose(0, 2, 3, 1), out=filled[:, :height, :width])
     by_tap = copy(filled.reshape(outputs, down, block[0], across, -1).transpose(1, 3, 0, 2, 4))
     backwards = by_tap.reshape(down, across, outputs, -1)[::-1, ::-1].transpose(3, 2, 0, 1)
-    blocks = conv2d(grad, backwards, None, ConvGeometry(padding=((down - 1,) * 2, (across - 1,) * 2)))
+    full = ConvGeometry(padding=((down - 1,) * 2, (across - 1,) * 2))
+    is_filled = height % block[0] or width % block[1]  # Winograd would find taps of zeros, and give up
+    blocks = _by_best_of(DIRECT if is_filled else FORWARD, grad, backwards, None, full)
     images, _, rows, columns = blocks.shape
     lines = copy(blocks.transpose(0, 2, 3, 1).reshape(images, rows, columns, block[0], -1).swapaxes(2, 3))
     padded = lines.reshape(images, rows * block[0], columns * block[1], inputs).transpose(0, 3, 1, 2)
