@@ -17,6 +17,7 @@ from autograd.console import printable
 from autograd.core import trees
 from autograd.core.modes import state
 from autograd.core.tensor_base import TensorBase
+from autograd.kernels.runtime.buffers import release_memory
 from autograd.kernels.runtime.taping import current_tape, lock_for_one_process, refuse
 
 if TYPE_CHECKING:
@@ -176,6 +177,7 @@ class Compiled:
         self._traces += 1
         if call.replay:
             self._replays, self._failures = [call.replay, *self._replays[: MOST_REPLAYS - 1]], 0
+            release_memory()  # a replay has its arena, and would leave the blocks of the traced call idle
         elif call.refusal:
             self._refusal, self._failures = call.refusal, self._failures + 1
             if self._failures >= ATTEMPTS or (self._fullgraph and call.is_certain):

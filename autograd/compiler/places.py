@@ -65,6 +65,10 @@ def buffer_for(array: np.ndarray, slot: int | None = None) -> Buffer:
     return Buffer(dtype, array.nbytes // dtype.itemsize, slot)
 
 
+def _bits(values: np.ndarray) -> np.ndarray:
+    return values.view(f"V{values.itemsize}" if values.itemsize > 8 else f"u{values.itemsize}")
+
+
 class _Block(NamedTuple):
     root: weakref.ref[np.ndarray]
     buffer: Buffer
@@ -128,10 +132,9 @@ class Blocks:
             if buffer in self._opened:
                 continue
             if buffer not in self.written or not values.size:
-                buffer.constant = values
+                buffer.constant = np.ascontiguousarray(values)
             else:
-                bits = values.view(f"u{values.itemsize}")
-                source = values[0] if (bits == bits[0]).all() else Symbol.of(opening, values).place
+                source = Symbol.of(opening, values).place if values.strides[0] else values[0]
                 opening.copy(source, dense(buffer.dtype, values.shape, (0,))._replace(buffer=buffer))
         self._opened.update(self.starts)
         return opening.statements
@@ -147,7 +150,9 @@ class Blocks:
         values = values.view(real_of(values.dtype))
         if root.ndim:
             self.constants_used.append(weakref.ref(root))
-        if buffer is None or self.starts[buffer].tobytes() != values.tobytes():
+        if buffer is None or not np.array_equal(_bits(self.starts[buffer]), _bits(values)):
             buffer = self.bind(root)
-            self.starts[buffer] = values.copy()
+            # An optimizer's new state is as large as the model, and all zeros.
+            is_uniform = values.size and (_bits(values) == _bits(values)[0]).all()
+            self.starts[buffer] = np.broadcast_to(values[0], values.shape) if is_uniform else values.copy()
         return buffer

@@ -26,6 +26,7 @@ import nn
 import numbagrad
 import optim
 from autograd.compiler import Compiled, compiled
+from autograd.kernels.runtime.buffers import memory_in_use
 from tests.platforms import needs_fork
 from tests.test_autograd.test_compiler.comparing import (
     assert_same,
@@ -317,3 +318,12 @@ def test_pytorchs_arguments():
         ag.compile(ag.exp, mode="fastest")
     with pytest.raises(TypeError, match="not int"):
         ag.compile(3)
+
+
+def test_the_memory_of_a_traced_call_does_not_stay_beside_the_program():
+    def chain(x):
+        return ag.grad(x.sin().sin().sin().sin().sum(), x)[0].sum()
+
+    x = ag.randn(1 << 20, requires_grad=True)
+    ag.compile(chain, fullgraph=True)(x)
+    assert memory_in_use()[1] < x.numel() * 4
