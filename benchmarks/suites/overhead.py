@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import networks
+from benchmarks.families.irregular import mlp
 from benchmarks.families.sides import started
 from benchmarks.harness import Case, Entrant, Goal
 from benchmarks.peers import COMPILED, MICROGRAD, OURS, TORCH, Job, eager, peer_of
@@ -51,6 +52,23 @@ def _tiny_tensors(peer: str, name: str) -> Job:
 
     run()
     return Job(run, [x.grad.numpy(), y.grad.numpy()])
+
+
+def _new_batch_sizes(peer: str) -> Job:
+    """A step of a small MLP. A size comes again only after more others than plans are kept for."""
+    torch, rng = eager.library(peer), np.random.default_rng(0)
+    model = mlp(torch.nn, torch.nn.ReLU, 64, 128, 128, 10)
+    optimizer, sizes = torch.optim.Adam(model.parameters()), cycle(rng.permutation(range(16, 1200)).tolist())
+    x, labels = torch.tensor(rng.standard_normal((1200, 64), np.float32)), torch.arange(1200) % 10
+
+    def run() -> None:
+        size = next(sizes)
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(x[:size]), labels[:size]).backward()
+        optimizer.step()
+
+    run()
+    return Job(run)
 
 
 def _value_class(peer: str) -> Any:
@@ -217,7 +235,7 @@ def _recorded(build: Callable[[], Job]) -> Job:
 
 
 def overhead(options: argparse.Namespace) -> Iterator[Case]:
-    """Scalars, tiny tensors, the import, and the cost of recording."""
+    """Scalars, tiny tensors, new shapes, the import, and the cost of recording."""
     seed, ahead = options.seed, [Goal(MICROGRAD, least=2.5)]
     network, gradients = ScalarNetwork(seed, OURS).name, partial(_scalar_network, seed)
     yield Case(f"Value: {network}", _on_values(gradients, OURS, MICROGRAD), goals=[Goal(MICROGRAD, least=2)])
@@ -233,6 +251,8 @@ def overhead(options: argparse.Namespace) -> Iterator[Case]:
         yield Case(
             f"4 elements: {name}, and backward", tiny, 0.3, group="4 elements", goals=[Goal(TORCH, least=1)]
         )
+    changing = [Entrant(peer, peer, partial(_new_batch_sizes, peer)) for peer in (OURS, TORCH)]
+    yield Case("An MLP's step, at a new batch size each time", changing)
     scripts = {
         OURS: "import autograd; (autograd.Value(2.0) * 3).backward()",
         TORCH: "import torch; (torch.tensor(2.0, requires_grad=True) * 3).backward()",
