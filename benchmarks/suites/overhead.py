@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import networks
-from benchmarks.families.irregular import mlp
+from benchmarks.families.family import mlp
 from benchmarks.families.sides import started
 from benchmarks.harness import Case, Entrant, Goal
 from benchmarks.peers import COMPILED, MICROGRAD, OURS, TORCH, Job, eager, peer_of
