@@ -143,8 +143,7 @@ class Finder:
         return path if is_right and not self._is_written(path[-1], [x]) else []
 
     def _is_written(self, since: _Step, tensors: list[TensorBase]) -> bool:
-        buffers = {self._tape.blocks.known(x._data) for x in tensors}
-        return any(not buffers.isdisjoint(x.written) for x in self._tape.statements[since.statements :])
+        return self._tape.has_written([x._data for x in tensors], since.statements)
 
     def _is_unchanged(self, step: _Step) -> bool:
         """Whether its operands still hold what they did, and had the gradients that they would have now."""

@@ -52,8 +52,9 @@ class Messages:
         is_noted = dispatcher.reference is picking.taken and len(tape.statements) > first
         if is_noted and _names_rows(operands[0], operands[1:], settings):
             rows = weakref.ref(result, functools.partial(self._picked.pop, id(result)))
+            table, sources = operands
             span = first, len(tape.statements), tape.statements[-1]
-            self._picked[id(result)] = _Picked(rows, *operands, settings.get("wraps", True), *span)  # type: ignore[call-arg]
+            self._picked[id(result)] = _Picked(rows, table, sources, settings.get("wraps", True), *span)
         return result
 
     def _from_the_table(
@@ -81,6 +82,8 @@ class Messages:
         statements, known = self._tape.statements, self._tape.blocks.known
         if len(statements) < picked.end or statements[picked.end - 1].target is not picked.last.target:
             return False
-        buffers = {known(x) for x in (picked.rows(), picked.table, picked.sources)}
-        written = [buffer for x in statements[picked.end :] for buffer in x.written]
-        return None not in buffers and buffers.isdisjoint([*written, *map(known, changing)])
+        arrays = picked.rows(), picked.table, picked.sources
+        buffers = set(map(known, arrays))  # None for a constant, which NumPy can change unseen
+        if None in buffers or not buffers.isdisjoint(map(known, changing)):
+            return False
+        return not self._tape.has_written(arrays, picked.end)

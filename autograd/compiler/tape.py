@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from threading import get_ident
 from typing import Any, NamedTuple
 
@@ -185,6 +185,11 @@ class Tape(Trace, Observer):
         """The statements so far, led by those that set up their constants. The tape goes on with none."""
         statements, self.statements = self.blocks.opening_statements() + self.statements, []
         return statements
+
+    def has_written(self, arrays: Iterable[np.ndarray], since: int) -> bool:
+        """Whether any statement after the first `since` has changed one of these arrays."""
+        watched = set(map(self.blocks.known, arrays))
+        return any(not watched.isdisjoint(x.written) for x in self.statements[since:])
 
     # What the engine tells and asks.
 

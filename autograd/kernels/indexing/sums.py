@@ -161,7 +161,7 @@ class _Sum:
         self.start_slot, self.scratch = 2 + len(arrays), 3 + len(arrays)
 
     def by_lists(
-        self, picks: Picks, loops: list[Loop], sources: Sequence[int] = (), sources_wrap: bool | None = None
+        self, picks: Picks, loops: list[Loop], sources: Sequence[int], sources_wrap: bool | None
     ) -> tuple[list[Launch], int]:
         """If the last array picks the values' rows, `sources` has their number and their stride."""
         table, scratch, once = self.table, (self.scratch, 0), Loop(1, (0,) * len(loops[0].strides))

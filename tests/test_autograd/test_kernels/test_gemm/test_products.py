@@ -76,7 +76,7 @@ def test_outer_products(data, rows, columns):
     check(data, (2, 1, rows, 1), (3, 1, columns))
 
 
-def test_a_left_operand_whose_columns_clash_in_the_cache():
+def test_a_left_operand_that_lies_by_columns_is_copied_once_for_many_panels():
     rng, copying = np.random.default_rng(0), mock.patch.object(products, "copy", wraps=products.copy)
     with guarded(2, mock.patch.object(tuning, "REREAD_PANELS", 1)) as guards, copying as copy:
         a, b = guards.random(rng, (70, 256), np.float32).T, guards.random(rng, (70, 75), np.float32)
